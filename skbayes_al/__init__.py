@@ -1,0 +1,27 @@
+"""Bayesian active learning for scikit-learn, skorch and modAL."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .linear_model import BBVILogisticRegression
+    from .neural_network import BNNClassifier
+
+__version__ = "0.1.0"
+__all__ = ["BBVILogisticRegression", "BNNClassifier"]
+
+# Loaded on first use, so that importing the package does not import torch.
+_ESTIMATORS = {
+    "BBVILogisticRegression": "linear_model",
+    "BNNClassifier": "neural_network",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ESTIMATORS:
+        return getattr(_import_module(f".{_ESTIMATORS[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
