@@ -57,7 +57,8 @@ def from_tensor(data: Any) -> Any:
 def check_container(X: Any) -> None:
     """Refuse containers whose rows cannot be taken by position."""
     loaders = sys.modules.get("torch.utils.data")
-    if isinstance(X, Mapping) or (
+    # A sparse matrix in DOK format is a Mapping too.
+    if (isinstance(X, Mapping) and not sp.issparse(X)) or (
         loaders is not None and isinstance(X, loaders.Dataset | loaders.DataLoader)
     ):
         raise TypeError(

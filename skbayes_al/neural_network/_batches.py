@@ -1,0 +1,66 @@
+"""Mini-batches cut straight from arrays, with no work per row."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from .._validation import check_integer
+from ._inputs import InputSpec
+
+_MAX_RESIDENT_VALUES = 2**28  # at most 1 GiB; a larger set is streamed
+
+
+class Batches:
+    """The epochs of one data set. A set that fits stays on the GPU."""
+
+    def __init__(
+        self,
+        X: Any,
+        targets: Tensor,
+        inputs: InputSpec,
+        device: str,
+        min_rows: int,
+        *,
+        batch_size: int,
+        shuffle: bool,
+        drop_last: bool = False,
+    ) -> None:
+        self.n_rows = X.shape[0]
+        self._inputs, self._device, self._shuffle = inputs, device, shuffle
+        self._targets = targets.to(device)
+        small = not sp.issparse(X) and math.prod(X.shape) <= _MAX_RESIDENT_VALUES
+        self._X = inputs.tensor(X, device) if small and device != "cpu" else X
+
+        size = (
+            self.n_rows if batch_size == -1 else check_integer(batch_size, "batch_size")
+        )
+        n_full, rest = divmod(self.n_rows, size)
+        self._sizes = [size] * n_full
+        if drop_last and not n_full:
+            raise ValueError(
+                f"drop_last leaves no batch: there are {self.n_rows} rows and "
+                f"batch_size is {size}."
+            )
+        if rest and not drop_last:
+            if n_full and rest < min_rows:
+                self._sizes[-1] += rest
+            else:
+                self._sizes.append(rest)
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        order = (torch.randperm if self._shuffle else torch.arange)(self.n_rows)
+        order = order[: sum(self._sizes)]
+        on_device = order.to(self._device).split(self._sizes)
+        for rows, device_rows in zip(order.split(self._sizes), on_device, strict=True):
+            if isinstance(self._X, Tensor):
+                x = self._X[device_rows]
+            else:
+                x = self._inputs.tensor(self._X[rows.numpy()], self._device)
+            yield x, self._targets[device_rows]

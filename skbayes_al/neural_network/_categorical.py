@@ -1,0 +1,82 @@
+"""The classifier's likelihood: from a module's outputs to class probabilities."""
+
+import math
+import warnings
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..nn._survey import Survey
+
+
+class Categorical(nn.Module):
+    """Reads a module's outputs as logits; called, gives the weighted mean loss."""
+
+    class_weight: Tensor
+
+    def __init__(self, survey: Survey, classes: np.ndarray, adopted: bool) -> None:
+        super().__init__()
+        output = survey.output
+        n_outputs = math.prod(output.shape[1:])
+        if output.ndim > 2:
+            raise ValueError(
+                "The module must give one row of logits per example, shaped (N, "
+                f"{len(classes)}); for 3 rows it gave {tuple(output.shape)}."
+            )
+        self.flat = output.ndim == 1
+        self.one_output = n_outputs == 1 and len(classes) == 2
+        self.columns = (
+            None if self.one_output else _columns(n_outputs, classes, adopted)
+        )
+        if survey.ends_in_sigmoid and not self.one_output:
+            raise ValueError(
+                f"The module ends in a sigmoid over {n_outputs} outputs, which are "
+                "not the probabilities of one class a row. Remove it and return logits."
+            )
+        # Log-probabilities need no care: they are valid logits.
+        sums_to_one = not self.one_output and bool(
+            (output >= 0).all() and ((output.sum(1) - 1).abs() < 1e-4).all()
+        )
+        self.gives_probabilities = survey.ends_in_sigmoid or sums_to_one
+        self.register_buffer("class_weight", torch.ones(len(classes)))
+
+    def logits(self, output: Tensor) -> Tensor:
+        """Map outputs to (..., N, C) logits."""
+        output = output[..., None] if self.flat else output
+        if self.one_output:
+            other = 1 - output if self.gives_probabilities else torch.zeros_like(output)
+            output = torch.cat([other, output], dim=-1)
+        if self.gives_probabilities:
+            output = output.clamp_min(torch.finfo(output.dtype).tiny).log()
+        return output if self.columns is None else output[..., self.columns]
+
+    def probabilities(self, output: Tensor) -> Tensor:
+        """Map outputs to (..., N, C) probabilities."""
+        return self.logits(output).softmax(-1, dtype=torch.float32)
+
+    def forward(self, output: Tensor, y: Tensor) -> Tensor:
+        losses = F.cross_entropy(self.logits(output), y, reduction="none")
+        return (losses * self.class_weight[y]).mean()
+
+
+def _columns(n_outputs: int, classes: np.ndarray, adopted: bool) -> list[int] | None:
+    """Choose each class's output where the module has some to spare."""
+    if n_outputs == len(classes):
+        return None
+    labels = classes.tolist()
+    found = (
+        f"The module has {n_outputs} output(s) for the {len(labels)} classes {labels}."
+    )
+    if n_outputs < len(labels):
+        raise ValueError(f"{found} Give its last layer one output per class.")
+    advice = "List a class for every output with classes=[...]."
+    if all(label in range(n_outputs) for label in labels):
+        columns = [int(label) for label in labels]
+    elif adopted:
+        raise ValueError(f"{found} It is not known which output is which. {advice}")
+    else:
+        columns = list(range(len(labels)))
+    warnings.warn(f"{found} Only outputs {columns} are used. {advice}", stacklevel=2)
+    return columns

@@ -1,0 +1,99 @@
+"""Choosing a device, moving things to it, and seeding it."""
+
+import copy
+import random
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+T = TypeVar("T")
+
+# The global generators are shared by all threads, so seeded fits take turns.
+_GENERATORS = threading.RLock()
+
+
+def resolve_device(device: Any) -> str:
+    """Name the device to use: "auto" takes CUDA, then MPS, then the CPU."""
+    if isinstance(device, str) and device == "auto":
+        if torch.cuda.is_available():
+            return "cuda"
+        return "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        parsed = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"device must be 'auto', 'cpu', 'cuda', 'cuda:N' or 'mps'; got {device!r}."
+        ) from error
+    if parsed.type == "cpu":
+        return "cpu"
+    counts = {
+        "cuda": torch.cuda.device_count,
+        "mps": torch.backends.mps.is_available,
+    }
+    if parsed.type not in counts or (parsed.index or 0) >= counts[parsed.type]():
+        raise ValueError(
+            f"device={device!r} is not available on this machine. Use device='auto'."
+        )
+    return str(parsed)
+
+
+class _CopyTo(TorchFunctionMode):
+    def __init__(self, device: str) -> None:
+        super().__init__()
+        self._device = device
+
+    def __torch_function__(
+        self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        # deepcopy calls the first of these on tensors, and the second on parameters.
+        if func in (Tensor.__deepcopy__, Tensor.clone):
+            return args[0].detach().to(self._device, copy=True)
+        return func(*args, **(kwargs or {}))
+
+
+def copy_to(thing: T, device: str) -> T:
+    """Deep-copy anything, putting each tensor inside it on ``device``."""
+    with _CopyTo(device):
+        return copy.deepcopy(thing)
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Tell whether a device ran out of memory. MPS has no error class for that."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+
+
+@contextmanager
+def seeded(seed: int, device: str) -> Iterator[None]:
+    """Seed the global generators, then put them back as they were.
+
+    Modules, augmentations and skorch's splits draw from them, and take no other.
+    """
+    generators = [torch.default_generator]
+    parsed = torch.device(device)
+    if parsed.type == "cuda":
+        torch.cuda.init()
+        index = torch.cuda.current_device() if parsed.index is None else parsed.index
+        generators.append(torch.cuda.default_generators[index])
+    sources: list[tuple[Callable, Callable, Callable]] = [
+        (random.getstate, random.setstate, random.seed),
+        (np.random.get_state, np.random.set_state, lambda s: np.random.seed(s % 2**32)),  # noqa: NPY002
+        *((g.get_state, g.set_state, g.manual_seed) for g in generators),
+    ]
+    if parsed.type == "mps":
+        mps = torch.mps
+        sources.append((mps.get_rng_state, mps.set_rng_state, mps.manual_seed))
+    with _GENERATORS:
+        states = [get_state() for get_state, _, _ in sources]
+        try:
+            for _, _, set_seed in sources:
+                set_seed(seed)
+            yield
+        finally:
+            for (_, set_state, _), state in zip(sources, states, strict=True):
+                set_state(state)

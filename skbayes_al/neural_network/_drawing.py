@@ -1,0 +1,163 @@
+"""Streaming rows through a fitted net, in bounded memory."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._random import RandomStateLike, as_seed, child_seed
+from .._validation import NonFiniteRowError, check_integer, first_non_finite_row
+from ..nn._features import last_layer_features
+from ..nn._running import frozen
+from ._base import BayesianNet
+from ._device import is_out_of_memory
+
+# Values in the largest tensor of a chunk's pass. Beyond about 10 MiB a CPU spends its
+# time on cache misses and page faults.
+_CPU_CHUNK_VALUES = 5 * 2**19
+_GPU_CHUNK_VALUES = 2**26
+_MAX_CHUNK_OUTPUTS = 2**14  # rows times outputs, for each draw
+_MAX_DRAWS = 128  # held at once, with their masks and folded weights
+
+
+class DrawingNet(BayesianNet):
+    """Adds prediction to `BayesianNet`."""
+
+    def embed(self, X: Any) -> np.ndarray:
+        """Return the features that the last layer sees, with the noise off.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, ...)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_last_features)
+        """
+        return self._one_pass(X, lambda x: last_layer_features(self.module_, x).float())
+
+    def forward_iter(
+        self, X: Any, training: bool = False, device: str = "cpu"
+    ) -> Iterator[Tensor]:
+        """Yield the module's own outputs, with the noise off."""
+        if training:
+            raise ValueError(
+                "training=True would also update BatchNorm. For draws with dropout "
+                "on, use predict_proba_samples."
+            )
+        outputs = self._one_pass(X, lambda x: self.posterior_.point(self.module_, x))
+        yield torch.from_numpy(outputs).to(device)
+
+    def _one_pass(self, X: Any, function: Callable[[Tensor], Tensor]) -> np.ndarray:
+        self.check_is_fitted()
+        X = self._check_rows(X)
+        chunks = self._stream(X, lambda x: function(x)[None])
+        return np.concatenate([values[0] for _, values in chunks])
+
+    def _draws(
+        self,
+        X: Any,
+        link: Callable[[Tensor], Tensor],
+        n_samples: int | None,
+        random_state: RandomStateLike,
+    ) -> np.ndarray:
+        """Return ``link`` of each draw's outputs, as (S, N, ...)."""
+        X, n_samples, n_distinct = self._plan(X, n_samples)
+        draws = None
+        for block, rows, values in self._blocks(X, link, n_distinct, random_state):
+            if draws is None:
+                shape = (n_samples, X.shape[0], *values.shape[2:])
+                draws = np.empty(shape, values.dtype)
+            draws[block, rows] = values
+        assert draws is not None
+        for draw in range(n_distinct, n_samples):
+            draws[draw] = draws[draw % n_distinct]
+        return draws
+
+    def _mean_draw(self, X: Any, link: Callable[[Tensor], Tensor]) -> np.ndarray:
+        """Return the mean of `_draws`, without holding them all."""
+        X, n_samples, n_distinct = self._plan(X, None)
+        shares = np.bincount(np.arange(n_samples) % n_distinct) / n_samples
+        mean = None
+        for block, rows, values in self._blocks(X, link, n_distinct, None):
+            if mean is None:
+                mean = np.zeros((X.shape[0], *values.shape[2:]), values.dtype)
+            mean[rows] += np.einsum("s,s...->...", shares[block], values)
+        assert mean is not None
+        return mean
+
+    def _plan(self, X: Any, n_samples: int | None) -> tuple[Any, int, int]:
+        """Return the checked rows, the number of draws, and how many of them differ."""
+        self.check_is_fitted()
+        n_samples = self.n_samples if n_samples is None else n_samples
+        n_samples = check_integer(n_samples, "n_samples")
+        n_distinct = min(n_samples, self.posterior_.n_functions or n_samples)
+        return self._check_rows(X), n_samples, n_distinct
+
+    def _blocks(
+        self,
+        X: Any,
+        link: Callable[[Tensor], Tensor],
+        n_draws: int,
+        random_state: RandomStateLike,
+    ) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """Yield some draws, some rows, and the values of those draws on those rows."""
+        seed = self._draw_seed
+        if random_state is not None:
+            seed = child_seed(as_seed(random_state))
+        for start in range(0, n_draws, _MAX_DRAWS):
+            stop = min(start + _MAX_DRAWS, n_draws)
+            with frozen(self.module_):
+                sampler = self.posterior_.functions(
+                    self.module_, seed, range(start, stop)
+                )
+            for rows, values in self._stream(X, lambda x, f=sampler: link(f(x))):
+                yield slice(start, stop), rows, values
+
+    def _stream(
+        self, X: Any, function: Callable[..., Tensor]
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield each chunk's rows and their values, which have rows on axis 1."""
+        start, size = 0, self._chunk_size(X.shape[0])
+        while start < X.shape[0]:
+            rows = slice(start, start + size)
+            chunk = X[rows]
+            self._inputs.check_values(chunk, start)
+            try:
+                with frozen(self.module_):
+                    x = self._prepare(self._inputs.tensor(chunk, self.device_))
+                    values = function(x).cpu().numpy()
+            except RuntimeError as error:
+                if size == 1 or not is_out_of_memory(error):
+                    raise
+                size = (min(size, chunk.shape[0]) + 1) // 2
+                continue
+            bad = first_non_finite_row(values.swapaxes(0, 1))
+            if bad is not None:
+                raise NonFiniteOutputError(start + bad)
+            yield rows, values
+            start += size
+
+    def _chunk_size(self, n_rows: int) -> int:
+        size = self.get_params_for("iterator_valid").get("batch_size")
+        if size is not None:
+            return n_rows if size == -1 else check_integer(size, "batch_size")
+        if self.device_ == "cpu":
+            budget, outputs = _CPU_CHUNK_VALUES, _MAX_CHUNK_OUTPUTS
+        else:
+            budget, outputs = _GPU_CHUNK_VALUES, 16 * _MAX_CHUNK_OUTPUTS
+        size = min(budget // self._values_per_row, outputs // self._n_outputs)
+        # Matrix kernels work in tiles of rows.
+        return max(1, size) if size < 16 else size // 16 * 16
+
+
+class NonFiniteOutputError(NonFiniteRowError):
+    """A finite row for which the module's output is not."""
+
+    def __str__(self) -> str:
+        return (
+            f"The module's output for row {self.row} of X (counting from 0) is NaN "
+            "or infinite. Check that row's values against the training data's."
+        )

@@ -1,0 +1,139 @@
+"""From the user's rows to the tensors that a module takes."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor, nn
+
+from .._validation import check_finite
+
+_SCAN_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """How rows are laid out and scaled for the module, as settled at ``fit``."""
+
+    shape: tuple[int, ...]  # of one row, as the module gets it
+    dtype: torch.dtype
+    pixel_scale: float | None = None  # None unless the rows are images
+    channels_last: bool = False
+
+    def orient(self, X: Any) -> Any:
+        """View an array or a tensor with the module's shape, or refuse it."""
+        shape = tuple(X.shape[1:])
+        if shape == self.shape:
+            return X
+        if self.pixel_scale is not None:
+            if (1, *shape) == self.shape:
+                return X[:, None]
+            if shape[-1:] + shape[:-1] == self.shape:
+                return X.swapaxes(1, 3).swapaxes(2, 3)
+        layout = "" if self.pixel_scale is None else " (channels, height, width)"
+        raise ValueError(
+            f"Each row of X has shape {shape}, but the model was fitted on rows of "
+            f"shape {self.shape}{layout}. Rows are never reshaped or resized."
+        )
+
+    def check_finite(self, X: Any, first_row: int) -> None:
+        """Refuse rows that are not finite once they are cast."""
+        if X.dtype.kind == "f" and X.dtype.itemsize > 4 and self.dtype != torch.float64:
+            with np.errstate(over="ignore"):
+                X = X.astype(np.float32)
+        check_finite(X, first_row)
+
+    def check_values(self, X: Any, first_row: int) -> None:
+        """Refuse rows that are not finite, and warn of pixels on another scale."""
+        self.check_finite(X, first_row)
+        if self.pixel_scale == 255 and X.dtype.kind == "f":
+            peaks = X.max(axis=(1, 2, 3))
+            found = 1 if np.any((peaks > 0) & (peaks <= 1)) else 255
+        else:
+            found = _pixel_scale(X) if self.pixel_scale == 1 else self.pixel_scale
+        if found != self.pixel_scale:
+            warnings.warn(
+                f"Some images seem to have pixels on a scale of 0 to {found:g}, but "
+                f"the model's scale, settled at fit, is 0 to {self.pixel_scale:g}. "
+                "Give all images on one scale.",
+                stacklevel=2,
+            )
+
+    def prepare(self, x: Tensor) -> Tensor:
+        """Return a new tensor of the rows ``x``, cast and scaled for the module."""
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        x = self.orient(x).to(self.dtype, memory_format=layout, copy=True)
+        return x.div_(255) if self.pixel_scale == 255 else x
+
+    def tensor(self, X: Any, device: str) -> Tensor:
+        """Copy a few rows to the device. Bytes stay bytes, which is less to move."""
+        X = X.toarray() if sp.issparse(X) else X
+        if X.dtype == np.uint8:
+            dtype: Any = np.uint8
+        elif self.dtype.is_floating_point:
+            dtype = np.float64 if self.dtype == torch.float64 else np.float32
+        else:
+            dtype = np.int64
+            if X.dtype.kind == "f" and np.any(X % 1):
+                raise ValueError(
+                    "The module starts with an embedding layer and was fitted on "
+                    "integers, but X holds fractions."
+                )
+        return torch.from_numpy(np.array(X, dtype=dtype)).to(device)
+
+
+def scan(X: Any) -> Iterator[tuple[int, Any]]:
+    """Yield each chunk's first row and its rows, so that a memmap is never whole."""
+    size = max(1, _SCAN_VALUES // max(1, math.prod(X.shape[1:])))
+    for start in range(0, X.shape[0], size):
+        yield start, X[start : start + size]
+
+
+def _pixel_scale(X: np.ndarray) -> float:
+    """Judge by the values, so that an image's dtype makes no difference."""
+    low, high = float(X.min()), float(X.max())
+    # Standardised images pass 1 too, but not by far, and not in whole numbers.
+    bright = high > 32 and low > -high / 4
+    whole = high > 1 and low >= 0 and (X.dtype.kind != "f" or not np.any(X % 1))
+    return 255.0 if bright or whole else 1.0
+
+
+def _image_shape(shape: tuple[int, ...], channels: int | None) -> tuple[int, ...]:
+    if len(shape) not in (3, 4):
+        raise ValueError(
+            "Images must come as (n, H, W), (n, H, W, C) or (n, C, H, W); X has "
+            f"shape {shape}. Reshape it, or use input_format='raw'."
+        )
+    row = shape[1:]
+    options = [(1, *row)] if len(row) == 2 else [row, row[-1:] + row[:-1]]
+    if channels is None:
+        # A row of 4 by 4 by 3 has three channels, and one of 3 by 2 by 2 has too.
+        return min(options, key=lambda option: (option[0] not in (1, 3), option[0]))
+    for option in options:
+        if option[0] == channels:
+            return option
+    raise ValueError(
+        f"The module's first convolution takes images of shape ({channels}, H, W), "
+        f"but each row of X has shape {row}. Convert the images to {channels} "
+        "channel(s), or use input_format='raw' if the module does that itself."
+    )
+
+
+def settle_inputs(
+    X: Any, input_format: str, first: nn.Module | None, dtype: torch.dtype
+) -> InputSpec:
+    """Decide how to feed ``X`` to a module whose first layer is ``first``."""
+    if input_format == "raw":
+        embeds = isinstance(first, nn.Embedding | nn.EmbeddingBag)
+        integers = embeds and X.dtype.kind in "iu"
+        return InputSpec(X.shape[1:], torch.int64 if integers else dtype)
+    channels = first.in_channels if isinstance(first, nn.Conv2d) else None
+    shape = _image_shape(X.shape, channels or None)  # a lazy layer says 0
+    with np.errstate(invalid="ignore"):  # rows that are not finite are named later
+        scale = max(_pixel_scale(rows) for _, rows in scan(X))
+    return InputSpec(shape, dtype, scale)

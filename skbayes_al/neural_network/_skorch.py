@@ -1,0 +1,185 @@
+"""A skorch net that keeps scikit-learn's rules for parameters and fitted state."""
+
+import inspect
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from skorch import NeuralNet
+from skorch.callbacks import EarlyStopping, PrintLog
+from skorch.exceptions import DeviceWarning
+
+from .._pickling import stamp, unstamp
+from ._device import copy_to, resolve_device
+
+
+class StopTraining(Exception):
+    """`EarlyStopping` asks to stop. It is told apart from Ctrl-C, which propagates."""
+
+
+class SklearnNet(NeuralNet):
+    """Parameters are only recorded, and take effect at ``fit``."""
+
+    prefixes_: ClassVar = [
+        "callbacks",
+        "iterator_train",
+        "iterator_valid",
+        "module",
+        "optimizer",
+        "posterior",
+    ]
+    # skorch fills these in __init__ or by watching attributes being set.
+    _modules: ClassVar = ["module"]
+    _criteria: ClassVar = ["criterion"]
+    _optimizers: ClassVar = ["optimizer"]
+    history_: Any = None
+    initialized_ = False
+    torch_load_kwargs = None
+    # Scoring callbacks must call predict, which knows the user's own labels.
+    use_caching = False
+
+    __setattr__ = object.__setattr__
+    __delattr__ = object.__delattr__
+    __repr__ = BaseEstimator.__repr__
+    get_params = BaseEstimator.get_params
+
+    device: Any
+    device_: str
+    optimizer_: torch.optim.Optimizer
+
+    def _get_param_names(self) -> list[str]:
+        return sorted(key for key in vars(self) if _is_parameter(key))
+
+    def set_params(self, **params: Any) -> Self:
+        """Record parameters, including prefixed ones, for the next ``fit``."""
+        for key in params.keys() - set(self._get_param_names()):
+            self._check_param_name(key)
+        vars(self).update(params)
+        return self
+
+    def _settings(self, *prefixes: str) -> dict[str, Any]:
+        params = self.get_params().items()
+        return {key: value for key, value in params if key.split("__")[0] in prefixes}
+
+    def _changed_since(self, earlier: dict[str, Any], *prefixes: str) -> list[str]:
+        now = self._settings(*prefixes)
+        keys = sorted(now.keys() | earlier.keys())
+        return [key for key in keys if not _same(now.get(key), earlier.get(key))]
+
+    def _check_param_names(self) -> None:
+        for key in self._get_param_names():
+            self._check_param_name(key)
+
+    def _check_param_name(self, key: str) -> None:
+        signature = inspect.signature(type(self)).parameters.values()
+        names = [p.name for p in signature if p.kind != p.VAR_KEYWORD]
+        prefix, _, rest = key.partition("__")
+        if key not in names and not (rest and prefix in self.prefixes_):
+            raise ValueError(
+                f"Invalid parameter {key!r} for {type(self).__name__}. Valid ones are "
+                f"{', '.join(names)}, and those that start with "
+                f"{', '.join(prefix + '__' for prefix in self.prefixes_)}."
+            )
+
+    def initialize(self) -> Self:
+        """Forget any fit. The module is built by the next one, from its data."""
+        for key in [key for key in vars(self) if key.endswith("_")]:
+            delattr(self, key)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.initialized_
+
+    def check_is_fitted(self, *args: Any, **kwargs: Any) -> None:
+        check_is_fitted(self)
+
+    @contextmanager
+    def _all_or_nothing(self, continuing: bool) -> Iterator[None]:
+        """Undo whatever the block did to the fitted state, if it fails."""
+        before = dict(vars(self))
+        n_epochs = len(self.history_ or ())
+        if continuing:
+            changed = ("module_", "criterion_", "optimizer_", "posterior_")
+            before |= copy_to({key: before[key] for key in changed}, self.device_)
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            if continuing:
+                del self.history_[n_epochs:]
+                self._move(self.device_)
+            raise
+
+    def get_default_callbacks(self) -> list:
+        # PrintLog lays out a table every epoch, even when it prints nothing.
+        callbacks = super().get_default_callbacks()
+        if self.verbose or any(
+            key.startswith("callbacks__print_log") for key in vars(self)
+        ):
+            return callbacks
+        return [item for item in callbacks if not isinstance(item[1], PrintLog)]
+
+    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
+        try:
+            super().notify(method_name, **cb_kwargs)
+        except KeyboardInterrupt:
+            for _, callback in self.callbacks_:
+                if isinstance(callback, EarlyStopping) and (
+                    getattr(callback, "misses_", None) == callback.patience
+                ):
+                    raise StopTraining from None
+            raise
+
+    def load_params(self, *args: Any, **kwargs: Any) -> None:
+        """Load what ``save_params`` wrote into a fitted net, as in skorch."""
+        self.check_is_fitted()
+        requested, self.device = self.device, self.device_
+        try:
+            super().load_params(*args, **kwargs)
+        finally:
+            self.device = requested
+
+    def _move(self, device: str) -> None:
+        if device != self.device_:
+            self.module_.to(device)
+            self.criterion_.to(device)
+            self.posterior_: Any = copy_to(self.posterior_, device)
+            self.device_ = device
+        if self.optimizer_ is not None:  # loading puts its state where it belongs
+            self.optimizer_.load_state_dict(self.optimizer_.state_dict())
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = stamp(vars(self))
+        if state.get("device_", "cpu") != "cpu":
+            state = copy_to(state, "cpu") | {"device_": "cpu"}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(unstamp(state))
+        if not self.initialized_:
+            return
+        try:
+            device = resolve_device(self.device)
+        except ValueError as error:
+            warnings.warn(
+                f"{error} The model is on the CPU.", DeviceWarning, stacklevel=2
+            )
+        else:
+            if device != self.device_:
+                self._move(device)
+
+
+def _same(first: Any, second: Any) -> bool:
+    try:
+        return first is second or bool(first == second)
+    except (RuntimeError, ValueError):  # arrays, or containers of them
+        return repr(first) == repr(second)
+
+
+def _is_parameter(key: str) -> bool:
+    return not key.startswith("_") and not key.endswith("_")

@@ -1,0 +1,105 @@
+"""One run of skorch's training loop, as a posterior drives it."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from skorch.callbacks import EarlyStopping
+from skorch.dataset import Dataset
+from torch import Tensor, nn
+
+from .._validation import check_features, check_integer
+from ._skorch import StopTraining
+
+if TYPE_CHECKING:
+    from ._base import BayesianNet
+
+# max_epochs="auto": a small set needs many epochs to get enough steps.
+_MIN_STEPS = 300
+_MIN_EPOCHS = 10
+
+
+class Training:
+    """The estimator's side of ``posteriors._base.Training``."""
+
+    def __init__(self, net: "BayesianNet", X: Any, y: Any, n_earlier: int) -> None:
+        self._net, self._X, self._y = net, X, y
+        train, valid = net.get_split_datasets(Dataset(X, y, length=len(y)), y)
+        self._datasets = {"dataset_train": train, "dataset_valid": valid}
+        self._train = net.get_iterator(train, training=True)
+        self._valid = None if valid is None else net.get_iterator(valid)
+        self.n_rows = n_earlier + self._train.n_rows
+
+        if isinstance(net.max_epochs, str) and net.max_epochs == "auto":
+            self._epochs = max(_MIN_EPOCHS, math.ceil(_MIN_STEPS / len(self._train)))
+        else:
+            self._epochs = check_integer(
+                net.max_epochs, "max_epochs, if not 'auto',", 0
+            )
+        for name, callback in net.callbacks_:
+            monitor = getattr(callback, "monitor", None)
+            if (
+                valid is None
+                and isinstance(monitor, str)
+                and monitor.startswith("valid_")
+            ):
+                example = (
+                    "'train_loss'" if isinstance(callback, EarlyStopping) else "None"
+                )
+                raise ValueError(
+                    f"The callback {name} monitors {monitor!r}, but no rows are held "
+                    "out. Pass train_split=skorch.dataset.ValidSplit(), or give it "
+                    f"monitor={example}."
+                )
+
+    @property
+    def module(self) -> nn.Module:
+        return self._net.module_
+
+    @property
+    def likelihood(self) -> nn.Module:
+        return self._net.criterion_
+
+    def batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+        for x, y in self._train:
+            yield self._net._prepare(x, training=True), y
+
+    def restart(self) -> None:
+        net = self._net
+        net._build(check_features(net, self._X, reset=False, allow_nd=True))
+        net._update_optimizer()
+        net._initialize_callbacks()
+        # This adapts the new likelihood to the targets.
+        self._train = net.get_iterator(self._datasets["dataset_train"], training=True)
+
+    def optimize(self) -> None:
+        net = self._net
+        first_epoch = len(net.history)
+        net.notify("on_train_begin", X=self._X, y=self._y)
+        with suppress(StopTraining):
+            for _ in range(self._epochs):
+                net.notify("on_epoch_begin", **self._datasets)
+                net.run_single_epoch(self._train, True, "train", net.train_step)
+                self._check_progress(first_epoch, max_growth=math.inf)
+                net.run_single_epoch(self._valid, False, "valid", net.validation_step)
+                net.notify("on_epoch_end", **self._datasets)
+        if self._epochs:
+            self._check_progress(first_epoch, max_growth=100)
+        net.notify("on_train_end", X=self._X, y=self._y)
+        if not all(weight.isfinite().all() for weight in self.module.parameters()):
+            raise _diverged("the weights are not finite")
+
+    def _check_progress(self, first_epoch: int, max_growth: float) -> None:
+        history = self._net.history
+        start = history[first_epoch]["batches"][0]["train_loss"]
+        losses = [b["train_loss"] for b in history[-1]["batches"] if "train_loss" in b]
+        loss = sum(losses) / len(losses)
+        if not loss < max_growth * (abs(start) + 1):
+            raise _diverged(
+                f"the loss went from {start:.3g} to {loss:.3g} by epoch {len(history)}"
+            )
+
+
+def _diverged(symptom: str) -> ValueError:
+    return ValueError(f"Training diverged: {symptom}. Lower lr, or scale the features.")

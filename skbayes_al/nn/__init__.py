@@ -1,0 +1,5 @@
+"""Plain torch modules: the thesis's three nets."""
+
+from ._thesis import CatsDogsCNN, Cifar10CNN, MnistCNN
+
+__all__ = ["CatsDogsCNN", "Cifar10CNN", "MnistCNN"]

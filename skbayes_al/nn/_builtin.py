@@ -1,0 +1,109 @@
+"""The nets that ``module=None`` builds from the data."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from .._validation import check_integer
+
+
+class Standardize(nn.Module):
+    """Shift and scale by statistics of the first training set."""
+
+    center: Tensor
+    scale: Tensor
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.register_buffer("center", torch.zeros(shape))
+        self.register_buffer("scale", torch.ones(shape))
+
+    def adapt(self, x: Tensor) -> None:
+        """Take the statistics from the rows ``x``."""
+        axes = [0] + [i + 1 for i, size in enumerate(self.center.shape) if size == 1]
+        x = x.cpu().double()
+        center, spread = x.mean(axes), x.std(axes, correction=0)
+        # A column that hardly varies in a small seed set may vary widely in the
+        # pool, so its own spread would magnify it. It takes a typical one instead.
+        low, high = x.amin(axes), x.amax(axes)
+        usual = x.flatten(1).median(0).values.reshape(x.shape[1:])
+        rare = (x != usual).double().mean(axes) < 0.5
+        typical = (high - low).max() / 2
+        spread = torch.where(rare, torch.maximum(spread, typical), spread)
+        spread = torch.where(spread > 0, spread, 1.0)
+        self.center.copy_(center.reshape(self.center.shape))
+        self.scale.copy_(spread.reshape(self.scale.shape))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.center) / self.scale
+
+
+def _head(
+    n_inputs: int, n_outputs: int, hidden_sizes: Sequence[int], dropout: float
+) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for size in hidden_sizes:
+        size = check_integer(size, "Each of module__hidden_sizes")
+        layers += [nn.Linear(n_inputs, size), nn.ReLU(), nn.Dropout(dropout)]
+        n_inputs = size
+    return [*layers, nn.Linear(n_inputs, n_outputs)]
+
+
+class MLP(nn.Module):
+    """Dense layers with dropout, on standardised features."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        n_outputs: int,
+        *,
+        hidden_sizes: Sequence[int] = (128, 128),
+        dropout: float = 0.5,
+    ) -> None:
+        super().__init__()
+        self.standardize = Standardize(shape)
+        n_inputs = math.prod(shape)
+        self.head = nn.Sequential(*_head(n_inputs, n_outputs, hidden_sizes, dropout))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.standardize(x).flatten(1))
+
+
+class CNN(nn.Module):
+    """Convolutions down to at most 8 by 8, then dense layers with dropout.
+
+    All dropout is in the head, so the convolutions run once for all draws.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        n_outputs: int,
+        *,
+        hidden_sizes: Sequence[int] = (128,),
+        dropout: float = 0.5,
+    ) -> None:
+        super().__init__()
+        channels, height, width = shape
+        self.standardize = Standardize((channels, 1, 1))
+        self.body = nn.Sequential()
+        stage = 0
+        while stage < 2 or max(height, width) > 8:
+            filters, kernel = ((16, 5), (48, 5), (64, 3))[min(stage, 2)]
+            self.body.append(
+                nn.Conv2d(channels, filters, kernel, padding=kernel // 2, bias=False)
+            )
+            if max(height, width) > 4:
+                self.body.append(nn.MaxPool2d(2, ceil_mode=True))
+                height, width = math.ceil(height / 2), math.ceil(width / 2)
+            self.body.extend([nn.BatchNorm2d(filters), nn.ReLU()])
+            channels, stage = filters, stage + 1
+        self.head = nn.Sequential(
+            nn.Dropout(dropout / 2),
+            *_head(channels * height * width, n_outputs, hidden_sizes, dropout),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.body(self.standardize(x)).flatten(1))

@@ -1,0 +1,21 @@
+"""Monte Carlo dropout for any module.
+
+Shapes in comments: S draws, G draws in a group, N rows, D features, K outputs.
+"""
+
+from ._calls import DropoutCall, DropoutMode, NoiseOff, Sites
+from ._fast import FastSampler
+from ._masks import Masks
+from ._plain import PlainSampler
+from ._tape import CannotSplit
+
+__all__ = [
+    "CannotSplit",
+    "DropoutCall",
+    "DropoutMode",
+    "FastSampler",
+    "Masks",
+    "NoiseOff",
+    "PlainSampler",
+    "Sites",
+]

@@ -1,0 +1,125 @@
+"""The sampler that does shared work once and replays the rest in groups of draws."""
+
+import math
+import warnings
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.fx.node import map_aggregate
+
+from .._running import agree, find_all
+from ._dense import DenseChain, WeightCache
+from ._fuse import fuse_dense
+from ._masks import Drop, Masks
+from ._plain import PlainSampler
+from ._tape import CannotSplit, Noisy, Step, record
+
+# Values in a group's largest tensor. A CPU is fastest within its cache, while a GPU
+# is held back by the number of launches.
+_CPU_GROUP_VALUES = 2**19
+_GPU_GROUP_VALUES = 2**26
+
+
+class FastSampler:
+    """Give `PlainSampler`'s draws with less work. Call it inside `frozen`.
+
+    A module that cannot be split takes whole passes if ``fall_back`` is set, and
+    raises `CannotSplit` otherwise.
+    """
+
+    def __init__(self, module: nn.Module, masks: Masks, *, fall_back: bool) -> None:
+        self._module = module
+        self._masks = masks
+        self._plain = PlainSampler(module, masks)
+        self._fall_back = fall_back
+        self._cache = WeightCache()
+        self._checked: set[tuple] = set()
+        self._can_batch = True
+
+    def __call__(self, x: Tensor) -> Tensor:
+        try:
+            return self._draw(x)
+        except CannotSplit:
+            if not self._fall_back:
+                raise
+        return self._plain(x)
+
+    def _draw(self, x: Tensor) -> Tensor:
+        steps, output = record(self._module, self._masks, x)
+        if isinstance(output, Tensor):
+            draws = output.expand(len(self._masks.draws), *output.shape)
+        else:
+            draws = self._replay_all(fuse_dense(steps, self._module), output, x.device)
+        # Compiled code and extensions can use a tensor without the tape seeing it,
+        # so each new tape must first reproduce one whole pass.
+        form = tuple(getattr(step.op, "func", step.op) for step in steps)
+        if form not in self._checked:
+            if not agree(draws[-1], self._plain.draw(x, len(draws) - 1)):
+                raise CannotSplit("part of it runs where torch calls cannot be seen")
+            self._checked.add(form)
+        return draws
+
+    def _replay_all(
+        self, steps: list[Step], output: Noisy, device: torch.device
+    ) -> Tensor:
+        budget = _CPU_GROUP_VALUES if device.type == "cpu" else _GPU_GROUP_VALUES
+        size = max(1, budget // max(map(_n_values, steps))) if self._can_batch else 1
+        last_use = {noisy: step for step in steps for noisy in step.inputs}
+        try:
+            groups = [
+                self._replay(steps, last_use, slice(start, start + size))[output]
+                for start in range(0, len(self._masks.draws), size)
+            ]
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, IndexError, ValueError) as error:
+            if size == 1:
+                raise CannotSplit(f"its calls cannot be replayed: {error}") from error
+            self._can_batch = False  # torch.vmap does not cover every call
+            return self._replay_all(steps, output, device)
+        return torch.cat(groups)
+
+    def _replay(
+        self, steps: list[Step], last_use: dict[Noisy, Step], group: slice
+    ) -> dict[Noisy, Tensor]:
+        values: dict[Noisy, Tensor] = {}  # each with a first axis of G draws
+        for step in steps:
+            inputs = [values[noisy] for noisy in step.inputs]
+            if isinstance(step.op, DenseChain):
+                x = inputs[0] if inputs else None
+                results = [step.op(x, self._masks, group, self._cache)]
+            elif isinstance(step.op, Drop):
+                x = inputs[0] if inputs else step.args[0][None]
+                results = [self._masks.apply(step.op, x, group)]
+            elif len(inputs[0]) == 1:
+                results = [y[None] for y in _call(step, *(x[0] for x in inputs))]
+            else:
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "There is a performance drop")
+                    results = torch.vmap(partial(_call, step))(*inputs)
+            values.update(zip(step.outputs, results, strict=True))
+            for noisy in step.inputs:
+                if last_use[noisy] is step:
+                    values.pop(noisy, None)
+        return values
+
+
+def _call(step: Step, *inputs: Tensor) -> list[Tensor]:
+    given = iter(inputs)
+
+    def fill(arg: Any) -> Any:
+        return next(given) if isinstance(arg, Noisy) else arg
+
+    args, kwargs = map_aggregate((step.args, step.kwargs), fill)
+    results = find_all(Tensor, step.op(*args, **kwargs))
+    if [tuple(y.shape) for y in results] != [noisy.shape for noisy in step.outputs]:
+        raise CannotSplit("a tensor's shape depends on a dropout")
+    return results
+
+
+def _n_values(step: Step) -> int:
+    if isinstance(step.op, DenseChain):
+        return step.op.width * step.outputs[0].shape[0]
+    return max(1, *(math.prod(noisy.shape) for noisy in step.outputs))

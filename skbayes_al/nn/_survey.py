@@ -1,0 +1,180 @@
+"""Learning what a module does by watching it run on a few rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ._dropout import DropoutCall, DropoutMode, NoiseOff, Sites
+from ._running import agree, find_all, frozen, main_output
+
+_SIGMOIDS = {torch.sigmoid, Tensor.sigmoid, Tensor.sigmoid_, torch.special.expit}
+_WEIGHTED = (
+    *(nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear),
+    *(nn.Embedding, nn.EmbeddingBag, nn.RNNBase),
+)
+_RESHAPES = {"__getitem__", "contiguous", "flatten", "reshape", "squeeze", "view"}
+
+
+@dataclass
+class Survey:
+    """What `survey` found."""
+
+    input: Tensor
+    output: Tensor
+    ends_in_sigmoid: bool
+    sites: Sites
+    unsampled: list[str]  # dropout that trains but cannot be switched on afterwards
+    keep_rates: dict[str, float]  # by weight: the share of its inputs that is kept
+    rows_independent: bool
+    values_per_row: int  # in the largest tensor of a pass
+
+
+class _Watcher(DropoutMode):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__(module)
+        self.calls: dict[tuple[str, int], tuple[DropoutCall, torch.Size]] = {}
+        self.attention_dropout: list[str] = []
+        self.keep_rates: dict[str, float] = {}
+        self.largest = 0
+        self._weights = {
+            id(w): name for name, w in module.named_parameters() if w.ndim > 1
+        }
+        # Tensors hash by identity.
+        self.sigmoids: set[Tensor] = set()
+        self._kept: dict[Tensor, float] = {}
+
+    def drop(self, call: DropoutCall, x: Tensor) -> Tensor:
+        self.calls[call.key] = (call, x.shape)
+        result = x if call.inplace else x.clone()
+        if call.training:
+            self._kept[result] = self._kept.get(x, 1.0) * (1 - call.rate)
+        return result
+
+    def run(self, func: Callable, args: tuple, kwargs: dict) -> Any:
+        result = func(*args, **kwargs)
+        inputs, outputs = find_all(Tensor, (args, kwargs)), find_all(Tensor, result)
+        if not inputs or not outputs:
+            return result
+        if func is F.scaled_dot_product_attention and (
+            args[4] if len(args) > 4 else kwargs.get("dropout_p")
+        ):
+            self.attention_dropout.append(self.caller())
+        reshapes = getattr(func, "__name__", "") in _RESHAPES
+        if func in _SIGMOIDS or (reshapes and inputs[0] in self.sigmoids):
+            self.sigmoids.update(outputs)
+        if inputs[0] in self._kept:
+            keep = self._kept[inputs[0]]
+            names = [self._weights[id(x)] for x in inputs if id(x) in self._weights]
+            self.keep_rates.update(dict.fromkeys(names, keep))
+            if len(inputs) == 1:  # pooling, reshaping or an activation
+                self._kept.update(dict.fromkeys(outputs, keep))
+        if not isinstance(inputs[0], nn.Parameter):
+            self.largest = max(self.largest, *(y.numel() for y in outputs))
+        return result
+
+
+def _watch(module: nn.Module, x: Tensor) -> tuple[_Watcher, Tensor]:
+    x = x.clone()
+    with _Watcher(module) as watcher:
+        return watcher, main_output(module(x))
+
+
+def _watch_training(module: nn.Module, x: Tensor) -> _Watcher:
+    buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
+    module.train()
+    watcher, _ = _watch(module, x)
+    for name, buffer in buffers.items():
+        module.get_buffer(name).copy_(buffer)
+    return watcher
+
+
+def _built_in_dropout(module: nn.Module) -> list[str]:
+    return [
+        name
+        for name, layer in module.named_modules()
+        if (isinstance(layer, nn.RNNBase) and layer.dropout and layer.num_layers > 1)
+        or (isinstance(layer, nn.MultiheadAttention) and layer.dropout)
+    ]
+
+
+def survey(module: nn.Module, x: Tensor) -> Survey:
+    """Run the module on the three rows ``x``, and leave it as it was."""
+    with frozen(module):
+        fewer, fewer_output = _watch(module, x[:2])  # this also builds lazy layers
+        plain, output = _watch(module, x)
+        training = _watch_training(module, x)
+
+    sites: Sites = {}
+    for key, (_, shape) in plain.calls.items():
+        if key in training.calls and not training.calls[key][0].training:
+            sites[key] = None
+            continue
+        other = fewer.calls[key][1] if key in fewer.calls else ()
+        sites[key] = (len(sites), _row_axes(shape, other))
+
+    unsampled = _built_in_dropout(module) + training.attention_dropout
+    for key, (call, _) in training.calls.items():
+        if call.training and call.rate and key not in plain.calls:
+            unsampled.append(key[0])
+    return Survey(
+        input=x,
+        output=output,
+        ends_in_sigmoid=output in plain.sigmoids,
+        sites=sites,
+        unsampled=[name or type(module).__name__ for name in dict.fromkeys(unsampled)],
+        keep_rates=training.keep_rates,
+        rows_independent=output.ndim > 0 and agree(fewer_output, output[:2]),
+        values_per_row=max(plain.largest, x.numel()) // len(x),
+    )
+
+
+def _row_axes(three: tuple[int, ...], two: tuple[int, ...]) -> tuple[int, ...]:
+    """Find the axes that grew with the batch. Weights have none."""
+    if len(three) != len(two):
+        return (0,)
+    return tuple(axis for axis, size in enumerate(three) if size != two[axis])
+
+
+class _Stop(Exception):
+    pass
+
+
+def first_layer(module: nn.Module, x: Tensor) -> nn.Module | None:
+    """Find the first layer with a weight matrix that ``x`` reaches.
+
+    If ``x`` reaches none, the first that the module defines is the best guess.
+    """
+
+    def stop(layer: nn.Module, args: Any) -> None:
+        raise _Stop(layer)
+
+    layers = [layer for layer in module.modules() if isinstance(layer, _WEIGHTED)]
+    hooks = [layer.register_forward_pre_hook(stop, prepend=True) for layer in layers]
+    try:
+        with frozen(module):
+            module(x.clone())
+    except _Stop as reached:
+        return reached.args[0]
+    except Exception:  # x is not yet in the module's form; the survey reports faults
+        pass
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return next(iter(layers), None)
+
+
+def accepts_channels_last(module: nn.Module, x: Tensor) -> bool:
+    """Tell whether the module runs on images in the faster memory layout."""
+    if x.device.type == "mps":
+        return False
+    try:
+        with frozen(module), NoiseOff(module):
+            usual = main_output(module(x.clone()))
+            x = x.clone(memory_format=torch.channels_last)
+            return agree(main_output(module(x)), usual)
+    except RuntimeError:  # most often from .view()
+        return False

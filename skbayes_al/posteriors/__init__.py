@@ -1,0 +1,6 @@
+"""Approximations to a net's posterior. An object here holds only settings."""
+
+from ._dropout import MCDropout
+from ._map import MAP
+
+__all__ = ["MAP", "MCDropout"]

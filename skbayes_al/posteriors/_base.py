@@ -1,0 +1,122 @@
+"""What an estimator asks of a posterior, and what it offers in return."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
+
+from sklearn.base import BaseEstimator, clone
+from torch import Tensor, nn
+
+from .._validation import check_choice
+from ..nn._dropout import NoiseOff
+from ..nn._running import main_output
+from ..nn._survey import Survey
+
+#: Maps N prepared rows to the module's outputs under each draw, (S, N, ...).
+Sampler: TypeAlias = Callable[[Tensor], Tensor]
+
+
+class Training(Protocol):
+    """One call of ``fit``, as a posterior sees it."""
+
+    @property
+    def module(self) -> nn.Module:
+        """The module that `Posterior.prepare` returned."""
+
+    @property
+    def likelihood(self) -> nn.Module:
+        """Maps outputs and targets to the mean negative log-likelihood.
+
+        It hides whether the task is classification or regression.
+        """
+
+    @property
+    def n_rows(self) -> int:
+        """N, the rows that the prior is weighed against."""
+
+    def batches(self) -> Iterable[tuple[Tensor, Tensor]]:
+        """Yield one epoch of prepared inputs and their targets."""
+
+    def optimize(self) -> None:
+        """Run skorch's loop on the likelihood plus `Posterior.penalty`."""
+
+    def restart(self) -> None:
+        """Replace the module and its optimiser by fresh ones."""
+
+
+class Posterior(BaseEstimator):
+    """Base class of the approximations.
+
+    At ``fit`` an estimator clones its posterior and calls `prepare`, then `fit`.
+    Each kind of method overrides only its own part:
+
+    - learned rates and weight distributions: `prepare` and `penalty`;
+    - a fit after training, such as Laplace's: `fit`;
+    - chains and ensembles: `fit`, and `n_functions`.
+
+    All give `functions`. Tensors kept on the posterior follow the estimator from
+    device to device and into pickles.
+    """
+
+    #: The value of ``posterior=`` that selects this class.
+    name: ClassVar[str]
+    #: Whether training can go on: ``partial_fit`` and ``warm_start``.
+    can_continue: ClassVar[bool] = True
+    #: Whether ``max_epochs=0`` can take a trained module as it is.
+    can_adopt: ClassVar[bool] = False
+
+    _by_name: ClassVar[dict[str, type["Posterior"]]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" in vars(cls):
+            Posterior._by_name[cls.name] = cls
+
+    @property
+    def n_functions(self) -> int | None:
+        """M, if the posterior stores functions. Draw s is then number s mod M."""
+        return None
+
+    def prepare(self, module: nn.Module, survey: Survey) -> nn.Module:
+        """Check the settings and return the module to train, converted if need be."""
+        return module
+
+    def penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
+        """Return KL(q, prior) / N, which is added to the mean negative likelihood."""
+        return 0.0
+
+    def fit(self, training: Training) -> Self:
+        """Fit the approximation."""
+        training.optimize()
+        return self
+
+    def functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
+        """Return the functions numbered ``draws``, each fixed by that and the seed.
+
+        It is called, and used, in evaluation mode with gradients off.
+        """
+        raise NotImplementedError
+
+    def point(self, module: nn.Module, x: Tensor) -> Tensor:
+        """Return the outputs of one pass with the noise off."""
+        with NoiseOff(module):
+            return main_output(module(x))
+
+
+def posterior_class(posterior: Any) -> type[Posterior]:
+    """Return the class that a name or an object stands for."""
+    if isinstance(posterior, Posterior):
+        return type(posterior)
+    return Posterior._by_name[check_choice(posterior, "posterior", Posterior._by_name)]
+
+
+def make_posterior(posterior: Any, settings: dict[str, Any]) -> Posterior:
+    """Return an unfitted copy of a name or an object, with ``settings`` applied."""
+    kind = posterior_class(posterior)
+    fresh = kind() if isinstance(posterior, str) else clone(posterior)
+    known = fresh.get_params()
+    for key in settings.keys() - known.keys():
+        raise ValueError(
+            f"posterior__{key} is not a setting of {kind.__name__}, which has "
+            f"{', '.join(known)}."
+        )
+    return fresh.set_params(**settings)

@@ -1,0 +1,30 @@
+"""The frequentist net."""
+
+from torch import nn
+
+from ._base import Sampler
+from ._weight_decay import LengthScale, WeightDecayPosterior
+
+
+class MAP(WeightDecayPosterior):
+    """A single net: it trains as `MCDropout` does, and predicts with dropout off.
+
+    All its draws are equal. The module need not have dropout.
+
+    Parameters
+    ----------
+    length_scale : float, dict or None, default=0.1
+        The prior's length scale, which sets the weight decay: see `MCDropout`.
+    """
+
+    name = "map"
+
+    def __init__(self, *, length_scale: LengthScale = 0.1) -> None:
+        self.length_scale = length_scale
+
+    @property
+    def n_functions(self) -> int:
+        return 1
+
+    def functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
+        return lambda x: self.point(module, x)[None]
