@@ -3,12 +3,17 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
+from . import _modal_compat
+from ._models import predict_proba_samples
+
 if TYPE_CHECKING:
     from .linear_model import BBVILogisticRegression
     from .neural_network import BNNClassifier
 
 __version__ = "0.1.0"
-__all__ = ["BBVILogisticRegression", "BNNClassifier"]
+__all__ = ["BBVILogisticRegression", "BNNClassifier", "predict_proba_samples"]
+
+_modal_compat.repair()
 
 # Loaded on first use, so that importing the package does not import torch.
 _ESTIMATORS = {

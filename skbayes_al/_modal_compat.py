@@ -1,0 +1,153 @@
+"""Repairs that make modAL 0.4.1 and 0.4.2.1 work with today's libraries.
+
+Only modAL's own modules and classes are changed, and in place, so it does not matter
+whether modAL was imported, or a learner made, before this package.
+"""
+
+import functools
+import inspect
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from modAL.models import ActiveLearner, BayesianOptimizer
+from modAL.models.base import BaseCommittee, BaseLearner
+
+from ._rollback import nested_estimators, restored_on_failure
+from ._rows import count_rows, take_rows
+from ._stacking import stack_labels, stack_rows
+from ._validation import NonFiniteRowError
+
+
+def repair() -> None:
+    """Apply the repairs. A second call changes nothing."""
+    helpers = {
+        "check_X_y": _check_lengths,
+        "data_vstack": stack_rows,
+        "retrieve_rows": _retrieve_rows,
+    }
+    # Modules that modAL loads later import the helpers from these.
+    for module_name, module in list(sys.modules.items()):
+        if module_name.partition(".")[0] == "modAL" and module is not None:
+            for name in helpers.keys() & vars(module).keys():
+                setattr(module, name, helpers[name])
+
+    BaseLearner._fit_on_new = _fit_on_new
+    for learner in (ActiveLearner, BayesianOptimizer):
+        learner._add_training_data = _add_training_data
+        learner._fit_to_known = _fit_to_known
+        # __init__ does not store it, and get_params, hence repr, reads it.
+        learner.bootstrap_init = False
+    for owner in (ActiveLearner, BayesianOptimizer, BaseCommittee):
+        owner.fit = _all_or_nothing(owner.fit)
+        owner.teach = _all_or_nothing(owner.teach)
+    BaseCommittee.rebag = _all_or_nothing(BaseCommittee.rebag)
+
+    if "return_metrics" in inspect.signature(BaseLearner.query).parameters:
+        BaseLearner.query = _query
+        BaseCommittee.query = _committee_query
+
+
+def _check_lengths(X: Any, y: Any, **_: Any) -> tuple[Any, Any]:
+    """Stand in for ``check_X_y``: only the estimator knows what values it takes."""
+    n_rows, n_labels = count_rows(X), count_rows(y, "y")
+    if n_rows != n_labels or n_rows == 0:
+        raise ValueError(
+            f"X has {n_rows} rows and y has {n_labels}; there must be at least one "
+            "row, and a label for each. A single row keeps its first axis, as in "
+            "X[[i]]."
+        )
+    return X, y
+
+
+def _retrieve_rows(X: Any, I: Any) -> Any:  # noqa: E741 (modAL's name)
+    return take_rows(X, I)
+
+
+def _add_training_data(self: Any, X: Any, y: Any) -> None:
+    _check_lengths(X, y)
+    if self.X_training is not None:
+        X, y = stack_rows([self.X_training, X]), stack_labels(self.y_training, y)
+    self.X_training, self.y_training = X, y
+
+
+def _fit_to_known(self: Any, bootstrap: bool = False, **fit_kwargs: Any) -> Any:
+    # The constructor of 0.4.2.1 passes its own argument on.
+    fit_kwargs.pop("force_all_finite", None)
+    X, y = self.X_training, self.y_training
+    try:
+        return _fit_on_new(self, X, y, bootstrap, **fit_kwargs)
+    except ValueError as error:
+        if re.search(r"\b[Rr]ow \d", str(error)):
+            error.add_note(
+                f"Rows are counted over the learner's whole training set of "
+                f"{count_rows(X)}, in which the newest come last."
+            )
+        raise
+
+
+def _fit_on_new(
+    self: Any, X: Any, y: Any, bootstrap: bool = False, **fit_kwargs: Any
+) -> Any:
+    if not bootstrap:
+        self.estimator.fit(X, y, **fit_kwargs)
+        return self
+    n_rows = count_rows(X)
+    # modAL users seed the bootstrap through numpy's global generator.
+    rows = np.random.choice(n_rows, n_rows)  # noqa: NPY002
+    if fit_kwargs.get("sample_weight") is not None:
+        fit_kwargs["sample_weight"] = take_rows(fit_kwargs["sample_weight"], rows)
+    try:
+        self.estimator.fit(take_rows(X, rows), take_rows(y, rows), **fit_kwargs)
+    except NonFiniteRowError as error:
+        error.row = int(rows[error.row])
+        raise
+    return self
+
+
+def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a method of a learner or committee leave it as it was if it fails."""
+    if getattr(method, "_all_or_nothing", False):
+        return method
+
+    @functools.wraps(method)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        learners = list(self) if isinstance(self, BaseCommittee) else [self]
+        parts = [part for one in learners for part in nested_estimators(one.estimator)]
+        with restored_on_failure([self, *learners, *parts]):
+            return method(self, *args, **kwargs)
+
+    vars(wrapper)["_all_or_nothing"] = True
+    return wrapper
+
+
+def _query(
+    self: Any, X_pool: Any, *args: Any, return_metrics: bool = False, **kwargs: Any
+) -> tuple[Any, ...]:
+    """Run the strategy once, and return the positions and their rows.
+
+    With ``return_metrics``, also return the scores that the strategy gave, or None.
+    """
+    result = self.query_strategy(self, X_pool, *args, **kwargs)
+    paired = isinstance(result, tuple) and len(result) == 2
+    positions, metrics = result if paired else (result, None)
+    if isinstance(positions, tuple):  # from numpy.nonzero
+        (positions,) = positions
+    rows = take_rows(X_pool, positions)
+    if not return_metrics:
+        return positions, rows
+    if metrics is None:
+        warnings.warn(
+            "The selected query strategy doesn't support return_metrics", stacklevel=2
+        )
+    return positions, rows, metrics
+
+
+def _committee_query(
+    self: Any, X_pool: Any, return_metrics: bool = False, *args: Any, **kwargs: Any
+) -> tuple[Any, ...]:
+    """Query as a learner does. modAL's committees take ``return_metrics`` second."""
+    return _query(self, X_pool, *args, return_metrics=return_metrics, **kwargs)

@@ -1,0 +1,43 @@
+"""Undoing a fit that failed halfway."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+
+@contextmanager
+def restored_on_failure(objects: Iterable[Any]) -> Iterator[None]:
+    """Give the objects their attributes back if the block raises or is interrupted.
+
+    They are restored in place, so the caller's own references stay good.
+    """
+    objects = [item for item in objects if hasattr(item, "__dict__")]
+    states = [_snapshot(item, objects) for item in objects]
+    try:
+        yield
+    except BaseException:
+        for item, state in zip(objects, states, strict=True):
+            vars(item).clear()
+            vars(item).update(state)
+        raise
+
+
+def nested_estimators(estimator: Any) -> list[Any]:
+    """List an estimator and those inside it, such as a Pipeline's steps."""
+    params = {}
+    # modAL asks only for fit and predict, so get_params may be absent or broken.
+    with suppress(AttributeError):
+        params = estimator.get_params(deep=True)
+    inner = (value for value in params.values() if not isinstance(value, type))
+    return [estimator, *(value for value in inner if hasattr(value, "fit"))]
+
+
+def _snapshot(item: Any, objects: list[Any]) -> dict[str, Any]:
+    # A fresh fit binds new values to the attributes, so holding the old ones is
+    # enough, and free. A warm start changes the values themselves.
+    if vars(item).get("warm_start"):
+        # What cannot be copied must still be teachable.
+        with suppress(TypeError, RuntimeError, copy.Error):
+            return copy.deepcopy(vars(item), {id(other): other for other in objects})
+    return dict(vars(item))

@@ -1,0 +1,168 @@
+"""Joining blocks of rows, in any mix of containers, without changing a value."""
+
+import sys
+from collections.abc import Sequence
+from functools import reduce
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from ._validation import from_tensor, is_tensor
+
+
+def stack_rows(blocks: Sequence[Any], name: str = "X") -> Any:
+    """Join the blocks, in the first one's container where that can hold them all."""
+    return reduce(lambda old, new: _stack(old, new, name), blocks)
+
+
+def stack_labels(old: Any, new: Any) -> Any:
+    """Join two blocks of labels, of which one may be a column."""
+    if not (sp.issparse(old) or sp.issparse(new)):
+        first, second = _as_array(old), _as_array(new)
+        if {first.shape[1:], second.shape[1:]} == {(), (1,)}:
+            old = old if first.ndim == 1 else first.ravel()
+            new = second.ravel()
+    return _stack(old, new, "y")
+
+
+def _stack(old: Any, new: Any, name: str) -> Any:
+    if sp.issparse(old) or sp.issparse(new):
+        return _stack_sparse(old, new, name)
+    if isinstance(old, pd.DataFrame):
+        return _stack_frames(old, new, name)
+    if is_tensor(old) and is_tensor(new):
+        _check_shapes(old, new, name)
+        return sys.modules["torch"].cat([old, new.to(old.device)])
+    if hasattr(old, "columns"):
+        raise TypeError(
+            f"Rows cannot be added to {name}, a {type(old).__module__} "
+            f"{type(old).__name__}. Use a pandas DataFrame or an array."
+        )
+    first, second = _as_array(old), _as_array(new)
+    if _is_ragged(first) and second.ndim > 1 and not hasattr(new, "columns"):
+        # Rows of any length, such as token lists: the new ones may happen to agree.
+        second = _as_objects(new)
+    _check_shapes(first, second, name)
+    _check_kinds(first, second, name)
+    if isinstance(old, list | tuple):
+        rows = second.tolist() if second.ndim == 1 else second
+        return [*from_tensor(old), *rows]
+    joined = _concatenate(first, second)
+    if isinstance(old, pd.Series):
+        if isinstance(new, pd.Series) and new.dtype == old.dtype:
+            return pd.concat([old, new])
+        return pd.Series(joined, name=old.name)
+    return joined
+
+
+def _stack_sparse(old: Any, new: Any, name: str) -> Any:
+    blocks = [block if sp.issparse(block) else _as_array(block) for block in (old, new)]
+    _check_shapes(blocks[0], blocks[1], name)
+    as_csr = sp.csr_matrix if sp.isspmatrix(old) else sp.csr_array
+    return sp.vstack([as_csr(block) for block in blocks], format="csr")
+
+
+def _stack_frames(old: pd.DataFrame, new: Any, name: str) -> pd.DataFrame:
+    if not hasattr(new, "columns"):
+        values = _as_array(new)
+        _check_shapes(old, values, name)
+        new = pd.DataFrame(values, columns=old.columns).infer_objects()
+    if not isinstance(new, pd.DataFrame) or list(new.columns) != list(old.columns):
+        raise ValueError(
+            f"The new rows of {name} must be a pandas DataFrame with the same "
+            f"columns, in the same order, as the earlier ones: expected "
+            f"{list(old.columns)}, got {list(new.columns)}."
+        )
+    joined = pd.concat([old, new])
+    for i, (before, after) in enumerate(zip(old.dtypes, new.dtypes, strict=True)):
+        if before != after or pd.api.types.is_object_dtype(before):
+            first, second = _as_array(old.iloc[:, i]), _as_array(new.iloc[:, i])
+            _check_kinds(first, second, f"column {old.columns[i]!r} of {name}")
+            # pandas falls back to a plain column when the categories differ.
+            if isinstance(before, pd.CategoricalDtype):
+                joined.isetitem(i, _extend_categories(joined.iloc[:, i], before))
+    return joined
+
+
+def _extend_categories(column: pd.Series, dtype: pd.CategoricalDtype) -> Any:
+    categories = dtype.categories.union(column.dropna().unique(), sort=False)
+    # A new category has no known place in an order.
+    ordered = dtype.ordered and len(categories) == len(dtype.categories)
+    return pd.Categorical(column, categories, ordered=ordered)
+
+
+def _concatenate(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    kinds = {first.dtype.kind, second.dtype.kind}
+    if len(kinds) == 1 or kinds <= set("biuf"):
+        return np.concatenate([first, second])
+    # Beside text, numpy would turn a missing value into the string "nan".
+    joined = np.concatenate([first.astype(object), second.astype(object)])
+    if first.dtype.kind == "O" or pd.isna(joined).any():
+        return joined
+    return np.array(joined.tolist())
+
+
+def _as_array(block: Any) -> np.ndarray:
+    block = from_tensor(block)
+    if not isinstance(block, list | tuple):
+        return np.asarray(block)
+    try:
+        # Left to itself, numpy turns numbers among text into text, and pads every
+        # text to the length of the longest.
+        if not (len(block) and isinstance(block[0], str)):
+            array = np.asarray(block)
+            if array.dtype.kind not in "SU":
+                return array
+        return np.asarray(block, dtype=object)
+    except ValueError:
+        return _as_objects(block)
+
+
+def _as_objects(block: Any) -> np.ndarray:
+    return np.fromiter(from_tensor(block), dtype=object, count=len(block))
+
+
+def _is_ragged(array: np.ndarray) -> bool:
+    sequence = list | tuple | np.ndarray
+    return array.ndim == 1 and len(array) > 0 and isinstance(array[0], sequence)
+
+
+def _check_shapes(old: Any, new: Any, name: str) -> None:
+    if tuple(old.shape[1:]) != tuple(new.shape[1:]):
+        raise ValueError(
+            f"The new rows of {name} have shape {tuple(new.shape)}, but the earlier "
+            f"ones have shape {tuple(old.shape)}. All axes after the first must "
+            "match; a single row keeps its first axis, as in X[[i]]."
+        )
+
+
+def _check_kinds(old: np.ndarray, new: np.ndarray, name: str) -> None:
+    if old.ndim == 2 and "O" in (old.dtype.kind, new.dtype.kind):
+        for i in range(old.shape[1]):
+            _check_kinds(old[:, i], new[:, i], f"column {i} of {name}")
+        return
+    before, after = _kinds(old), _kinds(new)
+    if before and not after <= before:
+        raise ValueError(
+            f"So far {name} holds {' and '.join(sorted(before))}, but the new rows "
+            f"hold {' and '.join(sorted(after))}. Convert them to the same type."
+        )
+
+
+def _kinds(array: np.ndarray) -> set[str]:
+    """Name the kinds of value in an array, missing ones aside."""
+    present = ~pd.isna(array)
+    if array.dtype.kind == "O":
+        types = set(map(type, array[present]))
+    else:
+        types = {array.dtype.type} if present.any() else set()
+    return {_kind(value_type) for value_type in types}
+
+
+def _kind(value_type: type) -> str:
+    if issubclass(value_type, str):
+        return "text"
+    return "numbers" if issubclass(value_type, Number | np.bool_) else "other objects"

@@ -1,0 +1,137 @@
+"""What every strategy starts from: checked arguments, candidates and a generator."""
+
+from collections.abc import Iterator, Set
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from modAL.models.base import BaseCommittee
+
+from .._models import unwrap
+from .._random import RandomStateLike, as_seed, child_seed
+from .._rows import count_rows
+from .._validation import check_integer, from_tensor
+
+
+class Query:
+    """One call of a strategy.
+
+    The candidates are the pool's rows left by ``exclude`` and ``subsample``. They
+    are numbered in the pool's order, and `positions` looks them up on demand, so
+    nothing here grows with the pool.
+
+    Attributes
+    ----------
+    learner, n_samples
+        As given.
+    X : array-like
+        The whole pool, in a form whose rows are cheap to take.
+    n_candidates : int
+        At least 1.
+    n_instances : int
+        The number of rows to pick, at most ``n_candidates``.
+    rng : numpy.random.Generator
+        For all the query's random choices.
+    """
+
+    def __init__(
+        self,
+        learner: Any,
+        X_pool: Any,
+        n_instances: int,
+        exclude: Any,
+        subsample: int | None,
+        n_samples: int | None,
+        random_state: RandomStateLike,
+    ) -> None:
+        n_instances = check_integer(n_instances, "n_instances")
+        if n_samples is not None:
+            n_samples = check_integer(n_samples, "n_samples")
+        n_rows = count_rows(X_pool, "X_pool")
+        if n_rows == 0:
+            raise ValueError("X_pool is empty: there is no row left to query.")
+        excluded = _check_exclude(exclude, n_rows)
+        n_available = n_rows - len(excluded)
+        if n_available == 0:
+            raise ValueError(
+                f"exclude leaves the pool empty: it covers all {n_rows} rows of X_pool."
+            )
+
+        self.learner = learner
+        self.n_samples = n_samples
+        self.X = X_pool.tocsr() if sp.issparse(X_pool) else X_pool
+        self.rng = _generator(learner, random_state, n_available)
+        self.n_instances = min(n_instances, n_available)
+        self.n_candidates = n_available
+        # For each excluded row, the number of available rows before it.
+        self._gaps = excluded - np.arange(len(excluded))
+        self._subset = None
+        if (
+            subsample is not None
+            and check_integer(subsample, "subsample") < n_available
+        ):
+            if subsample < n_instances:
+                raise ValueError(
+                    f"subsample={subsample} leaves too few rows for "
+                    f"n_instances={n_instances}. Raise subsample."
+                )
+            self._subset = np.sort(self.rng.choice(n_available, subsample, False))
+            self.n_candidates = int(subsample)
+
+    def positions(self, candidates: np.ndarray) -> np.ndarray:
+        """Turn candidates' numbers into positions in the pool."""
+        available = candidates if self._subset is None else self._subset[candidates]
+        return available + np.searchsorted(self._gaps, available, side="right")
+
+
+def _generator(
+    learner: Any, random_state: RandomStateLike, n_available: int
+) -> np.random.Generator:
+    """Make a generator that repeats for one round of a loop, and differs between."""
+    if isinstance(learner, BaseCommittee):
+        learner = learner.learner_list[0]
+    _, estimator = unwrap(learner, allow_unfitted=True)
+    if random_state is None:
+        random_state = getattr(estimator, "random_state", None)
+    if getattr(learner, "y_training", None) is not None:
+        n_labeled = count_rows(learner.y_training, "y")
+    else:
+        n_labeled = int(getattr(estimator, "n_samples_fit_", 0))
+    seed = as_seed(random_state, advance=False)
+    return np.random.default_rng(child_seed(seed, n_labeled, n_available))
+
+
+def _check_exclude(exclude: Any, n_rows: int) -> np.ndarray:
+    """Return the excluded positions, sorted and distinct."""
+    wanted = "exclude must be a flat list of integer positions or a boolean mask"
+    if exclude is None or isinstance(exclude, Set | Iterator):
+        exclude = list(exclude or ())
+    try:
+        given = np.atleast_1d(from_tensor(exclude))
+    except ValueError:
+        raise ValueError(
+            f"{wanted}; got nested lists. Collect positions with extend, not append."
+        ) from None
+    if given.size == 0:
+        return np.empty(0, dtype=np.intp)
+    if given.dtype == bool:
+        if given.shape != (n_rows,):
+            raise ValueError(
+                f"A mask in exclude needs one entry for each of the pool's {n_rows} "
+                f"rows; got shape {given.shape}."
+            )
+        return np.flatnonzero(given)
+    if given.dtype.kind not in "iu":
+        raise ValueError(f"{wanted}; got dtype {given.dtype}.")
+    positions = np.unique(given)
+    if positions[0] < 0 or positions[-1] >= n_rows:
+        raise ValueError(
+            f"exclude holds {positions[0 if positions[0] < 0 else -1]}, but positions "
+            f"in this pool run from 0 to {n_rows - 1}. Pass positions in X_pool, not "
+            "index labels."
+        )
+    if given.size == n_rows > 2 and positions[-1] <= 1:
+        raise ValueError(
+            f"{wanted}; got a 0 or 1 for each row. For a mask, use .astype(bool)."
+        )
+    return positions.astype(np.intp)
