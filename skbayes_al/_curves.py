@@ -1,0 +1,37 @@
+"""Reading learning curves out of a tidy table of results."""
+
+import pandas as pd
+
+from ._validation import check_choice
+
+
+def learning_curves(results: pd.DataFrame, metric: str) -> dict[str, pd.DataFrame]:
+    """Give each strategy's scores, with label counts as rows and repeats as columns.
+
+    Only counts that all of its repeats have reached are kept: a mean over a
+    changing set of repeats would jump.
+    """
+    keys = ["strategy", "repeat", "n_labels"]
+    if not isinstance(results, pd.DataFrame) or not set(keys) <= set(results):
+        raise ValueError(
+            f"results must be a DataFrame with the columns {keys}, as "
+            "compare_strategies returns."
+        )
+    if results.empty:
+        raise ValueError("The results hold no finished step yet.")
+    scores = [name for name in results if name not in {*keys, "step", "picked"}]
+    check_choice(metric, "metric", scores)
+    if results.duplicated(keys).any():
+        raise ValueError(
+            "results has several rows for one strategy, repeat and n_labels. Before "
+            "joining runs, give their strategies or repeats different names."
+        )
+    if results[metric].isna().any():
+        raise ValueError(f"The column {metric!r} holds NaN. Drop those rows first.")
+    curves = {}
+    for name, rows in results.groupby("strategy", sort=False, observed=True):
+        table = rows.pivot(index="n_labels", columns="repeat", values=metric).dropna()
+        if table.empty:
+            raise ValueError(f"The repeats of {name!r} have no n_labels in common.")
+        curves[name] = table
+    return curves

@@ -1,0 +1,5 @@
+"""The ``skbayes-al`` command."""
+
+from ._main import main
+
+__all__ = ["main"]

@@ -1,0 +1,68 @@
+"""The parser's root, and the turning of failures into messages."""
+
+import argparse
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from .. import __version__
+from . import _run
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the ``skbayes-al`` command.
+
+    Parameters
+    ----------
+    argv : list of str, default=None
+        The arguments. By default, the process's.
+
+    Returns
+    -------
+    int
+        The exit status: 0, or 1 after an error, or 130 after an interrupt. Wrong
+        arguments exit with 2.
+    """
+    parser = argparse.ArgumentParser(
+        prog="skbayes-al", description="Bayesian active learning."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.set_defaults(interrupted="")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    _run.add_commands(commands)
+    args = parser.parse_args(argv)
+    try:
+        with warnings.catch_warnings(), ExitStack() as undo:
+            warnings.showwarning = _show_warning
+            if threading.current_thread() is threading.main_thread():
+                # Stop as tidily for `kill` or a job scheduler as for Ctrl-C.
+                handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+                undo.callback(signal.signal, signal.SIGTERM, handler)
+            args.command(args)
+    except KeyboardInterrupt:
+        _say(f"interrupted. {args.interrupted}".strip())
+        return 130
+    except (ValueError, OSError, ImportError, MemoryError, FloatingPointError) as error:
+        _say(f"error: {_explain(error)}")
+        return 1
+    return 0
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Put that right and run again."
+    return str(error) or type(error).__name__
+
+
+def _show_warning(message: Any, *where: Any, **more: Any) -> None:
+    _say(f"warning: {message}")
+
+
+def _say(text: str) -> None:
+    tqdm.write(f"skbayes-al: {text}", file=sys.stderr)

@@ -1,0 +1,101 @@
+"""Arguments of ``run`` and ``report``. Their work, and torch, load on use."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    about = "compare query strategies on a named data set"
+    run = commands.add_parser(
+        "run",
+        help=about,
+        description=f"{about.capitalize()}. Run it again to resume, or to add steps, "
+        "repeats or strategies.",
+    )
+    run.set_defaults(
+        command=_run,
+        interrupted="Finished steps are kept: run the same command to go on.",
+    )
+    run.add_argument(
+        "protocol",
+        choices=["digits", "mnist", "cats-dogs", "cifar10"],
+        help="digits takes about a minute; the others are the thesis's long studies",
+    )
+    run.add_argument(
+        "--source", metavar="FILE", help="a local archive, in place of the download"
+    )
+    run.add_argument("--out", metavar="DIR", help="the folder (default: runs/PROTOCOL)")
+    run.add_argument(
+        "--strategy",
+        metavar="NAME",
+        action="append",
+        help="such as bald, entropy, frequentist_entropy or random; give it once for "
+        "each (default: the protocol's seven)",
+    )
+    for flag, minimum, meaning in [
+        ("--steps", 0, "rounds of labelling"),
+        ("--repeats", 1, "curves for each strategy"),
+        ("--epochs", 1, "epochs of each fit"),
+    ]:
+        text = f"{meaning} (default: the protocol's)"
+        run.add_argument(flag, metavar="N", type=_integer(minimum), help=text)
+    run.add_argument(
+        "--seed", metavar="N", type=_integer(0), default=0, help="(default: 0)"
+    )
+    where = run.add_mutually_exclusive_group()
+    where.add_argument(
+        "--jobs",
+        metavar="N",
+        type=_integer(1),
+        help="processes (default: one a core as memory allows, or 1 on a GPU)",
+    )
+    where.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers"
+    )
+
+    about = "print and redraw the results so far of a run, finished or not"
+    report = commands.add_parser("report", help=about, description=about.capitalize())
+    report.set_defaults(command=_report)
+    report.add_argument("folder", metavar="DIR", help="the run's --out folder")
+
+
+def _integer(minimum: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < minimum:
+            raise argparse.ArgumentTypeError(
+                f"must be a whole number of at least {minimum}; got {text!r}"
+            )
+        return int(text)
+
+    return parse
+
+
+def _run(args: argparse.Namespace) -> None:
+    from ..experiments._command import run_protocol
+
+    out = Path(args.out or Path("runs", args.protocol)).expanduser()
+    tables = run_protocol(
+        args.protocol,
+        out,
+        source=args.source,
+        strategies=args.strategy,
+        n_steps=args.steps,
+        n_repeats=args.repeats,
+        epochs=args.epochs,
+        n_jobs=args.jobs,
+        scheduler=args.scheduler,
+        seed=args.seed,
+    )
+    _show(tables, out)
+
+
+def _report(args: argparse.Namespace) -> None:
+    from ..experiments._publish import republish
+
+    _show(republish(args.folder), Path(args.folder))
+
+
+def _show(tables: str, out: Path) -> None:
+    print(f"\n{tables}\n\nSee curves.png, results.csv and report.md in {out}")

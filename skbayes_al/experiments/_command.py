@@ -1,0 +1,91 @@
+"""Running a named protocol: the work behind ``skbayes-al run``."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import joblib
+import psutil
+import torch
+
+from ..neural_network import BNNClassifier
+from ._describe import describe
+from ._folder import Folder, check_free
+from ._protocols import ARMS, PROTOCOLS, point_accuracy, protocol_arms
+from ._publish import publish
+from ._report import Report
+from ._runner import run_study
+from ._study import Study
+
+
+def run_protocol(
+    name: str,
+    out: Path,
+    *,
+    source: str | None = None,
+    strategies: list[str] | None = None,
+    n_steps: int | None = None,
+    n_repeats: int | None = None,
+    epochs: int | None = None,
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
+    seed: int = 0,
+) -> str:
+    """Run what ``out`` still lacks and return its tables. None means the default."""
+    protocol = PROTOCOLS[name]
+    arms = protocol_arms(list(dict.fromkeys(strategies or ARMS)))
+    model = dict(protocol.model)
+    if epochs is not None:
+        model["max_epochs"] = epochs
+    check_free(out)  # before a download
+    data = protocol.load(source)
+    study = Study(
+        BNNClassifier(classes=list(range(len(data.class_names))), **model),
+        arms=arms,
+        scorers={"accuracy": point_accuracy},
+        train=(data.X_train, data.y_train),
+        test=(data.X_test, data.y_test),
+        n_initial=protocol.n_initial,
+        n_instances=protocol.n_instances,
+        n_steps=protocol.n_steps if n_steps is None else n_steps,
+        n_repeats=protocol.n_repeats if n_repeats is None else n_repeats,
+        subsample=protocol.subsample,
+        balanced=True,
+        seed=seed,
+    )
+    settings = {
+        "protocol": name,
+        **study.settings(),
+        "n_train": len(data.y_train),
+        "n_test": len(data.y_test),
+        "model": describe(model),
+    }
+    device = _device() if scheduler is None else "cluster"
+    if n_jobs is None:
+        n_jobs = _cpu_jobs(data.X_train.nbytes) if device == "cpu" else 1
+    with Folder.claim(out, settings, describe(arms), device) as folder:
+        run_study(
+            study,
+            folder,
+            partial(publish, data=data),
+            n_jobs=n_jobs,
+            scheduler=scheduler,
+            verbose=True,
+        )
+        return Report(folder).brief()
+
+
+def _device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _cpu_jobs(data_bytes: int) -> int:
+    """Take a process for each core, as far as memory allows."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # a container's limit, if there is one
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    # torch and its activations, then the images as bytes and as floats.
+    each = 2**30 + 5 * data_bytes
+    return max(1, min(joblib.cpu_count(), free // each))

@@ -1,0 +1,185 @@
+"""Comparing query strategies on the user's own model and data."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import is_regressor
+from sklearn.metrics import get_scorer
+
+from .._labels import check_labels
+from .._random import RandomStateLike, as_seed
+from .._rows import count_rows
+from .._validation import check_integer, from_tensor
+from ._arms import Strategies, resolve_arms
+from ._describe import describe
+from ._folder import Folder
+from ._records import COLUMNS
+from ._runner import run_study
+from ._study import Study
+
+
+def compare_strategies(
+    estimator: Any,
+    strategies: Strategies,
+    X_train: Any,
+    y_train: Any,
+    X_test: Any,
+    y_test: Any,
+    *,
+    n_initial: int = 20,
+    n_instances: int = 10,
+    n_steps: int = 10,
+    n_repeats: int = 3,
+    subsample: int | None = None,
+    balanced: bool = True,
+    scoring: str | Mapping[str, str | Callable[..., float]] | None = None,
+    random_state: RandomStateLike = 0,
+    out: str | os.PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    scheduler: Any = None,
+    verbose: bool = False,
+) -> pd.DataFrame:
+    """Simulate active learning with several strategies, on labelled data.
+
+    At each step modAL's ``ActiveLearner`` trains a fresh clone of ``estimator`` on
+    the rows labelled so far, is tested, and queries the rest. The strategies in a
+    repeat share their starting rows and all seeds, so their curves are paired.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any scikit-learn model or Pipeline. Every ``random_state`` in it is
+        replaced by the step's seed.
+    strategies : list or dict
+        Names, such as ``"bald"``, ``"random"`` and ``"frequentist_entropy"``, or
+        modAL query strategies that take ``n_instances``. A dict gives them names.
+        One that takes ``random_state`` is passed the step's seed.
+    X_train, y_train : array-like
+        The pool, and the labels that are revealed as rows are picked.
+    X_test, y_test : array-like
+        The rows on which each model is scored.
+    n_initial : int, default=20
+        Size of the random starting set.
+    n_instances : int, default=10
+        Rows labelled at each step.
+    n_steps : int, default=10
+        Rounds of labelling. A curve has ``n_steps + 1`` points.
+    n_repeats : int, default=3
+        Curves for each strategy.
+    subsample : int, default=None
+        Offer each query only this many unlabelled rows, drawn afresh.
+    balanced : bool, default=True
+        Take the starting rows equally from the classes. A regressor's are always
+        drawn at random.
+    scoring : str or dict, default=None
+        A scikit-learn scorer's name, or a dict from column name to such a name or
+        to ``scorer(estimator, X, y)``. By default ``"accuracy"``, or ``"r2"`` for
+        a regressor.
+    random_state : int, generator or None, default=0
+        The source of all seeds. To resume from ``out``, give the same integer.
+    out : path, default=None
+        A folder in which every step is kept. Calling again resumes the run, or
+        extends it with more steps, repeats or strategies.
+    n_jobs : int, default=None
+        Number of processes, as in joblib: -1 is one a core. Each computes on one
+        thread, and the results do not depend on their number.
+    scheduler : str or distributed.Client, default=None
+        A Dask scheduler's address, or a client, to use instead of ``n_jobs``.
+    verbose : bool, default=False
+        Show progress and the time left.
+
+    Returns
+    -------
+    DataFrame
+        A row for each ``strategy``, ``repeat`` and ``step``, with ``n_labels``, a
+        column for each score, and ``picked``: the positions in ``X_train`` that
+        were labelled for that step, which at step 0 are the starting set.
+
+    See Also
+    --------
+    summarize : Labels needed, areas and paired differences from these results.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> X, y = load_iris(return_X_y=True)
+    >>> results = compare_strategies(
+    ...     GaussianNB(), ["margin", "random"], X[::2], y[::2], X[1::2], y[1::2],
+    ...     n_initial=9, n_instances=3, n_steps=4,
+    ... )
+    >>> results.shape
+    (30, 6)
+    """
+    regression = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+    if scoring is None:
+        scoring = "r2" if regression else "accuracy"
+    scoring = _check_scoring(scoring)
+    if n_jobs is not None and scheduler is not None:
+        raise ValueError("Give n_jobs or scheduler, not both.")
+    n_jobs = 1 if n_jobs is None else n_jobs
+    if isinstance(n_jobs, int) and n_jobs < 0:
+        n_jobs = max(joblib.cpu_count() + 1 + n_jobs, 1)
+    n_jobs = check_integer(n_jobs, "n_jobs")
+    study = Study(
+        estimator,
+        arms=resolve_arms(strategies),
+        scorers={name: get_scorer(scorer) for name, scorer in scoring.items()},
+        train=_check_rows(X_train, y_train, regression),
+        test=_check_rows(X_test, y_test, regression),
+        n_initial=n_initial,
+        n_instances=n_instances,
+        n_steps=n_steps,
+        n_repeats=n_repeats,
+        subsample=subsample,
+        balanced=bool(balanced) and not regression,
+        seed=as_seed(random_state),
+    )
+    with ExitStack() as stack:
+        folder = None
+        if out is not None:
+            model = describe({"estimator": estimator, "scoring": scoring})
+            folder = stack.enter_context(
+                Folder.claim(out, study.settings() | model, describe(study.arms))
+            )
+        return run_study(
+            study,
+            folder,
+            Folder.write_results,
+            n_jobs=n_jobs,
+            scheduler=scheduler,
+            verbose=verbose,
+        )
+
+
+def _check_scoring(scoring: Any) -> Mapping[str, Any]:
+    if isinstance(scoring, str):
+        return {scoring: scoring}
+    reserved = [*COLUMNS, "picked"]
+    if not isinstance(scoring, Mapping) or not scoring or set(reserved) & set(scoring):
+        raise ValueError(
+            "scoring must be a scorer's name, or a dict from a column name other "
+            f"than {reserved} to a scorer; got {scoring!r}."
+        )
+    return scoring
+
+
+def _check_rows(X: Any, y: Any, regression: bool) -> tuple[Any, np.ndarray]:
+    """Make rows reachable by position. Their values are the estimator's to check."""
+    n_rows = count_rows(X)
+    X = X.tocsr() if sp.issparse(X) else from_tensor(X)
+    if not regression:
+        return X, check_labels(y, n_rows)
+    y = np.asarray(from_tensor(y), dtype=np.float64)
+    if y.shape[:1] != (n_rows,) or not np.isfinite(y).all():
+        raise ValueError(
+            f"y must hold a finite target for each of X's {n_rows} rows; got shape "
+            f"{y.shape}, with {np.sum(~np.isfinite(y))} that are NaN or infinite."
+        )
+    return X, y

@@ -1,0 +1,216 @@
+"""A run's folder: its settings, its journal of steps, and the lock on both."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from .._atomic import write_atomically
+from ._describe import differences
+from ._records import Curves, Record, to_frame
+
+_FORMAT_KEY, _FORMAT = "skbayes_al_run_format", 1
+_SETTINGS, _JOURNAL, _RESULTS = "run.json", "steps.jsonl", "results.csv"
+REPORT, CURVES = "report.md", "curves.png"
+VERSUS, UNCERTAIN = "bayesian_vs_frequentist.png", "uncertain.png"
+_FILES = (_SETTINGS, _JOURNAL, _RESULTS, REPORT, CURVES, VERSUS, UNCERTAIN)
+_PACKAGES = ("skbayes-al", "numpy", "scikit-learn", "torch")
+
+
+def load_results(out: str | os.PathLike[str]) -> pd.DataFrame:
+    """Read every step in a run's folder, even while the run goes on.
+
+    Parameters
+    ----------
+    out : path
+        The folder given to `compare_strategies` or to ``skbayes-al run``.
+
+    Returns
+    -------
+    DataFrame
+        As `compare_strategies` returns it.
+    """
+    return Folder.read(out).results()
+
+
+class Folder:
+    """``run.json`` and ``steps.jsonl`` are the run; other files derive from them."""
+
+    def __init__(self, path: Path, header: dict[str, Any], curves: Curves) -> None:
+        self.path = path
+        self.header = header
+        self.curves = curves
+
+    @classmethod
+    def read(cls, out: str | os.PathLike[str]) -> "Folder":
+        path = Path(out).expanduser()
+        if not (path / _SETTINGS).is_file():
+            raise FileNotFoundError(
+                f"{path} is not the folder of a run: it has no {_SETTINGS}."
+            )
+        # The journal first: a run names a new arm before it records its steps.
+        journal = _whole_lines(path / _JOURNAL)
+        header = _read_header(path / _SETTINGS)
+        return cls(path, header, _parse(journal, header, path / _JOURNAL))
+
+    @classmethod
+    @contextmanager
+    def claim(
+        cls,
+        out: str | os.PathLike[str],
+        settings: dict[str, Any],
+        arms: dict[str, Any],
+        device: str | None = None,
+    ) -> Iterator["Folder"]:
+        """Hold a folder for one run, if it is free and its steps are of this study."""
+        path = Path(out).expanduser()
+        environment = {name: metadata.version(name) for name in _PACKAGES}
+        header = {
+            _FORMAT_KEY: _FORMAT,
+            "settings": settings,
+            "strategies": arms,
+            "environment": environment | ({"device": device} if device else {}),
+        }
+        check_free(path)
+        with _locked(path):
+            folder = cls(path, header, {})
+            if (path / _SETTINGS).exists():
+                folder._continue(cls.read(path))
+            write_atomically(path / _SETTINGS, json.dumps(header, indent=2) + "\n")
+            # Clear what a killed run may have left: half a line, and drafts.
+            write_atomically(path / _JOURNAL, _whole_lines(path / _JOURNAL))
+            for name in _FILES:
+                for draft in path.glob(f".{name}.*.part"):
+                    draft.unlink(missing_ok=True)
+            yield folder
+
+    def _continue(self, earlier: "Folder") -> None:
+        if not earlier.curves:
+            return
+        old, new = earlier.header, self.header
+        begun = {arm for arm, _ in earlier.curves}
+        kept = {arm: how for arm, how in old["strategies"].items() if arm in begun}
+        arms = kept | new["strategies"]
+        changes = [
+            *differences(old["settings"], new["settings"]),
+            *differences(kept, {arm: arms[arm] for arm in kept}, "strategy"),
+        ]
+        if changes:
+            raise ValueError(
+                f"{self.path} holds a run with other settings: "
+                f"{'; '.join(changes[:5])}{'; and more' * (len(changes) > 5)}. "
+                "Use the same settings to go on with it, or another folder."
+            )
+        if changes := list(differences(old["environment"], new["environment"])):
+            warnings.warn(
+                f"Since the run in {self.path} began, {'; '.join(changes)}. New steps "
+                "may differ from those of an unbroken run.",
+                stacklevel=2,
+            )
+        order = [arm for arm in old["strategies"] | arms if arm in arms]
+        new["strategies"] = {arm: arms[arm] for arm in order}
+        new["environment"] = old["environment"]
+        self.curves = earlier.curves
+
+    def append(self, record: Record) -> None:
+        """Add a line to the journal. It counts once its line break is written."""
+        path = self.path / _JOURNAL
+        try:
+            with path.open("ab") as file:
+                file.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+
+    def results(self) -> pd.DataFrame:
+        return to_frame(self.curves.values(), list(self.header["strategies"]))
+
+    def write_results(self) -> None:
+        table = self.results().drop(columns="picked")
+        text = table.to_csv(index=False, lineterminator="\n")
+        write_atomically(self.path / _RESULTS, text)
+
+
+def check_free(path: Path) -> None:
+    """Refuse a folder that cannot be written, or where a run would destroy files."""
+    nearest = next(p for p in [path, *path.absolute().parents] if os.path.lexists(p))
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"{nearest} is not a folder. Choose another place.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise PermissionError(f"Cannot write to {nearest}. Choose another folder.")
+    if (path / _SETTINGS).exists():
+        _read_header(path / _SETTINGS)
+    elif taken := [name for name in _FILES if os.path.lexists(path / name)]:
+        raise FileExistsError(
+            f"{path} is not the folder of a run, and a run would overwrite its "
+            f"{', '.join(taken)}. Choose another folder."
+        )
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    # The system frees this lock when its process dies, so none is ever stale.
+    lock = FileLock(path / ".skbayes-al.lock")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise BlockingIOError(
+            f"{path} is in use by another run. Let that end, or choose another folder."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _read_header(path: Path) -> dict[str, Any]:
+    try:
+        header = json.loads(path.read_bytes())
+        newer = header[_FORMAT_KEY] > _FORMAT
+    except (ValueError, KeyError, TypeError):
+        raise ValueError(
+            f"{path} was not written by skbayes-al, or is damaged. Choose another "
+            "folder."
+        ) from None
+    if newer:
+        raise ValueError(
+            f"{path.parent} is in format {header[_FORMAT_KEY]}, and this release of "
+            f"skbayes-al reads formats up to {_FORMAT}. Upgrade skbayes-al."
+        )
+    return header
+
+
+def _whole_lines(path: Path) -> bytes:
+    content = path.read_bytes() if path.exists() else b""
+    return content[: content.rfind(b"\n") + 1]
+
+
+def _parse(journal: bytes, header: dict[str, Any], path: Path) -> Curves:
+    curves: Curves = {}
+    for number, line in enumerate(journal.splitlines(), start=1):
+        try:
+            record = json.loads(line)
+            curve = curves.setdefault((record["strategy"], record["repeat"]), [])
+            sound = (
+                record.keys() >= Record.__required_keys__
+                and record["strategy"] in header["strategies"]
+                and record["step"] == len(curve)
+            )
+        except (ValueError, KeyError, TypeError):
+            sound = False
+        if not sound:
+            raise ValueError(
+                f"Line {number} of {path} is damaged or out of order. Delete it and "
+                "the lines after it; the next run will redo those steps."
+            )
+        curve.append(record)
+    return curves

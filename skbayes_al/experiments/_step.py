@@ -1,0 +1,97 @@
+"""The unit of work: train from scratch, test, and pick the next rows."""
+
+import copy
+import inspect
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from modAL.models import ActiveLearner
+from sklearn.base import clone
+
+from ._arms import Strategy
+from ._isolation import seeded, single_threaded
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a step found. Picks are rows of the whole training set."""
+
+    scores: dict[str, float]
+    picks: dict[str, list[int]]
+    fit_seconds: float
+    other_seconds: float
+    warnings: list[tuple[str, type[Warning]]]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One fit, and a query by each arm that has these labels.
+
+    It carries its own rows, so any worker can run it, with no disk and no state.
+    """
+
+    estimator: Any
+    arms: dict[str, Strategy]
+    scorers: dict[str, Callable[..., float]]
+    labelled: tuple[Any, np.ndarray]
+    test: tuple[Any, np.ndarray]
+    X_candidates: Any
+    candidates: np.ndarray
+    n_instances: int
+    fit_seed: int
+    query_seed: int
+
+    def run(self) -> Outcome:
+        # Warnings travel with the result, since a worker's own go unseen.
+        with (
+            single_threaded(),
+            warnings.catch_warnings(record=True, action="always") as caught,
+        ):
+            started = time.perf_counter()
+            with seeded(self.fit_seed):
+                learner = self._fit()
+                fitted = time.perf_counter()
+                scores = {
+                    name: float(scorer(learner.estimator, *self.test))
+                    for name, scorer in self.scorers.items()
+                }
+            picks = {name: self._query(learner, name) for name in self.arms}
+            ended = time.perf_counter()
+        said = dict.fromkeys((str(w.message), w.category) for w in caught)
+        return Outcome(scores, picks, fitted - started, ended - fitted, list(said))
+
+    def _fit(self) -> ActiveLearner:
+        estimator = clone(self.estimator)
+        seeds = {
+            name: self.fit_seed
+            for name in estimator.get_params()
+            if name.rpartition("__")[2] == "random_state"
+        }
+        X, y = self.labelled
+        return ActiveLearner(estimator.set_params(**seeds), X_training=X, y_training=y)
+
+    def _query(self, learner: ActiveLearner, name: str) -> list[int]:
+        if len(self.candidates) < self.n_instances:
+            return []
+        # A strategy that changes the model or itself must affect no other query.
+        learner = copy.deepcopy(learner) if len(self.arms) > 1 else learner
+        learner.query_strategy = copy.deepcopy(self.arms[name])
+        options = {"n_instances": self.n_instances}
+        if "random_state" in inspect.signature(learner.query_strategy).parameters:
+            options["random_state"] = self.query_seed
+        with seeded(self.query_seed):
+            positions = np.asarray(learner.query(self.X_candidates, **options)[0])
+        valid = np.intersect1d(positions, np.arange(len(self.candidates)))
+        if positions.dtype.kind not in "iu" or not (
+            len(valid) == positions.size == self.n_instances
+        ):
+            raise ValueError(
+                f"The strategy {name!r} must give {self.n_instances} distinct "
+                f"positions in the pool of {len(self.candidates)} rows that it is "
+                f"passed; it gave {positions!r}."
+            )
+        return self.candidates[positions.ravel()].tolist()

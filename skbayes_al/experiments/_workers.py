@@ -1,0 +1,137 @@
+"""Where steps run: in this process, in joblib's processes, or on a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from tqdm.auto import tqdm
+
+from ._step import Outcome, Step
+
+
+@dataclass(frozen=True)
+class Workers:
+    """``count`` may change during a run; ``spare`` steps wait ready in a queue."""
+
+    submit: Callable[[Step], "Future[Outcome]"]
+    count: Callable[[], int]
+    spare: int = 0
+
+
+def start_workers(n_jobs: int, scheduler: Any) -> AbstractContextManager[Workers]:
+    """Give workers, and stop their steps on leaving."""
+    if scheduler is not None:
+        return _cluster(scheduler)
+    if n_jobs > 1:
+        return _processes(n_jobs)
+    return nullcontext(Workers(_run_here, lambda: 1))
+
+
+def _run_here(step: Step) -> "Future[Outcome]":
+    future: Future[Outcome] = Future()
+    future.set_result(step.run())
+    return future
+
+
+@contextmanager
+def _processes(n_jobs: int) -> Iterator[Workers]:
+    # joblib.Parallel cannot take a task that depends on another's result, so this
+    # uses the executor beneath it.
+    pool = ProcessPoolExecutor(n_jobs, initializer=_follow, initargs=(os.getpid(),))
+
+    def submit(step: Step) -> "Future[Outcome]":
+        with _interrupts_held():
+            return pool.submit(step.run)
+
+    try:
+        with warnings.catch_warnings():
+            # loky replaces a worker whose memory has grown, and loses nothing.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            yield Workers(submit, lambda: n_jobs, spare=1)
+    except BrokenProcessPool as error:
+        raise ChildProcessError(
+            "A worker process died, most often for lack of memory. Run again with "
+            "fewer jobs."
+        ) from error
+    else:
+        pool.shutdown()
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Start workers deaf to Ctrl-C, which is the parent's to handle."""
+    with ExitStack() as undo:
+        if hasattr(signal, "pthread_sigmask"):
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield
+
+
+def _follow(parent: int) -> None:
+    """Make this worker end when its parent does, even if that is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a kill would leak
+    if os.name == "posix":  # elsewhere a parent's id outlives it
+        threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _cluster(scheduler: Any) -> Iterator[Workers]:
+    try:
+        import distributed
+    except ImportError as error:
+        raise ImportError(
+            "A scheduler needs Dask. Install it with: pip install 'skbayes-al[dask]'"
+        ) from error
+
+    with ExitStack() as stack:
+        client = scheduler
+        if not isinstance(scheduler, distributed.Client):
+            try:
+                client = stack.enter_context(
+                    distributed.Client(scheduler, set_as_default=False)
+                )
+            except (OSError, ValueError) as error:
+                raise ConnectionError(
+                    f"No Dask scheduler answers at {scheduler!r} ({error}). Start one "
+                    "with `dask scheduler`, and give the address that it prints."
+                ) from error
+        executor = client.get_executor(pure=False)
+        stack.callback(executor.shutdown, wait=False)
+        stack.enter_context(warnings.catch_warnings())
+        # Rows travel inside their step, so that a worker's death loses no data.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        try:
+            yield Workers(
+                lambda step: executor.submit(step.run),
+                lambda: sum(client.nthreads().values()),
+                spare=1,
+            )
+        except distributed.KilledWorker as error:
+            raise ChildProcessError(
+                "Several Dask workers in turn died on the same step, most often for "
+                "lack of memory. Raise their --memory-limit and run again."
+            ) from error
+        except Exception as error:
+            lost = isinstance(error, CancelledError | distributed.comm.CommClosedError)
+            if not lost and client.status == "running":
+                raise
+            raise ConnectionError(
+                "Lost the Dask scheduler. Start it again, and then this run."
+            ) from error
