@@ -143,7 +143,7 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
         self.callbacks = callbacks
         self.warm_start = warm_start
         self.verbose = verbose
-        vars(self).update(kwargs)
+        self.__dict__.update(kwargs)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train afresh, or from the last fit's weights if ``warm_start`` is set.

@@ -5,6 +5,7 @@ import random
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,7 +33,7 @@ def resolve_device(device: Any) -> str:
         ) from error
     if parsed.type == "cpu":
         return "cpu"
-    counts = {
+    counts: dict[str, Callable[[], int]] = {
         "cuda": torch.cuda.device_count,
         "mps": torch.backends.mps.is_available,
     }
@@ -61,6 +62,16 @@ def copy_to(thing: T, device: str) -> T:
     """Deep-copy anything, putting each tensor inside it on ``device``."""
     with _CopyTo(device):
         return copy.deepcopy(thing)
+
+
+@cache
+def reuse_large_blocks() -> None:
+    """Stop glibc from unmapping each batch's activations and faulting them in again.
+
+    It keeps freed blocks up to the size of the largest that it has seen, within a
+    limit of 32 MiB. This block is never touched, and is harmless elsewhere.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -12,7 +12,7 @@ from .._validation import NonFiniteRowError, check_integer, first_non_finite_row
 from ..nn._features import last_layer_features
 from ..nn._running import frozen
 from ._base import BayesianNet
-from ._device import is_out_of_memory
+from ._device import is_out_of_memory, reuse_large_blocks
 
 # Values in the largest tensor of a chunk's pass. Beyond about 10 MiB a CPU spends its
 # time on cache misses and page faults.
@@ -120,6 +120,7 @@ class DrawingNet(BayesianNet):
         self, X: Any, function: Callable[..., Tensor]
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield each chunk's rows and their values, which have rows on axis 1."""
+        reuse_large_blocks()
         start, size = 0, self._chunk_size(X.shape[0])
         while start < X.shape[0]:
             rows = slice(start, start + size)

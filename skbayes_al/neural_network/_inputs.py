@@ -51,11 +51,12 @@ class InputSpec:
     def check_values(self, X: Any, first_row: int) -> None:
         """Refuse rows that are not finite, and warn of pixels on another scale."""
         self.check_finite(X, first_row)
+        found = self.pixel_scale
         if self.pixel_scale == 255 and X.dtype.kind == "f":
             peaks = X.max(axis=(1, 2, 3))
             found = 1 if np.any((peaks > 0) & (peaks <= 1)) else 255
-        else:
-            found = _pixel_scale(X) if self.pixel_scale == 1 else self.pixel_scale
+        elif self.pixel_scale == 1:
+            found = _pixel_scale(X)
         if found != self.pixel_scale:
             warnings.warn(
                 f"Some images seem to have pixels on a scale of 0 to {found:g}, but "

@@ -58,7 +58,7 @@ class SklearnNet(NeuralNet):
         """Record parameters, including prefixed ones, for the next ``fit``."""
         for key in params.keys() - set(self._get_param_names()):
             self._check_param_name(key)
-        vars(self).update(params)
+        self.__dict__.update(params)
         return self
 
     def _settings(self, *prefixes: str) -> dict[str, Any]:
@@ -108,8 +108,8 @@ class SklearnNet(NeuralNet):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             if continuing:
                 del self.history_[n_epochs:]
                 self._move(self.device_)
@@ -154,13 +154,13 @@ class SklearnNet(NeuralNet):
             self.optimizer_.load_state_dict(self.optimizer_.state_dict())
 
     def __getstate__(self) -> dict[str, Any]:
-        state = stamp(vars(self))
+        state = stamp(self.__dict__)
         if state.get("device_", "cpu") != "cpu":
             state = copy_to(state, "cpu") | {"device_": "cpu"}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(unstamp(state))
+        self.__dict__.update(unstamp(state))
         if not self.initialized_:
             return
         try:

@@ -10,6 +10,7 @@ from skorch.dataset import Dataset
 from torch import Tensor, nn
 
 from .._validation import check_features, check_integer
+from ._device import reuse_large_blocks
 from ._skorch import StopTraining
 
 if TYPE_CHECKING:
@@ -75,6 +76,7 @@ class Training:
 
     def optimize(self) -> None:
         net = self._net
+        reuse_large_blocks()
         first_epoch = len(net.history)
         net.notify("on_train_begin", X=self._X, y=self._y)
         with suppress(StopTraining):

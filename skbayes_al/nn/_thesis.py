@@ -32,7 +32,7 @@ class MnistCNN(_KerasStack):
     def __init__(self, n_classes: int = 10) -> None:
         super().__init__(
             conv1=nn.Conv2d(1, 32, 4),
-            relu1=nn.ReLU(),
+            relu1=nn.ReLU(inplace=True),
             conv2=nn.Conv2d(32, 32, 4),
             # Pooling first gives the same values with a quarter of the ReLU's work.
             pool2=nn.MaxPool2d(2),
@@ -58,7 +58,7 @@ class CatsDogsCNN(_KerasStack):
     def __init__(self, n_classes: int = 2) -> None:
         super().__init__(
             conv1=nn.Conv2d(3, 32, 3),
-            relu1=nn.ReLU(),
+            relu1=nn.ReLU(inplace=True),
             conv2=nn.Conv2d(32, 32, 3),
             pool2=nn.MaxPool2d(2),
             relu2=nn.ReLU(),
@@ -87,13 +87,13 @@ class Cifar10CNN(_KerasStack):
     def __init__(self, n_classes: int = 10) -> None:
         super().__init__(
             conv1=nn.Conv2d(3, 32, 3, padding=1),
-            relu1=nn.ReLU(),
+            relu1=nn.ReLU(inplace=True),
             conv2=nn.Conv2d(32, 32, 3),
             pool2=nn.MaxPool2d(2),
             relu2=nn.ReLU(),
             dropout2=nn.Dropout(0.25),
             conv3=nn.Conv2d(32, 32, 3, padding=1),
-            relu3=nn.ReLU(),
+            relu3=nn.ReLU(inplace=True),
             conv4=nn.Conv2d(32, 32, 3),
             pool4=nn.MaxPool2d(2),
             relu4=nn.ReLU(),

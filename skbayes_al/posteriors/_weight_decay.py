@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,20 @@ from ..nn._survey import Survey
 from ._base import Posterior
 
 LengthScale: TypeAlias = float | Mapping[str, float] | None
+
+
+class _HalfSquare(torch.autograd.Function):
+    """decay |W|^2 / 2, in two passes over the weights where autograd takes six."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, decay: float) -> Tensor:
+        ctx.save_for_backward(weight)
+        ctx.decay = decay
+        return weight.flatten().dot(weight.flatten()) * (decay / 2)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.saved_tensors[0] * (gradient * ctx.decay), None
 
 
 class WeightDecayPosterior(Posterior):
@@ -33,11 +47,12 @@ class WeightDecayPosterior(Posterior):
         return module
 
     def penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
-        terms = []
-        for name, weight in module.named_parameters():
-            if name in self._precisions and weight.requires_grad:
-                terms.append(weight.square().sum() * self._precisions[name])
-        return torch.stack(terms).sum() / (2 * n_rows) if terms else 0.0
+        terms = [
+            _HalfSquare.apply(weight, self._precisions[name] / n_rows)
+            for name, weight in module.named_parameters()
+            if name in self._precisions and weight.requires_grad
+        ]
+        return torch.stack(terms).sum() if terms else 0.0
 
     def _length_scales(self, module: nn.Module) -> dict[str, float]:
         parameters = dict(module.named_parameters())

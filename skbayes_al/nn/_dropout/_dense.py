@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ._masks import Drop, Masks
+from ._masks import Drop, Group, Masks
 from ._tape import Step
 
 _MAX_CACHED_ENTRIES = 2**26  # 256 MiB of folded weights
@@ -72,11 +72,18 @@ class DenseChain:
             widths.append(int(len(self._shared) * min(drop.rate, 1 - drop.rate)))
         return max(widths)
 
+    def sizes(self, masks: Masks) -> list[int] | None:
+        """Count the first layer's outputs in each draw, if they differ."""
+        if len(self._layers) == 1 or (drop := self._layers[1].drop) is None:
+            return None
+        kept = masks.kept(drop, self._layers[0].weight.device)
+        return kept.flatten(1).sum(1).tolist()
+
     def __call__(
-        self, x: Tensor | None, masks: Masks, group: slice, cache: WeightCache
+        self, x: Tensor | None, masks: Masks, group: Group, cache: WeightCache
     ) -> Tensor:
         """Map (G, N, D), or None for the shared input, to (G, N, K)."""
-        key = (self._key, group.start, group.stop)
+        key = (self._key, *group)
         folded = cache.entries.get(key)
         if folded is None:
             folded = self._fold(masks, group)
@@ -96,13 +103,13 @@ class DenseChain:
                 hidden = step.op(hidden, *step.args[1:], **step.kwargs)
         return hidden.mT
 
-    def _fold(self, masks: Masks, group: slice) -> list[_Folded]:
+    def _fold(self, masks: Masks, group: Group) -> list[_Folded]:
         folded: list[_Folded] = []
         outputs = None
         for layer in reversed(self._layers):
             weight, inputs = _take(layer.weight, outputs), None  # (G or 1, K, D)
             if layer.drop is not None:
-                used = masks.kept(layer.drop, weight.device)[group, 0]
+                used = masks.kept(layer.drop, weight.device)[group][:, 0]
                 used = used.expand(-1, *layer.input_shape).flatten(1)  # (G, D)
                 scale = layer.drop.scale
                 if layer is self._layers[0] and self._full is not None:

@@ -12,7 +12,7 @@ from torch.fx.node import map_aggregate
 from .._running import agree, find_all
 from ._dense import DenseChain, WeightCache
 from ._fuse import fuse_dense
-from ._masks import Drop, Masks
+from ._masks import Drop, Group, Masks
 from ._plain import PlainSampler
 from ._tape import CannotSplit, Noisy, Step, record
 
@@ -67,10 +67,11 @@ class FastSampler:
         budget = _CPU_GROUP_VALUES if device.type == "cpu" else _GPU_GROUP_VALUES
         size = max(1, budget // max(map(_n_values, steps))) if self._can_batch else 1
         last_use = {noisy: step for step in steps for noisy in step.inputs}
+        order = self._order(steps)
         try:
             groups = [
-                self._replay(steps, last_use, slice(start, start + size))[output]
-                for start in range(0, len(self._masks.draws), size)
+                self._replay(steps, last_use, order[start : start + size])[output]
+                for start in range(0, len(order), size)
             ]
         except torch.OutOfMemoryError:
             raise
@@ -79,10 +80,20 @@ class FastSampler:
                 raise CannotSplit(f"its calls cannot be replayed: {error}") from error
             self._can_batch = False  # torch.vmap does not cover every call
             return self._replay_all(steps, output, device)
-        return torch.cat(groups)
+        return torch.cat(groups)[torch.tensor(order).argsort()]
+
+    def _order(self, steps: list[Step]) -> list[int]:
+        """Put draws of like size side by side, since a group pads to its largest."""
+        order = list(range(len(self._masks.draws)))
+        for step in steps:
+            if isinstance(step.op, DenseChain) and (
+                sizes := step.op.sizes(self._masks)
+            ):
+                return sorted(order, key=sizes.__getitem__)
+        return order
 
     def _replay(
-        self, steps: list[Step], last_use: dict[Noisy, Step], group: slice
+        self, steps: list[Step], last_use: dict[Noisy, Step], group: Group
     ) -> dict[Noisy, Tensor]:
         values: dict[Noisy, Tensor] = {}  # each with a first axis of G draws
         for step in steps:

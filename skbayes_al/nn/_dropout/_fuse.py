@@ -119,8 +119,10 @@ class _Fuser:
         return between
 
     def _layer(self, run: list[Step]) -> Layer:
-        _, weight, bias = (*run[-1].args, None)[:3]
-        bias = weight.new_zeros(len(weight)) if bias is None else bias
+        _, weight, *rest = run[-1].args
+        bias = (
+            rest[0] if rest and rest[0] is not None else weight.new_zeros(len(weight))
+        )
         drop = run[0].op if len(run) > 1 else None
         return Layer(weight, bias, drop, run[0].outputs[0].shape[1:])
 

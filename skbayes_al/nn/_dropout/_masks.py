@@ -3,12 +3,16 @@
 import math
 import zlib
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ._calls import DropoutCall, Sites
+
+#: Some of the draws, counted from the first that a `Masks` holds.
+Group: TypeAlias = list[int]
 
 _SELU_FLOOR = -1.7580993408473766  # the value that alpha dropout gives dropped units
 
@@ -80,7 +84,7 @@ class Masks:
             self._kept[drop] = kept
         return self._kept[drop]
 
-    def apply(self, drop: Drop, x: Tensor, group: slice) -> Tensor:
+    def apply(self, drop: Drop, x: Tensor, group: Group) -> Tensor:
         """Mask ``x``, whose first axis is 1 or G long, once for each of G draws."""
         kept = self.kept(drop, x.device)[group].to(x.dtype)
         masked = x * (kept * drop.scale)

@@ -12,7 +12,7 @@ class _OneDraw(DropoutMode):
     def __init__(self, module: nn.Module, masks: Masks, draw: int) -> None:
         super().__init__(module)
         self._masks = masks
-        self._group = slice(draw, draw + 1)
+        self._group = [draw]
 
     def drop(self, call: DropoutCall, x: Tensor) -> Tensor:
         drop = self._masks.describe(call, x)

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.fx.node import map_aggregate
+from torch.nn import functional as F
 
 from .._running import find_all, main_output
 from ._calls import DropoutCall, DropoutMode
@@ -129,6 +130,8 @@ class _Recorder(DropoutMode):
         first = [self.on_tape(arg, overwritten=writes) for arg in args[:1]]
         rest, op_kwargs = self.on_tape((args[1:], op_kwargs))
 
+        if func is F.linear and not kwargs:  # one input unit gives the same shape
+            args = (args[0][..., :1], args[1][..., :1], *args[2:])
         result = func(*args, **kwargs)
         outputs = find_all(Tensor, args[0] if writes else result)
         if kwargs.get("out") is not None:

@@ -1,0 +1,148 @@
+"""Time a 100-draw BALD query beside baal, modAL and one plain forward pass.
+
+    pip install --no-deps baal==2.1.0 structlog torchmetrics lightning-utilities
+    pip install --no-deps modAL-python==0.4.2.1
+    python benchmarks/query_speed.py [--data DIR] [--net mnist]
+
+Every method gets the same weights and images. The peers and the plain pass each get
+the fastest of several batch sizes, and images that are already float tensors.
+
+Data: MNIST (LeCun, Cortes and Burges), CIFAR-10 (Krizhevsky, Nair and Hinton) and
+cats and dogs (Microsoft Research and Petfinder.com). See `_common.py` for sources.
+"""
+
+import argparse
+import copy
+import logging
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import structlog
+import torch
+from _common import add_data_argument, load_images, machine, median_times, seconds
+from baal.active.heuristics import BALD
+from baal.bayesian import caching_utils, dropout
+from baal.modelwrapper import ModelWrapper, TrainingArgs
+from modAL.dropout import mc_dropout_bald
+from modAL.models import ActiveLearner
+from skorch import NeuralNetClassifier
+from torch import Tensor, nn
+from torch.utils.data import TensorDataset
+
+from skbayes_al import BNNClassifier
+from skbayes_al.nn import CatsDogsCNN, Cifar10CNN, MnistCNN
+from skbayes_al.strategies import bald_sampling
+
+N_DRAWS = 100
+NETS = {  # with the size of the pool
+    "mnist": (MnistCNN, 5000),
+    "cats-dogs": (CatsDogsCNN, 256),
+    "cifar10": (Cifar10CNN, 512),
+}
+
+
+def baal_query(
+    module: nn.Module, x: Tensor, batch_size: int, n_draws: int, *, cache: bool
+) -> None:
+    module = dropout.patch_module(module, inplace=False)
+    if cache:
+        module = caching_utils.patch_module(module)
+    settings = TrainingArgs(
+        batch_size=batch_size, workers=0, use_cuda=x.is_cuda, replicate_in_memory=False
+    )
+    batches = ModelWrapper(module, settings).predict_on_dataset_generator(
+        TensorDataset(x), n_draws, verbose=False
+    )
+    BALD()(batches)
+
+
+def modal_query(module: nn.Module, x: Tensor, batch_size: int, n_draws: int) -> None:
+    net = NeuralNetClassifier(module, device=x.device).initialize()
+    mc_dropout_bald(
+        ActiveLearner(net),
+        x,
+        n_instances=10,
+        num_cycles=n_draws,
+        sample_per_forward_pass=batch_size,
+    )
+
+
+@torch.no_grad()
+def plain_pass(module: nn.Module, x: Tensor, batch_size: int, n_draws: int) -> None:
+    torch.cat([module(batch).softmax(1) for batch in x.split(batch_size)]).cpu()
+
+
+def tuned(method: Callable, module: nn.Module, x: Tensor) -> tuple[int, Callable]:
+    """Bind a method to the batch size at which a short trial is fastest."""
+    sizes = (8, 16, 32, 64, 128) if x.device.type == "cpu" else (256, 1024, 4096)
+    trial = x[: max(sizes)]
+    n_draws = 10 if getattr(method, "keywords", {}).get("cache") else 2
+    times = median_times(
+        {size: partial(method, module, trial, size, n_draws) for size in sizes}, 3
+    )
+    best = min(sizes, key=times.__getitem__)
+    return best, partial(method, module, x, best, N_DRAWS)
+
+
+def compare(name: str, args: argparse.Namespace) -> None:
+    net, n_rows = NETS[name]
+    n_rows = args.rows or n_rows
+    data = load_images(name, args.data)
+    model = BNNClassifier(net, max_epochs=10, n_samples=N_DRAWS, random_state=0)
+    learner = ActiveLearner(
+        model, bald_sampling, data.X_train[:200], data.y_train[:200]
+    )
+    pool = data.X_train[-n_rows:]
+    module = copy.deepcopy(model.module_)
+    images = np.moveaxis(pool.reshape(*pool.shape[:3], -1), -1, 1)
+    x = torch.tensor(images.ravel() / 255, dtype=torch.float32, device=model.device_)
+    x = x.view(images.shape)
+
+    sizes, runs = {}, {"skbayes-al": partial(learner.query, pool, n_instances=10)}
+    sizes["plain pass"], runs["plain pass"] = tuned(plain_pass, module, x)
+    other = "plain pass, channels last"
+    last = x.to(memory_format=torch.channels_last)
+    sizes[other], runs[other] = tuned(plain_pass, module, last)
+    times = median_times(runs, args.repeats)
+    peers = {
+        "baal, layer cache": partial(baal_query, cache=True),
+        "baal": partial(baal_query, cache=False),
+        "modAL": modal_query,
+    }
+    for peer, method in peers.items():
+        sizes[peer], run = tuned(method, module, x)
+        times[peer] = seconds(run)
+
+    sampler = model.posterior_.sampler_
+    print(f"\n{net.__name__}, {n_rows} images, {model.device_}, {sampler} sampler")
+    print(f"{'method':<28}{'batch':>6}{'ms an image':>13}{'times ours':>12}")
+    for method, time in times.items():
+        print(
+            f"{method:<28}{sizes.get(method, ''):>6}{time / n_rows * 1e3:>13.3f}"
+            f"{time / times['skbayes-al']:>12.2f}"
+        )
+    ours, baal = times["skbayes-al"], min(times["baal"], times["baal, layer cache"])
+    print(
+        f"{baal / ours:.1f} times as fast as baal's better figure; "
+        f"{ours / times['plain pass']:.2f} plain passes",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    add_data_argument(parser)
+    parser.add_argument("--net", choices=NETS, action="append")
+    parser.add_argument("--rows", type=int, help="the size of the pool")
+    parser.add_argument("--repeats", type=int, default=5, help="of the quick methods")
+    args = parser.parse_args()
+    quiet = structlog.make_filtering_bound_logger(logging.WARNING)
+    structlog.configure(wrapper_class=quiet)
+    print(machine())
+    for name in args.net or NETS:
+        compare(name, args)
+
+
+if __name__ == "__main__":
+    main()
