@@ -106,7 +106,7 @@ class Folder:
             raise ValueError(
                 f"{self.path} holds a run with other settings: "
                 f"{'; '.join(changes[:5])}{'; and more' * (len(changes) > 5)}. "
-                "Use the same settings to go on with it, or another folder."
+                "Use the same settings to go on with it, or another output folder."
             )
         if changes := list(differences(old["environment"], new["environment"])):
             warnings.warn(

@@ -83,7 +83,7 @@ def _uncertain(folder: Folder, data: Bunch) -> Figure | None:
     """Show the best picks of one arm's latest models, which cost nothing more."""
     latest = [
         curve[-1]
-        for arm in ARMS
+        for arm in dict.fromkeys([*ARMS, *folder.header["strategies"]])
         for (name, _), curve in sorted(folder.curves.items())
         if name == arm != "random" and curve and curve[-1]["next"]
     ]

@@ -70,6 +70,7 @@ def _records(
     ready = list(_first_steps(study, curves))
     heapify(ready)
     running: dict[Future[Outcome], tuple[int, int, list[int]]] = {}
+    warned = set()
     while ready or running:
         n_workers = workers.count()
         progress.update(n_workers)
@@ -88,8 +89,10 @@ def _records(
             for arm in outcome.picks:
                 yield _record(arm, repeat, step, rows, outcome)
                 heappush(ready, (step + 1, repeat, [arm]))
-            for message, category in outcome.warnings:
-                warnings.warn(message, category, stacklevel=1)
+            for warning in outcome.warnings:
+                if warning not in warned:
+                    warned.add(warning)
+                    warnings.warn(*warning, stacklevel=1)
 
 
 def _first_steps(study: Study, curves: Curves) -> Iterator[tuple[int, int, list[str]]]:

@@ -12,6 +12,7 @@ import numpy as np
 from modAL.models import ActiveLearner
 from sklearn.base import clone
 
+from .. import __version__
 from ._arms import Strategy
 from ._isolation import seeded, single_threaded
 
@@ -44,8 +45,14 @@ class Step:
     n_instances: int
     fit_seed: int
     query_seed: int
+    release: str
 
     def run(self) -> Outcome:
+        if self.release != __version__:
+            raise ValueError(
+                f"A worker has skbayes-al {__version__}, and this run uses "
+                f"{self.release}. Install the same release on every machine."
+            )
         # Warnings travel with the result, since a worker's own go unseen.
         with (
             single_threaded(),

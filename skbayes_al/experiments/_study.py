@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .. import __version__
 from .._random import child_seed
 from .._rows import take_rows
 from .._validation import check_integer
@@ -88,6 +89,7 @@ class Study:
             n_instances=self.n_instances,
             fit_seed=self._seed(repeat, _FIT, step),
             query_seed=self._seed(repeat, _QUERY, step),
+            release=__version__,
         )
 
     def _seed(self, *keys: int) -> int:

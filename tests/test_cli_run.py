@@ -1,0 +1,168 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from skbayes_al.cli import main
+from skbayes_al.experiments import _runner, load_results
+from skbayes_al.experiments._command import _cpu_jobs
+
+DIGITS = ["run", "digits", "--epochs", "3", "--repeats", "2"]
+ARMS = ["--strategy", "bald", "--strategy", "random"]
+
+
+def status(*args):
+    try:
+        return main([str(arg) for arg in args])
+    except SystemExit as exit:
+        return exit.code
+
+
+def test_digits_prints_tables_and_writes_a_portable_folder(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    assert status(*DIGITS, "--steps", 1, "--jobs", 1) == 0
+    printed, progress = capsys.readouterr()
+    out = tmp_path / "runs" / "digits"
+    results = pd.read_csv(out / "results.csv")
+    assert results["n_labels"].tolist() == [20, 30] * 14
+    means = (
+        results.query("step == 1").groupby("strategy", sort=False)["accuracy"].mean()
+    )
+    lines = [line.split() for line in printed.splitlines()]
+    assert ["30", *(f"{100 * mean:.1f}" for mean in means)] in lines
+    gain = 50 * (means["bald"] - means["random"])
+    assert ["bald", "random", "30", f"{gain:+.2f}"] in [line[:4] for line in lines]
+    assert "28/28" in progress
+    report = (out / "report.md").read_text()
+    assert "not the protocol's 100" in report
+    for name in ["curves.png", "bayesian_vs_frequentist.png", "uncertain.png"]:
+        assert (out / name).read_bytes().startswith(b"\x89PNG")
+        assert f"]({name})" in report
+    for path in out.iterdir():
+        assert tmp_path.name.encode() not in path.read_bytes()
+
+    assert status(*DIGITS, "--epochs", 4) == 1
+    assert "max_epochs was 3 and is now 4" in capsys.readouterr().err
+
+
+def test_mnist_is_reported_beside_the_thesis_even_in_part(tmp_path, capsys):
+    X = np.random.default_rng(0).integers(256, size=(50, 28, 28), dtype=np.uint8)
+    y = np.arange(50) % 10
+    source, out = tmp_path / "mnist.npz", tmp_path / "out"
+    np.savez(source, x_train=X[:40], y_train=y[:40], x_test=X[40:], y_test=y[40:])
+    command = ["run", "mnist", "--source", source, "--out", out, *ARMS, "--jobs", 1]
+    assert status(*command, "--steps", 1, "--repeats", 1, "--epochs", 1) == 0
+    journal = out / "steps.jsonl"
+    journal.write_bytes(journal.read_bytes()[:-5])
+    assert status("report", out) == 0
+    assert len(pd.read_csv(out / "results.csv")) == 3
+    report = " ".join((out / "report.md").read_text().split())
+    assert "| bald | not reached / not reached | 230 / 380 | 145 / 335 |" in report
+    assert "| bald | 500 | not run | 96.1 |" in report
+
+
+def test_files_are_refreshed_during_a_run(tmp_path, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(_runner, "_PUBLISH_SECONDS", -1)
+    monkeypatch.setattr(
+        "skbayes_al.experiments._command.publish",
+        lambda folder, data: sizes.append(len(folder.results())),
+    )
+    assert status(*DIGITS, *ARMS, "--steps", 0, "--jobs", 1, "--out", tmp_path) == 0
+    assert sizes == [1, 2, 3, 4, 4]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("", "required: COMMAND"),
+        ("run fashion", "invalid choice"),
+        ("run digits --steps -1", "at least 0; got '-1'"),
+        ("run digits --repeats 2.5", "whole number"),
+        ("run digits --jobs 0", "at least 1"),
+        ("run digits --steps 500", "at most 117 steps"),
+        ("run digits --strategy bold", "'bald'"),
+        ("run digits --source file", "takes no --source"),
+        ("run digits --out file", "file is not a folder"),
+        ("run digits --out file/below", "file is not a folder"),
+        ("run digits --out .", "would overwrite its results.csv"),
+        ("run mnist --source absent", "no file absent"),
+        ("run cifar10 --source file", "another kind of file"),
+        ("run cats-dogs --source .", "is a folder"),
+        ("report .", "not the folder of a run"),
+    ],
+)
+def test_mistakes_get_a_message(tmp_path, monkeypatch, capsys, args, message):
+    monkeypatch.chdir(tmp_path)
+    for name in ["file", "results.csv"]:
+        (tmp_path / name).write_text("mine")
+    assert status(*args.split()) in (1, 2)
+    assert message in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine", "mine"]
+
+
+def test_a_folder_without_write_permission(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(os, "access", lambda path, mode: path != tmp_path)
+    assert status("run", "digits", "--out", tmp_path / "new") == 1
+    assert "Cannot write to" in capsys.readouterr().err
+
+
+def test_default_jobs_fit_in_memory(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    assert _cpu_jobs(psutil.virtual_memory().total) == 1
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_an_interrupted_then_killed_run_ends_as_an_unbroken_one(tmp_path):
+    out, journal = tmp_path / "broken", tmp_path / "broken" / "steps.jsonl"
+    study = [*DIGITS, *ARMS, "--out", str(out)]
+
+    def n_steps():
+        return journal.read_bytes().count(b"\n") if journal.exists() else 0
+
+    def stopped(stop):
+        command = [
+            sys.executable,
+            "-m",
+            "skbayes_al",
+            *study,
+            "--steps=110",
+            "--jobs=2",
+        ]
+        wanted = n_steps() + 8
+        with subprocess.Popen(
+            command,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            # A shell starts its background jobs deaf to Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process:
+            while n_steps() < wanted and process.poll() is None:
+                time.sleep(0.01)
+            stop(process)
+            # The workers hold the pipe too, so it closes only once they have ended.
+            said = process.communicate(timeout=120)[1]
+        return process.returncode, said
+
+    code, said = stopped(lambda process: os.killpg(process.pid, signal.SIGINT))
+    assert code == 130
+    assert said.endswith("run the same command to go on.\n")
+    assert "Traceback" not in said
+    assert len(pd.read_csv(out / "results.csv")) >= 7
+    assert stopped(subprocess.Popen.kill)[0] == -signal.SIGKILL
+
+    rest = ["--steps", load_results(out)["step"].max() + 1, "--jobs", 1]
+    assert status(*study, *rest) == 0
+    assert status(*study, *rest, "--out", tmp_path / "unbroken") == 0
+    pd.testing.assert_frame_equal(
+        load_results(out), load_results(tmp_path / "unbroken"), check_exact=True
+    )
