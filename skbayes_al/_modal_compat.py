@@ -104,6 +104,7 @@ def _fit_on_new(
         self.estimator.fit(take_rows(X, rows), take_rows(y, rows), **fit_kwargs)
     except NonFiniteRowError as error:
         error.row = int(rows[error.row])
+        error.args = (error.row,)
         raise
     return self
 

@@ -34,10 +34,18 @@ def nested_estimators(estimator: Any) -> list[Any]:
 
 
 def _snapshot(item: Any, objects: list[Any]) -> dict[str, Any]:
+    state = dict(vars(item))
     # A fresh fit binds new values to the attributes, so holding the old ones is
     # enough, and free. A warm start changes the values themselves.
-    if vars(item).get("warm_start"):
-        # What cannot be copied must still be teachable.
-        with suppress(TypeError, RuntimeError, copy.Error):
-            return copy.deepcopy(vars(item), {id(other): other for other in objects})
-    return dict(vars(item))
+    if not state.get("warm_start"):
+        return state
+    fitted = {id(value) for key, value in state.items() if key.endswith("_")}
+    settings = [
+        value
+        for key, value in state.items()
+        if not key.startswith("_") and id(value) not in fitted
+    ]
+    try:
+        return copy.deepcopy(state, {id(kept): kept for kept in objects + settings})
+    except (TypeError, RuntimeError, copy.Error):
+        return state  # what cannot be copied must still be teachable

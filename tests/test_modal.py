@@ -226,9 +226,9 @@ def test_a_failed_first_lesson_leaves_the_learner_unfitted():
 
 
 class Interrupted(ClassifierMixin, BaseEstimator):
-    def __init__(self, warm_start=True, lock=None):
+    def __init__(self, warm_start=True, callbacks=None):
         self.warm_start = warm_start
-        self.lock = lock
+        self.callbacks = callbacks
 
     def fit(self, X, y):
         vars(self).setdefault("sizes_", []).append(len(y))
@@ -238,11 +238,14 @@ class Interrupted(ClassifierMixin, BaseEstimator):
 
 
 def test_an_interrupted_warm_start_is_undone():
-    learner = ActiveLearner(Interrupted(), random_sampling, X[:4], Y[:4])
+    callbacks = [object()]
+    model = Interrupted(callbacks=callbacks)
+    learner = ActiveLearner(model, random_sampling, X[:4], Y[:4])
     with pytest.raises(KeyboardInterrupt):
         learner.teach(X[:1], Y[:1])
     learner.teach(X[:2], Y[:2])
-    assert learner.estimator.sizes_ == [4, 6]
+    assert model.sizes_ == [4, 6]
+    assert model.callbacks is callbacks
 
 
 def test_estimators_that_cannot_be_copied_or_inspected_can_be_taught():
@@ -250,7 +253,9 @@ def test_estimators_that_cannot_be_copied_or_inspected_can_be_taught():
         def fit(self, X, y):
             self.sizes_ = [len(y)]
 
-    for model in (Plain(), Interrupted(lock=threading.Lock())):
+    locked = Interrupted()
+    locked.lock_ = threading.Lock()
+    for model in (Plain(), locked):
         ActiveLearner(model).teach(X[:4], Y[:4])
         assert model.sizes_ == [4]
 
