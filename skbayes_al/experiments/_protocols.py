@@ -1,4 +1,8 @@
-"""The named experiments. Each pins every setting, so no default can move it."""
+"""The named experiments. Each pins every setting, so no default can move it.
+
+A run's folder records these settings and the names of the functions and classes in
+them. Changing or renaming one stops existing folders from resuming.
+"""
 
 import math
 from collections.abc import Callable

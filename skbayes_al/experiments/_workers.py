@@ -1,5 +1,6 @@
 """Where steps run: in this process, in joblib's processes, or on a Dask cluster."""
 
+import logging
 import os
 import signal
 import threading
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from typing import Any
 
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
@@ -72,6 +74,7 @@ def _interrupts_held() -> Iterator[None]:
     """Start workers deaf to Ctrl-C, which is the parent's to handle."""
     with ExitStack() as undo:
         if hasattr(signal, "pthread_sigmask"):
+            resource_tracker.ensure_running()  # its start would lift the block
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield
@@ -101,6 +104,8 @@ def _cluster(scheduler: Any) -> Iterator[Workers]:
         ) from error
 
     with ExitStack() as stack:
+        log = logging.getLogger("distributed.client")
+        stack.callback(log.setLevel, log.level)
         client = scheduler
         if not isinstance(scheduler, distributed.Client):
             try:
@@ -132,6 +137,7 @@ def _cluster(scheduler: Any) -> Iterator[Workers]:
             lost = isinstance(error, CancelledError | distributed.comm.CommClosedError)
             if not lost and client.status == "running":
                 raise
+            log.setLevel(logging.CRITICAL)  # or closing logs a page of tracebacks
             raise ConnectionError(
                 "Lost the Dask scheduler. Start it again, and then this run."
             ) from error
