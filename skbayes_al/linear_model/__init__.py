@@ -1,0 +1,5 @@
+"""Bayesian linear models."""
+
+from ._bbvi import BBVILogisticRegression
+
+__all__ = ["BBVILogisticRegression"]

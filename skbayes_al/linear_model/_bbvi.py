@@ -1,0 +1,453 @@
+"""The scikit-learn estimator: arguments, labels and fitted state."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._labels import check_labels, class_weights, encode_labels, find_classes
+from .._pickling import stamp, unstamp
+from .._random import RandomStateLike, as_seed, child_seed
+from .._validation import (
+    check_choice,
+    check_features,
+    check_finite,
+    check_integer,
+    check_number,
+    from_tensor,
+)
+from ._gaussians import Covariance, Diagonal
+from ._posterior import Posterior
+from ._problem import Fit, Rows, Space, curvature_at, merge_rows, restate
+from ._reparameterization import MAX_ITER, fit_reparameterization
+from ._score import adagrad_steps, batches, follow, natural_steps
+
+_TRAINING, _PREDICTION = range(2)  # the uses of a seed
+
+
+class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
+    """Bayesian logistic regression, by black-box variational inference.
+
+    A Gaussian is fitted to the posterior of the weights, which have independent
+    Gaussian priors. Two classes use a sigmoid, and more a softmax.
+
+    Parameters
+    ----------
+    prior_scale : float, default=1.0
+        Prior standard deviation of each coefficient, in the features' own units.
+        Its square is the ``C`` of scikit-learn's ``LogisticRegression``.
+    intercept_prior_scale : float, default=10.0
+        Prior standard deviation of each intercept.
+    covariance : {"full", "diagonal"}, default="full"
+        ``"diagonal"`` takes the weights as independent: it scales to any width, but
+        understates the spread of correlated ones. A softmax with over 20 classes,
+        or over 1,000 free weights, gets from ``"full"`` one full covariance for each
+        class, and none between classes.
+    gradient : {"reparameterization", "score"}, default="reparameterization"
+        How the ELBO's gradient is estimated. ``"score"`` is far noisier, and suits
+        only a few standardised features. With ``covariance="diagonal"`` it takes
+        AdaGrad steps from a standard normal; all else takes natural-gradient steps.
+    n_gradient_samples : int, default=None
+        Draws behind each gradient. ``None`` is 50 for ``"score"``. For
+        ``"reparameterization"``, which needs an even number, ``None`` picks 4 to
+        1,024 by the noise that it measures.
+    baseline : bool, default=True
+        Whether ``"score"`` subtracts a leave-one-out baseline, which removes most
+        of its variance.
+    learning_rate : float, default=1.0
+        AdaGrad's base rate, or the largest natural-gradient step.
+    batch_size : int, default=None
+        Rows in a mini-batch; ``None`` is all. ``"score"`` draws one for each step.
+        ``"reparameterization"`` starts on one and enlarges it as the fit settles,
+        so that it ends on all rows and loses no accuracy.
+    max_iter : int, default=None
+        Most steps. ``None`` is 200 for ``"reparameterization"`` and 20,000 for
+        ``"score"``.
+    tol : float, default=None
+        For ``"reparameterization"``, the distance from the optimum at which to
+        stop, in posterior standard deviations; ``None`` is 0.01, or up to 0.1 if
+        the draws are noisier than that. ``"score"`` stops at the first step shorter
+        than ``tol``, in the means' own units with AdaGrad and otherwise in standard
+        deviations. That tends to be too early, so with ``None`` it stops within 0.15
+        standard deviations of the optimum that reparameterised gradients find.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept.
+    class_weight : dict or "balanced", default=None
+        A weight for each label, rescaled to a mean of 1 over the rows.
+    warm_start : bool, default=False
+        Whether `fit` starts from the last fit, if the classes and the number of
+        features are the same. The posterior sought depends on the new data alone.
+    n_samples : int, default=100
+        Posterior draws behind a prediction.
+    classes : array-like, default=None
+        All the labels, for when ``y`` may lack some.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the fit and the draws. Global generators are never used.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, which columns of probabilities follow.
+    coef_, coef_std_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Posterior means and standard deviations of the coefficients.
+    intercept_, intercept_std_ : ndarray of shape (1,) or (n_classes,)
+        The same for the intercepts; zero without ``fit_intercept``.
+    elbo_trace_ : ndarray of shape (n_iter_,)
+        The estimated evidence lower bound at each step, in nats.
+    n_iter_ : int
+        Steps taken.
+    n_samples_fit_ : int
+        Rows given to `fit`.
+    n_features_in_ : int
+        Columns given to `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if all were strings.
+
+    References
+    ----------
+    Ranganath, Gerrish and Blei (2014), "Black box variational inference".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skbayes_al import BBVILogisticRegression
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = BBVILogisticRegression(random_state=0).fit(X, y)
+    >>> model.predict(X[[0, 60, 120]])
+    array([0, 1, 2])
+    >>> model.predict_proba_samples(X).shape
+    (100, 150, 3)
+    """
+
+    classes_: np.ndarray
+    coef_: np.ndarray
+    coef_std_: np.ndarray
+    intercept_: np.ndarray
+    intercept_std_: np.ndarray
+
+    def __init__(
+        self,
+        *,
+        prior_scale: float = 1.0,
+        intercept_prior_scale: float = 10.0,
+        covariance: str = "full",
+        gradient: str = "reparameterization",
+        n_gradient_samples: int | None = None,
+        baseline: bool = True,
+        learning_rate: float = 1.0,
+        batch_size: int | None = None,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        fit_intercept: bool = True,
+        class_weight: dict | str | None = None,
+        warm_start: bool = False,
+        n_samples: int = 100,
+        classes: ArrayLike | None = None,
+        random_state: RandomStateLike = None,
+    ) -> None:
+        self.prior_scale = prior_scale
+        self.intercept_prior_scale = intercept_prior_scale
+        self.covariance = covariance
+        self.gradient = gradient
+        self.n_gradient_samples = n_gradient_samples
+        self.baseline = baseline
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.n_samples = n_samples
+        self.classes = classes
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the posterior. If this fails, the last fit stays in place.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Features.
+        y : array-like of shape (n_rows,)
+            Labels.
+        sample_weight : array-like of shape (n_rows,), default=None
+            How many times each row counts. Larger weights narrow the posterior.
+
+        Returns
+        -------
+        self
+        """
+        scratch = object.__new__(type(self))
+        scratch.__dict__.update(self.__dict__)
+        scratch._fit(X, y, sample_weight)
+        self.__dict__ = scratch.__dict__
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self._check_settings()
+        X = check_features(self, X, reset=True)
+        check_finite(X)
+        y = check_labels(y, X.shape[0])
+        classes = find_classes(y, self.classes)
+        warm = (
+            self.warm_start
+            and self.__sklearn_is_fitted__()
+            and self.coef_.shape[1] == X.shape[1]
+            and self.classes_.tolist() == classes.tolist()
+        )
+        self.classes_ = classes
+        codes = encode_labels(y, self.classes_)
+        weight = _check_sample_weight(sample_weight, len(y))
+        weight *= class_weights(self.class_weight, self.classes_, codes, weight)[codes]
+
+        seed = as_seed(self.random_state)
+        rng = np.random.default_rng(child_seed(seed, _TRAINING))
+        rows = merge_rows(Rows(_as_float(X), codes, weight), rng)
+        scales = np.full(X.shape[1] + self.fit_intercept, float(self.prior_scale))
+        scales[X.shape[1] :] = self.intercept_prior_scale
+        n_logits = len(self.classes_) if len(self.classes_) > 2 else 1
+        rows, space, family = restate(
+            rows, scales, n_logits, full=self.covariance == "full"
+        )
+        mean = np.zeros((n_logits, len(scales)))
+        std = np.ones_like(mean)
+        if warm:
+            mean = np.column_stack([self.coef_, self.intercept_])[:, : len(scales)]
+            std = np.column_stack([self.coef_std_, self.intercept_std_])
+            std = np.where(std > 0, std, 1)[:, : len(scales)]
+        found = self._optimize(rows, space, family, mean / scales, std / scales, rng)
+        if not found.converged:
+            advice = "Standardise the features, lower prior_scale or raise max_iter."
+            if self.gradient == "score":
+                advice += " Better, leave gradient and tol at their defaults."
+            warnings.warn(
+                f"The fit has not converged after {len(found.elbo_trace)} steps, so "
+                f"the posterior may be wrong. {advice}",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+        self._posterior = Posterior(
+            found.mean, found.covariance, space, self.fit_intercept
+        )
+        self._seed = seed
+        mean, std = self._posterior.mean.copy(), self._posterior.std()
+        self.coef_, self.intercept_ = mean[:, :-1], mean[:, -1]
+        self.coef_std_, self.intercept_std_ = std[:, :-1], std[:, -1]
+        self.elbo_trace_ = np.array(found.elbo_trace)
+        self.n_iter_ = len(found.elbo_trace)
+        self.n_samples_fit_ = len(y)
+
+    def _check_settings(self) -> None:
+        check_choice(self.covariance, "covariance", ["full", "diagonal"])
+        check_choice(self.gradient, "gradient", ["reparameterization", "score"])
+        check_integer(self.n_samples, "n_samples")
+        for name in ("prior_scale", "intercept_prior_scale", "learning_rate"):
+            check_number(getattr(self, name), name)
+        for name in ("baseline", "fit_intercept", "warm_start"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False; got {value!r}.")
+        for name, least in [
+            ("n_gradient_samples", 2),
+            ("batch_size", 1),
+            ("max_iter", 1),
+        ]:
+            if getattr(self, name) is not None:
+                check_integer(getattr(self, name), name, least)
+        if self.tol is not None:
+            check_number(self.tol, "tol")
+        if self.gradient == "score":
+            return
+        if not self.baseline:
+            raise ValueError(
+                "baseline=False applies only to gradient='score'. Set that too, or "
+                "leave baseline alone."
+            )
+        if self.learning_rate > 1:
+            raise ValueError(
+                "With reparameterised gradients, learning_rate is the largest share of "
+                f"a natural-gradient step, so at most 1; got {self.learning_rate!r}."
+            )
+        if (self.n_gradient_samples or 0) % 2:
+            raise ValueError(
+                "Reparameterised gradients draw in mirrored pairs, so "
+                f"n_gradient_samples must be even; got {self.n_gradient_samples}."
+            )
+
+    def _optimize(
+        self,
+        rows: Rows,
+        space: Space,
+        family: type[Covariance],
+        mean: np.ndarray,
+        std: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Fit:
+        """Run the chosen method from a mean and std given in units of the prior."""
+        mean = space.project(mean)
+        if self.gradient == "reparameterization":
+            return fit_reparameterization(
+                rows,
+                family,
+                mean,
+                rng,
+                n_draws=self.n_gradient_samples,
+                batch_size=self.batch_size,
+                rate=self.learning_rate,
+                tol=self.tol,
+                max_iter=self.max_iter or MAX_ITER,
+            )
+        optimum = fit_reparameterization(rows, family, mean, rng.spawn(1)[0])
+        settings: dict[str, Any] = {
+            "batches": batches(rows, self.batch_size, rng),
+            "mean": mean,
+            "n_draws": self.n_gradient_samples or 50,
+            "baseline": self.baseline,
+            "rate": self.learning_rate,
+            "rng": rng,
+        }
+        if family is Diagonal:
+            scales = space.scales[space.used]
+            steps = adagrad_steps(std=space.project(std), scales=scales, **settings)
+        else:
+            start = family.from_curvature(curvature_at(mean, rows, family))
+            steps = natural_steps(covariance=start, **settings)
+        return follow(steps, optimum, self.tol, self.max_iter or 20_000)
+
+    def predict_proba_samples(
+        self, X: Any, n_samples: int | None = None, random_state: RandomStateLike = None
+    ) -> np.ndarray:
+        """Return class probabilities under draws of the weights.
+
+        A draw is the same for every row and call, and the first draws do not depend
+        on ``n_samples``. Draws come in pairs mirrored about the posterior mean.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Features.
+        n_samples : int, default=None
+            Number of draws; by default the estimator's.
+        random_state : int, RandomState or Generator, default=None
+            Seeds other draws than those that `fit` fixed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_rows, n_classes)
+        """
+        X = self._check_rows(X)
+        return self._posterior.sample(X, *self._draws(n_samples, random_state))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the mean of `predict_proba_samples`, of shape (n_rows, n_classes)."""
+        X = self._check_rows(X)
+        return self._posterior.average(X, *self._draws())
+
+    def predict_proba_point(self, X: Any) -> np.ndarray:
+        """Return probabilities (n_rows, n_classes) under the posterior mean alone."""
+        X = self._check_rows(X)
+        return self._posterior.at_mean(X)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of `predict_proba`, kept finite."""
+        return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return `predict_log_proba`, or for two classes the log odds (n_rows,)."""
+        logs = self.predict_log_proba(X)
+        return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable label of each row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def embed(self, X: Any) -> Any:
+        """Return a linear model's last-layer features: ``X``, sparse if it was."""
+        X = self._check_rows(X)
+        check_finite(X)
+        return X.astype(np.float64)
+
+    def credible_intervals(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """Return central credible intervals for the coefficients and intercepts.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            Posterior probability inside each interval.
+
+        Returns
+        -------
+        coef : ndarray of shape ``coef_.shape + (2,)``
+            Lower and upper ends.
+        intercept : ndarray of shape ``intercept_.shape + (2,)``
+            Lower and upper ends.
+        """
+        check_is_fitted(self)
+        if check_number(level, "level") >= 1:
+            raise ValueError(f"level must be below 1, such as 0.95; got {level!r}.")
+        ends = ndtri((1 - level) / 2) * np.array([1, -1])
+        return (
+            self.coef_[..., None] + self.coef_std_[..., None] * ends,
+            self.intercept_[..., None] + self.intercept_std_[..., None] * ends,
+        )
+
+    def _check_rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return check_features(self, X, reset=False)
+
+    def _draws(
+        self, n_samples: int | None = None, random_state: RandomStateLike = None
+    ) -> tuple[int, int]:
+        """Return the seed and the number of the draws asked for."""
+        seed = self._seed if random_state is None else as_seed(random_state)
+        n_samples = self.n_samples if n_samples is None else n_samples
+        return child_seed(seed, _PREDICTION), check_integer(n_samples, "n_samples")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_posterior")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamp(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(unstamp(state))
+
+
+def _as_float(X: Any) -> Any:
+    if sp.issparse(X):
+        return sp.csr_array(X, dtype=np.float64, copy=True)
+    return np.asarray(X, dtype=np.float64)
+
+
+def _check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return a new array of one weight a row."""
+    given = 1 if sample_weight is None else from_tensor(sample_weight)
+    weight = np.asarray(given, dtype=np.float64)
+    if weight.shape not in [(), (n_rows,)]:
+        raise ValueError(
+            f"sample_weight must have one value a row, shape ({n_rows},); got shape "
+            f"{weight.shape}."
+        )
+    weight = np.full(n_rows, weight)
+    if len(bad := np.flatnonzero(~np.isfinite(weight) | (weight < 0))):
+        raise ValueError(
+            "sample_weight must be finite and non-negative; got "
+            f"{weight[bad[0]]} in row {bad[0]} (counting from 0)."
+        )
+    if not weight.any():
+        raise ValueError("sample_weight is zero for all rows; one must be positive.")
+    return weight

@@ -1,0 +1,125 @@
+"""A fitted posterior in the features' own units, and draws from it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._validation import NonFiniteRowError, check_finite, first_non_finite_row
+from ._gaussians import Covariance, Diagonal
+from ._likelihood import probabilities
+from ._problem import Space
+
+_CHUNK = 2**18  # logits computed at once
+_MAX_KEPT = 2**25  # drawn weights kept for the next call
+
+
+class Posterior:
+    """A Gaussian over weights (K, D + 1), whose last column is the intercept."""
+
+    def __init__(
+        self, mean: np.ndarray, covariance: Covariance, space: Space, intercept: bool
+    ) -> None:
+        self._covariance = covariance
+        self._space = space
+        self._intercept = intercept
+        self._kept: tuple[int, list[np.ndarray]] | None = None
+        self.mean = self._to_features(space.expand(mean))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_kept": None}
+
+    def _to_features(self, weights: np.ndarray) -> np.ndarray:
+        weights = weights * self._space.scales
+        if self._intercept:
+            return weights
+        return np.concatenate([weights, np.zeros_like(weights[..., :1])], axis=-1)
+
+    def std(self) -> np.ndarray:
+        """Return each weight's standard deviation."""
+        covariance, space, n_logits = self._covariance, self._space, len(self.mean)
+        variances = np.ones((n_logits, len(space.scales)))
+        inside = covariance.variances(space.basis, n_logits)
+        if space.basis is not None and len(space.basis) > space.basis.shape[1]:
+            inside += np.maximum(1 - np.vecdot(space.basis, space.basis), 0)
+        variances[:, space.used] = inside
+        if n_logits > 1 and not (covariance.joint or isinstance(covariance, Diagonal)):
+            # The mean over classes changes no probability, so it keeps its prior.
+            shared = (1 + variances.mean(axis=0)) / n_logits
+            variances = variances * (1 - 2 / n_logits) + shared
+        return self._to_features(np.sqrt(variances))
+
+    def _groups(self, seed: int, n_draws: int) -> Iterator[np.ndarray]:
+        """Yield at least ``n_draws`` draws, in groups whose size never varies."""
+        n_pairs = int(np.clip(2**20 // self.mean.size, 1, 10))
+        n_groups = -(-n_draws // (2 * n_pairs))
+        kept = self._kept
+        if kept is not None and kept[0] == seed and len(kept[1]) >= n_groups:
+            yield from kept[1][:n_groups]
+            return
+        rng = np.random.default_rng(seed)
+        groups = (self._draw(n_pairs, rng) for _ in range(n_groups))
+        if n_draws * self.mean.size > _MAX_KEPT:
+            yield from groups
+        else:
+            # Strategies ask for the same draws on one chunk of the pool after another.
+            self._kept = kept = (seed, list(groups))
+            yield from kept[1]
+
+    def _draw(self, n_pairs: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw weights as (D + 1, S, K), in pairs mirrored about the mean."""
+        space = self._space
+        noise = rng.standard_normal((n_pairs, len(self.mean), len(space.scales)))
+        inside = space.project(noise)
+        noise += space.expand(self._covariance.scale(inside) - inside)
+        offsets = self._to_features(noise).transpose(2, 0, 1)
+        pairs = np.stack([offsets, -offsets], axis=2)
+        draws = pairs.reshape(len(pairs), 2 * n_pairs, -1) + self.mean.T[:, None]
+        return np.ascontiguousarray(draws)
+
+    def sample(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
+        """Return the probabilities (S, N, C) under each draw."""
+        samples = np.empty((n_draws, X.shape[0], max(len(self.mean), 2)))
+        done = 0
+        for weights in self._groups(seed, n_draws):
+            group = samples[done : done + weights.shape[1]]
+            for rows, chunk in _chunk_probabilities(X, weights):
+                group[:, rows] = chunk[: len(group)]
+            done += len(group)
+        return samples
+
+    def average(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
+        """Return the mean of `sample` without holding all of it."""
+        total = np.zeros((X.shape[0], max(len(self.mean), 2)))
+        left = n_draws
+        for weights in self._groups(seed, n_draws):
+            for rows, chunk in _chunk_probabilities(X, weights):
+                total[rows] += chunk[:left].sum(axis=0)
+            left -= weights.shape[1]
+        total /= n_draws
+        return total
+
+    def at_mean(self, X: Any) -> np.ndarray:
+        """Return the probabilities (N, C) under the mean weights."""
+        weights = np.ascontiguousarray(self.mean.T[:, None])
+        return np.concatenate([p[0] for _, p in _chunk_probabilities(X, weights)])
+
+
+def _chunk_probabilities(
+    X: Any, weights: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield chunks of rows, with their probabilities (S, N, C) under ``weights``."""
+    flat = weights.reshape(len(weights), -1)
+    width = flat.shape[1] + (0 if sp.issparse(X) else X.shape[1])
+    step = max(_CHUNK // width, 64)
+    for start in range(0, X.shape[0], step):
+        rows = slice(start, start + step)
+        chunk = X[rows]
+        check_finite(chunk, start)
+        with np.errstate(over="ignore", invalid="ignore"):
+            logits = chunk.astype(np.float64, copy=False) @ flat[:-1] + flat[-1]
+        if (row := first_non_finite_row(logits)) is not None:
+            raise NonFiniteRowError(start + row)
+        logits = logits.reshape(-1, *weights.shape[1:])
+        yield rows, probabilities(logits).swapaxes(0, 1)

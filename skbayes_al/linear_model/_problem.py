@@ -1,0 +1,161 @@
+"""Training data, restated as a small problem with a standard normal prior."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ._gaussians import Covariance, Diagonal, Joint, PerClass, to_dense
+from ._likelihood import logit_curvature
+
+_CHUNK = 2**20  # numbers in a working array
+_MAX_BYTES = 4 * 2**30
+# A joint covariance costs the square of the number of classes more than separate ones.
+_MAX_JOINT_WEIGHTS = 1000
+_MAX_JOINT_CLASSES = 20
+
+
+class Rows(NamedTuple):
+    """Features (N, D), class positions (N,) and weights (N,)."""
+
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray
+
+    def take(self, index: slice | np.ndarray) -> "Rows":
+        return Rows(self.X[index], self.y[index], self.weight[index])
+
+    def chunks(self, width: int) -> Iterator["Rows"]:
+        """Split the rows for work that needs ``width`` numbers a row."""
+        step = max(_CHUNK // width, 1)
+        for start in range(0, len(self.y), step):
+            yield self.take(slice(start, start + step))
+
+
+class Fit(NamedTuple):
+    """What an optimiser found."""
+
+    mean: np.ndarray  # (K, D)
+    covariance: Covariance
+    elbo_trace: list[float]
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Space:
+    """The directions of weight space that the data reach; the rest keep the prior."""
+
+    scales: np.ndarray  # each column's prior scale, the intercept's last
+    used: np.ndarray  # the columns that are not all zero
+    basis: np.ndarray | None  # orthonormal directions among those; None for all
+
+    def project(self, weights: np.ndarray) -> np.ndarray:
+        """Take weights, in units of the prior, into the space."""
+        inside = weights[..., self.used]
+        return inside if self.basis is None else _times(inside, self.basis)
+
+    def expand(self, inside: np.ndarray) -> np.ndarray:
+        """Take weights out of the space, with zero in all other directions."""
+        if self.basis is not None:
+            inside = _times(inside, self.basis.T)
+        weights = np.zeros((*inside.shape[:-1], len(self.scales)))
+        weights[..., self.used] = inside
+        return weights
+
+
+def _times(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return np.tensordot(stack, matrix, axes=1)  # one product, where @ would loop
+
+
+def merge_rows(rows: Rows, rng: np.random.Generator) -> Rows:
+    """Merge equal rows, and shuffle in a way that ignores their given order.
+
+    Each row gets its own random draws. This makes them follow its content, so that
+    a weight of two and a repeated row give the same fit.
+    """
+    key = rows.X @ np.random.default_rng(0).standard_normal(rows.X.shape[1])
+    order = np.lexsort((key, rows.y))
+    order = order[rows.weight[order] > 0]
+    key, y = key[order], rows.y[order]
+    close = np.abs(np.diff(key)) <= 1e-9 * np.abs(key[1:])
+    suspects = np.flatnonzero(close & (y[1:] == y[:-1]))
+    differences = (rows.X[order[suspects]] != rows.X[order[suspects + 1]]).sum(axis=1)
+    starts = np.delete(np.arange(len(order)), suspects[differences == 0] + 1)
+    weight = np.add.reduceat(rows.weight[order], starts)
+    shuffle = rng.permutation(len(starts))
+    return rows.take(order[starts[shuffle]])._replace(weight=weight[shuffle])
+
+
+def restate(
+    rows: Rows, scales: np.ndarray, n_logits: int, *, full: bool
+) -> tuple[Rows, Space, type[Covariance]]:
+    """Return the rows in the space that they span, and the covariance to fit there.
+
+    ``scales`` has one more entry than X has columns if there is an intercept.
+    """
+    X = rows.X
+    if len(scales) > X.shape[1]:
+        ones = np.ones((X.shape[0], 1))
+        X = sp.hstack([X, ones], "csr") if sp.issparse(X) else np.hstack([X, ones])
+    with np.errstate(over="ignore"):
+        X = sp.csr_array(X * scales) if sp.issparse(X) else X * scales
+        squares = rows.weight @ (X * X)
+    if not squares.max() < 1e60:
+        raise ValueError(
+            f"Column {squares.argmax()} of X, times its prior scale, is too large to "
+            "compute with. Put a StandardScaler before the model."
+        )
+    used = np.flatnonzero(squares) if squares.any() else np.arange(1)
+    X = X if len(used) == len(scales) else X[:, used]
+    if not full:
+        return rows._replace(X=X), Space(scales, used, None), Diagonal
+
+    n, d = X.shape
+    # Rounding would swamp the prior between huge columns that are nearly equal.
+    rotate = n < d or squares.max() > 1e11
+    _check_memory(5 * n_logits * min(n, d) ** 2 + 3 * n * d * rotate, n, d)
+    basis = None
+    if rotate:
+        X = to_dense(X)
+        if n < d:
+            basis = np.linalg.qr(X.T).Q
+        else:
+            basis = np.linalg.svd(np.linalg.qr(X, "r")).Vh.T
+        X = X @ basis
+    joint = (
+        1 < n_logits <= _MAX_JOINT_CLASSES
+        and (n_logits - 1) * min(n, d) <= _MAX_JOINT_WEIGHTS
+    )
+    return rows._replace(X=X), Space(scales, used, basis), Joint if joint else PerClass
+
+
+def _check_memory(n_numbers: int, n_rows: int, n_columns: int) -> None:
+    if 8 * n_numbers > _MAX_BYTES:
+        raise ValueError(
+            f"A full covariance for {n_rows} rows and {n_columns} columns would need "
+            f"{8 * n_numbers / 2**30:.1f} GiB of memory with these classes, and the "
+            f"limit is {_MAX_BYTES // 2**30} GiB. Use covariance='diagonal', or fewer "
+            "columns."
+        )
+
+
+def row_width(family: type[Covariance], rows: Rows, n_logits: int) -> int:
+    """Count the numbers that a row takes up in a covariance's working arrays."""
+    if family.joint:
+        return n_logits**2 * rows.X.shape[1]
+    if family is Diagonal and sp.issparse(rows.X):
+        return n_logits
+    # Each chunk yields whole matrices, so it must be long enough to pay for them.
+    return min(max(rows.X.shape[1], n_logits), 256)
+
+
+def curvature_at(mean: np.ndarray, rows: Rows, family: type[Covariance]) -> np.ndarray:
+    """Return minus the log-likelihood's Hessian at ``mean``, as a family keeps it."""
+    total: Any = 0
+    for X, _, weight in rows.chunks(row_width(family, rows, len(mean))):
+        of_logits = logit_curvature(mean @ X.T, joint=family.joint)
+        of_logits *= weight[:, None, None] if family.joint else weight
+        total += family.curvature(X, of_logits)
+    return total
