@@ -33,9 +33,7 @@ def main() -> None:
     args = parser.parse_args()
     data = load_images("mnist", args.data)
     print(machine())
-    print(
-        f"{'net':<11}{'rows':>6}{'epochs':>8}{'ours, s':>9}{'skorch, s':>11}{'ratio':>7}"
-    )
+    print(f"{'net':<11}{'rows':>6}{'epochs':>8}  ours, s  skorch, s  ratio")
     for module, shape, n_rows, n_epochs in [
         (MnistCNN, (1, 28, 28), 20, 50),
         (MnistCNN, (1, 28, 28), 1000, 3),

@@ -93,7 +93,9 @@ def check_features(
     if array.dtype.kind not in "biuf":
         raise ValueError(f"X must hold numbers; got dtype {array.dtype}.")
     columns = list(X.columns) if hasattr(X, "columns") else None
-    if reset or array.ndim == 2:
+    if reset:
+        estimator._flat = array.ndim == 2
+    if reset or (estimator._flat and array.ndim == 2):
         named = array if columns is None else X
         validate_data(estimator, named, reset=reset, skip_check_array=True)
     # scikit-learn compares column names only when they are strings.

@@ -73,6 +73,20 @@ class SklearnNet(NeuralNet):
     def _check_param_names(self) -> None:
         for key in self._get_param_names():
             self._check_param_name(key)
+        disabled = self.callbacks == "disable"
+        names = [] if disabled else [n for n, _ in self._uniquely_named_callbacks()]
+        known = {
+            "callbacks": names,
+            "iterator_train": ["batch_size", "drop_last", "shuffle"],
+            "iterator_valid": ["batch_size"],
+        }
+        for prefix, allowed in known.items():
+            for key in self.get_params_for(prefix):
+                if key.split("__")[0] not in allowed:
+                    raise ValueError(
+                        f"Invalid parameter {prefix}__{key}: after {prefix}__ must "
+                        f"come one of {allowed}."
+                    )
 
     def _check_param_name(self, key: str) -> None:
         signature = inspect.signature(type(self)).parameters.values()

@@ -1,0 +1,123 @@
+"""The GPU path. What needs no GPU is also tested on the CPU."""
+
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from skorch.exceptions import DeviceWarning
+from torch import nn
+
+from skbayes_al.neural_network import _batches
+from skbayes_al.neural_network._device import copy_to, resolve_device
+
+
+@pytest.mark.parametrize(
+    ("cuda", "mps", "expected"),
+    [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")],
+)
+def test_auto_takes_cuda_then_mps_then_the_cpu(monkeypatch, cuda, mps, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert resolve_device("auto") == expected
+
+
+@pytest.mark.parametrize("augment", [None, "affine", "flip_crop"])
+def test_a_model_learns_and_its_samplers_agree(make, images, device, augment):
+    X, y = images
+    model = make(device=device, max_epochs=40, augment=augment).fit(X, y)
+    assert next(model.module_.parameters()).device.type == device
+    assert model.posterior_.sampler_ == "fast"
+    assert model.score(X, y) == 1
+    plain = make(model.module_, max_epochs=0, posterior__sampler="plain").fit(X, y)
+    assert_allclose(
+        model.predict_proba_samples(X), plain.predict_proba_samples(X), atol=5e-3
+    )
+
+
+def test_chunks_shrink_until_they_fit_in_memory(make, blobs, device):
+    X, y = blobs
+    model = make(device=device).fit(X, y)
+    expected = model.predict_proba_samples(X)
+    most = 7
+
+    def run_out(module, args):
+        if len(args[0]) > most:
+            raise torch.OutOfMemoryError("out of memory")
+
+    model.module_.register_forward_pre_hook(run_out)
+    assert_allclose(model.predict_proba_samples(X), expected, atol=1e-5)
+    most = 0
+    with pytest.raises(torch.OutOfMemoryError):
+        model.predict(X)
+
+
+def test_a_copy_moves_every_tensor_and_keeps_ties(make, images):
+    model = make().fit(*images)
+    state = copy_to(vars(model), "meta")
+    optimizer, module = state["optimizer_"], state["module_"]
+    weight = next(module.parameters())
+    assert optimizer.param_groups[0]["params"][0] is weight
+    tensors = [*module.state_dict().values(), *optimizer.state[weight].values()]
+    assert all(tensor.is_meta for tensor in tensors)
+    assert weight.requires_grad
+    assert not next(model.module_.parameters()).is_meta
+
+
+def test_a_pickle_that_asks_for_a_missing_device_loads_on_the_cpu(make, blobs):
+    model = make().fit(*blobs).set_params(device="cuda:99")
+    with pytest.warns(DeviceWarning, match="on the CPU"):
+        loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(loaded.predict_proba(blobs[0]), model.predict_proba(blobs[0]))
+
+
+def test_a_model_fitted_on_a_gpu_goes_on_where_there_is_none(make, blobs, accelerator):
+    X, y = blobs
+    module = nn.Sequential(nn.Dropout(), nn.Linear(4, 3)).to(accelerator)
+    model = make(module, device="auto").fit(X, y)
+    script = (
+        "import pickle, sys, torch; torch.backends.mps.is_available = lambda: False;"
+        "model, X, y = pickle.load(sys.stdin.buffer); proba = model.predict_proba(X);"
+        "pickle.dump((model.partial_fit(X, y).device_, proba), sys.stdout.buffer)"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", script],
+        input=pickle.dumps((model, X, y)),
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        check=True,
+    )
+    device, proba = pickle.loads(run.stdout)
+    assert device == "cpu"
+    assert_allclose(proba, model.predict_proba(X), atol=1e-4)
+    assert pickle.loads(pickle.dumps(model)).device_ == accelerator
+
+
+def test_streamed_training_equals_resident_training(
+    make, blobs, accelerator, monkeypatch
+):
+    X, y = blobs
+    generator = getattr(torch, accelerator)
+    state = generator.get_rng_state()
+    resident = make(device=accelerator).fit(X, y).predict_proba(X)
+    monkeypatch.setattr(_batches, "_MAX_RESIDENT_VALUES", 0)
+    assert_allclose(
+        make(device=accelerator).fit(X, y).predict_proba(X), resident, atol=1e-5
+    )
+    assert_array_equal(generator.get_rng_state(), state)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no cuda device")
+def test_gpu_memory_does_not_grow_with_the_pool(make, images):
+    X, y = images
+    model = make(device="cuda", iterator_valid__batch_size=256).fit(X, y)
+    peaks = []
+    for copies in (100, 1000):
+        torch.cuda.reset_peak_memory_stats()
+        model.predict(np.tile(X, (copies, 1, 1, 1)))
+        peaks.append(torch.cuda.max_memory_allocated())
+    assert peaks[1] <= 1.1 * peaks[0]

@@ -1,0 +1,87 @@
+"""The nets and augmentations that come with the package."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_breast_cancer, load_digits
+from torch import nn
+
+from skbayes_al import BNNClassifier
+from skbayes_al.nn import CatsDogsCNN, Cifar10CNN, MnistCNN
+from skbayes_al.nn._augment import affine, flip_crop
+
+
+@pytest.mark.parametrize(
+    ("net", "shape", "n_parameters", "rates"),
+    [
+        (MnistCNN, (1, 28, 28), 544 + 16416 + 495744 + 1290, [0.25, 0.5]),
+        (CatsDogsCNN, (3, 64, 64), 896 + 2 * 9248 + 401472 + 130, [0.25, 0.25, 0.5]),
+        (Cifar10CNN, (3, 32, 32), 896 + 3 * 9248 + 590336 + 5130, [0.25, 0.25, 0.5]),
+    ],
+)
+def test_the_thesis_nets_have_its_sizes_and_keras_start(
+    net, shape, n_parameters, rates
+):
+    module = net()
+    assert net(n_classes=7)(torch.zeros(2, *shape)).shape == (2, 7)
+    assert sum(w.numel() for w in module.parameters()) == n_parameters
+    assert [m.p for m in module.modules() if isinstance(m, nn.Dropout)] == rates
+    limit = (6 / sum(module.dense.weight.shape)) ** 0.5
+    assert module.dense.weight.abs().max().item() == pytest.approx(limit, rel=1e-3)
+    assert not module.dense.bias.any()
+
+
+@pytest.mark.parametrize(
+    ("load", "shape", "n_rows", "least"),
+    [
+        (load_digits, (64,), 20, 0.65),
+        (load_digits, (8, 8), 20, 0.65),
+        (load_digits, (64,), 1000, 0.95),
+        (load_breast_cancer, (30,), 100, 0.92),  # columns from 0.001 to 4,000
+    ],
+)
+def test_the_defaults_learn_real_data(load, shape, n_rows, least):
+    X, y = load(return_X_y=True)
+    X, order = X.reshape(-1, *shape), np.random.default_rng(0).permutation(len(y))
+    train = np.arange(20) if n_rows == 20 else order[:n_rows]  # two of each digit
+    model = BNNClassifier(random_state=0).fit(X[train], y[train])
+    test = np.setdiff1d(order[-400:], train)
+    assert model.score(X[test], y[test]) > least
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (2, 2, 3), (5, 37), (4, 33, 20), (70, 70, 3)]
+)
+def test_the_built_in_cnn_takes_any_image_size(make, shape):
+    X = np.random.default_rng(0).random((4, *shape))
+    assert make(max_epochs=1).fit(X, [0, 1, 0, 1]).embed(X).shape == (4, 128)
+
+
+def test_flip_crop_mirrors_and_shifts_each_image_on_its_own():
+    x = torch.zeros(300, 2, 8, 16)
+    x[:, 1, 4, 3] = 1
+    _, channel, row, column = flip_crop(x).nonzero().T
+    assert channel.tolist() == [1] * 300
+    assert set(row.tolist()) == {3, 4, 5}
+    assert set(column.tolist()) == {*range(1, 6), *range(10, 15)}
+
+
+def test_affine_moves_a_blob_within_its_limits():
+    x = torch.zeros(300, 1, 20, 40)
+    x[..., 8:12, 18:22] = 1
+    moved = affine(x)[:, 0]
+    area = moved.sum((1, 2))
+    assert_allclose(area / 16, 1, atol=0.35)
+    for axis, size in [(2, 20), (1, 40)]:
+        shift = moved.sum(axis) @ torch.arange(size).float() / area - (size - 1) / 2
+        assert 0.08 < shift.abs().max() / size < 0.18
+
+
+def test_augmentation_acts_on_scaled_training_batches_only(make, images):
+    X, y = images
+    seen = []
+    model = make(augment=lambda x: seen.append(x) or x).fit(X, y)
+    model.predict(X)
+    assert [tuple(x.shape) for x in seen] == [(30, 3, 12, 10)] * 5
+    assert seen[0].max() == pytest.approx(X.max() / 255)

@@ -1,0 +1,172 @@
+"""skorch's features, under scikit-learn's rules."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from skorch import NeuralNetClassifier
+from skorch.callbacks import (
+    BatchScoring,
+    Callback,
+    Checkpoint,
+    EarlyStopping,
+    LRScheduler,
+)
+from skorch.dataset import Dataset, ValidSplit
+from skorch.helper import predefined_split
+from torch import nn
+
+from skbayes_al import BNNClassifier
+
+
+def test_training_matches_a_stock_skorch_net(make, blobs):
+    X, y = blobs
+    module = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Dropout(0), nn.Linear(8, 3))
+    both = {
+        "lr": 0.01,
+        "batch_size": 16,
+        "max_epochs": 4,
+        "iterator_train__shuffle": False,
+    }
+    ours = make(module, posterior__length_scale=None, **both).fit(X, y)
+    stock = NeuralNetClassifier(
+        copy.deepcopy(module),
+        criterion=nn.CrossEntropyLoss,
+        optimizer=torch.optim.Adam,
+        train_split=None,
+        verbose=0,
+        **both,
+    ).fit(X.astype(np.float32), y)
+    assert_allclose(ours.history[:, "train_loss"], stock.history[:, "train_loss"], 1e-5)
+    assert_allclose(
+        ours.predict_proba(X), stock.predict_proba(np.float32(X)), atol=1e-5
+    )
+
+
+def test_parameters_are_only_recorded_and_survive_clone(make, blobs):
+    model = make(module__dropout=0.2)
+    before = model.get_params()
+    assert clone(model.fit(*blobs)).get_params() == before
+    assert not [key for key in before if key.startswith("_") or key.endswith("_")]
+    assert (
+        repr(BNNClassifier(module__dropout=0.2)) == "BNNClassifier(module__dropout=0.2)"
+    )
+
+    fitted = model.module_
+    model.set_params(module__dropout=0.7, optimizer__eps=0.5)
+    assert model.module_ is fitted
+    model.fit(*blobs)
+    assert model.module_.head[2].p == 0.7
+    assert model.optimizer_.defaults["eps"] == 0.5
+    assert model.set_params(lr=0.5).partial_fit(*blobs).optimizer_.defaults["lr"] == 0.5
+
+
+def test_an_instance_can_be_set_but_takes_no_module_arguments(make, blobs):
+    model = make().set_params(module=nn.Sequential(nn.Dropout(), nn.Linear(4, 3)))
+    assert len(model.fit(*blobs).module_) == 2
+    with pytest.raises(ValueError, match=r"module__p.*losing its weights"):
+        model.set_params(module__p=0.1).fit(*blobs)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"n_epochs": 3},
+        {"criterion": nn.NLLLoss},
+        {"module_dropout": 0.1},
+        {"module__depth": 2},
+        {"module": "cnn"},
+        {"posterior": "exact"},
+        {"posterior__scale": 1},
+        {"posterior__length_scale": -1},
+        {"posterior__length_scale": {"nothing.*": 1}},
+        {"posterior__sampler": "quick"},
+        {"optimizer__speed": 1},
+        {"iterator_train__num_workers": 2},
+        {"iterator_valid__shuffle": True},
+        {"callbacks__nothing__patience": 2},
+        {"n_samples": 0},
+        {"max_epochs": -1},
+        {"batch_size": 0},
+        {"lr": "0.1"},
+        {"input_format": "video"},
+        {"augment": "blur"},
+        {"augment": "affine"},
+        {"augment": lambda x: x[:1]},
+        {"device": "abacus"},
+        {"device": "cuda:99"},
+        {"random_state": -1},
+        {"classes": 3},
+        {"class_weight": "even"},
+    ],
+    ids=str,
+)
+def test_no_argument_is_accepted_and_ignored(make, blobs, params):
+    (name,) = params
+    with pytest.raises((ValueError, TypeError), match=name.split("__")[-1]):
+        make(**params).fit(*blobs)
+
+
+def test_set_params_refuses_an_unknown_name_and_sets_nothing(make):
+    model = make()
+    with pytest.raises(ValueError, match="epochs"):
+        model.set_params(lr=5, epochs=3)
+    assert model.lr != 5
+
+
+def test_a_grid_search_reaches_prefixed_parameters(make, blobs):
+    grid = {"posterior": ["map", "dropout"], "posterior__length_scale": [1e4, 0.1]}
+    search = GridSearchCV(make(max_epochs=40), grid, cv=2, scoring="neg_log_loss")
+    assert search.fit(*blobs).best_estimator_.posterior_.length_scale == 0.1
+
+
+def test_ctrl_c_propagates_and_leaves_no_half_trained_model(make, blobs):
+    class Interrupt(Callback):
+        def on_epoch_end(self, net, **kwargs):
+            raise KeyboardInterrupt
+
+    model = make(callbacks=[EarlyStopping("train_loss"), Interrupt()])
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*blobs)
+    with pytest.raises(NotFittedError):
+        model.predict(blobs[0])
+
+
+def test_early_stopping_stops_and_needs_held_out_rows(make, blobs):
+    stop = EarlyStopping(patience=2, threshold=10, threshold_mode="abs", load_best=True)
+    model = make(callbacks=[stop], max_epochs=50)
+    with pytest.raises(ValueError, match="train_split"):
+        model.fit(*blobs)
+    model.set_params(train_split=ValidSplit(4, stratified=True)).fit(*blobs)
+    assert (len(model.history), model.n_samples_fit_) == (3, 45)
+
+
+def test_validation_scores_are_in_the_users_labels(make, blobs):
+    X, y = blobs[0], np.array([3, 8, 40])[blobs[1]]
+    split = predefined_split(Dataset(X[45:], y[45:]))
+    model = make(train_split=split).fit(X[:45], y[:45])
+    assert model.history[-1, "valid_acc"] == model.score(X[45:], y[45:]) > 0.9
+    with pytest.raises(ValueError, match="EpochScoring"):
+        make(callbacks=[BatchScoring("accuracy", on_train=True)]).fit(X, y)
+
+
+def test_schedulers_checkpoints_and_logs_work(make, blobs, tmp_path, capsys):
+    X, y = blobs
+    callbacks = [
+        ("schedule", LRScheduler("StepLR", step_size=1, gamma=0.1)),
+        Checkpoint(monitor=None, dirname=tmp_path),
+    ]
+    model = make(callbacks=callbacks, callbacks__schedule__gamma=0.5, device="auto")
+    model.set_params(lr=0.08, verbose=1).fit(X, y)
+    assert model.history[:3, "event_lr"] == [0.08, 0.04, 0.02]
+    assert "train_loss" in capsys.readouterr().out
+
+    loaded = make(max_epochs=0, device="auto").fit(X, y)
+    loaded.load_params(f_params=tmp_path / "params.pt")
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert loaded.device == "auto"
