@@ -97,6 +97,8 @@ _COMMON = {
     "augment": None,
     "class_weight": None,
     "batch_size": 128,
+    "iterator_train__shuffle": True,
+    "train_split": None,
     "optimizer__weight_decay": 0,
 }
 
