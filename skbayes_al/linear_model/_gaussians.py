@@ -65,10 +65,9 @@ class Covariance(ABC):
         """Count the directions in which the data outweigh the prior."""
         return self._pivots().size - float(np.vdot(self.factor, self.factor))
 
-    def kl(self, mean: np.ndarray) -> float:
-        """Return the KL divergence from the prior."""
-        squares = np.vdot(mean, mean) - self.n_effective()
-        return float(squares / 2) - self.log_determinant()
+    def kl(self) -> float:
+        """Return the KL divergence from the prior, for a mean of zero."""
+        return -self.n_effective() / 2 - self.log_determinant()
 
 
 class Diagonal(Covariance):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import helmert
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from ._gaussians import Covariance, Diagonal, PerClass
 from ._lbfgs import maximize
@@ -28,7 +28,13 @@ _ROUGH = 0.1  # tolerance of the stages that only prepare the last
 _FINE = 0.01  # tolerance of the last
 _NOISE = 0.02  # Monte Carlo error to aim for
 
-Sample = list[tuple[Rows, np.ndarray]]  # chunks of rows, with noise (S / 2, K, N)
+
+class Sample(NamedTuple):
+    """Chunks of rows, and noise for their logits that is used with both signs."""
+
+    chunks: list[Rows]
+    noise: list[np.ndarray]  # (S / 2, K, N) for each chunk
+    mass: np.ndarray  # (S / 2,), the probability that a draw stands for
 
 
 def draw_sample(
@@ -38,19 +44,23 @@ def draw_sample(
     n_pairs: int,
     rng: np.random.Generator,
 ) -> Sample:
-    """Draw noise for each logit, one value from each equally likely band of sizes.
-
-    Each value is used with both signs.
-    """
-    sample = []
+    """Cut the normal distribution into bands, and draw one value from each."""
+    edges = np.linspace(0, 0.5, n_pairs + 1)
+    if n_logits == 1:
+        # Narrow bands in the tail, where most of the error arises. Several logits
+        # pair their bands at random, so those must be equally likely.
+        edges = ndtr(np.sqrt(3) * ndtri(edges))
+    mass = np.diff(edges)
     width = max(row_width(family, rows, n_logits), n_pairs * n_logits)
-    for chunk in rows.chunks(width):
+    sample = Sample(list(rows.chunks(width)), [], mass)
+    for chunk in sample.chunks:
         shape = (n_pairs, n_logits - family.joint, len(chunk.y))
-        bands = np.arange(1, n_pairs + 1)[:, None, None] - rng.random(shape)
-        noise = ndtri(bands / (2 * n_pairs))
+        within = np.tile(rng.uniform(1e-12, 1, shape[1:]), (n_pairs, 1, 1))
+        within[1::2] = 1 - within[1::2]  # the errors of neighbouring bands cancel
+        noise = ndtri(edges[:-1, None, None] + mass[:, None, None] * within)
         if n_logits > 1:
             noise = rng.permuted(noise, axis=0) * rng.choice([-1.0, 1.0], shape)
-        sample.append((chunk, noise))
+        sample.noise.append(noise)
     return sample
 
 
@@ -58,34 +68,30 @@ class Objective:
     """An unbiased estimate of the ELBO at one covariance, as the mean varies."""
 
     def __init__(self, covariance: Covariance, sample: Sample) -> None:
-        self.covariance = covariance
-        self.sample = sample
-        self._factors = [covariance.logit_factor(rows.X) for rows, _ in sample]
+        self._sample = sample
+        self._factors = [covariance.logit_factor(rows.X) for rows in sample.chunks]
         self._offsets = [
             _joint_offsets(factor, noise) if covariance.joint else factor * noise
-            for factor, (_, noise) in zip(self._factors, sample, strict=True)
+            for factor, noise in zip(self._factors, sample.noise, strict=True)
         ]
-        self._kl_at_zero = covariance.kl(np.zeros(1))
+        self._kl_at_zero = covariance.kl()
 
     def __call__(self, mean: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the ELBO and its gradient (K, D)."""
+        chunks, _, mass = self._sample
         elbo, gradient = -self._kl_at_zero - np.vdot(mean, mean) / 2, -mean
-        for ((X, y, weight), _), offsets in zip(
-            self.sample, self._offsets, strict=True
-        ):
+        for (X, y, weight), offsets in zip(chunks, self._offsets, strict=True):
             logits = mean @ X.T  # (K, N)
-            values, slopes = np.zeros(len(y)), np.zeros(logits.shape)
+            slopes = np.zeros(logits.size)
             # A few draws at a time stay in the processor's cache.
             step = max(2**15 // logits.size, 1)
             for start in range(0, len(offsets), step):
+                some = slice(start, start + step)
                 for side in (np.add, np.subtract):
-                    drawn = side(logits, offsets[start : start + step])
-                    value, slope = log_likelihood(drawn, y)
-                    values += value.sum(axis=0)
-                    slopes += slope.sum(axis=0)
-            share = weight / (2 * len(offsets))
-            elbo += values @ share
-            gradient += (slopes * share) @ X
+                    value, slope = log_likelihood(side(logits, offsets[some]), y)
+                    elbo += mass[some] @ (value @ weight)
+                    slopes += np.dot(mass[some], slope.reshape(len(slope), -1))
+            gradient += (slopes.reshape(logits.shape) * weight) @ X
         return float(elbo), gradient
 
     def curvature(self, mean: np.ndarray, family: type[Covariance]) -> np.ndarray:
@@ -93,13 +99,14 @@ class Objective:
 
         A natural-gradient step of size one makes this, plus the prior's, the precision.
         """
+        chunks, noises, mass = self._sample
         total: Any = 0
-        parts = zip(self.sample, self._factors, self._offsets, strict=True)
-        for ((X, y, weight), noise), factor, offsets in parts:
+        parts = zip(chunks, noises, self._factors, self._offsets, strict=True)
+        for (X, y, weight), noise, factor, offsets in parts:
             logits = mean @ X.T
             fall = log_likelihood(logits - offsets, y)[1]
             fall -= log_likelihood(logits + offsets, y)[1]  # (S / 2, K, N)
-            fall *= weight / (2 * len(noise))
+            fall *= mass[:, None, None] * weight
             if family.joint:
                 of_logits = _joint_curvature(factor, noise, fall)
             else:
@@ -146,7 +153,7 @@ def _settle(
     covariance = family.from_curvature(curvature)
     objective = Objective(covariance, sample)
     n_effective = max(covariance.n_effective(), 1)
-    guess = _preconditioner(covariance, mean, [rows for rows, _ in sample])
+    guess = _preconditioner(covariance, mean, sample.chunks)
     tolerance = n_effective * (tol / 3) ** 2
     mean, elbo, distance = maximize(objective, mean, guess, tolerance, _MAX_MEAN_STEPS)
     step = objective.curvature(mean, family)

@@ -211,7 +211,7 @@ def test_separable_data_reach_the_best_gaussian(prior_scale):
         return (mean**2 + std**2) / 2 - logs[1] - expected.sum()
 
     best = prior_scale * np.exp(minimize(loss, [0, -1]).x)
-    assert_close((model.coef_, model.coef_std_), best, 0.1, 0.15)
+    assert_close((model.coef_, model.coef_std_), best, 0.05, 0.03)
     assert model.intercept_ == model.intercept_std_ == 0
 
 
