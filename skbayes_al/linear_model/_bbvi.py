@@ -23,13 +23,14 @@ from .._validation import (
     check_number,
     from_tensor,
 )
+from ._ascent import MAX_ITER, fit_reparameterization
 from ._gaussians import Covariance, Diagonal
 from ._posterior import Posterior
 from ._problem import Fit, Rows, Space, curvature_at, merge_rows, restate
-from ._reparameterization import MAX_ITER, fit_reparameterization
 from ._score import adagrad_steps, batches, follow, natural_steps
 
 _TRAINING, _PREDICTION = range(2)  # the uses of a seed
+_MAX_NOISE = 1.0  # posterior standard deviations
 
 
 class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
@@ -96,11 +97,15 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, which columns of probabilities follow.
     coef_, coef_std_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        Posterior means and standard deviations of the coefficients.
+        Posterior means and standard deviations of the coefficients. With more than
+        two classes only differences between classes affect a probability, so under
+        ``"full"`` no data bring a deviation below ``prior_scale / sqrt(n_classes)``.
     intercept_, intercept_std_ : ndarray of shape (1,) or (n_classes,)
         The same for the intercepts; zero without ``fit_intercept``.
     elbo_trace_ : ndarray of shape (n_iter_,)
-        The estimated evidence lower bound at each step, in nats.
+        The estimated evidence lower bound at each step, in nats. Compare fits by the
+        last value: with reparameterised gradients, the others reuse the draws that
+        the fit adapts to, and so run high.
     n_iter_ : int
         Steps taken.
     n_samples_fit_ : int
@@ -224,16 +229,7 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
             std = np.column_stack([self.coef_std_, self.intercept_std_])
             std = np.where(std > 0, std, 1)[:, : len(scales)]
         found = self._optimize(rows, space, family, mean / scales, std / scales, rng)
-        if not found.converged:
-            advice = "Standardise the features, lower prior_scale or raise max_iter."
-            if self.gradient == "score":
-                advice += " Better, leave gradient and tol at their defaults."
-            warnings.warn(
-                f"The fit has not converged after {len(found.elbo_trace)} steps, so "
-                f"the posterior may be wrong. {advice}",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        self._warn_if_unreliable(found)
 
         self._posterior = Posterior(
             found.mean, found.covariance, space, self.fit_intercept
@@ -245,6 +241,24 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
         self.elbo_trace_ = np.array(found.elbo_trace)
         self.n_iter_ = len(found.elbo_trace)
         self.n_samples_fit_ = len(y)
+
+    def _warn_if_unreliable(self, found: Fit) -> None:
+        if found.converged and found.noise <= _MAX_NOISE:
+            return
+        n_steps = len(found.elbo_trace)
+        if self.gradient == "score" or n_steps >= (self.max_iter or MAX_ITER):
+            reason, setting = f"after {n_steps} steps", "max_iter"
+        else:
+            reason, setting = "as its gradients are too noisy", "n_gradient_samples"
+        advice = f"Standardise the features, lower prior_scale or raise {setting}."
+        if self.gradient == "score":
+            advice += " Better, leave gradient and tol at their defaults."
+        warnings.warn(
+            f"The fit has not converged {reason}, so the posterior may be wrong. "
+            + advice,
+            ConvergenceWarning,
+            stacklevel=4,
+        )
 
     def _check_settings(self) -> None:
         check_choice(self.covariance, "covariance", ["full", "diagonal"])

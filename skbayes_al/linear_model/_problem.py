@@ -41,6 +41,7 @@ class Fit(NamedTuple):
     covariance: Covariance
     elbo_trace: list[float]
     converged: bool
+    noise: float = 0.0  # how far other draws would move the mean, in deviations
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from skbayes_al import BBVILogisticRegression
-from skbayes_al.linear_model import _problem
+from skbayes_al.linear_model import _ascent, _problem
 from skbayes_al.linear_model._score import adagrad_steps
 
 COVARIANCES = ["full", "diagonal"]
@@ -250,7 +250,7 @@ def test_score_gradients_on_mini_batches(line):
     ],
 )
 def test_a_fit_that_stops_short_warns(simulate, settings):
-    with pytest.warns(ConvergenceWarning, match="not converged"):
+    with pytest.warns(ConvergenceWarning, match="not converged after"):
         model = fit(*simulate(30, 6), prior_scale=5, **settings)
     assert model.n_iter_ == settings.get("max_iter", 1)
 
@@ -260,3 +260,55 @@ def test_a_full_covariance_that_is_too_large_is_refused():
     with pytest.raises(ValueError, match=r"GiB.*covariance='diagonal'"):
         fit(X, y)
     assert fit(X, y, covariance="diagonal").coef_.shape == (1, 30_000)
+
+
+def test_diagonal_converges_on_separable_unscaled_classes():
+    X, y = datasets.load_wine(return_X_y=True)
+    assert fit(X, y, covariance="diagonal", prior_scale=100, max_iter=15).n_iter_ < 15
+
+
+@pytest.fixture(scope="module")
+def words():
+    """Forty classes of short texts, each with one word that gives the class away."""
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 40
+    X = np.column_stack([np.eye(40)[y], rng.random((400, 300)) < 0.01])
+    return sp.csr_array(X / np.linalg.norm(X, axis=1, keepdims=True)), y
+
+
+def test_the_last_elbo_is_that_of_the_fit_returned(words):
+    X, y = words
+    model = fit(X, y, covariance="diagonal", prior_scale=10, n_gradient_samples=16)
+    mean, std = np.array(moments(model)) / 10
+    kl = np.sum(mean**2 + std**2 - 1 - 2 * np.log(std)) / 2
+    own = model.predict_proba_samples(X, 200)[:, np.arange(len(y)), y]
+    elbo = np.log(own).sum(axis=1).mean() - kl
+    assert model.elbo_trace_[-1] == pytest.approx(elbo, rel=0.03)
+
+
+def test_a_noisy_fit_gets_draws_beyond_the_usual_budget(words, monkeypatch):
+    usual = min(_ascent._NOISE_BUDGETS)
+    monkeypatch.setitem(_ascent._NOISE_BUDGETS, usual, 1)  # as if the data were long
+    settings = {"covariance": "diagonal", "prior_scale": 10}
+    with pytest.warns(ConvergenceWarning, match="too noisy"):
+        few = fit(*words, n_gradient_samples=8, **settings)
+    assert fit(*words, **settings).elbo_trace_[-1] > 0.95 * few.elbo_trace_[-1]
+
+
+@pytest.mark.parametrize("covariance", COVARIANCES)
+def test_a_fit_to_its_own_noise_warns_and_ends_early(covariance):
+    X, y = datasets.load_digits(n_class=4, return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="too noisy.*n_gradient_samples"):
+        model = fit(X[:20] * 16, y[:20], covariance=covariance, n_gradient_samples=32)
+    assert model.n_iter_ < 100
+
+
+def test_a_softmax_learns_only_differences_between_classes(simulate):
+    X, y = simulate(5000, 2, 3)
+    model = fit(X, y, prior_scale=2)
+    centred = np.sqrt(model.coef_std_**2 - 2**2 / 3)
+    draws = np.log(model.predict_proba_samples(np.eye(3, 2), 4000))
+    weights = draws[:, :2] - draws[:, 2:]
+    weights -= weights.mean(axis=2, keepdims=True)
+    assert_allclose(weights.std(axis=0).T, centred, rtol=0.06)
+    assert centred.max() < 0.1
