@@ -8,10 +8,15 @@ from ._models import predict_proba_samples
 
 if TYPE_CHECKING:
     from .linear_model import BBVILogisticRegression
-    from .neural_network import BNNClassifier
+    from .neural_network import BNNClassifier, BNNRegressor
 
 __version__ = "0.1.0"
-__all__ = ["BBVILogisticRegression", "BNNClassifier", "predict_proba_samples"]
+__all__ = [
+    "BBVILogisticRegression",
+    "BNNClassifier",
+    "BNNRegressor",
+    "predict_proba_samples",
+]
 
 _modal_compat.repair()
 
@@ -19,6 +24,7 @@ _modal_compat.repair()
 _ESTIMATORS = {
     "BBVILogisticRegression": "linear_model",
     "BNNClassifier": "neural_network",
+    "BNNRegressor": "neural_network",
 }
 
 

@@ -1,6 +1,7 @@
 """Fitting a net and its posterior: all that does not depend on the kind of target."""
 
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from ..nn._augment import AUGMENTATIONS
 from ..nn._running import main_output
 from ..nn._survey import Survey
 from ..posteriors._base import make_posterior, posterior_class
+from ..posteriors._likelihood import Likelihood
 from ._batches import Batches
 from ._device import resolve_device, seeded
 from ._inputs import scan
@@ -24,7 +26,7 @@ from ._training import Training
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 # Settings that a fit which continues cannot change.
-_STRUCTURE = ("classes", "input_format", "module", "posterior")
+_STRUCTURE = ("classes", "input_format", "module", "noise", "posterior")
 # What the seed of a fit is split into.
 _WEIGHTS, _TRAINING, _DRAWS = range(3)
 
@@ -40,6 +42,8 @@ def can_continue(net: "BayesianNet") -> bool:
 class BayesianNet(SklearnNet):
     """Base of the estimators. A subclass supplies the targets and the likelihood."""
 
+    _is_regression: ClassVar[bool] = False
+
     def _check_y(self, y: Any, n_rows: int) -> np.ndarray:
         """Validate targets, leaving them in the user's terms."""
         raise NotImplementedError
@@ -48,13 +52,16 @@ class BayesianNet(SklearnNet):
         """Learn from the first fit's targets; return the outputs that they need."""
         raise NotImplementedError
 
-    def _make_likelihood(self, survey: Survey) -> nn.Module:
+    def _make_likelihood(self, survey: Survey) -> Likelihood:
         """Return the criterion that reads this module's outputs."""
         raise NotImplementedError
 
     def _targets(self, y: np.ndarray, training: bool) -> Tensor:
         """Encode targets for the likelihood, which may adapt to training ones."""
         raise NotImplementedError
+
+    def _adopt(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+        """Fit the likelihood to a module that will not be trained."""
 
     def _fit(self, X: Any, y: Any, *, partial: bool, **target_kwargs: Any) -> Self:
         continuing = self.initialized_ and (partial or bool(self.warm_start))
@@ -78,7 +85,7 @@ class BayesianNet(SklearnNet):
             n_earlier = self.n_samples_fit_ if continuing and partial else 0
             seed = child_seed(self._seed, _TRAINING, len(self.history))
             with seeded(seed, device), torch.enable_grad():
-                training = Training(self, X, y, n_earlier)
+                training = Training(self, X, y, n_earlier, continuing)
                 self.n_samples_fit_: int = training.n_rows
                 self.posterior_.fit(training)
             self.module_.zero_grad()
@@ -119,9 +126,12 @@ class BayesianNet(SklearnNet):
             self._build(X)
 
     def _build(self, X: Any) -> None:
+        settings = self.get_params_for("module")
+        if self.module is None:
+            settings = self.posterior_.built_in_settings(self._is_regression) | settings
         module, self._inputs, survey = build_module(
             self.module,
-            self.get_params_for("module"),
+            settings,
             X,
             self.input_format,
             self._n_outputs,
@@ -130,7 +140,8 @@ class BayesianNet(SklearnNet):
         self.pixel_scale_ = self._inputs.pixel_scale
         self._values_per_row = survey.values_per_row
         self.criterion_ = self._make_likelihood(survey).to(self.device_)
-        self.module_ = self.posterior_.prepare(module, survey).to(self.device_)
+        module = self.posterior_.prepare(module, survey, self.criterion_)
+        self.module_ = module.to(self.device_)
         self._optimizer_settings: dict[str, Any] = {}
 
     def _update_optimizer(self) -> None:
@@ -191,6 +202,12 @@ class BayesianNet(SklearnNet):
                 f"got {getattr(changed, 'shape', type(changed).__name__)}."
             )
         return changed
+
+    def train_step(self, batch: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
+        """Take one step of the optimiser, then let the likelihood follow."""
+        step = super().train_step(batch)
+        self.criterion_.observe(step["y_pred"], batch[1])
+        return step
 
     def train_step_single(self, batch: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
         """Compute one batch's loss and its gradients."""

@@ -5,13 +5,14 @@ import warnings
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from ..nn._survey import Survey
+from ..posteriors._likelihood import Likelihood
 
 
-class Categorical(nn.Module):
+class Categorical(Likelihood):
     """Reads a module's outputs as logits; called, gives the weighted mean loss."""
 
     class_weight: Tensor
@@ -59,6 +60,15 @@ class Categorical(nn.Module):
     def forward(self, output: Tensor, y: Tensor) -> Tensor:
         losses = F.cross_entropy(self.logits(output), y, reduction="none")
         return (losses * self.class_weight[y]).mean()
+
+    def fisher(self, output: Tensor, y: Tensor) -> Tensor:
+        def log_probabilities(row: Tensor) -> Tensor:
+            return self.logits(row[0] if self.flat else row).log_softmax(-1)
+
+        rows = output.detach().reshape(len(output), -1)
+        scores = torch.func.vmap(torch.func.jacrev(log_probabilities))(rows)
+        weights = self.probabilities(output.detach()) * self.class_weight[y, None]
+        return scores.mT @ (weights[:, :, None] * scores)
 
 
 def _columns(n_outputs: int, classes: np.ndarray, adopted: bool) -> list[int] | None:

@@ -78,15 +78,23 @@ class DrawingNet(BayesianNet):
 
     def _mean_draw(self, X: Any, link: Callable[[Tensor], Tensor]) -> np.ndarray:
         """Return the mean of `_draws`, without holding them all."""
-        X, n_samples, n_distinct = self._plan(X, None)
-        shares = np.bincount(np.arange(n_samples) % n_distinct) / n_samples
+        n_rows, blocks = self._weighted_blocks(X, link)
         mean = None
-        for block, rows, values in self._blocks(X, link, n_distinct, None):
+        for shares, rows, values in blocks:
             if mean is None:
-                mean = np.zeros((X.shape[0], *values.shape[2:]), values.dtype)
-            mean[rows] += np.einsum("s,s...->...", shares[block], values)
+                mean = np.zeros((n_rows, *values.shape[2:]), values.dtype)
+            mean[rows] += np.einsum("s,s...->...", shares, values)
         assert mean is not None
         return mean
+
+    def _weighted_blocks(
+        self, X: Any, link: Callable[[Tensor], Tensor]
+    ) -> tuple[int, Iterator[tuple[np.ndarray, slice, np.ndarray]]]:
+        """Return the row count, and `_blocks` with each draw's share in a mean."""
+        X, n_samples, n_distinct = self._plan(X, None)
+        shares = np.bincount(np.arange(n_samples) % n_distinct) / n_samples
+        blocks = self._blocks(X, link, n_distinct, None)
+        return X.shape[0], ((shares[s], rows, values) for s, rows, values in blocks)
 
     def _plan(self, X: Any, n_samples: int | None) -> tuple[Any, int, int]:
         """Return the checked rows, the number of draws, and how many of them differ."""

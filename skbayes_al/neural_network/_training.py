@@ -10,6 +10,10 @@ from skorch.dataset import Dataset
 from torch import Tensor, nn
 
 from .._validation import check_features, check_integer
+from ..nn._running import frozen
+from ..posteriors._base import diverged
+from ..posteriors._likelihood import Likelihood
+from ._batches import Batches
 from ._device import reuse_large_blocks
 from ._skorch import StopTraining
 
@@ -17,25 +21,29 @@ if TYPE_CHECKING:
     from ._base import BayesianNet
 
 # max_epochs="auto": a small set needs many epochs to get enough steps.
-_MIN_STEPS = 300
 _MIN_EPOCHS = 10
 
 
 class Training:
     """The estimator's side of ``posteriors._base.Training``."""
 
-    def __init__(self, net: "BayesianNet", X: Any, y: Any, n_earlier: int) -> None:
+    def __init__(
+        self, net: "BayesianNet", X: Any, y: Any, n_earlier: int, continues: bool
+    ) -> None:
         self._net, self._X, self._y = net, X, y
         train, valid = net.get_split_datasets(Dataset(X, y, length=len(y)), y)
         self._datasets = {"dataset_train": train, "dataset_valid": valid}
         self._train = net.get_iterator(train, training=True)
         self._valid = None if valid is None else net.get_iterator(valid)
-        self.n_rows = n_earlier + self._train.n_rows
+        self.n_new_rows = self._train.n_rows
+        self.n_rows = n_earlier + self.n_new_rows
+        self.continues = continues
 
         if isinstance(net.max_epochs, str) and net.max_epochs == "auto":
-            self._epochs = max(_MIN_EPOCHS, math.ceil(_MIN_STEPS / len(self._train)))
+            needed = math.ceil(net.posterior_.min_steps / len(self._train))
+            self.n_epochs = max(_MIN_EPOCHS, needed)
         else:
-            self._epochs = check_integer(
+            self.n_epochs = check_integer(
                 net.max_epochs, "max_epochs, if not 'auto',", 0
             )
         for name, callback in net.callbacks_:
@@ -59,15 +67,28 @@ class Training:
         return self._net.module_
 
     @property
-    def likelihood(self) -> nn.Module:
+    def likelihood(self) -> Likelihood:
         return self._net.criterion_
 
-    def batches(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for x, y in self._train:
-            yield self._net._prepare(x, training=True), y
+    def batches(self, augment: bool = True) -> Iterator[tuple[Tensor, Tensor]]:
+        return self._prepared(self._train, augment)
 
-    def restart(self) -> None:
+    def batches_of(self, rows: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        return self._prepared(self._train.only(rows), augment=False)
+
+    def leave_out(self, rows: Tensor) -> None:
+        self._train = self._train.without(rows)
+
+    def _prepared(
+        self, batches: Batches, augment: bool
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        for x, y in batches:
+            yield self._net._prepare(x, training=augment), y
+
+    def restart(self, forget: bool = False) -> None:
         net = self._net
+        if forget:
+            del net.history[:]
         net._build(check_features(net, self._X, reset=False, allow_nd=True))
         net._update_optimizer()
         net._initialize_callbacks()
@@ -80,17 +101,20 @@ class Training:
         first_epoch = len(net.history)
         net.notify("on_train_begin", X=self._X, y=self._y)
         with suppress(StopTraining):
-            for _ in range(self._epochs):
+            for _ in range(self.n_epochs):
                 net.notify("on_epoch_begin", **self._datasets)
                 net.run_single_epoch(self._train, True, "train", net.train_step)
                 self._check_progress(first_epoch, max_growth=math.inf)
                 net.run_single_epoch(self._valid, False, "valid", net.validation_step)
                 net.notify("on_epoch_end", **self._datasets)
-        if self._epochs:
+        if self.n_epochs:
             self._check_progress(first_epoch, max_growth=100)
+        else:
+            with frozen(self.module):
+                net._adopt(self.batches(augment=False))
         net.notify("on_train_end", X=self._X, y=self._y)
         if not all(weight.isfinite().all() for weight in self.module.parameters()):
-            raise _diverged("the weights are not finite")
+            raise diverged("the weights are not finite")
 
     def _check_progress(self, first_epoch: int, max_growth: float) -> None:
         history = self._net.history
@@ -98,10 +122,6 @@ class Training:
         losses = [b["train_loss"] for b in history[-1]["batches"] if "train_loss" in b]
         loss = sum(losses) / len(losses)
         if not loss < max_growth * (abs(start) + 1):
-            raise _diverged(
+            raise diverged(
                 f"the loss went from {start:.3g} to {loss:.3g} by epoch {len(history)}"
             )
-
-
-def _diverged(symptom: str) -> ValueError:
-    return ValueError(f"Training diverged: {symptom}. Lower lr, or scale the features.")

@@ -26,11 +26,15 @@ class Standardize(nn.Module):
         x = x.cpu().double()
         center, spread = x.mean(axes), x.std(axes, correction=0)
         # A column that hardly varies in a small seed set may vary widely in the
-        # pool, so its own spread would magnify it. It takes a typical one instead.
+        # pool, so its own spread would magnify it. It takes half its span instead,
+        # or half the widest span where the columns share their units.
         low, high = x.amin(axes), x.amax(axes)
         usual = x.flatten(1).median(0).values.reshape(x.shape[1:])
         rare = (x != usual).double().mean(axes) < 0.5
-        typical = (high - low).max() / 2
+        spans = high - low
+        n_widest = (spans >= 0.9 * spans.max()).sum()
+        alike = n_widest >= max(8, (spans > 0).sum() / 4)  # such as flattened pixels
+        typical = torch.where(alike | (spans == 0), spans.max(), spans) / 2
         spread = torch.where(rare, torch.maximum(spread, typical), spread)
         spread = torch.where(spread > 0, spread, 1.0)
         self.center.copy_(center.reshape(self.center.shape))

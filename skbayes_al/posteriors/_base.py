@@ -10,6 +10,7 @@ from .._validation import check_choice
 from ..nn._dropout import NoiseOff
 from ..nn._running import main_output
 from ..nn._survey import Survey
+from ._likelihood import Likelihood
 
 #: Maps N prepared rows to the module's outputs under each draw, (S, N, ...).
 Sampler: TypeAlias = Callable[[Tensor], Tensor]
@@ -23,24 +24,39 @@ class Training(Protocol):
         """The module that `Posterior.prepare` returned."""
 
     @property
-    def likelihood(self) -> nn.Module:
-        """Maps outputs and targets to the mean negative log-likelihood.
-
-        It hides whether the task is classification or regression.
-        """
+    def likelihood(self) -> Likelihood:
+        """Maps outputs and targets to the mean negative log-likelihood."""
 
     @property
     def n_rows(self) -> int:
         """N, the rows that the prior is weighed against."""
 
-    def batches(self) -> Iterable[tuple[Tensor, Tensor]]:
+    @property
+    def n_new_rows(self) -> int:
+        """The rows of this call. Only ``partial_fit`` makes N larger."""
+
+    @property
+    def n_epochs(self) -> int:
+        """The epochs that `optimize` takes; 0 when a module is adopted."""
+
+    @property
+    def continues(self) -> bool:
+        """Whether this call goes on from an earlier fit."""
+
+    def batches(self, augment: bool = True) -> Iterable[tuple[Tensor, Tensor]]:
         """Yield one epoch of prepared inputs and their targets."""
+
+    def batches_of(self, rows: Tensor) -> Iterable[tuple[Tensor, Tensor]]:
+        """Yield these of the new rows in order, never augmented."""
+
+    def leave_out(self, rows: Tensor) -> None:
+        """Train without these of the new rows until `restart`."""
 
     def optimize(self) -> None:
         """Run skorch's loop on the likelihood plus `Posterior.penalty`."""
 
-    def restart(self) -> None:
-        """Replace the module and its optimiser by fresh ones."""
+    def restart(self, forget: bool = False) -> None:
+        """Renew the module, the likelihood and the optimiser; maybe the history too."""
 
 
 class Posterior(BaseEstimator):
@@ -53,7 +69,8 @@ class Posterior(BaseEstimator):
     - a fit after training, such as Laplace's: `fit`;
     - chains and ensembles: `fit`, and `n_functions`.
 
-    All give `functions`. Tensors kept on the posterior follow the estimator from
+    All give `functions`, and list in ``deterministic_`` the layers with weights that
+    every draw shares. Tensors kept on the posterior follow the estimator from
     device to device and into pickles.
     """
 
@@ -63,6 +80,9 @@ class Posterior(BaseEstimator):
     can_continue: ClassVar[bool] = True
     #: Whether ``max_epochs=0`` can take a trained module as it is.
     can_adopt: ClassVar[bool] = False
+
+    #: The least number of steps that ``max_epochs="auto"`` takes.
+    min_steps: ClassVar[int] = 300
 
     _by_name: ClassVar[dict[str, type["Posterior"]]] = {}
 
@@ -76,7 +96,13 @@ class Posterior(BaseEstimator):
         """M, if the posterior stores functions. Draw s is then number s mod M."""
         return None
 
-    def prepare(self, module: nn.Module, survey: Survey) -> nn.Module:
+    def built_in_settings(self, is_regression: bool) -> dict[str, Any]:
+        """Return the defaults for ``module__*`` when the module is a built-in one."""
+        return {"dropout": 0.1} if is_regression else {}
+
+    def prepare(
+        self, module: nn.Module, survey: Survey, likelihood: Likelihood
+    ) -> nn.Module:
         """Check the settings and return the module to train, converted if need be."""
         return module
 
@@ -100,6 +126,21 @@ class Posterior(BaseEstimator):
         """Return the outputs of one pass with the noise off."""
         with NoiseOff(module):
             return main_output(module(x))
+
+
+def diverged(symptom: str, remedy: str = "Lower lr") -> ValueError:
+    """Return the error for a fit that has blown up."""
+    return ValueError(f"Training diverged: {symptom}. {remedy}, or scale the features.")
+
+
+def untreated_layers(module: nn.Module, treated: Iterable[Tensor]) -> list[str]:
+    """Name the layers that have parameters of their own, none of them ``treated``."""
+    known = set(map(id, treated))
+    return [
+        name or type(layer).__name__
+        for name, layer in module.named_modules()
+        if (own := set(map(id, layer.parameters(recurse=False)))) and not own & known
+    ]
 
 
 def posterior_class(posterior: Any) -> type[Posterior]:

@@ -9,7 +9,9 @@ from ..nn._dropout import FastSampler, Masks, PlainSampler
 from ..nn._running import frozen
 from ..nn._survey import Survey
 from ._base import Sampler
-from ._weight_decay import LengthScale, WeightDecayPosterior
+from ._likelihood import Likelihood
+from ._prior import LengthScale
+from ._weight_decay import WeightDecayPosterior
 
 
 class MCDropout(WeightDecayPosterior):
@@ -17,7 +19,7 @@ class MCDropout(WeightDecayPosterior):
 
     Parameters
     ----------
-    length_scale : float, dict or None, default=0.1
+    length_scale : "auto", float, dict or None, default="auto"
         The prior's length scale l: each weight is N(0, 1 / l^2). A weight matrix
         adds ``l^2 |W|^2 / (2 N keep)`` to the mean loss, where N counts the training
         rows and ``keep`` is one minus the rate of the dropout before it. None or 0
@@ -44,12 +46,14 @@ class MCDropout(WeightDecayPosterior):
     name = "dropout"
 
     def __init__(
-        self, *, length_scale: LengthScale = 0.1, sampler: str = "auto"
+        self, *, length_scale: LengthScale = "auto", sampler: str = "auto"
     ) -> None:
         self.length_scale = length_scale
         self.sampler = sampler
 
-    def prepare(self, module: nn.Module, survey: Survey) -> nn.Module:
+    def prepare(
+        self, module: nn.Module, survey: Survey, likelihood: Likelihood
+    ) -> nn.Module:
         check_choice(self.sampler, "sampler", ("auto", "fast", "plain"))
         self._sites, self.unsampled_ = survey.sites, survey.unsampled
         unsampled = (
@@ -61,13 +65,13 @@ class MCDropout(WeightDecayPosterior):
                 "posterior='dropout' needs an nn.Dropout layer or a functional "
                 "dropout, and none ran in the module's forward pass. "
                 + (f"{unsampled} " if self.unsampled_ else "")
-                + "Add one, or use posterior='map'. The posteriors 'laplace' and "
-                "'ensemble', which need no dropout, are not in this release."
+                + "Add one, or use another posterior: 'laplace' and 'ensemble' need "
+                "no dropout."
             )
         if self.unsampled_:
             warnings.warn(f"{unsampled} All other dropout is.", stacklevel=2)
         self.sampler_ = self._choose_sampler(module, survey.input)
-        return super().prepare(module, survey)
+        return super().prepare(module, survey, likelihood)
 
     def functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
         masks = Masks(self._sites, seed, draws)

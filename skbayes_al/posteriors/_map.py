@@ -3,7 +3,8 @@
 from torch import nn
 
 from ._base import Sampler
-from ._weight_decay import LengthScale, WeightDecayPosterior
+from ._prior import LengthScale
+from ._weight_decay import WeightDecayPosterior
 
 
 class MAP(WeightDecayPosterior):
@@ -13,13 +14,13 @@ class MAP(WeightDecayPosterior):
 
     Parameters
     ----------
-    length_scale : float, dict or None, default=0.1
+    length_scale : "auto", float, dict or None, default="auto"
         The prior's length scale, which sets the weight decay: see `MCDropout`.
     """
 
     name = "map"
 
-    def __init__(self, *, length_scale: LengthScale = 0.1) -> None:
+    def __init__(self, *, length_scale: LengthScale = "auto") -> None:
         self.length_scale = length_scale
 
     @property

@@ -1,17 +1,20 @@
 """The weight decay that a Gaussian prior amounts to under dropout."""
 
-from collections.abc import Mapping
-from fnmatch import fnmatchcase
-from typing import Any, TypeAlias
+import math
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from .._validation import check_number
 from ..nn._survey import Survey
-from ._base import Posterior
+from ._base import Posterior, Training
+from ._likelihood import Likelihood
+from ._noise import optimize_with_honest_noise
+from ._prior import LengthScale, fan_in, length_scales
 
-LengthScale: TypeAlias = float | Mapping[str, float] | None
+# A learnt noise shrinks as a net overfits, so regression needs a prior that binds.
+# On fewer rows than this, that prior's mode is a constant function, so it is eased.
+_FEW_ROWS = 250
 
 
 class _HalfSquare(torch.autograd.Function):
@@ -38,38 +41,29 @@ class WeightDecayPosterior(Posterior):
     can_adopt = True
     length_scale: LengthScale
 
-    def prepare(self, module: nn.Module, survey: Survey) -> nn.Module:
+    def prepare(
+        self, module: nn.Module, survey: Survey, likelihood: Likelihood
+    ) -> nn.Module:
+        def auto(weight: Tensor) -> float:
+            return math.sqrt(fan_in(weight) / 2) if likelihood.is_regression else 0.1
+
+        eased = likelihood.is_regression and self.length_scale == "auto"
+        self._min_rows = _FEW_ROWS if eased else 1
         self._precisions = {
             name: scale**2 / (survey.keep_rates.get(name) or 1.0)
-            for name, scale in self._length_scales(module).items()
-            if scale > 0
+            for name, scale in length_scales(self.length_scale, module, auto).items()
         }
         return module
 
+    def fit(self, training: Training) -> Self:
+        optimize_with_honest_noise(self, training)
+        return self
+
     def penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
+        n_rows = max(n_rows, self._min_rows)
         terms = [
             _HalfSquare.apply(weight, self._precisions[name] / n_rows)
             for name, weight in module.named_parameters()
             if name in self._precisions and weight.requires_grad
         ]
         return torch.stack(terms).sum() if terms else 0.0
-
-    def _length_scales(self, module: nn.Module) -> dict[str, float]:
-        parameters = dict(module.named_parameters())
-        if self.length_scale is None:
-            return {}
-        if not isinstance(self.length_scale, Mapping):
-            scale = check_number(self.length_scale, "length_scale", allow_zero=True)
-            # Biases and the gains of normalisation layers keep a flat prior.
-            return {name: scale for name, w in parameters.items() if w.ndim > 1}
-        scales = {}
-        for pattern, scale in self.length_scale.items():
-            scale = check_number(scale, f"length_scale[{pattern!r}]", allow_zero=True)
-            names = [name for name in parameters if fnmatchcase(name, pattern)]
-            if not names:
-                raise ValueError(
-                    f"length_scale names {pattern!r}, which matches none of the "
-                    f"module's parameters: {', '.join(parameters)}."
-                )
-            scales.update(dict.fromkeys(names, scale))
-        return scales

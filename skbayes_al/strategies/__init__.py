@@ -12,6 +12,7 @@ from ._top_k import (
     mean_std_sampling,
     variation_ratios_sampling,
 )
+from ._variance import variance_sampling
 
 __all__ = [
     "bald_sampling",
@@ -19,5 +20,6 @@ __all__ = [
     "margin_sampling",
     "mean_std_sampling",
     "random_sampling",
+    "variance_sampling",
     "variation_ratios_sampling",
 ]

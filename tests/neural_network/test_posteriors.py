@@ -106,7 +106,7 @@ def test_stored_functions_repeat_and_are_computed_once(make, blobs):
 class NoisyBias(Posterior):
     """A parameter learnt through the penalty, and a fit after training."""
 
-    def prepare(self, module, survey):
+    def prepare(self, module, survey, likelihood):
         module.spread = nn.Parameter(torch.zeros(()))
         return module
 

@@ -1,0 +1,104 @@
+"""Deep ensembles."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from .._validation import check_integer
+from ..nn._survey import Survey
+from ._base import Training, untreated_layers
+from ._likelihood import Likelihood
+from ._noise import squared_errors, unknown_noise
+from ._prior import LengthScale
+from ._stored import StoredPosterior, snapshot
+from ._weight_decay import WeightDecayPosterior
+
+
+class Ensemble(StoredPosterior, WeightDecayPosterior):
+    """A deep ensemble: each draw is a net trained from its own random start.
+
+    Members train as `MAP` does. Given a module instance, the first starts from its
+    weights, and the others draw their trainable layers anew with
+    ``reset_parameters``. To fine-tune pretrained layers in every member, pass a class
+    or a function that loads them.
+
+    A net's errors on its own training rows understate the noise. So where a regressor
+    learns its noise, each member leaves out its own share of the rows, at most a
+    fifth, and the noise is scaled to the errors on those.
+
+    Parameters
+    ----------
+    n_members : int, default=5
+        The number of nets. Draw s is member s mod ``n_members``.
+    length_scale : "auto", float, dict or None, default="auto"
+        The prior's length scale, which sets the weight decay: see `MCDropout`.
+
+    Attributes
+    ----------
+    deterministic_ : list of str
+        Layers that all members share, because they are frozen.
+
+    References
+    ----------
+    Lakshminarayanan, Pritzel and Blundell (2017), "Simple and scalable predictive
+    uncertainty estimation using deep ensembles".
+    """
+
+    name = "ensemble"
+    can_adopt = False
+
+    def __init__(
+        self, *, n_members: int = 5, length_scale: LengthScale = "auto"
+    ) -> None:
+        self.n_members = n_members
+        self.length_scale = length_scale
+
+    def prepare(
+        self, module: nn.Module, survey: Survey, likelihood: Likelihood
+    ) -> nn.Module:
+        check_integer(self.n_members, "n_members")
+        trained = (w for w in module.parameters() if w.requires_grad)
+        self.deterministic_ = untreated_layers(module, trained)
+        return super().prepare(module, survey, likelihood)
+
+    def fit(self, training: Training) -> Self:
+        states, errors = [], []
+        first = snapshot(training.module)
+        for member, rows in enumerate(self._left_out(training)):
+            if member:
+                training.restart()
+                _vary(training.module, first)
+            training.leave_out(rows)
+            training.optimize()
+            states.append(snapshot(training.module))
+            if len(rows):
+                errors.append(squared_errors(self, training, training.batches_of(rows)))
+        self._states = states
+        if errors:
+            training.likelihood.set_noise(torch.cat(errors).mean())
+        return self
+
+    def _left_out(self, training: Training) -> list[Tensor]:
+        n_rows = training.n_rows if unknown_noise(training) else 0
+        shares = torch.randperm(n_rows).tensor_split(max(self.n_members, 5))
+        return list(shares[: self.n_members])
+
+
+def _vary(module: nn.Module, first: dict[str, Tensor]) -> None:
+    """Draw a module's trainable layers anew if it starts just as the first did."""
+    weights = [(name, w) for name, w in module.named_parameters() if w.requires_grad]
+    if not all(torch.equal(w, first[name]) for name, w in weights):
+        return
+    for layer in module.modules():
+        own = list(layer.parameters(recurse=False))
+        if own and all(w.requires_grad for w in own):
+            # Attention layers keep this method private.
+            for method in ("reset_parameters", "_reset_parameters"):
+                getattr(layer, method, lambda: None)()
+    if all(torch.equal(w, first[name]) for name, w in weights):
+        raise ValueError(
+            "posterior='ensemble' needs members that start from different weights, "
+            "but no trainable layer of this module has reset_parameters. Pass the "
+            "module's class, and draw its weights at random in __init__."
+        )
