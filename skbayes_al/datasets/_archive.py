@@ -1,5 +1,6 @@
 """Finding a data set's archive: the user's file, or a checked download."""
 
+import lzma
 import os
 import sys
 import tarfile
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from gzip import BadGzipFile
 from pathlib import Path
+from tokenize import TokenError
 from typing import TypeAlias
 
 import pooch
@@ -17,7 +19,10 @@ import requests
 
 Source: TypeAlias = str | os.PathLike[str] | None
 
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, BadGzipFile, zlib.error, EOFError)
+_DAMAGE = (
+    *(zipfile.BadZipFile, tarfile.TarError, BadGzipFile, zlib.error, lzma.LZMAError),
+    *(EOFError, TokenError),  # numpy tokenises a header that it cannot parse
+)
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,13 @@ class Archive:
         try:
             yield path
         except _DAMAGE as error:
+            cause = str(error).partition("\n")[0].rstrip(":") or "it ends early"
             raise ValueError(
                 f"Cannot read {path}: it is cut short, damaged or another kind of "
-                f"file ({str(error).splitlines()[0].rstrip(':')}). {advice}"
+                f"file ({cause}). {advice}"
             ) from error
+        except RuntimeError as error:  # zipfile's, for a password or a rare method
+            raise ValueError(f"Cannot unpack {path}: {error}. {advice}") from error
         except ValueError as error:
             raise ValueError(f"Cannot use {path}: {error} {advice}") from error
 

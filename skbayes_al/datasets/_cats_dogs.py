@@ -101,6 +101,6 @@ def _decode(content: bytes) -> np.ndarray | None:
             small = image.convert("RGB").resize(
                 (_SIDE, _SIDE), Image.Resampling.BICUBIC
             )
-    except (OSError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return None
     return np.asarray(small)

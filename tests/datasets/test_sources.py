@@ -1,6 +1,7 @@
 """Local archives, in the forms that users have them."""
 
 import io
+import re
 import tarfile
 import zipfile
 
@@ -157,6 +158,43 @@ def test_damaged_pets_are_counted_and_move_no_other(tmp_path):
     assert_array_equal(data.X_test, whole.X_test)
     assert len(data.X_train) == 14
     assert (data.X_train == 255).all(axis=(1, 2, 3)).sum() == 2
+
+
+@pytest.mark.parametrize("fetch", [fetch_mnist, fetch_cats_dogs])
+@pytest.mark.parametrize(
+    ("offset", "value", "message"),
+    [
+        (8, b"\1", "Cannot unpack.*encrypted"),
+        (10, b"\x09", "Cannot unpack.*compression"),  # Windows's Deflate64
+        (10, b"\x0e", "damaged"),  # not LZMA, though it says so
+    ],
+)
+def test_zips_that_cannot_be_unpacked(tmp_path, fetch, offset, value, message):
+    path = FETCHERS[fetch](tmp_path / "archive")
+    content = bytearray(path.read_bytes())
+    for entry in re.finditer(b"PK\1\2", bytes(content)):
+        content[entry.start() + offset] = value[0]
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        fetch(path)
+
+
+def test_a_zip_whose_data_ends_early(tmp_path):
+    content = bytearray(write_mnist(tmp_path / "m.npz").read_bytes())
+    entry = content.index(b"PK\1\2")
+    content[entry + 20 : entry + 28] = 2 * (10**6).to_bytes(4, "little")
+    (tmp_path / "m.npz").write_bytes(content.replace(b"(20, 28, 28)", b"(99, 28, 28)"))
+    with pytest.raises(ValueError, match="cut short"):
+        fetch_mnist(tmp_path / "m.npz")
+
+
+def test_a_picture_too_large_to_decode_is_skipped(tmp_path, monkeypatch):
+    large = io.BytesIO()
+    Image.new("1", (1000, 1000)).save(large, "PNG")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10**5)
+    path = write_pets(tmp_path / "a.zip", {"PetImages/Cat/0.jpg": large.getvalue()})
+    with pytest.warns(UserWarning, match="Skipped 1 of 20"):
+        fetch_cats_dogs(path)
 
 
 @pytest.mark.parametrize("fetch", FETCHERS)
