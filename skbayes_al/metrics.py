@@ -1,10 +1,12 @@
 """Measures of learning curves and of calibration."""
 
+from numbers import Real
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._labels import check_labels, encode_labels
-from ._validation import check_integer, check_number
+from ._validation import check_integer
 
 __all__ = [
     "area_under_learning_curve",
@@ -23,9 +25,9 @@ def labels_to_accuracy(
     n_labels : array-like of shape (n_points,)
         Label counts, increasing.
     accuracy : array-like of shape (n_points,)
-        The accuracy at each count.
+        The accuracy at each count, or another score that is at most 1.
     target : float
-        The accuracy to reach, from 0 to 1.
+        The score to reach: 0.9, not 90.
 
     Returns
     -------
@@ -39,8 +41,10 @@ def labels_to_accuracy(
     30.0
     """
     counts, values = _check_curve(n_labels, accuracy)
-    if check_number(target, "target") > 1:
-        raise ValueError(f"target must lie between 0 and 1; got {target!r}.")
+    if not isinstance(target, Real) or not -np.inf < float(target) <= 1:
+        raise ValueError(
+            f"target must be a score of at most 1, such as 0.9; got {target!r}."
+        )
     # A mean that equals the target may fall short of it by rounding.
     reached = values >= target - 1e-12
     return float(counts[reached.argmax()]) if reached.any() else np.nan

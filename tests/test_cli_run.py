@@ -3,11 +3,13 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import torch
 
 from skbayes_al.cli import main
 from skbayes_al.experiments import _runner, load_results
@@ -65,7 +67,8 @@ def test_mnist_is_reported_beside_the_thesis_even_in_part(tmp_path, capsys):
     assert status("report", out) == 0
     assert len(pd.read_csv(out / "results.csv")) == 3
     report = " ".join((out / "report.md").read_text().split())
-    assert "| bald | not reached / not reached | 230 / 380 | 145 / 335 |" in report
+    assert "| bald | 30 | not reached / not reached | 230 / 380 | 145 / 335 |" in report
+    assert "reached between step 0 and step 1" in report
     assert "| bald | 500 | not run | 96.1 |" in report
 
 
@@ -90,6 +93,7 @@ def test_files_are_refreshed_during_a_run(tmp_path, monkeypatch):
         ("run digits --jobs 0", "at least 1"),
         ("run digits --steps 500", "at most 117 steps"),
         ("run digits --strategy bold", "'bald'"),
+        ("run digits --strategy variance", "'variance' does not work for class"),
         ("run digits --source file", "takes no --source"),
         ("run digits --out file", "file is not a folder"),
         ("run digits --out file/below", "file is not a folder"),
@@ -113,6 +117,31 @@ def test_a_folder_without_write_permission(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(os, "access", lambda path, mode: path != tmp_path)
     assert status("run", "digits", "--out", tmp_path / "new") == 1
     assert "Cannot write to" in capsys.readouterr().err
+
+
+def test_a_folder_that_cannot_be_written_is_still_reported(
+    tmp_path, monkeypatch, capsys
+):
+    def refuse(self, target):
+        raise PermissionError(13, "Permission denied")
+
+    assert status(*DIGITS, *ARMS, "--steps", 0, "--jobs", 1, "--out", tmp_path) == 0
+    tables = capsys.readouterr().out
+    monkeypatch.setattr("pathlib.Path.replace", refuse)
+    with warnings.catch_warnings(action="always"):
+        assert status("report", tmp_path) == 0
+    printed, said = capsys.readouterr()
+    assert printed == tables
+    assert "not brought up to date" in said
+
+
+def test_a_full_gpu_gets_a_message(tmp_path, monkeypatch, capsys):
+    def fit(self, X, y):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr("skbayes_al.BNNClassifier.fit", fit)
+    assert status(*DIGITS, "--jobs", 1, "--out", tmp_path) == 1
+    assert "GPU ran out of memory" in capsys.readouterr().err
 
 
 def test_default_jobs_fit_in_memory(monkeypatch):

@@ -37,7 +37,7 @@ def test_area_is_the_integral_over_the_range():
         ([10, 20], [0.1], 0.9, "shapes"),
         ([], [], 0.9, "at least one"),
         ([10, 20], [0.1, np.nan], 0.9, "NaN"),
-        ([10, 20], [0.1, 0.2], 90, "between 0 and 1"),
+        ([10, 20], [0.1, 0.2], 90, "at most 1"),
     ],
 )
 def test_bad_curves(counts, scores, target, message):

@@ -51,10 +51,18 @@ def test_one_repeat_has_no_band():
     assert not display.bands_
 
 
+def test_a_lone_score_needs_no_naming():
+    results = RESULTS.rename(columns={"accuracy": "r2"})
+    assert LearningCurveDisplay.from_results(results).ax_.get_ylabel() == "Test r2"
+
+
 def test_each_pair_gets_a_panel():
     display = BayesianFrequentistDisplay.from_results(RESULTS)
     (ax,) = display.axes_
-    assert [line.get_label() for line in ax.lines] == ARMS[1:]
+    names = ["Bayesian", "frequentist", "random"]
+    assert [line.get_label() for line in ax.lines] == names
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == names
+    assert ax.get_legend().get_title().get_text().endswith("75% of 5 repeats")
     assert_allclose(ax.lines[1].get_ydata(), SCORES[2].mean(axis=0))
 
 

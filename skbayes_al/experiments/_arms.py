@@ -13,6 +13,10 @@ from .._validation import check_choice
 Strategy: TypeAlias = Callable[..., Any]
 Strategies: TypeAlias = Iterable[str | Strategy] | Mapping[str, str | Strategy]
 
+# All our other strategies need class probabilities.
+_FOR_REGRESSION = {"variance"}
+_FOR_ANY_MODEL = {"auto", "coverage", "random"}
+
 
 class _PointModel:
     """A fitted network seen as a frequentist one: a single pass, with no noise.
@@ -45,15 +49,20 @@ def frequentist_variation_ratios(
     )
 
 
-def named_strategies() -> dict[str, Strategy]:
-    """Map each strategy's short name to its function."""
+def named_strategies(regression: bool) -> dict[str, Strategy]:
+    """Map the short name of each strategy for this kind of target to its function."""
     ours = [getattr(_strategies, name) for name in _strategies.__all__]
     functions = [f for f in ours if f.__name__.endswith("_sampling")]
     functions += [frequentist_entropy, frequentist_variation_ratios]
-    return {_name(function): function for function in functions}
+    return {
+        name: function
+        for function in functions
+        if (name := _name(function)) in _FOR_ANY_MODEL
+        or (name in _FOR_REGRESSION) == regression
+    }
 
 
-def resolve_arms(strategies: Strategies) -> dict[str, Strategy]:
+def resolve_arms(strategies: Strategies, regression: bool) -> dict[str, Strategy]:
     """Turn names, functions or a dict of either into a dict of functions."""
     if isinstance(strategies, str) or callable(strategies):
         strategies = [strategies]
@@ -68,7 +77,16 @@ def resolve_arms(strategies: Strategies) -> dict[str, Strategy]:
             f"strategies needs one or more, each with a name of its own; got {names}. "
             "Pass a dict from name to strategy."
         )
-    known = named_strategies()
+    known, others = named_strategies(regression), named_strategies(not regression)
+    for _, arm in pairs:
+        name = _name(arm)
+        given = getattr(arm, "func", arm)
+        if name in others.keys() - known.keys() and given in (name, others[name]):
+            kind = "regression" if regression else "classification"
+            raise ValueError(
+                f"The strategy {name!r} does not work for {kind}. These do: "
+                f"{', '.join(map(repr, known))}."
+            )
     return {
         name: arm if callable(arm) else known[check_choice(arm, "A strategy", known)]
         for name, arm in pairs

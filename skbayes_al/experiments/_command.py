@@ -64,14 +64,20 @@ def run_protocol(
     if n_jobs is None:
         n_jobs = _cpu_jobs(data.X_train.nbytes) if device == "cpu" else 1
     with Folder.claim(out, settings, describe(arms), device) as folder:
-        run_study(
-            study,
-            folder,
-            partial(publish, data=data),
-            n_jobs=n_jobs,
-            scheduler=scheduler,
-            verbose=True,
-        )
+        try:
+            run_study(
+                study,
+                folder,
+                partial(publish, data=data),
+                n_jobs=n_jobs,
+                scheduler=scheduler,
+                verbose=True,
+            )
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(
+                "The GPU ran out of memory. Free some, or use fewer jobs, and run the "
+                "same command to go on."
+            ) from error
         return Report(folder).brief()
 
 

@@ -1,14 +1,15 @@
 """Comparing query strategies on the user's own model and data."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypeAlias
 
 import joblib
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from modAL.models.base import BaseLearner
 from sklearn.base import is_regressor
 from sklearn.metrics import get_scorer
 
@@ -22,6 +23,8 @@ from ._folder import Folder
 from ._records import COLUMNS
 from ._runner import run_study
 from ._study import Study
+
+Scorer: TypeAlias = str | Callable[..., float]
 
 
 def compare_strategies(
@@ -38,7 +41,7 @@ def compare_strategies(
     n_repeats: int = 3,
     subsample: int | None = None,
     balanced: bool = True,
-    scoring: str | Mapping[str, str | Callable[..., float]] | None = None,
+    scoring: Scorer | Sequence[str] | Mapping[str, Scorer] | None = None,
     random_state: RandomStateLike = 0,
     out: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
@@ -54,8 +57,8 @@ def compare_strategies(
     Parameters
     ----------
     estimator : estimator
-        Any scikit-learn model or Pipeline. Every ``random_state`` in it is
-        replaced by the step's seed.
+        Any scikit-learn classifier, regressor or Pipeline. Every ``random_state``
+        in it is replaced by the step's seed.
     strategies : list or dict
         Names, such as ``"bald"``, ``"random"`` and ``"frequentist_entropy"``, or
         modAL query strategies that take ``n_instances``. A dict gives them names.
@@ -77,10 +80,10 @@ def compare_strategies(
     balanced : bool, default=True
         Take the starting rows equally from the classes. A regressor's are always
         drawn at random.
-    scoring : str or dict, default=None
-        A scikit-learn scorer's name, or a dict from column name to such a name or
-        to ``scorer(estimator, X, y)``. By default ``"accuracy"``, or ``"r2"`` for
-        a regressor.
+    scoring : str, callable, list or dict, default=None
+        As in scikit-learn: a scorer's name, ``scorer(estimator, X, y)``, a list of
+        names, or a dict from column name to either. A lone callable's column is
+        ``score``. By default ``"accuracy"``, or ``"r2"`` for a regressor.
     random_state : int, generator or None, default=0
         The source of all seeds. To resume from ``out``, give the same integer.
     out : path, default=None
@@ -117,6 +120,11 @@ def compare_strategies(
     >>> results.shape
     (30, 6)
     """
+    if isinstance(estimator, BaseLearner):
+        raise TypeError(
+            "estimator must be the model itself, not a modAL learner. Pass "
+            "learner.estimator, and its query strategy in strategies."
+        )
     regression = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
     if scoring is None:
         scoring = "r2" if regression else "accuracy"
@@ -129,7 +137,7 @@ def compare_strategies(
     n_jobs = check_integer(n_jobs, "n_jobs")
     study = Study(
         estimator,
-        arms=resolve_arms(strategies),
+        arms=resolve_arms(strategies, regression),
         scorers={name: get_scorer(scorer) for name, scorer in scoring.items()},
         train=_check_rows(X_train, y_train, regression),
         test=_check_rows(X_test, y_test, regression),
@@ -161,11 +169,15 @@ def compare_strategies(
 def _check_scoring(scoring: Any) -> Mapping[str, Any]:
     if isinstance(scoring, str):
         return {scoring: scoring}
+    if callable(scoring):
+        return {"score": scoring}
+    if isinstance(scoring, list | tuple) and all(isinstance(s, str) for s in scoring):
+        scoring = {name: name for name in scoring}
     reserved = [*COLUMNS, "picked"]
     if not isinstance(scoring, Mapping) or not scoring or set(reserved) & set(scoring):
         raise ValueError(
-            "scoring must be a scorer's name, or a dict from a column name other "
-            f"than {reserved} to a scorer; got {scoring!r}."
+            "scoring must be a scorer, a list of scorers' names, or a dict from a "
+            f"column name other than {reserved} to a scorer; got {scoring!r}."
         )
     return scoring
 

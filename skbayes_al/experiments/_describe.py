@@ -4,8 +4,8 @@ import hashlib
 import inspect
 import json
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 from .._validation import from_tensor, is_tensor
+from ._code import Code, describe_code
 
 _MAX_DEPTH = 12  # objects may refer to each other in a circle
+_DEFAULTS = "(at their defaults)"
 
 
 def checksum(*arrays: Any) -> str:
@@ -72,12 +74,8 @@ def describe(value: Any, depth: int = 0) -> Any:
     if inspect.ismethod(value):
         return {"function": inner(value.__func__), "self": inner(value.__self__)}
     if inspect.isclass(value) or inspect.isroutine(value):
-        return _describe_code(value)
-    if hasattr(value, "get_params"):
-        state = value.get_params(deep=False)
-    else:
-        state = getattr(value, "__dict__", None) or {"hash": joblib.hash(value)}
-    return {"class": inner(type(value)), **inner(state)}
+        return describe_code(value, inner)
+    return _describe_object(value, inner)
 
 
 def _is_array(value: Any) -> bool:
@@ -85,32 +83,59 @@ def _is_array(value: Any) -> bool:
     return isinstance(value, arrays) or is_tensor(value) or sp.issparse(value)
 
 
-def _describe_code(code: Any) -> str:
-    """Name a library's code. The user's own may be edited, so add its checksum."""
-    module = code.__module__ or ""
-    package = module.partition(".")[0]
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    if package in {"skbayes_al", *sys.stdlib_module_names} or "-packages" in file:
-        return f"{package}.{code.__qualname__}"
-    parts: list[Any] = []
-    with suppress(OSError, TypeError):  # code typed at a prompt has no source
-        parts.append(inspect.getsource(code))
-    if inspect.isfunction(code):
-        cells = [cell.cell_contents for cell in code.__closure__ or ()]
-        bound = [*cells, *(code.__defaults__ or ())]
-        parts += [value for value in bound if isinstance(value, int | float | str)]
-    return f"{code.__qualname__} {checksum(parts)}"
+def _describe_object(value: Any, inner: Callable[[Any], Any]) -> dict[str, Any]:
+    if hasattr(value, "get_params"):
+        state = value.get_params(deep=False)
+    else:
+        state = getattr(value, "__dict__", None) or {"hash": joblib.hash(value)}
+    described = inner(state)
+    usual = inner({k: v for k, v in _defaults(value).items() if k in described})
+    at_default = [key for key in usual if usual[key] == described[key]]
+    if at_default:
+        described[_DEFAULTS] = " ".join(at_default)
+    return {"class": inner(type(value)), **described}
+
+
+def _defaults(value: Any) -> dict[str, Any]:
+    defaults: dict[str, Any] = {}
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.nn.Module):
+        defaults |= vars(torch.nn.Module())
+    for base in reversed(type(value).__mro__):  # a subclass may pass on **kwargs
+        if inspect.isfunction(init := vars(base).get("__init__")):
+            parameters = inspect.signature(init).parameters.values()
+            defaults |= {
+                p.name: p.default for p in parameters if p.default is not p.empty
+            }
+    return defaults
 
 
 def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
-    """Say, setting by setting, how two descriptions differ."""
-    if old == new:
+    """Say, setting by setting, how a stored description differs from a new one.
+
+    Releases add and drop parameters. One that only one side has, at its default, is
+    no difference.
+    """
+    if old == new or (isinstance(new, Code) and new.matches(old)):
+        return
+    if isinstance(new, Code) and str(old).startswith(f"{new.split()[0]} "):
+        yield f"the code of {new.split()[0]} ({name}) has changed"
         return
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in {**old, **new}:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        yield f"{name} was {_brief(old)} and is now {_brief(new)}"
+        return
+    keys = [key for key in old | new if key != _DEFAULTS]
+    if "class" in old and list(differences(old["class"], new.get("class"))):
+        keys = ["class"]  # the parameters of two classes are not worth comparing
+    for key in keys:
+        usual = (old if key in old else new).get(_DEFAULTS, "").split()
+        if (key in old and key in new) or key not in usual:
             path = f"{name}.{key}" if name else key
             yield from differences(old.get(key, "unset"), new.get(key, "unset"), path)
-    else:
-        yield f"{name} was {old!r} and is now {new!r}"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, dict) and "class" in value:
+        value = value["class"]
+    return textwrap.shorten(repr(value), 120, placeholder=" ...")

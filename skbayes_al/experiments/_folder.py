@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from .. import __version__
 from .._atomic import write_atomically
 from ._describe import differences
 from ._records import Curves, Record, to_frame
@@ -21,7 +22,8 @@ _SETTINGS, _JOURNAL, _RESULTS = "run.json", "steps.jsonl", "results.csv"
 REPORT, CURVES = "report.md", "curves.png"
 VERSUS, UNCERTAIN = "bayesian_vs_frequentist.png", "uncertain.png"
 _FILES = (_SETTINGS, _JOURNAL, _RESULTS, REPORT, CURVES, VERSUS, UNCERTAIN)
-_PACKAGES = ("skbayes-al", "numpy", "scikit-learn", "torch")
+_PARTS = ("settings", "strategies", "environment")
+_PACKAGES = ("numpy", "scikit-learn", "torch")
 
 
 def load_results(out: str | os.PathLike[str]) -> pd.DataFrame:
@@ -71,7 +73,8 @@ class Folder:
     ) -> Iterator["Folder"]:
         """Hold a folder for one run, if it is free and its steps are of this study."""
         path = Path(out).expanduser()
-        environment = {name: metadata.version(name) for name in _PACKAGES}
+        environment = {"skbayes-al": __version__}
+        environment |= {name: metadata.version(name) for name in _PACKAGES}
         header = {
             _FORMAT_KEY: _FORMAT,
             "settings": settings,
@@ -99,7 +102,7 @@ class Folder:
         kept = {arm: how for arm, how in old["strategies"].items() if arm in begun}
         arms = kept | new["strategies"]
         changes = [
-            *differences(old["settings"], new["settings"]),
+            *_changed_settings(old["settings"], new["settings"]),
             *differences(kept, {arm: arms[arm] for arm in kept}, "strategy"),
         ]
         if changes:
@@ -139,6 +142,20 @@ class Folder:
         write_atomically(self.path / _RESULTS, text)
 
 
+def _changed_settings(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    kinds = [settings.get("protocol", "compare_strategies") for settings in (old, new)]
+    if kinds[0] != kinds[1]:
+        return [f"it is a run of {kinds[0]}, not of {kinds[1]}"]
+    if "protocol" in new:
+        # A later release pins each new parameter to what the protocol always did.
+        shared = [key for key in old["model"] if key in new["model"]]
+        old, new = (
+            settings | {"model": {key: settings["model"][key] for key in shared}}
+            for settings in (old, new)
+        )
+    return list(differences(old, new))
+
+
 def check_free(path: Path) -> None:
     """Refuse a folder that cannot be written, or where a run would destroy files."""
     nearest = next(p for p in [path, *path.absolute().parents] if os.path.lexists(p))
@@ -176,11 +193,14 @@ def _read_header(path: Path) -> dict[str, Any]:
     try:
         header = json.loads(path.read_bytes())
         newer = header[_FORMAT_KEY] > _FORMAT
+        sound = newer or all(isinstance(header[part], dict) for part in _PARTS)
     except (ValueError, KeyError, TypeError):
+        sound = False
+    if not sound:
         raise ValueError(
             f"{path} was not written by skbayes-al, or is damaged. Choose another "
             "folder."
-        ) from None
+        )
     if newer:
         raise ValueError(
             f"{path.parent} is in format {header[_FORMAT_KEY]}, and this release of "
@@ -197,6 +217,8 @@ def _whole_lines(path: Path) -> bytes:
 def _parse(journal: bytes, header: dict[str, Any], path: Path) -> Curves:
     curves: Curves = {}
     for number, line in enumerate(journal.splitlines(), start=1):
+        if not line.strip():
+            continue
         try:
             record = json.loads(line)
             curve = curves.setdefault((record["strategy"], record["repeat"]), [])
@@ -204,6 +226,7 @@ def _parse(journal: bytes, header: dict[str, Any], path: Path) -> Curves:
                 record.keys() >= Record.__required_keys__
                 and record["strategy"] in header["strategies"]
                 and record["step"] == len(curve)
+                and (bool(curve) or "start" in record)
             )
         except (ValueError, KeyError, TypeError):
             sound = False

@@ -1,7 +1,8 @@
 """The named experiments. Each pins every setting, so no default can move it.
 
 A run's folder records these settings and the names of the functions and classes in
-them. Changing or renaming one stops existing folders from resuming.
+them. Changing or renaming one stops existing folders from resuming. A setting may be
+added, if it pins a new parameter to what the protocol did before.
 """
 
 import math
@@ -50,7 +51,7 @@ class Protocol:
 
 def protocol_arms(names: list[str]) -> dict[str, Strategy]:
     """Look up strategies, with variation ratios by votes as in the thesis's code."""
-    arms = resolve_arms(names)
+    arms = resolve_arms(names, regression=False)
     if "variation_ratios" in arms:
         arms["variation_ratios"] = partial(variation_ratios_sampling, votes=True)
     return arms

@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -46,15 +47,20 @@ def publish(folder: Folder, data: Bunch | None = None) -> None:
 
 
 def republish(out: str | os.PathLike[str]) -> str:
-    """Bring a folder's derived files up to date, and return its tables."""
+    """Return a folder's tables, and bring its derived files up to date if we may."""
     folder = Folder.read(out)
     if folder.header["settings"].get("protocol") not in PROTOCOLS:
         raise ValueError(
-            f"{out} was not made by `skbayes-al run`. Read it with "
+            f"{out} holds none of the protocols of `skbayes-al run`. Read it with "
             "skbayes_al.experiments.load_results."
         )
     tables = Report(folder).brief()
-    publish(folder)
+    try:
+        publish(folder)
+    except OSError as error:  # such as someone else's folder, or an archived one
+        warnings.warn(
+            f"The files in {out} were not brought up to date: {error}", stacklevel=2
+        )
     return tables
 
 

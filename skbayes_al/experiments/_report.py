@@ -51,6 +51,10 @@ class Report:
         seconds = sum(shared.values())
         seconds += sum(r["fit_seconds"] for r in records if r["step"] > 0)
         seconds += sum(r["other_seconds"] for r in records)
+        steps = self.results.groupby(["strategy", "repeat"])["step"].max()
+        reached = f"step {steps.max()}"
+        if steps.nunique() > 1:
+            reached = f"between step {steps.min()} and {reached}"
         environment = self.folder.header["environment"]
         lines = [
             f"Data: {self.protocol.credit}; {settings['n_train']:,} training and "
@@ -58,7 +62,7 @@ class Report:
             f"{settings['n_initial']} labels to start and {settings['n_instances']:,} "
             f"a step, with seed {settings['seed']}. The whole protocol has "
             f"{self.protocol.n_repeats} repeats of {self.protocol.n_steps} steps; "
-            f"this folder has reached step {self.results['step'].max()}.",
+            f"the curves in this folder have reached {reached}.",
             f"Epochs: {epochs}"
             + ("." if epochs == usual else f", **not the protocol's {usual}**."),
             "Accuracy is from one pass with dropout off. Area is the curve's mean "
@@ -143,6 +147,7 @@ class Report:
             rows = [
                 {
                     "strategy": arm,
+                    "run to": int(self.summary.loc[arm, "n_labels"]),
                     "ours": _slashed(self._needed(arm, t) for t in targets),
                 }
                 | {name: _slashed(by.get(arm, ())) for name, by in sources.items()}

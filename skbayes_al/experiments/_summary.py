@@ -14,9 +14,9 @@ from ..metrics import area_under_learning_curve, labels_to_accuracy
 def summarize(
     results: pd.DataFrame,
     *,
-    targets: Iterable[float] = (0.9, 0.95),
+    targets: float | Iterable[float] = (0.9, 0.95),
     baseline: str | None = "random",
-    metric: str = "accuracy",
+    metric: str | None = None,
     confidence: float = 0.95,
 ) -> pd.DataFrame:
     """Sum up each strategy's learning curves.
@@ -25,12 +25,12 @@ def summarize(
     ----------
     results : DataFrame
         From `compare_strategies`, `load_results` or a ``results.csv``.
-    targets : iterable of float, default=(0.9, 0.95)
-        The accuracies for which to count labels.
+    targets : float or iterable of float, default=(0.9, 0.95)
+        The scores for which to count labels. Higher must be better.
     baseline : str or None, default="random"
         The strategy with which the others are paired, or None for no differences.
-    metric : str, default="accuracy"
-        The column of scores.
+    metric : str, default=None
+        The column of scores. By default the only one, or else ``accuracy``.
     confidence : float, default=0.95
         The level of the intervals.
 
@@ -49,7 +49,7 @@ def summarize(
     curves = learning_curves(results, metric)
     if baseline is not None:
         check_choice(baseline, "baseline (or None)", curves)
-    targets = list(targets)
+    targets = list(targets) if isinstance(targets, Iterable) else [targets]
     rows = {}
     for name, table in curves.items():
         mean = table.mean(axis=1)
@@ -63,7 +63,7 @@ def summarize(
             for target in targets
         }
         if baseline is not None:
-            paired = _pair(table, curves[baseline], confidence)
+            paired = _pair(results, name, baseline, metric, confidence)
             for column in ("difference", "low", "high"):
                 rows[name][column] = np.nan if name == baseline else paired[column]
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("strategy")
@@ -74,7 +74,7 @@ def paired_difference(
     strategy: str,
     baseline: str = "random",
     *,
-    metric: str = "accuracy",
+    metric: str | None = None,
     confidence: float = 0.95,
 ) -> pd.Series:
     """Estimate by how much one strategy's area under the curve exceeds another's.
@@ -88,8 +88,8 @@ def paired_difference(
         From `compare_strategies`, `load_results` or a ``results.csv``.
     strategy, baseline : str
         The two strategies. A positive difference favours the first.
-    metric : str, default="accuracy"
-        The column of scores.
+    metric : str, default=None
+        The column of scores. By default the only one, or else ``accuracy``.
     confidence : float, default=0.95
         The level of the interval.
 
@@ -102,23 +102,34 @@ def paired_difference(
         repeats, not that of the test set.
     """
     curves = learning_curves(results, metric)
-    first = curves[check_choice(strategy, "strategy", curves)]
-    second = curves[check_choice(baseline, "baseline", curves)]
-    return pd.Series(_pair(first, second, confidence))
+    check_choice(strategy, "strategy", curves)
+    check_choice(baseline, "baseline", curves)
+    return pd.Series(_pair(results, strategy, baseline, metric, confidence))
 
 
 def _pair(
-    first: pd.DataFrame, second: pd.DataFrame, confidence: float
+    results: pd.DataFrame,
+    strategy: str,
+    baseline: str,
+    metric: str | None,
+    confidence: float,
 ) -> dict[str, float]:
     if check_number(confidence, "confidence") >= 1:
         raise ValueError(f"confidence must lie between 0 and 1; got {confidence!r}.")
-    first, second = first.align(second, join="inner")
-    if first.empty:
+    # Repeats first, or one that only one side has begun would cut the others short.
+    sides = [results[results["strategy"] == name] for name in (strategy, baseline)]
+    gaps = pd.DataFrame()
+    if repeats := set(sides[0]["repeat"]) & set(sides[1]["repeat"]):
+        first, second = (
+            learning_curves(side[side["repeat"].isin(repeats)], metric)[name]
+            for name, side in zip((strategy, baseline), sides, strict=True)
+        )
+        gaps = (first - second).dropna()
+    if gaps.empty:
         raise ValueError(
             "The strategies have no repeat and n_labels in common, so they cannot be "
             "paired. Run them with the same settings."
         )
-    gaps = first - second
     areas = [area_under_learning_curve(gaps.index, gaps[repeat]) for repeat in gaps]
     n, mean, margin = len(areas), float(np.mean(areas)), np.nan
     if n > 1:

@@ -134,6 +134,11 @@ def _cluster(scheduler: Any) -> Iterator[Workers]:
                 "lack of memory. Raise their --memory-limit and run again."
             ) from error
         except Exception as error:
+            if isinstance(error, RuntimeError) and "deserializ" in str(error):
+                raise ImportError(
+                    "The Dask scheduler cannot load this run's code. Install the same "
+                    "packages there as here and on the workers."
+                ) from error
             lost = isinstance(error, CancelledError | distributed.comm.CommClosedError)
             if not lost and client.status == "running":
                 raise

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from .._curves import learning_curves
+from .._curves import choose_metric, learning_curves
 from .._validation import check_choice
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class LearningCurveDisplay:
         results: pd.DataFrame,
         *,
         strategies: Sequence[str] | None = None,
-        metric: str = "accuracy",
+        metric: str | None = None,
         band: tuple[float, float] | None = (0.25, 0.75),
         ax: "Axes | None" = None,
     ) -> Self:
@@ -61,8 +61,8 @@ class LearningCurveDisplay:
             From `skbayes_al.experiments.compare_strategies`, or a ``results.csv``.
         strategies : list of str, default=None
             The strategies to show. By default, all.
-        metric : str, default="accuracy"
-            The column of scores.
+        metric : str, default=None
+            The column of scores. By default the only one, or else ``accuracy``.
         band : (float, float) or None, default=(0.25, 0.75)
             The quantiles of the repeats between which to shade.
         ax : Axes, default=None
@@ -72,6 +72,7 @@ class LearningCurveDisplay:
         -------
         LearningCurveDisplay
         """
+        metric = choose_metric(results, metric)
         curves = learning_curves(results, metric)
         if strategies is not None:
             names = [strategies] if isinstance(strategies, str) else strategies
@@ -105,6 +106,7 @@ class LearningCurveDisplay:
         for name, table in self.curves.items():
             style: dict[str, Any] = {"marker": "o" if len(table) <= 12 else None}
             style |= _BASELINE if name == "random" else {}
+            style |= {"linestyle": "--"} if str(name).startswith(_FREQUENTIST) else {}
             mean = table.mean(axis=1)
             (line,) = ax.plot(mean.index, mean, label=name, markersize=3, **style)
             self.lines_[name] = line
@@ -121,7 +123,9 @@ class LearningCurveDisplay:
         title = None
         if band is not None and self.bands_:
             spread = "range" if tuple(band) == (0, 1) else "{:.0%} to {:.0%}"
-            title = f"Mean and {spread.format(*band)} of repeats"
+            counts = sorted({table.shape[1] for table in self.curves.values()})
+            number = " or ".join(map(str, counts))
+            title = f"Mean and {spread.format(*band)} of {number} repeats"
         ax.legend(title=title, fontsize="small", title_fontsize="small")
         return self
 
@@ -158,7 +162,7 @@ class BayesianFrequentistDisplay:
         cls,
         results: pd.DataFrame,
         *,
-        metric: str = "accuracy",
+        metric: str | None = None,
         band: tuple[float, float] | None = (0.25, 0.75),
         ax: "Axes | Sequence[Axes] | None" = None,
     ) -> Self:
@@ -168,8 +172,8 @@ class BayesianFrequentistDisplay:
         ----------
         results : DataFrame
             From `skbayes_al.experiments.compare_strategies`, or a ``results.csv``.
-        metric : str, default="accuracy"
-            The column of scores.
+        metric : str, default=None
+            The column of scores. By default the only one, or else ``accuracy``.
         band : (float, float) or None, default=(0.25, 0.75)
             The quantiles of the repeats between which to shade.
         ax : Axes or list of Axes, default=None
@@ -179,6 +183,7 @@ class BayesianFrequentistDisplay:
         -------
         BayesianFrequentistDisplay
         """
+        metric = choose_metric(results, metric)
         return cls(learning_curves(results, metric), metric=metric).plot(ax, band=band)
 
     def plot(
@@ -213,5 +218,9 @@ class BayesianFrequentistDisplay:
             curves = {arm: self.curves[arm] for arm in shown if arm in self.curves}
             display = LearningCurveDisplay(curves, metric=self.metric)
             self.displays_[name] = display.plot(panel, band=band)
+            lines, title = display.lines_, panel.get_legend().get_title().get_text()
+            lines[name].set_label("Bayesian")
+            lines[_FREQUENTIST + name].set_label("frequentist")
+            panel.legend(title=title, fontsize="small", title_fontsize="small")
             panel.set_title(name.replace("_", " ").capitalize())
         return self

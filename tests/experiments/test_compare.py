@@ -1,21 +1,26 @@
 import random
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
+from modAL.models import ActiveLearner
 from modAL.uncertainty import uncertainty_sampling
 from pandas.testing import assert_frame_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import get_scorer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info
 
 from skbayes_al import BNNClassifier
+from skbayes_al.experiments import summarize
+from skbayes_al.strategies import entropy_sampling
 
 
 @pytest.mark.modal
@@ -143,11 +148,33 @@ def test_text(compare, tmp_path):
 def test_regression_and_several_scores(compare, data):
     study = {"estimator": Ridge(1e-6), "strategies": "random"}
     study |= {f"y_{part}": data[f"X_{part}"][:, 0] for part in ("train", "test")}
-    assert compare(**study)["r2"].min() > 0.99
+    results = compare(**study)
+    assert results["r2"].min() > 0.99
+    assert summarize(results, targets=0.99).loc["random", "labels_to_0.99"] == 9
+    assert compare(**study, scoring=["r2"]).equals(results)
+    assert compare(**study, scoring=get_scorer("r2"))["score"].equals(results["r2"])
     scoring = {"error": "neg_mean_squared_error", "rows": lambda model, X, y: len(y)}
     results = compare(**study, scoring=scoring)
     assert results["error"].between(-0.01, 0).all()
     assert (results["rows"] == 80).all()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "strategy", "message"),
+    [
+        (Ridge(), "bald", "'bald' does not work for regression.*'random'"),
+        (Ridge(), partial(entropy_sampling), "'entropy' does not work for regression"),
+        (GaussianNB(), "variance", "'variance' does not work for classification"),
+    ],
+)
+def test_a_strategy_must_suit_the_target(compare, estimator, strategy, message):
+    with pytest.raises(ValueError, match=message):
+        compare(estimator=estimator, strategies={"mine": strategy})
+
+
+def test_a_learner_is_not_taken_for_its_estimator(compare):
+    with pytest.raises(TypeError, match=r"learner\.estimator"):
+        compare(estimator=ActiveLearner(GaussianNB()))
 
 
 def test_a_steps_warning_reaches_the_caller_once(compare):

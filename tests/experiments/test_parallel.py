@@ -1,5 +1,6 @@
 """Real processes, and a real Dask cluster on loopback."""
 
+import importlib
 import os
 import socket
 
@@ -50,6 +51,24 @@ def test_a_clients_threads_change_nothing_and_it_stays_open(compare, unbroken):
     ) as client:
         assert_frame_equal(compare(scheduler=client), unbroken)
         assert client.submit(abs, -1).result() == 1
+
+
+def test_a_scheduler_that_lacks_a_package_is_named(compare):
+    class Unloadable:
+        def __call__(self, learner, X, n_instances):
+            return range(n_instances)
+
+        def __reduce__(self):
+            return importlib.import_module, ("a_package_that_is_absent",)
+
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.Client(
+            processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address=None
+        ) as client,
+        pytest.raises(ImportError, match="Install the same packages"),
+    ):
+        compare(strategies=[Unloadable()], scheduler=client)
 
 
 def test_a_worker_with_another_release_is_refused(compare, monkeypatch):

@@ -1,14 +1,18 @@
+import codecs
 import errno
 import json
 import os
+import re
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from modAL.utils.combination import make_query_strategy
 from pandas.testing import assert_frame_equal
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.naive_bayes import GaussianNB
 
 from skbayes_al import BNNClassifier
 from skbayes_al.experiments import load_results
@@ -74,6 +78,10 @@ def test_more_steps_repeats_and_arms_extend_a_run(compare, unbroken, tmp_path, f
         ({"y_test": np.arange(80) % 3}, "data was"),
         ({"scoring": "f1_macro"}, "scoring"),
         ({"estimator": ExtraTreesClassifier(3)}, "estimator.n_estimators was 2"),
+        (
+            {"estimator": GaussianNB()},
+            r"settings: estimator.class was [^;]*GaussianNB'\.",
+        ),
         ({"strategies": {"entropy": "margin"}}, "strategy.entropy was .*margin"),
     ],
 )
@@ -107,6 +115,8 @@ def test_descriptions_follow_content_and_not_identity():
             lambda x: x + 2,
             *(partial(entropy_sampling, n_samples=n) for n in (5, 6)),
             *(pd.DataFrame({name: ["a", None]}) for name in "xy"),
+            *(str.split, str.lower, re.compile("a").findall, re.compile("b").findall),
+            *(make_query_strategy(utility, max) for utility in (np.std, np.var)),
             *(np.random.RandomState(seed) for seed in (0, 1)),
         ]
 
@@ -147,6 +157,25 @@ def test_a_later_format_or_a_damaged_journal_is_refused(compare, tmp_path):
         compare(out=tmp_path)
     edit(tmp_path / "run.json", 'format": 1', 'format": 2')
     with pytest.raises(ValueError, match="Upgrade"):
+        load_results(tmp_path)
+
+
+def test_a_journal_saved_by_an_editor_is_read(compare, unbroken, tmp_path):
+    compare(out=tmp_path, n_steps=1)
+    journal = tmp_path / "steps.jsonl"
+    edited = codecs.BOM_UTF8 + journal.read_bytes().replace(b"\n", b"\r\n") + b"\r\n"
+    journal.write_bytes(edited)
+    assert_frame_equal(compare(out=tmp_path), unbroken)
+    assert_frame_equal(load_results(tmp_path), unbroken)
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("run.json", "strategies"), ("steps.jsonl", "start")]
+)
+def test_a_missing_part_is_called_damage(compare, tmp_path, name, key):
+    compare(out=tmp_path, n_steps=0)
+    edit(tmp_path / name, key, "other")
+    with pytest.raises(ValueError, match=f"{name}.* is damaged"):
         load_results(tmp_path)
 
 

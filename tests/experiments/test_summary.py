@@ -52,6 +52,13 @@ def test_unfinished_curves_are_compared_where_all_have_arrived():
     assert found["difference"] == pytest.approx((0.01 + 0.105) / 2)
 
 
+def test_a_repeat_that_one_side_has_only_begun_changes_no_difference():
+    begun = pd.DataFrame([("mine", 3, 10, 0.5)], columns=RESULTS.columns)
+    extended, expected = pd.concat([RESULTS, begun]), paired_difference(RESULTS, "mine")
+    assert paired_difference(extended, "mine").equals(expected)
+    assert summarize(extended).loc["mine", "low"] == expected["low"]
+
+
 def test_one_repeat_has_no_interval():
     found = paired_difference(RESULTS.query("repeat == 0"), "random", "mine")
     assert found["difference"] < 0
@@ -64,6 +71,8 @@ def test_one_repeat_has_no_interval():
         (RESULTS, {"baseline": "chance"}, "baseline.*'mine', 'random'"),
         (RESULTS, {"metric": "r2"}, "metric must be one of 'accuracy'"),
         (RESULTS, {"confidence": 95}, "between 0 and 1"),
+        (RESULTS, {"targets": 90}, "at most 1"),
+        (RESULTS.assign(a=0).rename(columns={"accuracy": "b"}), {}, "one of 'b', 'a'"),
         (RESULTS[:0], {}, "no finished step"),
         (RESULTS.drop(columns="repeat"), {}, "with the columns"),
         (pd.concat([RESULTS, RESULTS]), {}, "several rows"),

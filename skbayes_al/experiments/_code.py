@@ -1,0 +1,145 @@
+"""Telling whether a function or class is still the one that a run began with."""
+
+import ast
+import hashlib
+import inspect
+import json
+import sys
+import textwrap
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import CodeType
+from typing import Any
+
+_SCALARS = int | float | str
+
+
+class Code(str):
+    """A name, then checksums of the code, each finer than the one before."""
+
+    def matches(self, stored: Any) -> bool:
+        """Compare names, and the last checksum that the stored description has."""
+        old, new = str(stored).split(), self.split()
+        return 0 < len(old) <= len(new) and (
+            old[0] == new[0] and old[-1] == new[len(old) - 1]
+        )
+
+
+def describe_code(code: Any, describe: Callable[[Any], Any]) -> Code:
+    """Name a library's code. The user's own may be edited, so add checksums."""
+    owner = getattr(code, "__objclass__", code)  # str.split has no module
+    module = getattr(owner, "__module__", None) or ""
+    package = module.partition(".")[0]
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    if package in {"skbayes_al", *sys.stdlib_module_names} or "-packages" in file:
+        name = f"{package}.{code.__qualname__}"
+        if "<locals>" not in name:
+            return Code(name)
+        # Made by a factory, such as modAL's make_query_strategy.
+        return Code(f"{name} {_digest(describe(_captured(code)))}")
+    text = _digest([*_source(code), *_captured(code, _SCALARS)])
+    meaning = _digest([_syntax(code), describe(_captured(code))])
+    return Code(f"{code.__qualname__} {text} {meaning}")
+
+
+def _digest(parts: list[Any]) -> str:
+    return hashlib.sha256("".join(map(json.dumps, parts)).encode()).hexdigest()[:16]
+
+
+def _source(code: Any) -> list[str]:
+    with suppress(OSError, TypeError):
+        return [inspect.getsource(code)]
+    return []
+
+
+def _captured(code: Any, kinds: Any = None) -> list[Any]:
+    """List the values bound into a function, less those that it may be changing."""
+    if inspect.isbuiltin(code) and not kinds and not inspect.ismodule(code.__self__):
+        return [code.__self__]
+    if not inspect.isfunction(code):
+        return []
+    values = []
+    for name, cell in zip(
+        code.__code__.co_freevars, code.__closure__ or (), strict=True
+    ):
+        with suppress(ValueError):  # not yet assigned
+            values += [] if name == "__class__" else [cell.cell_contents]
+    values += code.__defaults__ or ()
+    if kinds:
+        return [value for value in values if isinstance(value, kinds)]
+    values += (code.__kwdefaults__ or {}).values()
+    return [
+        value
+        for value in values
+        if isinstance(value, _SCALARS | tuple | partial)
+        or (inspect.isroutine(value) and value is not code)
+    ]
+
+
+def _syntax(code: Any) -> Any:
+    """Give the code's structure, without its layout, comments and docstrings."""
+    if inspect.isclass(code):
+        own = [base for base in code.__mro__ if base.__module__ == code.__module__]
+        return [_class_syntax(base) for base in own]
+    compiled = getattr(inspect.unwrap(code), "__code__", None)
+    if compiled is None:
+        return None
+    with suppress(OSError, SyntaxError):
+        tree = ast.parse("".join(inspect.findsource(compiled)[0]))
+        if nodes := [node for node in ast.walk(tree) if _defines(node, compiled)]:
+            return _shape(nodes)
+    return _bytecode(compiled)  # typed at a prompt
+
+
+def _class_syntax(cls: type) -> Any:
+    with suppress(OSError, TypeError, SyntaxError):
+        return _shape(ast.parse(textwrap.dedent(inspect.getsource(cls))))
+    # A class in a notebook has no source, though its methods have.
+    parts: list[Any] = [base.__name__ for base in cls.__bases__]
+    for name, item in sorted(vars(cls).items()):
+        member = getattr(item, "__func__", getattr(item, "fget", item))
+        if inspect.isfunction(member):
+            parts.append([name, _syntax(member), _captured(member, _SCALARS)])
+        elif not name.startswith("__"):
+            with suppress(TypeError, ValueError):  # keep only plain constants
+                parts.append([name, json.dumps(member)])
+    return parts
+
+
+def _defines(node: ast.AST, compiled: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+        return (node.name, line) == (compiled.co_name, compiled.co_firstlineno)
+    if not isinstance(node, ast.Lambda) or compiled.co_name != "<lambda>":
+        return False
+    # A lambda may share its line with others, and with the call that it is in.
+    body = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    return node.lineno == compiled.co_firstlineno and any(
+        start <= (line, column) <= end
+        for line, _, column, _ in compiled.co_positions()
+        if line and column
+    )
+
+
+def _shape(node: Any) -> Any:
+    # Not ast.dump, whose text changes with Python's version.
+    if isinstance(node, list):
+        return [_shape(item) for item in node if not _is_docstring(item)]
+    if isinstance(node, ast.Constant):
+        return repr(node.value)
+    if isinstance(node, ast.AST):
+        fields = {key: _shape(value) for key, value in ast.iter_fields(node) if value}
+        return [type(node).__name__, fields]
+    return node
+
+
+def _is_docstring(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _bytecode(value: Any) -> Any:
+    if isinstance(value, CodeType):
+        return [value.co_code.hex(), value.co_names, *map(_bytecode, value.co_consts)]
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
