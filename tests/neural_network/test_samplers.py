@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from torch import nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from skbayes_al.nn import CatsDogsCNN, Cifar10CNN, MnistCNN
@@ -18,6 +19,7 @@ from skbayes_al.nn._dropout import (
     PlainSampler,
     _dense,
     _fast,
+    _fuse,
 )
 from skbayes_al.nn._running import frozen
 from skbayes_al.nn._survey import survey
@@ -212,6 +214,11 @@ def hidden_from_the_tape(net, x):
     return net.a(hidden)
 
 
+def in_inference_mode(net, x):
+    with torch.inference_mode():
+        return write_through_view(net, x)
+
+
 def users_net(forward):
     return Net(forward, a=nn.Linear(4, 4), b=nn.Linear(4, 4), drop=nn.Dropout())
 
@@ -244,6 +251,7 @@ def test_users_own_forward_functions_are_split(forward):
         (write_through_view, "another view"),
         (overwrite_shared, "all draws share"),
         (hidden_from_the_tape, "cannot be seen"),
+        (in_inference_mode, "inference_mode"),
     ],
 )
 def test_a_module_that_cannot_be_split_takes_whole_passes(forward, cause, make):
@@ -339,3 +347,52 @@ def test_padding_that_varies_with_the_batch_does_not_change_a_rows_draws():
     x = torch.ones(8, 10).tril(2)
     x[0] = x[2]  # so that the survey sees one length
     assert assert_same_draws(Net(forward, drop=nn.Dropout()), x).std(0).min() > 0
+
+
+@pytest.mark.parametrize("made_inside", [False, True])
+def test_the_caller_may_use_inference_mode(made_inside):
+    with torch.inference_mode(made_inside):
+        module, x = users_net(add_in_place), torch.randn(8, 4)
+    with torch.inference_mode():
+        assert assert_same_draws(module, x).std(0).max() > 0.01
+
+
+@pytest.mark.parametrize("outlier", [1e5, 1e8, 1e30])
+def test_a_dropped_outlier_leaves_no_rounding_behind(outlier):
+    module = nn.Sequential(nn.Dropout(0.4), nn.Linear(4, 8), nn.Tanh())
+    x = torch.randn(9, 4)
+    x[3, 0] = outlier  # between ordinary chunks, which share their folded weights
+    draws = assert_same_draws(module, x)
+    assert (draws[:, 3].abs() < 0.9).any()  # some draw does drop it
+
+
+class LargestTensor(TorchFunctionMode):
+    size = 0
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor):
+            size = result.untyped_storage().nbytes() // result.element_size()
+            self.size = max(self.size, size)
+        return result
+
+
+@pytest.mark.parametrize(
+    ("owner", "limit", "copies"),
+    [(_fast, "_MIN_GROUP_WEIGHTS", 3), (_fuse, "_MAX_WEIGHTS_FOR_FEW_ROWS", 1)],
+)
+def test_few_rows_do_not_copy_a_wide_layer_for_every_draw(
+    monkeypatch, owner, limit, copies
+):
+    width = 256
+    monkeypatch.setattr(_fast, "_CPU_GROUP_VALUES", 2**14)
+    monkeypatch.setattr(owner, limit, 3 * width**2)
+    module = nn.Sequential(
+        nn.Dropout(), nn.Linear(width, width), nn.Dropout(), nn.Linear(width, 3)
+    )
+    x = torch.randn(8, width)
+    assert_same_draws(module, x, n_draws=40)
+    _, fast = samplers(module, x, n_draws=40)
+    with frozen(module), LargestTensor() as largest:
+        fast(x[:1])
+    assert 0 < largest.size <= copies * width**2

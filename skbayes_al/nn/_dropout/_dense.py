@@ -9,6 +9,7 @@ from ._masks import Drop, Group, Masks
 from ._tape import Step
 
 _MAX_CACHED_ENTRIES = 2**26  # 256 MiB of folded weights
+_MAX_ROUNDING = 3e-5  # that subtracting from the full product may leave behind
 
 
 @dataclass
@@ -49,19 +50,28 @@ class DenseChain:
 
     def __init__(self, layers: list[Layer], shared: Tensor | None, key: tuple) -> None:
         self._layers = layers
-        self._key = key
         self._shared = self._full = None
         first = layers[0]
         if shared is not None and first.drop is not None:
             # Units run down the first axis, so taking some copies whole lines.
             self._shared = shared.flatten(1).T.contiguous()  # (D, N)
             if first.drop.rate < 0.5:
-                self._full = torch.addmm(  # (K, N)
+                full = torch.addmm(  # (K, N)
                     first.bias[:, None],
                     first.weight,
                     self._shared,
                     alpha=first.drop.scale,
                 )
+                # A huge input would swamp the others even in draws that drop it.
+                peak = float(full.abs().max())
+                if peak * torch.finfo(full.dtype).eps <= _MAX_ROUNDING:
+                    self._full = full
+        self._key = (key, self._full is None)
+
+    @property
+    def n_weights(self) -> int:
+        """The most weights that folding copies at once for one draw."""
+        return max(layer.weight.numel() for layer in self._layers)
 
     @property
     def width(self) -> int:
@@ -129,6 +139,15 @@ class DenseChain:
             )
             outputs = inputs
         return folded[::-1]
+
+
+def n_folded_weights(layers: list[Layer], shared: bool) -> int:
+    """Estimate how many weights a chain of these layers keeps for each draw."""
+    used = [1.0 if layer.drop is None else 1 - layer.drop.rate for layer in layers]
+    if shared:
+        used[0] = min(used[0], 1 - used[0])
+    shares = zip(layers, used, [*used[1:], 1.0], strict=True)
+    return int(sum(layer.weight.numel() * d * k for layer, d, k in shares))
 
 
 def _take(matrix: Tensor | None, lines: Tensor | None) -> Tensor:

@@ -20,6 +20,8 @@ from ._tape import CannotSplit, Noisy, Step, record
 # is held back by the number of launches.
 _CPU_GROUP_VALUES = 2**19
 _GPU_GROUP_VALUES = 2**26
+# Folded weights have that budget too, or this one if it is larger.
+_MIN_GROUP_WEIGHTS = 2**24
 
 
 class FastSampler:
@@ -48,10 +50,12 @@ class FastSampler:
 
     def _draw(self, x: Tensor) -> Tensor:
         steps, output = record(self._module, self._masks, x)
+        n_draws = len(self._masks.draws)
         if isinstance(output, Tensor):
-            draws = output.expand(len(self._masks.draws), *output.shape)
+            draws = output.expand(n_draws, *output.shape)
         else:
-            draws = self._replay_all(fuse_dense(steps, self._module), output, x.device)
+            fused = fuse_dense(steps, self._module, n_draws)
+            draws = self._replay_all(fused, output, x.device)
         # Compiled code and extensions can use a tensor without the tape seeing it,
         # so each new tape must first reproduce one whole pass.
         form = tuple(getattr(step.op, "func", step.op) for step in steps)
@@ -64,8 +68,7 @@ class FastSampler:
     def _replay_all(
         self, steps: list[Step], output: Noisy, device: torch.device
     ) -> Tensor:
-        budget = _CPU_GROUP_VALUES if device.type == "cpu" else _GPU_GROUP_VALUES
-        size = max(1, budget // max(map(_n_values, steps))) if self._can_batch else 1
+        size = _group_size(steps, device) if self._can_batch else 1
         last_use = {noisy: step for step in steps for noisy in step.inputs}
         order = self._order(steps)
         try:
@@ -128,6 +131,18 @@ def _call(step: Step, *inputs: Tensor) -> list[Tensor]:
     if [tuple(y.shape) for y in results] != [noisy.shape for noisy in step.outputs]:
         raise CannotSplit("a tensor's shape depends on a dropout")
     return results
+
+
+def _group_size(steps: list[Step], device: torch.device) -> int:
+    budget = _CPU_GROUP_VALUES if device.type == "cpu" else _GPU_GROUP_VALUES
+    sizes = [budget // _n_values(step) for step in steps]
+    # Each draw has its own copy of a chain's weights, however few the rows are.
+    sizes += [
+        max(budget, _MIN_GROUP_WEIGHTS) // step.op.n_weights
+        for step in steps
+        if isinstance(step.op, DenseChain)
+    ]
+    return max(1, min(sizes))
 
 
 def _n_values(step: Step) -> int:

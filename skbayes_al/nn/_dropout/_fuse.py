@@ -8,8 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .._running import find_all
-from ._dense import DenseChain, Layer
+from ._dense import DenseChain, Layer, n_folded_weights
 from ._tape import VIEW, Noisy, Step, is_plain_drop
+
+# Folding a layer costs about as much as running it on this many rows. Weights too
+# many to cache are folded again for each chunk, which a smaller one does not repay.
+_FEW_ROWS = 128
+_MAX_WEIGHTS_FOR_FEW_ROWS = 2**26
 
 _RESHAPES = {VIEW, Tensor.contiguous} | {
     getattr(owner, name)
@@ -28,7 +33,8 @@ _POINTWISE = {
 
 
 class _Fuser:
-    def __init__(self, steps: list[Step], module: nn.Module) -> None:
+    def __init__(self, steps: list[Step], module: nn.Module, n_draws: int) -> None:
+        self._n_draws = n_draws
         self._stored = {id(x) for x in (*module.parameters(), *module.buffers())}
         self._users: dict[Noisy, list[Step]] = defaultdict(list)
         for step in steps:
@@ -59,6 +65,10 @@ class _Fuser:
             layers.append(self._layer(run))
             replaced = replaced + between + run
         if layers[-1].drop is None:
+            return None
+        n_weights = self._n_draws * n_folded_weights(layers, shared is not None)
+        n_rows = first.outputs[0].shape[0]
+        if n_rows < _FEW_ROWS and n_weights > _MAX_WEIGHTS_FOR_FEW_ROWS:
             return None
         stored = [x for step in replaced[1:] for x in _tensors(step)]
         stored += _tensors(first) if shared is None else []
@@ -139,9 +149,9 @@ def _absorb_batch_norm(layer: Layer, step: Step) -> None:
     layer.bias = (layer.bias - mean) * scale + (0 if shift is None else shift)
 
 
-def fuse_dense(steps: list[Step], module: nn.Module) -> list[Step]:
+def fuse_dense(steps: list[Step], module: nn.Module, n_draws: int) -> list[Step]:
     """Replace each run of dense layers and dropout by one faster step."""
-    fuser = _Fuser(steps, module)
+    fuser = _Fuser(steps, module, n_draws)
     fused: list[Step] = []
     gone: set[int] = set()
     for step in steps:

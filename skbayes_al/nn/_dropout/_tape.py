@@ -151,27 +151,35 @@ class _Recorder(DropoutMode):
                 return x
             if not self._is_noisy(x):
                 x = x.clone() if overwritten else x
-                self._shared.append((x, x._version))
+                self._shared.append((x, self._version(x)))
                 return x
             _, version, noisy = self._noisy.get(id(x), (x, None, x))
-            if version != x._version:
+            if version != self._version(x):
                 self.obstacle = "a tensor is changed in place through another view"
             return noisy
 
         return map_aggregate(nested, convert)
 
     def check(self) -> None:
-        if any(x._version != version for x, version in self._shared):
+        if any(self._version(x) != version for x, version in self._shared):
             self.obstacle = "a tensor that all draws share is later changed in place"
         if self.obstacle:
             raise CannotSplit(self.obstacle)
+
+    def _version(self, x: Tensor) -> int:
+        if not x.is_inference():
+            return x._version
+        # Such a tensor counts no writes, but can be written to only in that mode.
+        if torch.is_inference_mode_enabled():
+            raise CannotSplit("it turns on torch.inference_mode")
+        return 0
 
     def _is_noisy(self, x: Tensor) -> bool:
         return id(x) in self._noisy or _memory(x) in self._noisy_memory
 
     def _track(self, x: Tensor) -> Noisy:
         noisy = Noisy(tuple(x.shape))
-        self._noisy[id(x)] = (x, x._version, noisy)
+        self._noisy[id(x)] = (x, self._version(x), noisy)
         self._noisy_memory |= {_memory(x)} - {0}
         return noisy
 
@@ -181,11 +189,13 @@ def record(
 ) -> tuple[list[Step], Noisy | Tensor]:
     """Run the module on ``x``. Return the steps that lead to its output, and that."""
     recorder = _Recorder(module, masks)
-    x = x.clone()  # the module may write to its input
-    with recorder:
-        result = main_output(module(x))
-    output = recorder.on_tape(result)
-    recorder.check()
+    # The caller may be in inference mode, where writes to tensors are not counted.
+    with torch.inference_mode(False), torch.no_grad():
+        x = x.clone()  # the module may write to its input
+        with recorder:
+            result = main_output(module(x))
+        output = recorder.on_tape(result)
+        recorder.check()
 
     needed, steps = set(find_all(Noisy, output)), []
     for step in reversed(recorder.steps):
