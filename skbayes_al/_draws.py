@@ -59,7 +59,8 @@ def reduce_draws(
         block = draws[:, start : start + step].astype(np.float64, order="C")
         with np.errstate(invalid="ignore", over="ignore"):
             mean = block.sum(axis=0) / n_samples
-            valid = abs(mean.sum(axis=1) - 1) <= _SUM_TOLERANCE
+            totals = np.einsum("snc->sn", block)  # faster than sum on a short axis
+            valid = (abs(totals - 1) <= _SUM_TOLERANCE).all(axis=0)
         if not valid.all() or block.min() < 0:
             valid &= (block >= 0).all(axis=(0, 2))
             raise BadDrawsError(start + int(valid.argmin()))

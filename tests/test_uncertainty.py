@@ -144,6 +144,14 @@ def test_a_row_that_is_not_probabilities_is_named(score, bad):
 
 
 @every_score
+def test_each_draw_must_sum_to_one_and_not_only_their_mean(score):
+    draws = np.full((2, 3, 2), 0.5)
+    draws[:, 1] = [[0.9, 0.9], [0.1, 0.1]]
+    with pytest.raises(ValueError, match=r"row 1 .* not probabilities"):
+        score(draws)
+
+
+@every_score
 @pytest.mark.parametrize("shape", [(5, 2), (0, 5, 2), (1, 2, 2, 2)])
 def test_wrong_shapes_are_refused(score, shape):
     with pytest.raises(ValueError, match="n_samples, n_rows, n_classes"):
