@@ -16,8 +16,9 @@ import numpy as np
 from modAL.models import ActiveLearner, BayesianOptimizer
 from modAL.models.base import BaseCommittee, BaseLearner
 
+from ._models import has_transformers
 from ._rollback import nested_estimators, restored_on_failure
-from ._rows import count_rows, take_rows
+from ._rows import copy_rows, count_rows, take_rows
 from ._stacking import stack_labels, stack_rows
 from ._validation import NonFiniteRowError
 
@@ -93,6 +94,8 @@ def _fit_on_new(
     self: Any, X: Any, y: Any, bootstrap: bool = False, **fit_kwargs: Any
 ) -> Any:
     if not bootstrap:
+        # A step with copy=False would rescale the training set at every lesson.
+        X = copy_rows(X) if has_transformers(self.estimator) else X
         self.estimator.fit(X, y, **fit_kwargs)
         return self
     n_rows = count_rows(X)

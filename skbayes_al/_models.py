@@ -85,7 +85,7 @@ def unwrap(model: Any, *, allow_unfitted: bool = False) -> tuple[list[Any], Any]
             transformers += filter(_transforms, steps)
         elif hasattr(model, "best_estimator_"):
             model = model.best_estimator_
-        elif not all(hasattr(model, name) for name in ("estimator", "cv", "refit")):
+        elif not _looks_like_search(model):
             return transformers, model
         elif allow_unfitted:
             model = model.estimator
@@ -94,6 +94,17 @@ def unwrap(model: Any, *, allow_unfitted: bool = False) -> tuple[list[Any], Any]
                 f"This {type(model).__name__} has no best_estimator_. Fit it first, "
                 "with refit enabled."
             )
+
+
+def has_transformers(model: Any) -> bool:
+    """Tell whether rows pass through a transformer, which may overwrite them."""
+    return bool(unwrap(model, allow_unfitted=True)[0])
+
+
+def _looks_like_search(model: Any) -> bool:
+    # A tuned threshold has a search's settings, but keeps its fit in estimator_.
+    settings = all(hasattr(model, name) for name in ("estimator", "cv", "refit"))
+    return settings and not hasattr(model, "estimator_")
 
 
 def _transforms(step: Any) -> bool:

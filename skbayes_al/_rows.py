@@ -43,6 +43,13 @@ def take_rows(X: Any, rows: Any) -> Any:
     return [X[i] for i in (np.flatnonzero(rows) if rows.dtype == bool else rows)]
 
 
+def copy_rows(X: Any) -> Any:
+    """Copy the rows, so that writing to the result leaves ``X`` as it is."""
+    if is_tensor(X):
+        return X.clone()
+    return X.copy() if hasattr(X, "copy") else X
+
+
 def row_bytes(X: Any) -> int:
     """Estimate the memory that a copy of one row takes."""
     if sp.issparse(X):

@@ -293,3 +293,23 @@ def test_the_deep_learner_continues_training():
     learner.fit(X[:12], Y[:12])
     loop(learner, X, Y)
     assert learner.estimator.n_samples_fit_ == 16
+
+
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, torch.tensor])
+def test_a_transformer_that_works_in_place_changes_neither_pool_nor_lessons(container):
+    values = np.random.default_rng(0).normal(50, 10, (40, 3))
+    y = (values[:, 0] > 50).astype(int)
+    picks = []
+    for in_place in (False, True):
+        seed, pool = container(values[:10].copy()), container(values.copy())
+        model = BNNClassifier(max_epochs=2, n_samples=5, random_state=0)
+        model = make_pipeline(StandardScaler(copy=not in_place), model)
+        learner, asked = ActiveLearner(model, bald_sampling, seed, y[:10]), []
+        for _ in range(2):
+            positions, rows = learner.query(pool, n_instances=3, exclude=asked)
+            learner.teach(rows, y[positions])
+            asked.extend(positions)
+        assert_array_equal(pool, values)
+        assert_array_equal(learner.X_training, values[[*range(10), *asked]])
+        picks.append(asked)
+    assert picks[0] == picks[1]

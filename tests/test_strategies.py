@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
@@ -119,6 +119,13 @@ def test_models_with_only_predict_proba(strategy):
     model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X_SEED, Y_SEED)
     expected = best(strategy, model.predict_proba(POOL)[None], 10)
     assert_array_equal(strategy(model, POOL, 10), expected)
+
+
+def test_a_cross_validated_model_is_not_taken_for_an_unfitted_search():
+    model = TunedThresholdClassifierCV(LogisticRegression(), cv=2)
+    model.fit(X_SEED, np.arange(12) % 2)
+    expected = best(entropy_sampling, model.predict_proba(POOL)[None], 10)
+    assert_array_equal(entropy_sampling(model, POOL, 10), expected)
 
 
 @pytest.mark.parametrize("strategy", POINT)

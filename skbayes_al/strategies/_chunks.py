@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._rows import row_bytes, take_rows
+from .._models import has_transformers
+from .._rows import copy_rows, row_bytes, take_rows
 from .._validation import NonFiniteRowError
 from ._query import Query
 
@@ -32,6 +33,8 @@ def map_chunks(
     second. If ``outputs_per_row`` is unknown, a first chunk of one row measures it.
     """
     max_rows = min(_MAX_ROWS, _MAX_INPUT_BYTES // max(1, row_bytes(query.X)))
+    if has_transformers(query.learner):
+        predict = _on_a_copy(predict)
     start = 0
     with tqdm(total=query.n_candidates, unit="row", disable=not progress) as bar:
         while start < query.n_candidates:
@@ -50,6 +53,11 @@ def map_chunks(
             bar.update(len(positions))
             yield positions, values
             start = stop
+
+
+def _on_a_copy(predict: Callable[[Any], np.ndarray]) -> Callable[[Any], np.ndarray]:
+    """Keep a step such as ``StandardScaler(copy=False)`` off the caller's pool."""
+    return lambda rows: predict(copy_rows(rows))
 
 
 def _predict(
