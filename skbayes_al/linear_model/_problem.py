@@ -96,13 +96,11 @@ def restate(
 
     ``scales`` has one more entry than X has columns if there is an intercept.
     """
-    X = rows.X
-    if len(scales) > X.shape[1]:
-        ones = np.ones((X.shape[0], 1))
-        X = sp.hstack([X, ones], "csr") if sp.issparse(X) else np.hstack([X, ones])
     with np.errstate(over="ignore"):
-        X = sp.csr_array(X * scales) if sp.issparse(X) else X * scales
-        squares = rows.weight @ (X * X)
+        X = _scale_columns(rows.X, scales)
+        width = 1 if sp.issparse(X) else len(scales)
+        chunks = rows._replace(X=X).chunks(width)
+        squares = np.sum([c.weight @ (c.X * c.X) for c in chunks], axis=0)
     if not squares.max() < 1e60:
         raise ValueError(
             f"Column {squares.argmax()} of X, times its prior scale, is too large to "
@@ -130,6 +128,16 @@ def restate(
         and (n_logits - 1) * min(n, d) <= _MAX_JOINT_WEIGHTS
     )
     return rows._replace(X=X), Space(scales, used, basis), Joint if joint else PerClass
+
+
+def _scale_columns(X: Any, scales: np.ndarray) -> Any:
+    """Pad ``X`` with ones to the length of ``scales``, and multiply, in one copy."""
+    ones = np.ones((X.shape[0], len(scales) - X.shape[1]))
+    if sp.issparse(X):
+        return sp.csr_array(sp.hstack([X, ones], "csr") * scales)
+    X = np.hstack([X, ones])
+    X *= scales
+    return X
 
 
 def _check_memory(n_numbers: int, n_rows: int, n_columns: int) -> None:

@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skbayes_al import BBVILogisticRegression
-from skbayes_al.linear_model import _bbvi, _posterior
+from skbayes_al.linear_model import _bbvi, _posterior, _problem
 
 
 @pytest.fixture
@@ -300,3 +300,23 @@ def test_prediction_holds_neither_the_pool_nor_its_draws(model, simulate, tmp_pa
     finally:
         tracemalloc.stop()
     assert peak < pool.nbytes / 3
+
+
+def test_a_long_fit_holds_about_two_copies_of_the_data(model, simulate, monkeypatch):
+    monkeypatch.setattr(_problem, "_CHUNK", 2**15)
+    X, y = simulate(20_000, 40)
+    tracemalloc.start()
+    try:
+        model.fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 2.5 * X.nbytes
+
+
+@pytest.mark.parametrize("covariance", ["full", "diagonal"])
+def test_sparse_rows_without_an_intercept(model, simulate, covariance):
+    X, y = simulate(n_classes=3)
+    X[X < 0] = 0  # some rows are then empty
+    model.set_params(covariance=covariance, fit_intercept=False, prior_scale=2)
+    assert_allclose(clone(model).fit(sp.csr_matrix(X), y).coef_, model.fit(X, y).coef_)
