@@ -63,10 +63,11 @@ def call_estimator(model: Any, method: str, X: Any, **options: Any) -> Any:
 def check_method(estimator: Any, method: str) -> None:
     """Raise unless the estimator has the method."""
     if not hasattr(estimator, method):
+        ours = "BNNClassifier or BBVILogisticRegression"
         raise TypeError(
             f"This needs a model with a {method} method, and "
             f"{type(estimator).__name__} has none. Use a model that does, such as "
-            "BNNClassifier or BBVILogisticRegression."
+            f"{'BNNRegressor' if method == 'predict_samples' else ours}."
         )
 
 

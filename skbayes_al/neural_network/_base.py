@@ -139,6 +139,7 @@ class BayesianNet(SklearnNet):
         )
         self.pixel_scale_ = self._inputs.pixel_scale
         self._values_per_row = survey.values_per_row
+        self._takes_one_row = survey.takes_one_row
         self.criterion_ = self._make_likelihood(survey).to(self.device_)
         module = self.posterior_.prepare(module, survey, self.criterion_)
         self.module_ = module.to(self.device_)
@@ -169,12 +170,13 @@ class BayesianNet(SklearnNet):
             self._inputs.check_values(rows, start)
         targets = self._targets(self._check_y(y, X.shape[0]), training)
         settings = {"batch_size": self.batch_size, "shuffle": training}
+        settings["even"] = self.max_epochs == "auto"
         settings |= self.get_params_for(
             "iterator_train" if training else "iterator_valid"
         )
-        # BatchNorm cannot train on one row, so a lone last row joins the batch before.
+        # BatchNorm or a bare squeeze() fails on one row, so it joins the batch before.
         normed = any(isinstance(m, _BATCH_NORMS) for m in self.module_.modules())
-        min_rows = 2 if normed else 1
+        min_rows = 2 if normed or not self._takes_one_row else 1
         return Batches(X, targets, self._inputs, self.device_, min_rows, **settings)
 
     def infer(self, x: Any) -> Tensor:

@@ -28,6 +28,7 @@ class Batches:
         *,
         batch_size: int,
         shuffle: bool,
+        even: bool,
         drop_last: bool = False,
     ) -> None:
         self._inputs, self._device, self._shuffle = inputs, device, shuffle
@@ -37,7 +38,7 @@ class Batches:
         self._size = (
             X.shape[0] if batch_size == -1 else check_integer(batch_size, "batch_size")
         )
-        self._min_rows, self._drop_last = min_rows, drop_last
+        self._min_rows, self._drop_last, self._even = min_rows, drop_last, even
         self._take(torch.arange(X.shape[0]))
 
     def without(self, rows: Tensor) -> "Batches":
@@ -69,6 +70,8 @@ class Batches:
                 self._sizes[-1] += rest
             else:
                 self._sizes.append(rest)
+            if self._even:  # a step on a batch of two rows undoes many good ones
+                self._sizes = [len(part) for part in rows.tensor_split(len(self))]
 
     def __len__(self) -> int:
         return len(self._sizes)

@@ -36,11 +36,18 @@ class Categorical(Likelihood):
                 f"The module ends in a sigmoid over {n_outputs} outputs, which are "
                 "not the probabilities of one class a row. Remove it and return logits."
             )
+        if survey.ends_in_log_sigmoid and self.one_output:
+            raise ValueError(
+                "The module ends in a log-sigmoid. Remove it and return the logit."
+            )
         # Log-probabilities need no care: they are valid logits.
-        sums_to_one = not self.one_output and bool(
-            (output >= 0).all() and ((output.sum(1) - 1).abs() < 1e-4).all()
-        )
-        self.gives_probabilities = survey.ends_in_sigmoid or sums_to_one
+        self.gives_probabilities = survey.ends_in_sigmoid or _sums_to_one(output)
+        in_training = survey.trains_on_sigmoid or _sums_to_one(survey.training_output)
+        if self.gives_probabilities != in_training and not adopted:
+            raise ValueError(
+                "The module gives probabilities in one of training and evaluation "
+                "mode, and not in the other. Return logits in both."
+            )
         self.register_buffer("class_weight", torch.ones(len(classes)))
 
     def logits(self, output: Tensor) -> Tensor:
@@ -69,6 +76,12 @@ class Categorical(Likelihood):
         scores = torch.func.vmap(torch.func.jacrev(log_probabilities))(rows)
         weights = self.probabilities(output.detach()) * self.class_weight[y, None]
         return scores.mT @ (weights[:, :, None] * scores)
+
+
+def _sums_to_one(output: Tensor) -> bool:
+    if output.ndim < 2 or output.shape[1] == 1:
+        return False
+    return bool((output >= 0).all() and ((output.sum(1) - 1).abs() < 1e-4).all())
 
 
 def _columns(n_outputs: int, classes: np.ndarray, adopted: bool) -> list[int] | None:

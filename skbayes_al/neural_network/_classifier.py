@@ -54,8 +54,8 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
     lr : float, default=0.003
         Learning rate.
     max_epochs : int or "auto", default="auto"
-        "auto" takes at least 10 epochs and at least 300 steps. 0 adopts a trained
-        module as it is.
+        "auto" takes at least 10 epochs and 300 steps, or more steps where the posterior
+        needs them, and evens out the batches' sizes. 0 adopts a trained module.
     batch_size : int, default=64
         Rows in a training batch; -1 for all.
     train_split : callable or None, default=None

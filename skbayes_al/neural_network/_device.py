@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 T = TypeVar("T")
@@ -54,6 +55,8 @@ class _CopyTo(TorchFunctionMode):
     ) -> Any:
         # deepcopy calls the first of these on tensors, and the second on parameters.
         if func in (Tensor.__deepcopy__, Tensor.clone):
+            if is_lazy(args[0]):  # torch cannot copy a lazy layer's buffers
+                return type(args[0])(device=self._device, dtype=args[0].dtype)
             return args[0].detach().to(self._device, copy=True)
         return func(*args, **(kwargs or {}))
 
@@ -79,6 +82,15 @@ def is_out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
+def _cudnn_flags() -> tuple[bool, bool]:
+    return torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark
+
+
+def _set_cudnn_flags(flags: tuple[bool, bool] = (True, False)) -> None:
+    """By default, allow only convolutions that repeat their results."""
+    torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = flags
+
+
 @contextmanager
 def seeded(seed: int, device: str) -> Iterator[None]:
     """Seed the global generators, then put them back as they were.
@@ -96,6 +108,8 @@ def seeded(seed: int, device: str) -> Iterator[None]:
         (np.random.get_state, np.random.set_state, lambda s: np.random.seed(s % 2**32)),  # noqa: NPY002
         *((g.get_state, g.set_state, g.manual_seed) for g in generators),
     ]
+    if parsed.type == "cuda":
+        sources.append((_cudnn_flags, _set_cudnn_flags, lambda _: _set_cudnn_flags()))
     if parsed.type == "mps":
         mps = torch.mps
         sources.append((mps.get_rng_state, mps.set_rng_state, mps.manual_seed))

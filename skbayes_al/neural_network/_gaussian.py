@@ -12,7 +12,7 @@ from ..posteriors._likelihood import Likelihood
 # Variances are in units of the targets' own.
 _MIN_VARIANCE = 1e-8
 _MAX_LOG_VARIANCE = 60.0  # float32 overflows near 88
-_NOISE_STEP = 0.02  # each batch's share in the running mean of squared errors
+_NOISE_STEP = 0.05  # each batch's share in the running mean of squared errors
 
 
 class Gaussian(Likelihood):

@@ -23,6 +23,7 @@ class InputSpec:
     shape: tuple[int, ...]  # of one row, as the module gets it
     dtype: torch.dtype
     pixel_scale: float | None = None  # None unless the rows are images
+    pixel_peak: float = 255.0  # the brightest pixel at fit, if above 255
     channels_last: bool = False
 
     def orient(self, X: Any) -> Any:
@@ -51,19 +52,26 @@ class InputSpec:
     def check_values(self, X: Any, first_row: int) -> None:
         """Refuse rows that are not finite, and warn of pixels on another scale."""
         self.check_finite(X, first_row)
-        found = self.pixel_scale
-        if self.pixel_scale == 255 and X.dtype.kind == "f":
-            peaks = X.max(axis=(1, 2, 3))
-            found = 1 if np.any((peaks > 0) & (peaks <= 1)) else 255
-        elif self.pixel_scale == 1:
-            found = _pixel_scale(X)
-        if found != self.pixel_scale:
+        if self.pixel_scale is not None and (found := self._other_scale(X)):
             warnings.warn(
-                f"Some images seem to have pixels on a scale of 0 to {found:g}, but "
-                f"the model's scale, settled at fit, is 0 to {self.pixel_scale:g}. "
+                f"Some images seem to have pixels on a scale of {found}, but the "
+                f"model's scale, settled at fit, is 0 to {self.pixel_scale:g}. "
                 "Give all images on one scale.",
                 stacklevel=2,
             )
+
+    def _other_scale(self, X: np.ndarray) -> str | None:
+        if self.pixel_scale == 1:
+            return "0 to 255" if _pixel_scale(X) == 255 else None
+        peaks = X.max(axis=(1, 2, 3))
+        low, high = float(X.min()), float(peaks.max())
+        # One very dark image among integers is more likely real than rescaled.
+        judged = peaks if X.dtype.kind == "f" else peaks.max()
+        if np.any((judged > 0) & (judged <= 1)):
+            return "0 to 1"
+        if high > 8 * self.pixel_peak or (low < 0 and _pixel_scale(X) == 1):
+            return f"{low:.3g} to {high:g}"
+        return None
 
     def prepare(self, x: Tensor) -> Tensor:
         """Return a new tensor of the rows ``x``, cast and scaled for the module."""
@@ -136,5 +144,6 @@ def settle_inputs(
     channels = first.in_channels if isinstance(first, nn.Conv2d) else None
     shape = _image_shape(X.shape, channels or None)  # a lazy layer says 0
     with np.errstate(invalid="ignore"):  # rows that are not finite are named later
-        scale = max(_pixel_scale(rows) for _, rows in scan(X))
-    return InputSpec(shape, dtype, scale)
+        found = [(_pixel_scale(rows), float(rows.max())) for _, rows in scan(X)]
+    scale, peak = np.max(found, axis=0).tolist()
+    return InputSpec(shape, dtype, scale, max(peak, 255.0))

@@ -33,7 +33,10 @@ def build_module(
         _check_values(inputs, X)
         module = _built_in(inputs, X, n_outputs, settings).to(device)
     else:
-        module = _own_copy(module, settings).to(device)
+        module = _own_copy(module, settings)
+        if device == "mps" and torch.float64 in {w.dtype for w in module.parameters()}:
+            raise ValueError("MPS has no float64. Use module.float() or device='cpu'.")
+        module = module.to(device)
         inputs = _inputs_for(module, X, input_format, device)
         _check_values(inputs, X)
 
@@ -78,6 +81,11 @@ def _own_copy(module: Any, settings: dict[str, Any]) -> nn.Module:
     if not isinstance(built, nn.Module):
         raise TypeError(
             f"module must be a torch module, its class or None; got {module!r}."
+        )
+    if any(isinstance(layer, torch.jit.ScriptModule) for layer in built.modules()):
+        raise TypeError(
+            "The module holds TorchScript, whose layers cannot be sampled. Pass it as "
+            "it was before torch.jit.script or torch.jit.trace."
         )
     # Even a class may have been given layers that the caller still holds.
     return copy_to(built, "cpu")

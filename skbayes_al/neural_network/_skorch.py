@@ -170,7 +170,12 @@ class SklearnNet(NeuralNet):
     def __getstate__(self) -> dict[str, Any]:
         state = stamp(self.__dict__)
         if state.get("device_", "cpu") != "cpu":
-            state = copy_to(state, "cpu") | {"device_": "cpu"}
+            return copy_to(state, "cpu") | {"device_": "cpu"}
+        given = state.get("module")
+        if isinstance(given, torch.nn.Module) and not all(
+            weight.is_cpu for weight in given.parameters()
+        ):
+            state["module"] = copy_to(given, "cpu")
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

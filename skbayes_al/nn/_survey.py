@@ -16,7 +16,13 @@ _WEIGHTED = (
     *(nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear),
     *(nn.Embedding, nn.EmbeddingBag, nn.RNNBase),
 )
-_RESHAPES = {"__getitem__", "contiguous", "flatten", "reshape", "squeeze", "view"}
+# What leaves a probability a probability.
+_KEEP_RANGE = {
+    *("__getitem__", "contiguous", "flatten", "ravel", "reshape", "squeeze"),
+    *("squeeze_", "unsqueeze", "unsqueeze_", "view", "permute", "transpose", "t"),
+    *("clamp", "clamp_", "clamp_min", "clamp_max", "clip", "mean", "amax", "amin"),
+    *("clone", "double", "float", "to", "type_as", "cat", "stack"),
+}
 
 
 @dataclass
@@ -26,10 +32,14 @@ class Survey:
     input: Tensor
     output: Tensor
     ends_in_sigmoid: bool
+    ends_in_log_sigmoid: bool
+    training_output: Tensor
+    trains_on_sigmoid: bool
     sites: Sites
     unsampled: list[str]  # dropout that trains but cannot be switched on afterwards
     keep_rates: dict[str, float]  # by weight: the share of its inputs that is kept
     rows_independent: bool
+    takes_one_row: bool
     values_per_row: int  # in the largest tensor of a pass
 
 
@@ -45,6 +55,7 @@ class _Watcher(DropoutMode):
         }
         # Tensors hash by identity.
         self.sigmoids: set[Tensor] = set()
+        self.log_sigmoids: set[Tensor] = set()
         self._kept: dict[Tensor, float] = {}
 
     def drop(self, call: DropoutCall, x: Tensor) -> Tensor:
@@ -63,9 +74,7 @@ class _Watcher(DropoutMode):
             args[4] if len(args) > 4 else kwargs.get("dropout_p")
         ):
             self.attention_dropout.append(self.caller())
-        reshapes = getattr(func, "__name__", "") in _RESHAPES
-        if func in _SIGMOIDS or (reshapes and inputs[0] in self.sigmoids):
-            self.sigmoids.update(outputs)
+        self._follow_sigmoids(func, inputs, outputs)
         if inputs[0] in self._kept:
             keep = self._kept[inputs[0]]
             names = [self._weights[id(x)] for x in inputs if id(x) in self._weights]
@@ -76,6 +85,19 @@ class _Watcher(DropoutMode):
             self.largest = max(self.largest, *(y.numel() for y in outputs))
         return result
 
+    def _follow_sigmoids(
+        self, func: Callable, inputs: list[Tensor], outputs: list[Tensor]
+    ) -> None:
+        name = getattr(func, "__name__", "")
+        sources = inputs if name in ("cat", "stack") else inputs[:1]
+        for marked in (self.sigmoids, self.log_sigmoids):
+            if name in _KEEP_RANGE and marked.issuperset(sources):
+                marked.update(outputs)
+        if func in _SIGMOIDS:
+            self.sigmoids.update(outputs)
+        if func is F.logsigmoid or (name == "log" and inputs[0] in self.sigmoids):
+            self.log_sigmoids.update(outputs)
+
 
 def _watch(module: nn.Module, x: Tensor) -> tuple[_Watcher, Tensor]:
     x = x.clone()
@@ -83,13 +105,20 @@ def _watch(module: nn.Module, x: Tensor) -> tuple[_Watcher, Tensor]:
         return watcher, main_output(module(x))
 
 
-def _watch_training(module: nn.Module, x: Tensor) -> _Watcher:
+def _watch_training(module: nn.Module, x: Tensor) -> tuple[_Watcher, Tensor]:
     buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
     module.train()
-    watcher, _ = _watch(module, x)
+    watched = _watch(module, x)
     for name, buffer in buffers.items():
         module.get_buffer(name).copy_(buffer)
-    return watcher
+    return watched
+
+
+def _takes_one_row(module: nn.Module, x: Tensor) -> bool:
+    try:
+        return _watch(module, x[:1])[1].shape[:1] == (1,)
+    except (RuntimeError, IndexError, ValueError):
+        return False
 
 
 def _built_in_dropout(module: nn.Module) -> list[str]:
@@ -104,30 +133,41 @@ def _built_in_dropout(module: nn.Module) -> list[str]:
 def survey(module: nn.Module, x: Tensor) -> Survey:
     """Run the module on the three rows ``x``, and leave it as it was."""
     with frozen(module):
-        fewer, fewer_output = _watch(module, x[:2])  # this also builds lazy layers
+        _, fewer_output = _watch(module, x[:2])  # this also builds lazy layers
         plain, output = _watch(module, x)
-        training = _watch_training(module, x)
+        # Copies of one row, as a module may trim padding to the longest of a batch.
+        two, three = (_watch(module, x[[0] * n])[0].calls for n in (2, 3))
+        takes_one_row = _takes_one_row(module, x)
+        training, training_output = _watch_training(module, x)
 
     sites: Sites = {}
-    for key, (_, shape) in plain.calls.items():
+    for key in plain.calls:
         if key in training.calls and not training.calls[key][0].training:
             sites[key] = None
             continue
-        other = fewer.calls[key][1] if key in fewer.calls else ()
-        sites[key] = (len(sites), _row_axes(shape, other))
+        seen = key in two and key in three
+        sites[key] = (
+            len(sites),
+            _row_axes(three[key][1], two[key][1]) if seen else (0,),
+        )
 
     unsampled = _built_in_dropout(module) + training.attention_dropout
     for key, (call, _) in training.calls.items():
-        if call.training and call.rate and key not in plain.calls:
+        stays = key in plain.calls and plain.calls[key][0].rate
+        if call.training and call.rate and not stays:
             unsampled.append(key[0])
     return Survey(
         input=x,
         output=output,
         ends_in_sigmoid=output in plain.sigmoids,
+        ends_in_log_sigmoid=output in plain.log_sigmoids,
+        training_output=training_output,
+        trains_on_sigmoid=training_output in training.sigmoids,
         sites=sites,
         unsampled=[name or type(module).__name__ for name in dict.fromkeys(unsampled)],
         keep_rates=training.keep_rates,
         rows_independent=output.ndim > 0 and agree(fewer_output, output[:2]),
+        takes_one_row=takes_one_row,
         values_per_row=max(plain.largest, x.numel()) // len(x),
     )
 

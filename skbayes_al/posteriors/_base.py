@@ -69,8 +69,8 @@ class Posterior(BaseEstimator):
     - a fit after training, such as Laplace's: `fit`;
     - chains and ensembles: `fit`, and `n_functions`.
 
-    All give `functions`, and list in ``deterministic_`` the layers with weights that
-    every draw shares. Tensors kept on the posterior follow the estimator from
+    All give `functions`. Those that choose which weights vary list the other layers
+    in ``deterministic_``. Tensors kept on the posterior follow the estimator from
     device to device and into pickles.
     """
 

@@ -24,7 +24,8 @@ class MCDropout(WeightDecayPosterior):
         adds ``l^2 |W|^2 / (2 N keep)`` to the mean loss, where N counts the training
         rows and ``keep`` is one minus the rate of the dropout before it. None or 0
         switches weight decay off. A dict such as ``{"dense.*": 2.0}`` penalises only
-        the parameters whose names match; the last match wins.
+        the parameters whose names match; the last match wins. "auto" is 0.1 in a
+        classifier. In a regressor it is 5, and N counts as at least 250.
     sampler : {"auto", "fast", "plain"}, default="auto"
         Both samplers give the same draws, up to rounding. "plain" takes a whole pass
         for each. "fast" does shared work once, and raises if the module cannot be

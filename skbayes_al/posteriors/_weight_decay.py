@@ -1,6 +1,5 @@
 """The weight decay that a Gaussian prior amounts to under dropout."""
 
-import math
 from typing import Any, Self
 
 import torch
@@ -10,7 +9,7 @@ from ..nn._survey import Survey
 from ._base import Posterior, Training
 from ._likelihood import Likelihood
 from ._noise import optimize_with_honest_noise
-from ._prior import LengthScale, fan_in, length_scales
+from ._prior import LengthScale, length_scales
 
 # A learnt noise shrinks as a net overfits, so regression needs a prior that binds.
 # On fewer rows than this, that prior's mode is a constant function, so it is eased.
@@ -44,14 +43,13 @@ class WeightDecayPosterior(Posterior):
     def prepare(
         self, module: nn.Module, survey: Survey, likelihood: Likelihood
     ) -> nn.Module:
-        def auto(weight: Tensor) -> float:
-            return math.sqrt(fan_in(weight) / 2) if likelihood.is_regression else 0.1
-
+        auto = 5.0 if likelihood.is_regression else 0.1
         eased = likelihood.is_regression and self.length_scale == "auto"
         self._min_rows = _FEW_ROWS if eased else 1
+        scales = length_scales(self.length_scale, module, lambda weight: auto)
         self._precisions = {
             name: scale**2 / (survey.keep_rates.get(name) or 1.0)
-            for name, scale in length_scales(self.length_scale, module, auto).items()
+            for name, scale in scales.items()
         }
         return module
 

@@ -85,3 +85,25 @@ def test_augmentation_acts_on_scaled_training_batches_only(make, images):
     model.predict(X)
     assert [tuple(x.shape) for x in seen] == [(30, 3, 12, 10)] * 5
     assert seen[0].max() == pytest.approx(X.max() / 255)
+
+
+def test_an_indicator_beside_a_large_column_is_not_squashed(make):
+    rng = np.random.default_rng(0)
+    y = (rng.random(200) < 0.3).astype(int)
+    X = np.column_stack([rng.uniform(0, 1e6, 200), y])
+    assert make(max_epochs=10).fit(X, y).score(X, y) == 1
+
+
+def test_a_dim_pixel_of_the_seed_set_is_not_magnified(make):
+    X = np.random.default_rng(0).integers(0, 256, (40, 20))
+    X[:, 0] = np.arange(40) == 3
+    model = make(max_epochs=1).fit(X, np.arange(40) % 2)
+    assert model.module_.standardize.scale[0] == np.ptp(X, axis=0).max() / 2
+
+
+@pytest.mark.parametrize(
+    ("epochs", "sizes"), [("auto", [44, 43, 43]), (1, [64, 64, 2])]
+)
+def test_the_automatic_schedule_has_no_tiny_batch(make, epochs, sizes):
+    model = make(max_epochs=epochs).fit(np.eye(130)[:, :2], np.arange(130) % 2)
+    assert model.history[-1, "batches", :, "train_batch_size"] == sizes
