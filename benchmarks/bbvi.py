@@ -7,7 +7,7 @@ DATA holds uci/german.txt, the numeric German credit data (Hofmann; UCI Machine
 Learning Repository), and uci/german_posterior.csv, its posterior's means and
 deviations from long MCMC runs (TensorFlow Probability's Inference Gym): 24 z-scored
 features and then the intercept, each with a standard normal prior. The scaling part
-uses synthetic data. Tables are written to benchmarks/results/bbvi/.
+uses synthetic data. Tables are written to benchmarks/results/logistic/.
 """
 
 import argparse
@@ -138,9 +138,11 @@ def main():
     parser.add_argument("parts", nargs="*", help="german, scaling, or by default both")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument(
-        "--out", type=Path, default=Path(__file__).parent / "results" / "bbvi"
+        "--out", type=Path, default=Path(__file__).parent / "results" / "logistic"
     )
     arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"unknown part: {', '.join(sorted(unknown))}")
     arguments.out.mkdir(parents=True, exist_ok=True)
     for name in arguments.parts or parts:
         table = pd.DataFrame(parts[name](arguments.data)).round(3)

@@ -4,28 +4,24 @@
     python benchmarks/bbvi_hard_cases.py --data DATA [CASE ...]
 
 DATA holds uci/german.txt, the numeric German credit data (Hofmann; UCI Machine
-Learning Repository), and banking77_train.csv (PolyAI; Casanueva et al. 2020). The
-other sets come with scikit-learn. NUTS's draws take minutes, so they are kept under
-runs/. Results are merged into benchmarks/results/bbvi/hard_cases.csv.
+Learning Repository). The other sets are synthetic or come with scikit-learn. NUTS's
+draws are kept under runs/. Results are merged into
+benchmarks/results/logistic/hard_cases.csv.
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from scipy.special import entr, softmax
 from scipy.stats import spearmanr
 from sklearn import datasets
-from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.preprocessing import normalize, scale
+from sklearn.preprocessing import scale
 
 from skbayes_al import BBVILogisticRegression
 
-RESULTS = Path(__file__).parent / "results" / "bbvi" / "hard_cases.csv"
+RESULTS = Path(__file__).parent / "results" / "logistic" / "hard_cases.csv"
 N_DRAWS = 1000
 N_TEST = 500
 
@@ -44,29 +40,12 @@ def bundled(name):
     return lambda data: getattr(datasets, f"load_{name}")(return_X_y=True)
 
 
-def banking(n_classes, n_components=None):
-    def load(data):
-        table = pd.read_csv(data / "banking77_train.csv")
-        X = TfidfVectorizer(sublinear_tf=True).fit_transform(table["text"])
-        if n_components:
-            X = normalize(TruncatedSVD(n_components, random_state=0).fit_transform(X))
-        y = pd.factorize(table["category"])[0]
-        return X[y < n_classes], y[y < n_classes]
-
-    return load
-
-
 # name: loader, training rows, prior_scale
 CASES = {
     "german-20-rows": (german, 20, 1),
     "separable": (separable, 200, 100),
-    "breast-cancer-unscaled": (bundled("breast_cancer"), 400, 1),
     "iris-unscaled": (bundled("iris"), 100, 1),
     "wine-unscaled": (bundled("wine"), 120, 1),
-    "digits-unscaled": (bundled("digits"), 100, 1),
-    "dense-384x10": (banking(10, 384), 300, 10),
-    "dense-384x77": (banking(77, 384), 400, 10),
-    "tfidf-77": (banking(77), 400, 10),
 }
 
 
@@ -78,15 +57,13 @@ def run_nuts(X, y, X_test, n_classes, prior_scale):
     from numpyro.infer import MCMC, NUTS
 
     def whiten(X):
-        X = X.toarray() if sp.issparse(X) else X
         return np.column_stack([X * prior_scale, np.full(len(X), 10.0)])
 
     # Sample in the span of the rows. In all other directions the prior stands.
     basis = np.linalg.svd(whiten(X), full_matrices=False).Vh.T
     features = whiten(X) @ basis
     shape = (basis.shape[1], n_classes if n_classes > 2 else 1)
-    small = np.prod(shape) < 100
-    jax.config.update("jax_enable_x64", bool(small))
+    jax.config.update("jax_enable_x64", True)
 
     def model():
         logits = features @ numpyro.sample("w", distributions.Normal().expand(shape))
@@ -95,18 +72,11 @@ def run_nuts(X, y, X_test, n_classes, prior_scale):
         else:
             numpyro.sample("y", distributions.Categorical(logits=logits), obs=y)
 
-    if small:
-        kernel, warmup, draws, thinning = NUTS(model, dense_mass=True), 2000, 20_000, 2
-    elif np.prod(shape) < 10_000:
-        kernel, warmup, draws, thinning = NUTS(model, max_tree_depth=7), 300, 2000, 2
-    else:
-        kernel = NUTS(model, max_tree_depth=6, adapt_mass_matrix=False)
-        warmup, draws, thinning = 100, 600, 1
     mcmc = MCMC(
-        kernel,
-        num_warmup=warmup,
-        num_samples=draws,
-        thinning=thinning,
+        NUTS(model, dense_mass=True),
+        num_warmup=2000,
+        num_samples=20_000,
+        thinning=2,
         progress_bar=False,
     )
     mcmc.run(jax.random.key(0))
@@ -150,7 +120,7 @@ def compare(name, data, cache):
         )
     nuts = np.load(file)
     # A column of zeros trivially keeps its prior, and would flatter the averages.
-    seen = np.asarray(abs(X[train]).sum(axis=0)).ravel() > 0
+    seen = X[train].any(axis=0)
     for covariance in ("full", "diagonal"):
         model = BBVILogisticRegression(
             prior_scale=prior_scale,
@@ -158,16 +128,13 @@ def compare(name, data, cache):
             classes=range(len(classes)),
             random_state=0,
         )
-        start = time.perf_counter()
         model.fit(X[train], y[train])
-        seconds = time.perf_counter() - start
         proba, bald = summarize(model.predict_proba_samples(X[test], N_DRAWS))
         errors = ((model.coef_ - nuts["mean"]) / nuts["std"])[:, seen]
         ratios = (model.coef_std_ / nuts["std"])[:, seen]
         yield {
             "case": name,
             "covariance": covariance,
-            "seconds": seconds,
             "steps": model.n_iter_,
             "mean_error_rms": np.sqrt(np.mean(errors**2)),
             "std_ratio_5%": np.quantile(ratios, 0.05),
@@ -196,6 +163,7 @@ def main():
     if arguments.out.exists():
         earlier = pd.read_csv(arguments.out)
         table = pd.concat([earlier[~earlier["case"].isin(table["case"])], table])
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
     table.to_csv(arguments.out, index=False)
 
 
