@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.parameter import is_lazy
 
 from ._dropout import DropoutCall, DropoutMode, NoiseOff, Sites
 from ._running import agree, find_all, frozen, main_output
@@ -133,7 +134,9 @@ def _built_in_dropout(module: nn.Module) -> list[str]:
 def survey(module: nn.Module, x: Tensor) -> Survey:
     """Run the module on the three rows ``x``, and leave it as it was."""
     with frozen(module):
-        _, fewer_output = _watch(module, x[:2])  # this also builds lazy layers
+        if any(map(is_lazy, module.parameters())):
+            module(x.clone())  # builds the layers, which cannot be watched before
+        _, fewer_output = _watch(module, x[:2])
         plain, output = _watch(module, x)
         # Copies of one row, as a module may trim padding to the longest of a batch.
         two, three = (_watch(module, x[[0] * n])[0].calls for n in (2, 3))
