@@ -1,5 +1,6 @@
 """Where steps run: in this process, in joblib's processes, or on a Dask cluster."""
 
+import gc
 import logging
 import os
 import signal
@@ -43,6 +44,16 @@ def _run_here(step: Step) -> "Future[Outcome]":
     return future
 
 
+def _run_there(step: Step) -> Outcome:
+    if not gc.isenabled():  # receiving this first step has imported its libraries
+        gc.freeze()
+        gc.enable()
+    try:
+        return step.run()
+    finally:
+        print(end="", flush=True)  # a worker is killed, and would lose what it printed
+
+
 @contextmanager
 def _processes(n_jobs: int) -> Iterator[Workers]:
     # joblib.Parallel cannot take a task that depends on another's result, so this
@@ -51,21 +62,20 @@ def _processes(n_jobs: int) -> Iterator[Workers]:
 
     def submit(step: Step) -> "Future[Outcome]":
         with _interrupts_held():
-            return pool.submit(step.run)
+            return pool.submit(_run_there, step)
 
     try:
         with warnings.catch_warnings():
             # loky replaces a worker whose memory has grown, and loses nothing.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-            yield Workers(submit, lambda: n_jobs, spare=1)
+            yield Workers(submit, lambda: n_jobs, spare=n_jobs)
     except BrokenProcessPool as error:
         raise ChildProcessError(
             "A worker process died, most often for lack of memory. Run again with "
             "fewer jobs."
         ) from error
-    else:
-        pool.shutdown()
     finally:
+        # Workers hold no state, and torch takes a second to exit of its own accord.
         pool.shutdown(kill_workers=True)
 
 
@@ -81,7 +91,7 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def _follow(parent: int) -> None:
-    """Make this worker end when its parent does, even if that is killed."""
+    """Set up a worker to end when its parent does, even if that is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -89,6 +99,7 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.disable()  # or it scans torch again and again during its import
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a kill would leak
     if os.name == "posix":  # elsewhere a parent's id outlives it
         threading.Thread(target=watch, daemon=True).start()

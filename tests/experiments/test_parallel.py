@@ -1,9 +1,11 @@
 """Real processes, and a real Dask cluster on loopback."""
 
+import gc
 import importlib
 import os
 import socket
 
+import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -27,6 +29,16 @@ def test_jobs_change_nothing_and_a_dead_one_loses_nothing(compare, unbroken, tmp
     with pytest.raises(ChildProcessError, match="fewer jobs"):
         compare(n_jobs=2, **study)
     assert_frame_equal(compare(n_jobs=2, **study), unbroken)
+
+
+def test_what_workers_print_is_not_lost(compare, capfd, monkeypatch):
+    def talkative(learner, X, n_instances):
+        print("collecting:", gc.isenabled())
+        return np.arange(n_instances)
+
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    compare(strategies=[talkative], n_steps=1, n_jobs=2)
+    assert capfd.readouterr().out.splitlines() == ["collecting: True"] * 4
 
 
 def test_a_cluster_survives_a_workers_death(compare, unbroken, tmp_path):
