@@ -132,6 +132,7 @@ def test_a_folder_that_cannot_be_written_is_still_reported(
         assert status("report", tmp_path) == 0
     printed, said = capsys.readouterr()
     assert printed == tables
+    assert "Paired" not in tables  # only the shared start has been run
     assert "not brought up to date" in said
 
 

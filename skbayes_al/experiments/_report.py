@@ -126,6 +126,8 @@ class Report:
             if baseline not in arms or not repeats[arm] & repeats[baseline]:
                 continue
             found = paired_difference(self.results, arm, baseline)
+            if found["n_labels"] == self.settings["n_initial"]:
+                continue  # the arms share that fit, so its zero would say nothing
             interval = f"{100 * found['low']:+.2f} to {100 * found['high']:+.2f}"
             rows.append(
                 {
