@@ -1,0 +1,80 @@
+"""Bayes by Backprop."""
+
+from dataclasses import replace
+
+from torch import nn
+
+from .._validation import check_choice
+from ..nn._noisy import GaussianNoise, Layer, Noise, Prior
+from ._prior import LengthScale
+from ._variational import VariationalPosterior
+
+
+class MeanField(VariationalPosterior):
+    """Bayes by Backprop: each weight and bias is an independent Gaussian.
+
+    The module's own weights become the means. Its dropout is switched off, in
+    training as in the draws: the weights' noise replaces it.
+
+    Parameters
+    ----------
+    prior : {"gaussian", "log_uniform"}, default="gaussian"
+        The weights' prior. "log_uniform" has no scale, and favours sparse weights.
+    length_scale : "auto", float, dict or None, default="auto"
+        The Gaussian prior's length scale l: each weight is N(0, 1 / l^2). "auto" is
+        the root of the number of inputs to each unit. None, 0 and a dict are read as
+        in `MCDropout`. Where that gives no l, as for biases, the prior is centred on
+        the mean itself, and so limits only the variance: to 1 for a bias, and to
+        that of "auto" for a weight.
+    kl_weight : "auto" or float, default="auto"
+        The mean loss gains ``kl_weight * KL / N``, where N counts the training rows.
+        1 gives the evidence lower bound, whose optimum is close to a constant
+        function when weights far outnumber rows. So for P Gaussian weights "auto" is
+        ``c * sqrt(N / P)``, at most 1, with c = 0.1 in a classifier and 0.5 in a
+        regressor.
+
+    Attributes
+    ----------
+    kl_weight_ : float
+        The weight in use.
+    deterministic_ : list of str
+        Layers whose weights all draws share: frozen ones, all that are not
+        ``nn.Linear`` or ``nn.Conv1d`` to ``nn.Conv3d``, and those whose weight is
+        computed or is also read in another way, as attention reads ``out_proj``.
+
+    References
+    ----------
+    Blundell, Cornebise, Kavukcuoglu and Wierstra (2015), "Weight uncertainty in
+    neural networks".
+
+    Molchanov, Ashukha and Vetrov (2017), "Variational dropout sparsifies deep neural
+    networks".
+    """
+
+    name = "mean_field"
+
+    def __init__(
+        self,
+        *,
+        prior: str = "gaussian",
+        length_scale: LengthScale = "auto",
+        kl_weight: float | str = "auto",
+    ) -> None:
+        self.prior = prior
+        self.length_scale = length_scale
+        self.kl_weight = kl_weight
+
+    def _make_noises(
+        self, module: nn.Module, layers: list[Layer], is_regression: bool
+    ) -> list[Noise]:
+        check_choice(self.prior, "prior", ("gaussian", "log_uniform"))
+        if self.prior == "log_uniform" and self.length_scale != "auto":
+            raise ValueError(
+                "A log-uniform prior has no scale, so length_scale must stay 'auto'; "
+                f"got {self.length_scale!r}. Use prior='gaussian' to set one."
+            )
+        return super()._make_noises(module, layers, is_regression)
+
+    def _make_noise(self, layer: Layer, prior: Prior, bias_prior: Prior) -> Noise:
+        prior = replace(prior, log_uniform=self.prior == "log_uniform")
+        return GaussianNoise(layer, prior, bias_prior)
