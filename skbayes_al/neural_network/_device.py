@@ -56,7 +56,8 @@ class _CopyTo(TorchFunctionMode):
         # deepcopy calls the first of these on tensors, and the second on parameters.
         if func in (Tensor.__deepcopy__, Tensor.clone):
             if is_lazy(args[0]):  # torch cannot copy a lazy layer's buffers
-                return type(args[0])(device=self._device, dtype=args[0].dtype)
+                kind: Any = type(args[0])
+                return kind(device=self._device, dtype=args[0].dtype)
             return args[0].detach().to(self._device, copy=True)
         return func(*args, **(kwargs or {}))
 

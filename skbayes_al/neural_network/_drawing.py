@@ -138,8 +138,8 @@ class DrawingNet(BayesianNet):
                 with frozen(self.module_):
                     x = self._prepare(self._inputs.tensor(chunk, self.device_))
                     # A bare squeeze() in a module would drop a lone row's axis.
-                    values = function(x if len(x) > 1 else torch.cat([x, x]))
-                    values = values[:, : len(x)].cpu().numpy()
+                    output = function(x if len(x) > 1 else torch.cat([x, x]))
+                    values = output[:, : len(x)].cpu().numpy()
             except RuntimeError as error:
                 if size == 1 or not is_out_of_memory(error):
                     raise

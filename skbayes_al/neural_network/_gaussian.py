@@ -59,7 +59,6 @@ class Gaussian(Likelihood):
         return mean, floor + F.softplus(above)
 
     def moments(self, output: Tensor) -> Tensor:
-        """Map outputs to (..., N, 2): the mean and the noise's variance."""
         mean, log_variance = self._parts(output)
         variance = log_variance.clamp_max(_MAX_LOG_VARIANCE).exp()
         return torch.stack([mean, variance * self.noise_variance], dim=-1)

@@ -85,10 +85,9 @@ class Training:
         for x, y in batches:
             yield self._net._prepare(x, training=augment), y
 
-    def restart(self, forget: bool = False) -> None:
+    def restart(self) -> None:
         net = self._net
-        if forget:
-            del net.history[:]
+        del net.history[:]  # schedules and early stopping count epochs by it
         net._build(check_features(net, self._X, reset=False, allow_nd=True))
         net._update_optimizer()
         net._initialize_callbacks()

@@ -55,8 +55,8 @@ class Training(Protocol):
     def optimize(self) -> None:
         """Run skorch's loop on the likelihood plus `Posterior.penalty`."""
 
-    def restart(self, forget: bool = False) -> None:
-        """Renew the module, the likelihood and the optimiser; maybe the history too."""
+    def restart(self) -> None:
+        """Renew the module, the likelihood, the optimiser and the history."""
 
 
 class Posterior(BaseEstimator):

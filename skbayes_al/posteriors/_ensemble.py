@@ -6,12 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from .._validation import check_integer
+from ..nn._running import frozen
 from ..nn._survey import Survey
 from ._base import Training, untreated_layers
 from ._likelihood import Likelihood
 from ._noise import squared_errors, unknown_noise
 from ._prior import LengthScale
-from ._stored import StoredPosterior, snapshot
+from ._stored import StoredPosterior, sampler_of, snapshot
 from ._weight_decay import WeightDecayPosterior
 
 
@@ -21,7 +22,8 @@ class Ensemble(StoredPosterior, WeightDecayPosterior):
     Members train as `MAP` does. Given a module instance, the first starts from its
     weights, and the others draw their trainable layers anew with
     ``reset_parameters``. To fine-tune pretrained layers in every member, pass a class
-    or a function that loads them.
+    or a function that loads them. ``module_``, ``history``, ``embed`` and
+    ``predict_proba_point`` are the last member's.
 
     A net's errors on its own training rows understate the noise. So where a regressor
     learns its noise, each member leaves out its own share of the rows, at most a
@@ -76,8 +78,23 @@ class Ensemble(StoredPosterior, WeightDecayPosterior):
                 errors.append(squared_errors(self, training, training.batches_of(rows)))
         self._states = states
         if errors:
-            training.likelihood.set_noise(torch.cat(errors).mean())
+            # A member's error exceeds the mean's by the members' spread, which the
+            # draws then add once more. The floor guards against a poor estimate.
+            error = torch.cat(errors).mean()
+            noise = error - 2 * self._spread(training)
+            training.likelihood.set_noise(noise.clamp_min(error / 2))
         return self
+
+    def _spread(self, training: Training) -> Tensor:
+        """Return the members' mean variance, in the units of their squared errors."""
+        likelihood, spreads = training.likelihood, []
+        with frozen(training.module):
+            members = sampler_of(training.module, self._states)
+            for x, _ in training.batches(augment=False):
+                outputs = members(x)
+                mean = likelihood.moments(outputs)[..., 0].mean(0)
+                spreads.append(likelihood.squared_errors(outputs, mean).mean(0))
+        return torch.cat(spreads).mean()
 
     def _left_out(self, training: Training) -> list[Tensor]:
         n_rows = training.n_rows if unknown_noise(training) else 0

@@ -23,6 +23,10 @@ class Likelihood(nn.Module):
         """Return each row's Fisher information about its K outputs, (N, K, K)."""
         raise NotImplementedError
 
+    def moments(self, output: Tensor) -> Tensor:
+        """Regression only: map outputs to (..., N, 2), the mean and noise variance."""
+        raise NotImplementedError
+
     def squared_errors(self, output: Tensor, y: Tensor) -> Tensor:
         """Regression only: return (N,) values whose mean is the best noise_variance."""
         raise NotImplementedError

@@ -53,7 +53,7 @@ def optimize_with_honest_noise(posterior: Posterior, training: Training) -> None
         training.leave_out(held)
         training.optimize()
         before = errors(held) - errors(rest)
-        training.restart(forget=True)
+        training.restart()
         training.optimize()
         gap = before - (errors(held) - errors(rest))
         training.likelihood.optimism = max(0.0, float(gap))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from skorch.callbacks import LRScheduler
 from torch import nn
 
 from skbayes_al import BNNRegressor
@@ -19,6 +20,12 @@ def test_members_start_apart_and_the_first_is_the_map_net(make, blobs, as_instan
     single = make(module, posterior="map").fit(X, y).predict_proba(X)
     assert_allclose(draws[[0, 5]], [single] * 2, atol=1e-6)
     assert all(abs(draws[i] - draws[j]).max() > 0.1 for i in range(5) for j in range(i))
+
+
+def test_each_member_follows_a_schedule_from_its_start(make, blobs):
+    schedule = LRScheduler("StepLR", step_size=1, gamma=0.5)
+    model = make(net, posterior="ensemble", callbacks=[schedule], lr=0.1).fit(*blobs)
+    assert_allclose(model.history[:, "event_lr"], 0.1 * 0.5 ** np.arange(5))
 
 
 def test_frozen_layers_are_shared_and_listed(make, blobs):
