@@ -46,5 +46,7 @@ def typical_mixing(trace: np.ndarray) -> tuple[float, float]:
     components, sizes, _ = np.linalg.svd(trace - trace.mean(0), full_matrices=False)
     rounding = 1e-6 * np.linalg.norm(trace)
     count = np.clip(np.sum(sizes > rounding), 1, _COMPONENTS)
-    medians = np.array([np.median(mixing(t), 1) for t in (trace, components[:, :count])])
+    medians = np.array(
+        [np.median(mixing(t), 1) for t in (trace, components[:, :count])]
+    )
     return float(medians[:, 0].max()), float(medians[:, 1].min())

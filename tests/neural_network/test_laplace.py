@@ -185,6 +185,16 @@ def test_a_last_convolution_with_pooling(form, n_rows, monkeypatch):
     torch.testing.assert_close(stored_covariance(model), expected, atol=1e-3, rtol=0)
 
 
+def test_the_kronecker_form_is_exact_where_all_rows_have_one_prediction(monkeypatch):
+    monkeypatch.setattr(_evidence, "MAX_DENSE_WEIGHTS", 0)
+    X, y = table(n_classes=5)
+    module = nn.Sequential(nn.Linear(4, 5))
+    nn.init.zeros_(module[0].weight)
+    model = classifier(module, posterior__length_scale=0.5).fit(X, y)
+    expected = by_autograd(model, ["0"], X, cross_entropy(y))
+    torch.testing.assert_close(stored_covariance(model), expected, atol=1e-4, rtol=0)
+
+
 class TwoHeads(nn.Module):
     def __init__(self):
         super().__init__()

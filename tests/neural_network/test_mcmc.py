@@ -13,7 +13,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from skbayes_al import BNNClassifier, BNNRegressor
-from skbayes_al.posteriors import HMC, SGMCMC
+from skbayes_al.posteriors import HMC, SGMCMC, _hmc
 from skbayes_al.posteriors._mixing import mixing
 
 SETTINGS = {"random_state": 0, "device": "cpu"}
@@ -109,6 +109,15 @@ def test_hmc_warns_when_its_steps_are_too_few():
     with pytest.warns(ConvergenceWarning, match="Scale the features"):
         model.fit(X * [1, 300], y)
     assert model.posterior_.effective_sample_size_ < 10
+
+
+def test_hmc_takes_more_steps_by_itself(monkeypatch):
+    monkeypatch.setattr(_hmc, "_AUTO_STEPS", [1, 25])
+    X, y, _ = line(40)
+    model = BNNRegressor(nn.Linear(2, 1), posterior="hmc", noise=0.5, **SETTINGS)
+    assert model.fit(X * [1, 20], y).posterior_.effective_sample_size_ > 20
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(posterior__n_steps=1).fit(X * [1, 20], y)
 
 
 @pytest.mark.parametrize("correlation", [0, 0.5, 0.9])
