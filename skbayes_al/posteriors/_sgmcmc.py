@@ -15,6 +15,7 @@ from ._target import Target, draw_noise
 
 _LENGTH = 6  # of the chain, in trainings
 _STEP = 0.4  # in deviations of the narrowest direction; 2 is unstable
+_EXACT_STEP = 1.0  # where one batch holds every row
 _MAX_HEAT = 0.1  # what gradient noise may add to that direction's variance
 _MIN_FRICTION = 0.02
 
@@ -111,7 +112,7 @@ class _Langevin:
         self.position, self.n_steps = start.clone(), 0
         self._momentum, self._last = torch.randn_like(start), torch.zeros_like(start)
         self._n_discarded = n_discarded
-        self._stiffness = 0.0
+        self._stiffness, self._stride = 0.0, _STEP if n_batches > 1 else _EXACT_STEP
         # An epoch's gradient errors cancel, so a short one heats the chain less.
         heat = _STEP**2 * (1 - 1 / n_batches) * min(1, _STEP**2 * n_batches / 12)
         self._friction = min(max(heat / _MAX_HEAT, _MIN_FRICTION), 0.5)
@@ -144,4 +145,4 @@ class _Langevin:
             self._stiffness = max(square, 1e4)
         rate = 0.03 if self.n_steps < self._n_discarded else 0.003
         self._stiffness += rate * (abs(product) - self._stiffness)
-        return _STEP / math.sqrt(1 + max(self._stiffness, square / 100))
+        return self._stride / math.sqrt(1 + max(self._stiffness, square / 100))

@@ -52,11 +52,13 @@ class AlwaysDrops(nn.Linear):
         return super().forward(F.dropout(x, 0.3, training=True))
 
 
-@both
-def test_a_linear_gaussian_model_gets_its_closed_form(name):
+@pytest.mark.parametrize(
+    ("name", "params"), [("hmc", {}), ("sgmcmc", {}), ("sgmcmc", {"batch_size": -1})]
+)
+def test_a_linear_gaussian_model_gets_its_closed_form(name, params):
     X, y, design = line(25)
     model = BNNRegressor(AlwaysDrops(2, 1), noise=0.6, **SETTINGS | LONG[name])
-    model.set_params(posterior__length_scale=4.0).fit(X, y)
+    model.set_params(posterior__length_scale=4.0, **params).fit(X, y)
     covariance = np.linalg.inv(design.T @ design / 0.36 + np.diag([16, 16, 1]))
     draws = model.predict_samples(np.r_[np.eye(2), np.zeros((1, 2))], 600)
     draws[:, :2] -= draws[:, 2:]
