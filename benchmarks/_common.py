@@ -23,6 +23,10 @@ from skbayes_al import datasets
 
 Key = TypeVar("Key", bound=Hashable)
 
+POSTERIORS = (
+    *("map", "dropout", "concrete", "mean_field", "mnf"),
+    *("laplace", "sgmcmc", "hmc", "ensemble"),
+)
 _SETS = {
     "mnist": (datasets.fetch_mnist, "mnist.npz"),
     "cats-dogs": (datasets.fetch_cats_dogs, "*cats*dogs*.zip"),

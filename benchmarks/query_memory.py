@@ -3,19 +3,20 @@
     python benchmarks/query_memory.py [--data DIR]
 
 The pools are MNIST's training images, once and ten times over. Each query runs in a
-process of its own. Memory is the peak of its anonymous resident pages, read from
-Linux's /proc every 5 ms: that counts torch's allocations, and not the mapped file.
+process of its own, on Linux with glibc. Every 10 ms it reads the bytes that malloc has
+handed out, which counts torch's and numpy's, and the resident anonymous pages, which
+also counts freed blocks that malloc keeps. Neither counts the mapped file.
 `--many-classes` queries 20,000 and 200,000 random rows with 100 classes instead.
 
 Data: MNIST (LeCun, Cortes and Burges). See `_common.py` for its source.
 """
 
 import argparse
+import ctypes
 import multiprocessing
 import re
 import tempfile
-import time
-from multiprocessing.connection import Connection
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -27,36 +28,31 @@ from skbayes_al.nn import MnistCNN
 from skbayes_al.strategies import bald_sampling
 
 
-def query(learner: ActiveLearner, path: Path, parent: Connection) -> None:
+class HeapInfo(ctypes.Structure):
+    """glibc's ``struct mallinfo2``."""
+
+    _fields_ = [(f"field{i}", ctypes.c_size_t) for i in range(10)]
+
+
+def memory_mib(libc: ctypes.CDLL) -> np.ndarray:
+    """Return what is allocated now, and what is resident, mapped files aside."""
+    heap = libc.mallinfo2()
+    in_use = heap.field4 + heap.field7  # in blocks of their own, and in the heap
+    resident = re.findall(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())
+    return np.array([in_use / 2**20, int(resident[0]) / 2**10])
+
+
+def measure(learner: ActiveLearner, path: Path) -> tuple[float, float, float]:
+    """Return the query's seconds, and the MiB of each kind that it adds at most."""
+    libc = ctypes.CDLL(None)
+    libc.mallinfo2.restype = HeapInfo
     pool = np.load(path, mmap_mode="r")
-    parent.send("ready")
-    parent.recv()
-    parent.send(seconds(lambda: learner.query(pool, n_instances=10)))
-    parent.recv()
-
-
-def allocated_mib(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(r"RssAnon:\s+(\d+)", status)[0]) / 1024
-
-
-def measure(learner: ActiveLearner, path: Path) -> tuple[float, float]:
-    """Return the query's seconds, and the MiB that it added at its peak."""
-    context = multiprocessing.get_context("spawn")
-    child, parent = context.Pipe()
-    process = context.Process(target=query, args=(learner, path, parent))
-    process.start()
-    parent.close()
-    child.recv()
-    peak = before = allocated_mib(process.pid)
-    child.send("go")
-    while not child.poll():
-        peak = max(peak, allocated_mib(process.pid))
-        time.sleep(0.005)
-    elapsed = child.recv()
-    child.send("stop")
-    process.join()
-    return elapsed, peak - before
+    peak = before = memory_mib(libc)
+    with ThreadPoolExecutor(1) as thread:
+        query = thread.submit(seconds, lambda: learner.query(pool, n_instances=10))
+        while not wait([query], timeout=0.01).done:
+            peak = np.maximum(peak, memory_mib(libc))
+    return query.result(), *(peak - before)
 
 
 def main() -> None:
@@ -73,17 +69,16 @@ def main() -> None:
     model = BNNClassifier(module, max_epochs=10, random_state=0, device="cpu")
     learner = ActiveLearner(model, bald_sampling, X[:200], y[:200])
     print(machine())
-    print(f"{'rows':>8}{'seconds':>9}{'ms a row':>10}{'peak MiB':>10}")
+    print(f"{'rows':>8}{'ms a row':>10}{'allocated MiB':>15}{'resident MiB':>14}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "pool.npy"
         for copies in (1, 10):
             np.save(path, np.concatenate([X] * copies))
-            elapsed, peak = measure(learner, path)
+            with multiprocessing.get_context("spawn").Pool(1) as process:
+                elapsed, allocated, resident = process.apply(measure, (learner, path))
             n_rows = copies * len(X)
-            print(
-                f"{n_rows:>8}{elapsed:>9.1f}{elapsed / n_rows * 1e3:>10.3f}{peak:>10.1f}",
-                flush=True,
-            )
+            each = elapsed / n_rows * 1e3
+            print(f"{n_rows:>8}{each:>10.3f}{allocated:>15.1f}{resident:>14.1f}")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _common import POSTERIORS
 from scipy.stats import norm
 from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.linear_model import BayesianRidge
@@ -26,10 +27,6 @@ from sklearn.preprocessing import StandardScaler
 from skbayes_al import BNNRegressor
 
 N_TRAIN, N_TEST = 250, 1000
-POSTERIORS = (
-    *("map", "dropout", "concrete", "mean_field", "mnf"),
-    *("laplace", "sgmcmc", "hmc", "ensemble"),
-)
 
 
 def splits(folder: Path, tune: bool) -> Iterator[tuple]:
