@@ -16,7 +16,7 @@ import ctypes
 import multiprocessing
 import re
 import tempfile
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -74,8 +74,9 @@ def main() -> None:
         path = Path(folder) / "pool.npy"
         for copies in (1, 10):
             np.save(path, np.concatenate([X] * copies))
-            with multiprocessing.get_context("spawn").Pool(1) as process:
-                elapsed, allocated, resident = process.apply(measure, (learner, path))
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+                found = fresh.submit(measure, learner, path)
+            elapsed, allocated, resident = found.result()
             n_rows = copies * len(X)
             each = elapsed / n_rows * 1e3
             print(f"{n_rows:>8}{each:>10.3f}{allocated:>15.1f}{resident:>14.1f}")
