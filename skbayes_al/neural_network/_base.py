@@ -34,7 +34,7 @@ _WEIGHTS, _TRAINING, _DRAWS = range(3)
 def can_continue(net: "BayesianNet") -> bool:
     """Tell whether the net's posterior allows ``partial_fit``."""
     try:
-        return posterior_class(net.posterior).can_continue
+        return posterior_class(net.posterior)._can_continue
     except ValueError:  # fit will name the unknown posterior
         return True
 
@@ -43,6 +43,7 @@ class BayesianNet(SklearnNet):
     """Base of the estimators. A subclass supplies the targets and the likelihood."""
 
     _is_regression: ClassVar[bool] = False
+    _is_fitting = False
 
     def _check_y(self, y: Any, n_rows: int) -> np.ndarray:
         """Validate targets, leaving them in the user's terms."""
@@ -52,7 +53,7 @@ class BayesianNet(SklearnNet):
         """Learn from the first fit's targets; return the outputs that they need."""
         raise NotImplementedError
 
-    def _make_likelihood(self, survey: Survey) -> Likelihood:
+    def _make_likelihood(self, module: nn.Module, survey: Survey) -> Likelihood:
         """Return the criterion that reads this module's outputs."""
         raise NotImplementedError
 
@@ -87,7 +88,9 @@ class BayesianNet(SklearnNet):
             with seeded(seed, device), torch.enable_grad():
                 training = Training(self, X, y, n_earlier, continuing)
                 self.n_samples_fit_: int = training.n_rows
-                self.posterior_.fit(training)
+                self._is_fitting = True
+                self.posterior_._fit(training)
+                del self._is_fitting
             self.module_.zero_grad()
             self.module_.eval()
         return self
@@ -99,11 +102,11 @@ class BayesianNet(SklearnNet):
         check_choice(self.input_format, "input_format", ("auto", "image", "raw"))
         if self.augment is not None and not callable(self.augment):
             check_choice(self.augment, "augment, if not a function,", AUGMENTATIONS)
-        if self.max_epochs == 0 and not posterior.can_adopt:
+        if self.max_epochs == 0 and not posterior._can_adopt:
             raise ValueError(
                 f"{posterior.__name__} must train: max_epochs cannot be 0."
             )
-        if self.warm_start and not posterior.can_continue:
+        if self.warm_start and not posterior._can_continue:
             raise ValueError(f"{posterior.__name__} does not support warm_start=True.")
         self.check_training_readiness()
         if continuing and (
@@ -128,7 +131,9 @@ class BayesianNet(SklearnNet):
     def _build(self, X: Any) -> None:
         settings = self.get_params_for("module")
         if self.module is None:
-            settings = self.posterior_.built_in_settings(self._is_regression) | settings
+            settings = (
+                self.posterior_._built_in_settings(self._is_regression) | settings
+            )
         module, self._inputs, survey = build_module(
             self.module,
             settings,
@@ -140,8 +145,8 @@ class BayesianNet(SklearnNet):
         self.pixel_scale_ = self._inputs.pixel_scale
         self._values_per_row = survey.values_per_row
         self._takes_one_row = survey.takes_one_row
-        self.criterion_ = self._make_likelihood(survey).to(self.device_)
-        module = self.posterior_.prepare(module, survey, self.criterion_)
+        self.criterion_ = self._make_likelihood(module, survey).to(self.device_)
+        module = self.posterior_._prepare(module, survey, self.criterion_)
         self.module_ = module.to(self.device_)
         self._optimizer_settings: dict[str, Any] = {}
 
@@ -157,6 +162,18 @@ class BayesianNet(SklearnNet):
         if fusable and self.device_ != "mps" and "foreach" not in kwargs:
             kwargs.setdefault("fused", True)
         self.optimizer_ = self.optimizer(*args, **kwargs)
+
+    def load_params(self, *args: Any, **kwargs: Any) -> None:
+        """Load what ``save_params`` wrote, if a fit keeps nothing beside that."""
+        self.check_is_fitted()
+        keeps_more = self._is_regression or not self.posterior_._can_continue
+        if keeps_more and not self._is_fitting:
+            lacking = "the noise and units" if self._is_regression else "the draws"
+            raise ValueError(
+                f"load_params would change the weights but not {lacking} that go with "
+                "them. Pickle the whole model, or use Checkpoint(load_best=True)."
+            )
+        super().load_params(*args, **kwargs)
 
     def _check_rows(self, X: Any) -> Any:
         """Return ``X`` in the module's layout. Its values are yet to be checked."""

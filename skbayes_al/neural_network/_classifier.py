@@ -8,7 +8,7 @@ import torch
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from skorch.callbacks import BatchScoring, EpochScoring
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._labels import check_labels, class_weights, encode_labels, find_classes
 from .._random import RandomStateLike
@@ -29,9 +29,11 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
         Maps a batch to logits. An instance is copied and never changed. None builds
         a CNN for images and an MLP for other rows; both take ``module__dropout`` and
         ``module__hidden_sizes``.
-    posterior : {"dropout", "map"} or posterior object, default="dropout"
-        The approximation, from `skbayes_al.posteriors`. ``posterior__x`` sets its
-        setting ``x``, such as ``posterior__length_scale`` for the weight decay.
+    posterior : str or posterior object, default="dropout"
+        The approximation: "map", "dropout", "concrete", "mean_field", "mnf",
+        "laplace", "sgmcmc", "hmc", "ensemble", or an object from
+        `skbayes_al.posteriors`. ``posterior__x`` sets its setting ``x``, such as
+        ``posterior__length_scale`` for the weight decay.
     n_samples : int, default=100
         Number of draws behind each prediction.
     classes : array-like or None, default=None
@@ -230,7 +232,7 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
         float32 ndarray of shape (n_rows, n_classes)
         """
         return self._one_pass(
-            X, lambda x: self._probabilities(self.posterior_.point(self.module_, x))
+            X, lambda x: self._probabilities(self.posterior_._point(self.module_, x))
         )
 
     def predict(self, X: Any) -> np.ndarray:
@@ -265,7 +267,7 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
         self.classes_ = find_classes(y, self.classes if classes is None else classes)
         return len(self.classes_)
 
-    def _make_likelihood(self, survey: Survey) -> Categorical:
+    def _make_likelihood(self, module: nn.Module, survey: Survey) -> Categorical:
         return Categorical(survey, self.classes_, adopted=self.max_epochs == 0)
 
     def _targets(self, y: np.ndarray, training: bool) -> Tensor:

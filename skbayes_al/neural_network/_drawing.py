@@ -45,9 +45,9 @@ class DrawingNet(BayesianNet):
         if training:
             raise ValueError(
                 "training=True would also update BatchNorm. For draws with dropout "
-                "on, use predict_proba_samples."
+                "on, use predict_proba_samples, or a regressor's predict_samples."
             )
-        outputs = self._one_pass(X, lambda x: self.posterior_.point(self.module_, x))
+        outputs = self._one_pass(X, lambda x: self.posterior_._point(self.module_, x))
         yield torch.from_numpy(outputs).to(device)
 
     def _one_pass(self, X: Any, function: Callable[[Tensor], Tensor]) -> np.ndarray:
@@ -101,7 +101,7 @@ class DrawingNet(BayesianNet):
         self.check_is_fitted()
         n_samples = self.n_samples if n_samples is None else n_samples
         n_samples = check_integer(n_samples, "n_samples")
-        n_distinct = min(n_samples, self.posterior_.n_functions or n_samples)
+        n_distinct = min(n_samples, self.posterior_._n_functions or n_samples)
         return self._check_rows(X), n_samples, n_distinct
 
     def _blocks(
@@ -118,7 +118,7 @@ class DrawingNet(BayesianNet):
         for start in range(0, n_draws, _MAX_DRAWS):
             stop = min(start + _MAX_DRAWS, n_draws)
             with frozen(self.module_):
-                sampler = self.posterior_.functions(
+                sampler = self.posterior_._functions(
                     self.module_, seed, range(start, stop)
                 )
             for rows, values in self._stream(X, lambda x, f=sampler: link(f(x))):

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from skorch.callbacks import BatchScoring
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._random import RandomStateLike
 from .._targets import check_targets
@@ -19,6 +19,7 @@ from ..nn._survey import Survey
 from ._base import can_continue
 from ._drawing import DrawingNet
 from ._gaussian import Gaussian
+from ._reach import warn_if_confined
 
 
 class BNNRegressor(RegressorMixin, DrawingNet):
@@ -229,6 +230,10 @@ class BNNRegressor(RegressorMixin, DrawingNet):
             total[rows] = np.logaddexp(total[rows], logsumexp(logs, axis=0))
         return total - np.log(self.y_scale_)
 
+    @available_if(lambda self: False)
+    def predict_proba(self, X: Any) -> None:
+        """Hide skorch's method, by which this would pass for a classifier."""
+
     def _summarize(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the mean and both variances, without holding all the draws."""
         n_rows, blocks = self._weighted_blocks(X, self._moments)
@@ -262,26 +267,36 @@ class BNNRegressor(RegressorMixin, DrawingNet):
         self.y_scale_ = float(y.std()) if y.min() < y.max() else 1.0
         return 2 if self.noise == "heteroscedastic" else 1
 
-    def _make_likelihood(self, survey: Survey) -> Gaussian:
+    def _make_likelihood(self, module: nn.Module, survey: Survey) -> Gaussian:
         noise = self.noise
         noise = noise if isinstance(noise, str) else float(noise) / self.y_scale_
         adopted = self.max_epochs == 0
         units = (self.y_mean_, self.y_scale_) if adopted else (0.0, 1.0)
-        return Gaussian(survey, noise, units)
+        likelihood = Gaussian(survey, noise, units)
+        if self.module is not None and not adopted and not self._is_fitting:
+            warn_if_confined(module, survey.input)
+        return likelihood
 
     def _adopt(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
         errors, squares = [], []
         for x, y in batches:
-            output = self.posterior_.point(self.module_, x)
+            output = self.posterior_._point(self.module_, x)
             errors.append(self.criterion_.squared_errors(output, y))
-            squares.append((self._moments(output)[:, 0] - y).square())
+            # The second reading is right for another regressor's module_.
+            means = self._moments(output)[:, 0], output.reshape(len(y), -1)[:, 0]
+            squares.append(torch.stack([(mean - y).square() for mean in means]))
         if self.criterion_.learns_noise:
             self.criterion_.set_noise(torch.cat(errors).mean())
-        if not torch.cat(squares).mean() < 1:
+        as_given, as_standardized = torch.cat(squares, 1).mean(1).tolist()
+        if not as_given < 1 or as_given > 2 * as_standardized:
+            symptom = (
+                "seems to predict standardised targets"
+                if as_given > 2 * as_standardized
+                else "predicts y no better than its mean does"
+            )
             warnings.warn(
-                "The adopted module predicts y no better than its mean does. With "
-                "max_epochs=0 its outputs must be in y's own units: if it was "
-                "trained on scaled targets, pass those.",
+                f"The adopted module {symptom}. With max_epochs=0 its outputs must be "
+                "in y's own units: if it was trained on scaled targets, pass those.",
                 stacklevel=2,
             )
 

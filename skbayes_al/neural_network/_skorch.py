@@ -151,7 +151,6 @@ class SklearnNet(NeuralNet):
 
     def load_params(self, *args: Any, **kwargs: Any) -> None:
         """Load what ``save_params`` wrote into a fitted net, as in skorch."""
-        self.check_is_fitted()
         requested, self.device = self.device, self.device_
         try:
             super().load_params(*args, **kwargs)
@@ -171,11 +170,10 @@ class SklearnNet(NeuralNet):
         state = stamp(self.__dict__)
         if state.get("device_", "cpu") != "cpu":
             return copy_to(state, "cpu") | {"device_": "cpu"}
-        given = state.get("module")
-        if isinstance(given, torch.nn.Module) and not all(
-            weight.is_cpu for weight in given.parameters()
-        ):
-            state["module"] = copy_to(given, "cpu")
+        # An instance may be on a GPU, and a fit records it a second time.
+        modules = state.get("module"), state.get("_structure", {}).get("module")
+        if any(map(_is_off_cpu, modules)):
+            return copy_to(state, "cpu")
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -191,6 +189,12 @@ class SklearnNet(NeuralNet):
         else:
             if device != self.device_:
                 self._move(device)
+
+
+def _is_off_cpu(module: Any) -> bool:
+    return isinstance(module, torch.nn.Module) and not all(
+        tensor.is_cpu for tensor in (*module.parameters(), *module.buffers())
+    )
 
 
 def _same(first: Any, second: Any) -> bool:

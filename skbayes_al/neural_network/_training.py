@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from skorch.callbacks import EarlyStopping
+import torch
+from skorch.callbacks import EarlyStopping, LoadInitState
 from skorch.dataset import Dataset
 from torch import Tensor, nn
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # max_epochs="auto": a small set needs many epochs to get enough steps.
 _MIN_EPOCHS = 10
+_MAX_GROWTH = 100  # of the loss or the squared error, in a fit that has not diverged
 
 
 class Training:
@@ -40,7 +42,7 @@ class Training:
         self.continues = continues
 
         if isinstance(net.max_epochs, str) and net.max_epochs == "auto":
-            needed = math.ceil(net.posterior_.min_steps / len(self._train))
+            needed = math.ceil(net.posterior_._min_steps / len(self._train))
             self.n_epochs = max(_MIN_EPOCHS, needed)
         else:
             self.n_epochs = check_integer(
@@ -70,6 +72,10 @@ class Training:
     def likelihood(self) -> Likelihood:
         return self._net.criterion_
 
+    @property
+    def augments(self) -> bool:
+        return self._net.augment is not None
+
     def batches(self, augment: bool = True) -> Iterator[tuple[Tensor, Tensor]]:
         return self._prepared(self._train, augment)
 
@@ -77,6 +83,11 @@ class Training:
         return self._prepared(self._train.only(rows), augment=False)
 
     def leave_out(self, rows: Tensor) -> None:
+        if any(isinstance(c, LoadInitState) for _, c in self._net.callbacks_):
+            raise ValueError(
+                "This fit trains several nets, as an ensemble or to measure the noise, "
+                "and LoadInitState would start each from the one before. Remove it."
+            )
         self._train = self._train.without(rows)
 
     def _prepared(
@@ -98,6 +109,7 @@ class Training:
         net = self._net
         reuse_large_blocks()
         first_epoch = len(net.history)
+        first_error = self._mean_square() if self.likelihood.is_regression else 0
         net.notify("on_train_begin", X=self._X, y=self._y)
         with suppress(StopTraining):
             for _ in range(self.n_epochs):
@@ -107,13 +119,30 @@ class Training:
                 net.run_single_epoch(self._valid, False, "valid", net.validation_step)
                 net.notify("on_epoch_end", **self._datasets)
         if self.n_epochs:
-            self._check_progress(first_epoch, max_growth=100)
+            self._check_progress(first_epoch, max_growth=_MAX_GROWTH)
         else:
             with frozen(self.module):
                 net._adopt(self.batches(augment=False))
         net.notify("on_train_end", X=self._X, y=self._y)
         if not all(weight.isfinite().all() for weight in self.module.parameters()):
             raise diverged("the weights are not finite")
+        # A learnt noise grows with the errors, which hides them from the loss. The pass
+        # also replaces activations that the module holds, whose graph can't be copied.
+        error = self._mean_square()
+        if not error < _MAX_GROWTH * (first_error + 1):
+            raise diverged(
+                f"the squared error went from {first_error:.3g} to {error:.3g} times "
+                "the targets' variance"
+            )
+
+    def _mean_square(self) -> float:
+        """Run the first batch, and return a regressor's mean squared error, or 0."""
+        x, y = next(self.batches_of(torch.arange(self.n_new_rows)))
+        with frozen(self.module):
+            output = self._net.posterior_._point(self.module, x)
+        if not self.likelihood.is_regression:
+            return 0.0
+        return float((self.likelihood.moments(output)[..., 0] - y).square().mean())
 
     def _check_progress(self, first_epoch: int, max_growth: float) -> None:
         history = self._net.history

@@ -21,7 +21,7 @@ class Training(Protocol):
 
     @property
     def module(self) -> nn.Module:
-        """The module that `Posterior.prepare` returned."""
+        """The module that `Posterior._prepare` returned."""
 
     @property
     def likelihood(self) -> Likelihood:
@@ -43,6 +43,10 @@ class Training(Protocol):
     def continues(self) -> bool:
         """Whether this call goes on from an earlier fit."""
 
+    @property
+    def augments(self) -> bool:
+        """Whether `batches` are augmented."""
+
     def batches(self, augment: bool = True) -> Iterable[tuple[Tensor, Tensor]]:
         """Yield one epoch of prepared inputs and their targets."""
 
@@ -62,14 +66,14 @@ class Training(Protocol):
 class Posterior(BaseEstimator):
     """Base class of the approximations.
 
-    At ``fit`` an estimator clones its posterior and calls `prepare`, then `fit`.
+    At ``fit`` an estimator clones its posterior and calls `_prepare`, then `_fit`.
     Each kind of method overrides only its own part:
 
-    - learned rates and weight distributions: `prepare` and `penalty`;
-    - a fit after training, such as Laplace's: `fit`;
-    - chains and ensembles: `fit`, and `n_functions`.
+    - learned rates and weight distributions: `_prepare` and `penalty`;
+    - a fit after training, such as Laplace's: `_fit`;
+    - chains and ensembles: `_fit`, and `_n_functions`.
 
-    All give `functions`. Those that choose which weights vary list the other layers
+    All give `_functions`. Those that choose which weights vary list the other layers
     in ``deterministic_``. Tensors kept on the posterior follow the estimator from
     device to device and into pickles.
     """
@@ -77,12 +81,12 @@ class Posterior(BaseEstimator):
     #: The value of ``posterior=`` that selects this class.
     name: ClassVar[str]
     #: Whether training can go on: ``partial_fit`` and ``warm_start``.
-    can_continue: ClassVar[bool] = True
+    _can_continue: ClassVar[bool] = True
     #: Whether ``max_epochs=0`` can take a trained module as it is.
-    can_adopt: ClassVar[bool] = False
+    _can_adopt: ClassVar[bool] = False
 
     #: The least number of steps that ``max_epochs="auto"`` takes.
-    min_steps: ClassVar[int] = 300
+    _min_steps: ClassVar[int] = 300
 
     _by_name: ClassVar[dict[str, type["Posterior"]]] = {}
 
@@ -92,15 +96,15 @@ class Posterior(BaseEstimator):
             Posterior._by_name[cls.name] = cls
 
     @property
-    def n_functions(self) -> int | None:
+    def _n_functions(self) -> int | None:
         """M, if the posterior stores functions. Draw s is then number s mod M."""
         return None
 
-    def built_in_settings(self, is_regression: bool) -> dict[str, Any]:
+    def _built_in_settings(self, is_regression: bool) -> dict[str, Any]:
         """Return the defaults for ``module__*`` when the module is a built-in one."""
         return {"dropout": 0.1} if is_regression else {}
 
-    def prepare(
+    def _prepare(
         self, module: nn.Module, survey: Survey, likelihood: Likelihood
     ) -> nn.Module:
         """Check the settings and return the module to train, converted if need be."""
@@ -110,19 +114,19 @@ class Posterior(BaseEstimator):
         """Return KL(q, prior) / N, which is added to the mean negative likelihood."""
         return 0.0
 
-    def fit(self, training: Training) -> Self:
+    def _fit(self, training: Training) -> Self:
         """Fit the approximation."""
         training.optimize()
         return self
 
-    def functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
+    def _functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
         """Return the functions numbered ``draws``, each fixed by that and the seed.
 
         It is called, and used, in evaluation mode with gradients off.
         """
         raise NotImplementedError
 
-    def point(self, module: nn.Module, x: Tensor) -> Tensor:
+    def _point(self, module: nn.Module, x: Tensor) -> Tensor:
         """Return the outputs of one pass with the noise off."""
         with NoiseOff(module):
             return main_output(module(x))

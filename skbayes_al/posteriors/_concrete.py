@@ -7,10 +7,7 @@ from torch import Tensor, nn
 from ..nn._noisy import ConcreteNoise, Layer, Noise, noisy_layers
 from ._base import Training
 from ._noisy import NoisyPosterior, take_precision, weight_decay
-from ._prior import LengthScale, length_scales
-
-# On fewer rows, a regressor's default prior would leave only a constant function.
-_FEW_ROWS = 250
+from ._prior import LengthScale, dropout_prior
 
 
 class ConcreteDropout(NoisyPosterior):
@@ -51,11 +48,8 @@ class ConcreteDropout(NoisyPosterior):
     def _make_noises(
         self, module: nn.Module, layers: list[Layer], is_regression: bool
     ) -> list[Noise]:
-        auto = 5.0 if is_regression else 0.1
-        eased = is_regression and self.length_scale == "auto"
-        self._min_rows = _FEW_ROWS if eased else 1
-        scales = length_scales(self.length_scale, module, lambda weight: auto)
-        self._precisions = left = {name: scale**2 for name, scale in scales.items()}
+        left, self._min_rows = dropout_prior(self.length_scale, module, is_regression)
+        self._precisions = left
         return [
             ConcreteNoise(layer, take_precision(left, module, layer.weight) or 0.0)
             for layer in layers
@@ -68,8 +62,8 @@ class ConcreteDropout(NoisyPosterior):
         entropy = sum(noise.entropy() for _, noise in layers)
         return cost / max(n_rows, self._min_rows) - entropy / n_rows
 
-    def fit(self, training: Training) -> Self:
-        super().fit(training)
+    def _fit(self, training: Training) -> Self:
+        super()._fit(training)
         layers = noisy_layers(training.module, ConcreteNoise)
         self.rates_ = {name: noise.rate for _, noise in layers for name in noise.names}
         return self

@@ -52,7 +52,7 @@ class MCDropout(WeightDecayPosterior):
         self.length_scale = length_scale
         self.sampler = sampler
 
-    def prepare(
+    def _prepare(
         self, module: nn.Module, survey: Survey, likelihood: Likelihood
     ) -> nn.Module:
         check_choice(self.sampler, "sampler", ("auto", "fast", "plain"))
@@ -72,9 +72,9 @@ class MCDropout(WeightDecayPosterior):
         if self.unsampled_:
             warnings.warn(f"{unsampled} All other dropout is.", stacklevel=2)
         self.sampler_ = self._choose_sampler(module, survey.input)
-        return super().prepare(module, survey, likelihood)
+        return super()._prepare(module, survey, likelihood)
 
-    def functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
+    def _functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
         masks = Masks(self._sites, seed, draws)
         if self.sampler_ == "plain":
             return PlainSampler(module, masks)

@@ -8,15 +8,15 @@ from torch import Tensor, nn
 from .._validation import check_integer
 from ..nn._running import frozen
 from ..nn._survey import Survey
-from ._base import Training, untreated_layers
+from ._base import Sampler, Training, untreated_layers
 from ._likelihood import Likelihood
 from ._noise import squared_errors, unknown_noise
 from ._prior import LengthScale
-from ._stored import StoredPosterior, sampler_of, snapshot
+from ._stored import State, snapshot
 from ._weight_decay import WeightDecayPosterior
 
 
-class Ensemble(StoredPosterior, WeightDecayPosterior):
+class Ensemble(WeightDecayPosterior):
     """A deep ensemble: each draw is a net trained from its own random start.
 
     Members train as `MAP` does. Given a module instance, the first starts from its
@@ -48,7 +48,7 @@ class Ensemble(StoredPosterior, WeightDecayPosterior):
     """
 
     name = "ensemble"
-    can_adopt = False
+    _can_adopt = _can_continue = False
 
     def __init__(
         self, *, n_members: int = 5, length_scale: LengthScale = "auto"
@@ -56,27 +56,40 @@ class Ensemble(StoredPosterior, WeightDecayPosterior):
         self.n_members = n_members
         self.length_scale = length_scale
 
-    def prepare(
+    @property
+    def _n_functions(self) -> int:
+        return len(self._others) + 1
+
+    def _prepare(
         self, module: nn.Module, survey: Survey, likelihood: Likelihood
     ) -> nn.Module:
         check_integer(self.n_members, "n_members")
-        trained = (w for w in module.parameters() if w.requires_grad)
-        self.deterministic_ = untreated_layers(module, trained)
-        return super().prepare(module, survey, likelihood)
+        # All members but the last, which is the estimator's module. They are kept
+        # whole, since a class may also draw at random what it does not train.
+        self._others: list[nn.Module] = []
+        return super()._prepare(module, survey, likelihood)
 
-    def fit(self, training: Training) -> Self:
-        states, errors = [], []
+    def _functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
+        members = [[*self._others, module][draw] for draw in draws]
+        return lambda x: torch.stack([self._point(m, x.clone()) for m in members])
+
+    def _fit(self, training: Training) -> Self:
+        members: list[nn.Module] = []
+        errors = []
         first = snapshot(training.module)
-        for member, rows in enumerate(self._left_out(training)):
-            if member:
+        for rows in self._left_out(training):
+            if members:
                 training.restart()
-                _vary(training.module, first)
+                _vary(training.module, first, members[0])
             training.leave_out(rows)
             training.optimize()
-            states.append(snapshot(training.module))
+            training.module.eval().zero_grad()
+            varied = _share_frozen(training.module, members)
+            members.append(training.module)
             if len(rows):
                 errors.append(squared_errors(self, training, training.batches_of(rows)))
-        self._states = states
+        self._others = members[:-1]
+        self.deterministic_ = untreated_layers(training.module, varied)
         if errors:
             # A member's error exceeds the mean's by the members' spread, which the
             # draws then add once more. The floor guards against a poor estimate.
@@ -89,7 +102,7 @@ class Ensemble(StoredPosterior, WeightDecayPosterior):
         """Return the members' mean variance, in the units of their squared errors."""
         likelihood, spreads = training.likelihood, []
         with frozen(training.module):
-            members = sampler_of(training.module, self._states)
+            members = self._functions(training.module, 0, range(self.n_members))
             for x, _ in training.batches(augment=False):
                 outputs = members(x)
                 mean = likelihood.moments(outputs)[..., 0].mean(0)
@@ -102,7 +115,21 @@ class Ensemble(StoredPosterior, WeightDecayPosterior):
         return list(shares[: self.n_members])
 
 
-def _vary(module: nn.Module, first: dict[str, Tensor]) -> None:
+def _share_frozen(module: nn.Module, others: list[nn.Module]) -> list[Tensor]:
+    """Keep one copy of the frozen weights that are alike, and list the rest."""
+    varied: list[Tensor] = []
+    theirs = [dict(other.named_parameters(remove_duplicate=False)) for other in others]
+    for name, w in module.named_parameters(remove_duplicate=False):
+        if w.requires_grad or not all(name in t and t[name].equal(w) for t in theirs):
+            varied.append(w)
+            continue
+        layer, _, attribute = name.rpartition(".")
+        for other in others:
+            setattr(other.get_submodule(layer), attribute, w)
+    return varied
+
+
+def _vary(module: nn.Module, first: State, trained: nn.Module) -> None:
     """Draw a module's trainable layers anew if it starts just as the first did."""
     weights = [(name, w) for name, w in module.named_parameters() if w.requires_grad]
     if not all(torch.equal(w, first[name]) for name, w in weights):
@@ -113,6 +140,9 @@ def _vary(module: nn.Module, first: dict[str, Tensor]) -> None:
             # Attention layers keep this method private.
             for method in ("reset_parameters", "_reset_parameters"):
                 getattr(layer, method, lambda: None)()
+    for name, w in weights:
+        if not trained.get_parameter(name).requires_grad:  # a callback will freeze it
+            w.detach().copy_(first[name])
     if all(torch.equal(w, first[name]) for name, w in weights):
         raise ValueError(
             "posterior='ensemble' needs members that start from different weights, "

@@ -18,7 +18,7 @@ from ._chain import ChainPosterior
 from ._likelihood import Likelihood
 from ._mixing import MIN_DRAWS, typical_mixing
 from ._prior import LengthScale
-from ._rows import augments, merged
+from ._rows import merged
 from ._target import Target, draw_noise
 
 _MAX_WEIGHTS = 100_000
@@ -81,8 +81,8 @@ class HMC(ChainPosterior):
     """
 
     name = "hmc"
-    min_draws = MIN_DRAWS
-    min_steps = 100
+    _min_draws = MIN_DRAWS
+    _min_steps = 100
 
     def __init__(
         self,
@@ -95,10 +95,10 @@ class HMC(ChainPosterior):
         self.n_steps = n_steps
         self.length_scale = length_scale
 
-    def built_in_settings(self, is_regression: bool) -> dict[str, Any]:
+    def _built_in_settings(self, is_regression: bool) -> dict[str, Any]:
         return {"hidden_sizes": (50,), "dropout": 0.0}
 
-    def prepare(
+    def _prepare(
         self, module: nn.Module, survey: Survey, likelihood: Likelihood
     ) -> nn.Module:
         if self.n_steps != "auto":
@@ -110,18 +110,18 @@ class HMC(ChainPosterior):
                 f"and the module has {n_weights:,}. Use a smaller one, or 'sgmcmc'."
             )
         with frozen(module), FlopCounterMode(display=False) as counter:
-            self.point(module, survey.input.clone())
+            self._point(module, survey.input.clone())
         counted = counter.get_total_flops() // (2 * len(survey.input))
         self._products_per_row = max(counted, n_weights)  # not every layer is counted
-        return super().prepare(module, survey, likelihood)
+        return super()._prepare(module, survey, likelihood)
 
-    def fit(self, training: Training) -> Self:
+    def _fit(self, training: Training) -> Self:
         self._check_rows(training)
+        for _ in range(8):  # only so that seeds give the chains that were measured
+            torch.randperm(training.n_rows)
         training.optimize()
         likelihood, n_rows = training.likelihood, training.n_rows
-        target = Target(
-            training.module, likelihood, self._deviations, track_statistics=False
-        )
+        target = self._target(training, track_statistics=False)
         [(x, y)] = merged(training.batches_of(torch.randperm(n_rows)), n_rows)
         chain = _Chain(target, likelihood, x, y)
         lengths = _AUTO_STEPS if isinstance(self.n_steps, str) else [self.n_steps]
@@ -163,7 +163,7 @@ class HMC(ChainPosterior):
                 f"{_MAX_PRODUCTS // self._products_per_row:,} rows; got "
                 f"{training.n_rows:,}. Use a smaller module, or 'sgmcmc'."
             )
-        if augments(training):
+        if training.augments:
             raise ValueError(
                 "posterior='hmc' needs the same rows at every step, so it cannot use "
                 "augment. Remove that, or use 'sgmcmc'."

@@ -16,7 +16,7 @@ from ._last_layers import Head, last_layers
 from ._likelihood import Likelihood
 from ._noise import unknown_noise
 from ._prior import LengthScale, length_scales
-from ._rows import augments, merged
+from ._rows import merged
 from ._weight_decay import WeightDecayPosterior
 
 _CHUNK_VALUES = 2**22
@@ -64,12 +64,12 @@ class Laplace(WeightDecayPosterior):
 
     name = "laplace"
     # The curvature needs every row, and partial_fit has only the new ones.
-    can_continue = False
+    _can_continue = False
 
     def __init__(self, *, length_scale: LengthScale = "auto") -> None:
         self.length_scale = length_scale
 
-    def prepare(
+    def _prepare(
         self, module: nn.Module, survey: Survey, likelihood: Likelihood
     ) -> nn.Module:
         self._layers = last_layers(module, survey.input)
@@ -88,10 +88,10 @@ class Laplace(WeightDecayPosterior):
         widest = max(MAX_DENSE_WEIGHTS, *(x.values_per_row for x in self._layers))
         per_row = max(survey.values_per_row, survey.output[0].numel() * widest)
         self._chunk_rows = _CHUNK_VALUES // per_row
-        return super().prepare(module, survey, likelihood)
+        return super()._prepare(module, survey, likelihood)
 
-    def fit(self, training: Training) -> Self:
-        super().fit(training)
+    def _fit(self, training: Training) -> Self:
+        super()._fit(training)
         module, likelihood = training.module, training.likelihood
         layout, adopted = Layout(module, self._layers), training.n_epochs == 0
         # An adopted regressor's bias holds the targets' offset, which is arbitrary.
@@ -115,9 +115,9 @@ class Laplace(WeightDecayPosterior):
         self._blocks = [Block(*(part.float() for part in block)) for block in blocks]
         return self
 
-    def functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
+    def _functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
         if not self._blocks:  # a scoring callback is predicting during training
-            return lambda x: torch.stack([self.point(module, x)] * len(draws))
+            return lambda x: torch.stack([self._point(module, x)] * len(draws))
         layout = Layout(module, self._layers)
         blocks = [Block(*(part.cpu() for part in block)) for block in self._blocks]
         root, mean = covariance_root(blocks, self.prior_precision_), layout.join()
@@ -150,8 +150,8 @@ class Laplace(WeightDecayPosterior):
             before = [w.clone() for w in layout.parameters]
             for w in layout.parameters:
                 w.add_(torch.arange(w.numel()).cos().view(w.shape).to(w), alpha=0.05)
-            whole = self.point(module, x.clone())
-            repeats = agree(self.point(module, x.clone()), whole)
+            whole = self._point(module, x.clone())
+            repeats = agree(self._point(module, x.clone()), whole)
             replays = agree(head(layout.parameters), whole)
             layout.load(before)
         if repeats and not replays:  # the survey has warned of a random module
@@ -163,7 +163,7 @@ class Laplace(WeightDecayPosterior):
 
 
 def _batches(training: Training) -> Iterator[tuple[Tensor, Tensor]]:
-    if not augments(training):
+    if not training.augments:
         yield from training.batches_of(torch.arange(training.n_rows))
         return
     for _ in range(-(-_AUGMENTED_ROWS // training.n_rows)):

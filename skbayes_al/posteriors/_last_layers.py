@@ -11,9 +11,9 @@ from torch.fx.node import map_aggregate
 from torch.nn import functional as F
 
 from ..nn._dropout import NoiseOff
+from ..nn._noisy import PRODUCTS
 from ..nn._running import find_all, frozen, main_output
 
-_LAYERS = (F.linear, torch.conv1d, torch.conv2d, torch.conv3d)
 _ARGUMENTS = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
 
 
@@ -90,7 +90,7 @@ def last_layers(module: nn.Module, x: Tensor) -> list[Layer]:
     sources: dict[Tensor, set[Layer]] = {}
     for call, tensors in zip(seen.calls, inputs, strict=True):
         layers = {layer for tensor in tensors for layer in sources.get(tensor, ())}
-        if call.func in _LAYERS:
+        if call.func in PRODUCTS:
             given, z = call.given, call.outputs[0]
             weight = given["weight"]
             plain = weight.ndim > 1 and given.get("groups", 1) == 1
@@ -166,7 +166,7 @@ class Head:
             if maybe_in_place and isinstance(call.args[0], Tensor):
                 args = (args[0].clone(), *args[1:])
             outputs = _written(call.func, args, call.func(*args, **kwargs))
-            if taps is not None and call.func in _LAYERS:
+            if taps is not None and call.func in PRODUCTS:
                 slot = call.given["weight"]
                 if isinstance(slot, _Slot) and slot.number < len(parameters):
                     taps[self._names[slot.number]] = Call(

@@ -1,5 +1,6 @@
 """What a posterior may know about the targets."""
 
+import torch
 from torch import Tensor, nn
 
 
@@ -16,8 +17,8 @@ class Likelihood(nn.Module):
     predicts_noise = False
     #: Regression only: the noise's variance, or a factor on the predicted one.
     noise_variance: Tensor
-    #: How far `squared_errors` on training rows fall short of those on new rows.
-    optimism = 0.0
+    #: Regression only: the last fit's targets, by which its rows are known again.
+    last_targets = torch.empty(0)
 
     def fisher(self, output: Tensor, y: Tensor) -> Tensor:
         """Return each row's Fisher information about its K outputs, (N, K, K)."""

@@ -24,8 +24,8 @@ class MAP(WeightDecayPosterior):
         self.length_scale = length_scale
 
     @property
-    def n_functions(self) -> int:
+    def _n_functions(self) -> int:
         return 1
 
-    def functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
-        return lambda x: self.point(module, x)[None]
+    def _functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
+        return lambda x: self._point(module, x)[None]

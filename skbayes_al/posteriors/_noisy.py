@@ -30,7 +30,7 @@ class NoisyPosterior(Posterior):
         """Check the settings, and return each layer's noise."""
         raise NotImplementedError
 
-    def prepare(
+    def _prepare(
         self, module: nn.Module, survey: Survey, likelihood: Likelihood
     ) -> nn.Module:
         remove_noise(module)  # it may be another estimator's module_
@@ -50,7 +50,7 @@ class NoisyPosterior(Posterior):
         start_noisy_training(module)
         return module
 
-    def fit(self, training: Training) -> Self:
+    def _fit(self, training: Training) -> Self:
         start_noisy_training(training.module)
         try:
             optimize_with_honest_noise(self, training)
@@ -58,7 +58,7 @@ class NoisyPosterior(Posterior):
             stop_noisy_training(training.module)
         return self
 
-    def functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
+    def _functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
         return NoisySampler(module, seed, draws)
 
 

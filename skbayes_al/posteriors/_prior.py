@@ -10,6 +10,10 @@ from .._validation import check_number
 
 LengthScale: TypeAlias = float | Mapping[str, float] | str | None
 
+# A learnt noise shrinks as a net overfits, so regression needs a prior that binds.
+# On fewer rows than this, that prior's mode is a constant function, so it is eased.
+_FEW_ROWS = 250
+
 
 def fan_in(weight: Tensor) -> int:
     """Count the inputs of each unit of a dense or convolutional weight."""
@@ -45,3 +49,13 @@ def length_scales(
         scale = check_number(setting, "length_scale, if not 'auto',", allow_zero=True)
         scales = dict.fromkeys(matrices, scale)
     return {name: scale for name, scale in scales.items() if scale > 0}
+
+
+def dropout_prior(
+    setting: LengthScale, module: nn.Module, is_regression: bool
+) -> tuple[dict[str, float], int]:
+    """Return l^2 by parameter name, and the least N to weigh it against."""
+    auto = 5.0 if is_regression else 0.1
+    scales = length_scales(setting, module, lambda weight: auto)
+    min_rows = _FEW_ROWS if is_regression and setting == "auto" else 1
+    return {name: scale**2 for name, scale in scales.items()}, min_rows

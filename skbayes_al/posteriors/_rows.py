@@ -1,21 +1,9 @@
-"""Taking a fit's rows other than one epoch at a time."""
+"""Taking a fit's rows in larger batches than training does."""
 
 from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
-
-from ._base import Training
-
-
-def augments(training: Training) -> bool:
-    """Tell whether augmentation changes the batches."""
-    for _ in range(8):  # it may leave some batches alone
-        with torch.random.fork_rng(devices=[]):  # so that both shuffle alike
-            plain, _ = next(iter(training.batches(augment=False)))
-        if not torch.equal(plain, next(iter(training.batches()))[0]):
-            return True
-    return False
 
 
 def merged(

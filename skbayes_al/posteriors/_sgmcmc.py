@@ -60,12 +60,10 @@ class SGMCMC(ChainPosterior):
         self.n_draws = n_draws
         self.length_scale = length_scale
 
-    def fit(self, training: Training) -> Self:
+    def _fit(self, training: Training) -> Self:
         training.optimize()
         likelihood = training.likelihood
-        target = Target(
-            training.module, likelihood, self._deviations, track_statistics=True
-        )
+        target = self._target(training, track_statistics=True)
         sizes = [len(y) for _, y in training.batches(augment=False)]
         n_steps = _LENGTH * training.n_epochs * len(sizes)
         n_discarded = n_steps // 3

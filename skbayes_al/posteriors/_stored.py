@@ -1,4 +1,4 @@
-"""Posteriors that keep a list of weights: chains and ensembles."""
+"""Keeping a module's weights, and running it under them later."""
 
 import copy
 
@@ -8,10 +8,12 @@ from torch.func import functional_call
 
 from ..nn._dropout import NoiseOff
 from ..nn._running import main_output
-from ._base import Posterior, Sampler
+from ._base import Sampler
 
 #: Values for some of a module's parameters and buffers, by name.
 State = dict[str, Tensor]
+
+_BATCHED_VALUES = 2**20
 
 
 def snapshot(module: nn.Module) -> State:
@@ -21,29 +23,26 @@ def snapshot(module: nn.Module) -> State:
     return {name: tensor.detach().clone() for name, tensor in tensors.items()}
 
 
-def sampler_of(module: nn.Module, states: list[State]) -> Sampler:
-    """Return a sampler that runs the module under each state, with dropout off."""
+def state_sampler(
+    module: nn.Module, states: list[State], values_per_row: int | None
+) -> Sampler:
+    """Return a sampler that runs the module under each state, with dropout off.
+
+    Given ``values_per_row``, it runs as many states at once as stay in the cache.
+    """
     # functional_call swaps weights in place, which another thread must not see.
     module = copy.deepcopy(module)
+    names = states[0] if values_per_row else ()
+    stacked = {name: torch.stack([state[name] for state in states]) for name in names}
 
     def run(state: State, x: Tensor) -> Tensor:
         with NoiseOff(module):
             return main_output(functional_call(module, state, x.clone()))
 
-    return lambda x: torch.stack([run(state, x) for state in states])
+    def sample(x: Tensor) -> Tensor:
+        at_once = _BATCHED_VALUES // (len(x) * values_per_row) if values_per_row else 1
+        if at_once < 8:
+            return torch.stack([run(state, x) for state in states])
+        return torch.vmap(run, (0, None), chunk_size=at_once)(stacked, x)
 
-
-class StoredPosterior(Posterior):
-    """Draws from ``_states``, which a subclass's ``fit`` fills."""
-
-    can_continue = False
-    _states: list[State]
-
-    @property
-    def n_functions(self) -> int:
-        # A scoring callback may predict before any state is stored.
-        return max(1, len(getattr(self, "_states", ())))
-
-    def functions(self, module: nn.Module, seed: int, draws: range) -> Sampler:
-        states = getattr(self, "_states", None) or [{}]
-        return sampler_of(module, [states[draw] for draw in draws])
+    return sample

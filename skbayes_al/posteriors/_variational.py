@@ -56,6 +56,6 @@ class VariationalPosterior(NoisyPosterior):
         kl += sum(noise.kl(layer) for layer, noise in layers)
         return kl * (self._kl_weight(n_rows) / n_rows)
 
-    def fit(self, training: Training) -> Self:
+    def _fit(self, training: Training) -> Self:
         self.kl_weight_ = self._kl_weight(training.n_rows)
-        return super().fit(training)
+        return super()._fit(training)

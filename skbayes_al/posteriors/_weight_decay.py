@@ -9,11 +9,7 @@ from ..nn._survey import Survey
 from ._base import Posterior, Training
 from ._likelihood import Likelihood
 from ._noise import optimize_with_honest_noise
-from ._prior import LengthScale, length_scales
-
-# A learnt noise shrinks as a net overfits, so regression needs a prior that binds.
-# On fewer rows than this, that prior's mode is a constant function, so it is eased.
-_FEW_ROWS = 250
+from ._prior import LengthScale, dropout_prior
 
 
 class _HalfSquare(torch.autograd.Function):
@@ -37,23 +33,22 @@ class WeightDecayPosterior(Posterior):
     W / keep. Its expected squared norm is |W|^2 / keep (Gal and Ghahramani, 2016).
     """
 
-    can_adopt = True
+    _can_adopt = True
     length_scale: LengthScale
 
-    def prepare(
+    def _prepare(
         self, module: nn.Module, survey: Survey, likelihood: Likelihood
     ) -> nn.Module:
-        auto = 5.0 if likelihood.is_regression else 0.1
-        eased = likelihood.is_regression and self.length_scale == "auto"
-        self._min_rows = _FEW_ROWS if eased else 1
-        scales = length_scales(self.length_scale, module, lambda weight: auto)
+        precisions, self._min_rows = dropout_prior(
+            self.length_scale, module, likelihood.is_regression
+        )
         self._precisions = {
-            name: scale**2 / (survey.keep_rates.get(name) or 1.0)
-            for name, scale in scales.items()
+            name: precision / (survey.keep_rates.get(name) or 1.0)
+            for name, precision in precisions.items()
         }
         return module
 
-    def fit(self, training: Training) -> Self:
+    def _fit(self, training: Training) -> Self:
         optimize_with_honest_noise(self, training)
         return self
 

@@ -47,11 +47,13 @@ def parts(request, monkeypatch):
     return layer, noise, *(x.T if dense else x.flatten(1) for x in tensors)
 
 
-def test_with_identity_flows_the_bound_is_the_exact_kl(parts):
+@pytest.mark.parametrize("free_mean", [False, True])
+def test_with_identity_flows_the_bound_is_the_exact_kl(parts, free_mean):
     layer, noise, mean, std = parts
+    noise.prior = Prior(4, free_mean)
     shared = mean * noise.log_scale().exp()[:, None]
     covariance = std.square().diag_embed() + shared[:, :, None] * shared[:, None]
-    prior = MultivariateNormal(torch.zeros(4), torch.eye(4) / 4)
+    prior = MultivariateNormal(mean * free_mean, torch.eye(4) / 4)
     exact = kl_divergence(MultivariateNormal(mean, covariance), prior).sum()
     assert noise.kl(layer).item() == pytest.approx(exact.item(), abs=0.05)
 

@@ -73,10 +73,10 @@ def test_settings_reach_a_clone_of_a_name_or_an_object_in_any_order(make, blobs)
 class Restarts(Posterior):
     """Stored functions, each from a fresh start."""
 
-    can_continue = False
-    n_functions = 3
+    _can_continue = False
+    _n_functions = 3
 
-    def fit(self, training):
+    def _fit(self, training):
         self.members_, self.asked_ = [], []
         for _ in range(3):
             training.restart()
@@ -84,7 +84,7 @@ class Restarts(Posterior):
             self.members_.append(copy.deepcopy(training.module).eval())
         return self
 
-    def functions(self, module, seed, draws):
+    def _functions(self, module, seed, draws):
         self.asked_ += draws
         return lambda x: torch.stack([self.members_[s](x) for s in draws])
 
@@ -106,20 +106,20 @@ def test_stored_functions_repeat_and_are_computed_once(make, blobs):
 class NoisyBias(Posterior):
     """A parameter learnt through the penalty, and a fit after training."""
 
-    def prepare(self, module, survey, likelihood):
+    def _prepare(self, module, survey, likelihood):
         module.spread = nn.Parameter(torch.zeros(()))
         return module
 
     def penalty(self, module, n_rows):
         return (module.spread - 30 / n_rows) ** 2
 
-    def fit(self, training):
+    def _fit(self, training):
         training.optimize()
         ((x, y),) = training.batches()
         self.loss_ = training.likelihood(training.module(x), y).item()
         return self
 
-    def functions(self, module, seed, draws):
+    def _functions(self, module, seed, draws):
         noise = [np.random.default_rng([seed, s]).normal(size=3) for s in draws]
         biases = module.bias + module.spread * torch.tensor(np.array(noise)).float()
         return lambda x: torch.stack(

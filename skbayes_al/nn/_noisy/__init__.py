@@ -6,6 +6,7 @@ child, a `Noise`, which stands in for the torch calls that use the layer's weigh
 Shapes in comments: N rows, D inputs of a layer, K outputs, Z entries of a flow.
 """
 
+from ._calls import PRODUCTS
 from ._concrete import ConcreteNoise
 from ._gaussian import GaussianNoise, Prior
 from ._layers import Layer, find_layers
@@ -15,6 +16,7 @@ from ._passes import start_noisy_training, stop_noisy_training
 from ._sampler import NoisySampler
 
 __all__ = [
+    "PRODUCTS",
     "ConcreteNoise",
     "GaussianNoise",
     "Layer",

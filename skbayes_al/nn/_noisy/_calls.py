@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_PRODUCTS = {F.linear, torch.conv1d, torch.conv2d, torch.conv3d}
+PRODUCTS = {F.linear, torch.conv1d, torch.conv2d, torch.conv3d}
 _OPERANDS = ("input", "weight", "bias")
 
 
@@ -32,7 +32,7 @@ class Product:
 
 def as_product(func: Callable, args: tuple, kwargs: dict) -> Product | None:
     """Describe a torch call if it is dense or convolutional."""
-    if func not in _PRODUCTS:
+    if func not in PRODUCTS:
         return None
     options = dict(zip(_OPERANDS, args, strict=False)) | kwargs
     x, weight, bias = (options.pop(name, None) for name in _OPERANDS)

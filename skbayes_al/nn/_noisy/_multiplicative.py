@@ -1,6 +1,7 @@
 """Gaussian weights whose means are scaled by the output of a flow."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
@@ -71,8 +72,10 @@ class MultiplicativeNoise(GaussianNoise):
             self.log_std(),
             weight.square(),
         )
-        z_square = (1 + scale * v).square().mean(0)
-        kl = self.prior.kl(squares * self._along(z_square, weight), log_std)
+        # A prior that is centred on the mean still pays for what z adds to it.
+        z_square = ((0 if self.prior.free_mean else 1) + scale * v).square().mean(0)
+        prior = replace(self.prior, free_mean=False)
+        kl = prior.kl(squares * self._along(z_square, weight), log_std)
 
         others = [axis for axis in range(weight.ndim) if axis != self.axis]
         signal = scale * ((squares * (-2 * log_std).exp()).sum(others) + 1e-16).sqrt()
