@@ -1,6 +1,7 @@
 """One run of skorch's training loop, as a posterior drives it."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -134,10 +135,23 @@ class Training:
                 f"the squared error went from {first_error:.3g} to {error:.3g} times "
                 "the targets' variance"
             )
+        if error > 2 and self.n_epochs and self._needs_scaling():
+            warnings.warn(
+                "The net fits its training rows worse than their mean does, and its "
+                "features are far from unit scale. Put a StandardScaler before it.",
+                stacklevel=2,
+            )
+
+    def _first_batch(self) -> tuple[Tensor, Tensor]:
+        return next(self.batches_of(torch.arange(self.n_new_rows)))
+
+    def _needs_scaling(self) -> bool:
+        x, is_own = self._first_batch()[0], self._net.module is not None
+        return is_own and x.is_floating_point() and bool(x.abs().max() > 10)
 
     def _mean_square(self) -> float:
         """Run the first batch, and return a regressor's mean squared error, or 0."""
-        x, y = next(self.batches_of(torch.arange(self.n_new_rows)))
+        x, y = self._first_batch()
         with frozen(self.module):
             output = self._net.posterior_._point(self.module, x)
         if not self.likelihood.is_regression:

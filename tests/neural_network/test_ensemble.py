@@ -52,8 +52,8 @@ def test_members_that_cannot_differ_are_refused(make, blobs):
 
 def test_each_row_is_left_out_of_one_regressor(blobs):
     seen = []
-    X = np.arange(20.0)[:, None]
+    X = np.arange(20.0)[:, None] / 16
     model = BNNRegressor(nn.Linear(1, 1), posterior="ensemble", max_epochs=1)
     model.set_params(augment=lambda x: seen.append(x.cpu()) or x).fit(X, X[:, 0])
     assert [len(rows) for rows in seen] == [16] * 5
-    assert torch.cat(seen).long().flatten().bincount().tolist() == [4] * 20
+    assert (16 * torch.cat(seen)).long().flatten().bincount().tolist() == [4] * 20

@@ -161,6 +161,12 @@ def test_a_module_that_cannot_reach_the_targets_is_named(n_outputs, end, message
     assert len(caught) == 1
 
 
+def test_a_fit_that_unscaled_features_spoil_is_named():
+    X, y = curve(40)
+    with pytest.warns(UserWarning, match="StandardScaler"):
+        quick(net(), lr=0.001).fit(1000 + 100 * X, y)
+
+
 def test_adopting_another_regressors_module_warns_of_its_units():
     X, y = curve(100)
     trained = quick(net(), max_epochs=10).fit(X, y)
