@@ -243,7 +243,7 @@ class BayesianNet(SklearnNet):
         """Return the mean negative log-likelihood, plus KL / N in training."""
         loss = self.criterion_(y_pred, y_true)
         if training:
-            loss = loss + self.posterior_.penalty(self.module_, self.n_samples_fit_)
+            loss = loss + self.posterior_._penalty(self.module_, self.n_samples_fit_)
         return loss
 
     def __sklearn_tags__(self) -> Tags:

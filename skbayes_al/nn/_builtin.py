@@ -33,7 +33,7 @@ class Standardize(nn.Module):
         rare = (x != usual).double().mean(axes) < 0.5
         spans = high - low
         n_widest = (spans >= 0.9 * spans.max()).sum()
-        alike = n_widest >= max(8, int((spans > 0).sum()) / 4)  # such as flattened pixels
+        alike = n_widest >= max(8, int((spans > 0).sum()) / 4)  # as pixels are
         typical = torch.where(alike | (spans == 0), spans.max(), spans) / 2
         spread = torch.where(rare, torch.maximum(spread, typical), spread)
         spread = torch.where(spread > 0, spread, 1.0)

@@ -57,7 +57,7 @@ class Training(Protocol):
         """Train without these of the new rows until `restart`."""
 
     def optimize(self) -> None:
-        """Run skorch's loop on the likelihood plus `Posterior.penalty`."""
+        """Run skorch's loop on the likelihood plus `Posterior._penalty`."""
 
     def restart(self) -> None:
         """Renew the module, the likelihood, the optimiser and the history."""
@@ -69,7 +69,7 @@ class Posterior(BaseEstimator):
     At ``fit`` an estimator clones its posterior and calls `_prepare`, then `_fit`.
     Each kind of method overrides only its own part:
 
-    - learned rates and weight distributions: `_prepare` and `penalty`;
+    - learned rates and weight distributions: `_prepare` and `_penalty`;
     - a fit after training, such as Laplace's: `_fit`;
     - chains and ensembles: `_fit`, and `_n_functions`.
 
@@ -110,7 +110,7 @@ class Posterior(BaseEstimator):
         """Check the settings and return the module to train, converted if need be."""
         return module
 
-    def penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
+    def _penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
         """Return KL(q, prior) / N, which is added to the mean negative likelihood."""
         return 0.0
 

@@ -55,7 +55,7 @@ class ConcreteDropout(NoisyPosterior):
             for layer in layers
         ]
 
-    def penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
+    def _penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
         layers = noisy_layers(module, ConcreteNoise)
         cost = weight_decay(module, self._precisions)
         cost += sum(noise.prior_cost(layer.weight) for layer, noise in layers)

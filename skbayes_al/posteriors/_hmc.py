@@ -117,8 +117,6 @@ class HMC(ChainPosterior):
 
     def _fit(self, training: Training) -> Self:
         self._check_rows(training)
-        for _ in range(8):  # only so that seeds give the chains that were measured
-            torch.randperm(training.n_rows)
         training.optimize()
         likelihood, n_rows = training.likelihood, training.n_rows
         target = self._target(training, track_statistics=False)

@@ -50,7 +50,7 @@ class VariationalPosterior(NoisyPosterior):
             return min(1.0, self._auto_factor * math.sqrt(n_rows))
         return float(self.kl_weight)
 
-    def penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
+    def _penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
         layers = noisy_layers(module, GaussianNoise)
         kl = weight_decay(module, self._precisions)
         kl += sum(noise.kl(layer) for layer, noise in layers)

@@ -52,7 +52,7 @@ class WeightDecayPosterior(Posterior):
         optimize_with_honest_noise(self, training)
         return self
 
-    def penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
+    def _penalty(self, module: nn.Module, n_rows: int) -> Tensor | float:
         n_rows = max(n_rows, self._min_rows)
         terms = [
             _HalfSquare.apply(weight, self._precisions[name] / n_rows)

@@ -110,7 +110,7 @@ class NoisyBias(Posterior):
         module.spread = nn.Parameter(torch.zeros(()))
         return module
 
-    def penalty(self, module, n_rows):
+    def _penalty(self, module, n_rows):
         return (module.spread - 30 / n_rows) ** 2
 
     def _fit(self, training):
