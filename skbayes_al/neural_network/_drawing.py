@@ -19,6 +19,8 @@ from ._device import is_out_of_memory, reuse_large_blocks
 _CPU_CHUNK_VALUES = 5 * 2**19
 _GPU_CHUNK_VALUES = 2**26
 _MAX_CHUNK_OUTPUTS = 2**14  # rows times outputs, for each draw
+_TILE = 16  # rows that a matrix kernel takes together
+_MAX_LIGHT_VALUES = 2**10
 _MAX_DRAWS = 128  # held at once, with their masks and folded weights
 
 
@@ -137,8 +139,7 @@ class DrawingNet(BayesianNet):
             try:
                 with frozen(self.module_):
                     x = self._prepare(self._inputs.tensor(chunk, self.device_))
-                    # A bare squeeze() in a module would drop a lone row's axis.
-                    output = function(x if len(x) > 1 else torch.cat([x, x]))
+                    output = function(self._padded(x, size))
                     values = output[:, : len(x)].cpu().numpy()
             except RuntimeError as error:
                 if size == 1 or not is_out_of_memory(error):
@@ -151,6 +152,16 @@ class DrawingNet(BayesianNet):
             yield rows, values
             start += size
 
+    def _padded(self, x: Tensor, size: int) -> Tensor:
+        """Repeat some rows where a chunk's length could change their results."""
+        # Matrix kernels round a last, partial tile differently, which shows in a
+        # regressor's float64 results. A light net can afford to fill the tile.
+        light = self._values_per_row <= _MAX_LIGHT_VALUES
+        fills = self._is_regression and light and size % _TILE == 0
+        # A bare squeeze() in a module would drop a lone row's axis.
+        extra = -len(x) % _TILE if fills else int(len(x) == 1)
+        return torch.cat([x, *[x[:1]] * extra]) if extra else x
+
     def _chunk_size(self, n_rows: int) -> int:
         size = self.get_params_for("iterator_valid").get("batch_size")
         if size is not None:
@@ -160,8 +171,7 @@ class DrawingNet(BayesianNet):
         else:
             budget, outputs = _GPU_CHUNK_VALUES, 16 * _MAX_CHUNK_OUTPUTS
         size = min(budget // self._values_per_row, outputs // self._n_outputs)
-        # Matrix kernels work in tiles of rows.
-        return max(1, size) if size < 16 else size // 16 * 16
+        return max(1, size) if size < _TILE else size // _TILE * _TILE
 
 
 class NonFiniteOutputError(NonFiniteRowError):

@@ -71,7 +71,8 @@ class HMC(ChainPosterior):
         training rows or, if worse, over their ten main components. It cannot reveal a
         mode that the chain never reached.
     effective_sample_size_ : float
-        How many independent draws the states are worth, measured in the same way.
+        How many independent draws the states are worth: the median over those rows or,
+        if worse, the least over those components.
     deterministic_ : list of str
         Layers that all draws share, because they are frozen.
 

@@ -30,6 +30,10 @@ def mixing(trace: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Sums of neighbouring lags are positive and falling; the rest is noise.
     pairs = correlations[: length - 1 : 2] + correlations[1::2]
     time = 2 * np.minimum.accumulate(pairs.clip(0)).sum(0) - 1
+    # Short parts can hide a random walk. No reversible chain mixes faster than an
+    # autoregression with its first correlation, which the jumps measure well.
+    jumps = np.mean(np.diff(scores, axis=0) ** 2, axis=0) / scores.var(0)
+    time = np.maximum(time, 4 / jumps - 1)
     r_hat = np.sqrt(total / np.maximum(within, 1e-12))
     return r_hat, len(trace) / np.maximum(time, 1)
 
@@ -38,7 +42,8 @@ def typical_mixing(trace: np.ndarray) -> tuple[float, float]:
     """Return the medians of `mixing`: over columns, or main components if worse.
 
     A direction in which the chain hardly moves is lost in each column, beside those in
-    which it moves freely. Among the principal components it counts as much as they do.
+    which it moves freely. Among the principal components it counts as much as they do,
+    and the slowest of those caps the sample size.
     """
     trace = trace.astype(np.float64)
     if not np.ptp(trace, axis=0).any():
@@ -46,7 +51,6 @@ def typical_mixing(trace: np.ndarray) -> tuple[float, float]:
     components, sizes, _ = np.linalg.svd(trace - trace.mean(0), full_matrices=False)
     rounding = 1e-6 * np.linalg.norm(trace)
     count = np.clip(np.sum(sizes > rounding), 1, _COMPONENTS)
-    medians = np.array(
-        [np.median(mixing(t), 1) for t in (trace, components[:, :count])]
-    )
-    return float(medians[:, 0].max()), float(medians[:, 1].min())
+    columns, main = mixing(trace), mixing(components[:, :count])
+    r_hat = max(np.median(columns[0]), np.median(main[0]))
+    return float(r_hat), float(min(np.median(columns[1]), main[1].min()))

@@ -104,15 +104,18 @@ def test_hmc_mixes_on_a_small_table_by_default():
     assert 10 < model.posterior_.effective_sample_size_ <= 100
 
 
-def test_hmc_warns_when_its_steps_are_too_few():
+@pytest.mark.filterwarnings("ignore:.*far from unit scale")
+@pytest.mark.parametrize("seed", range(4))
+def test_hmc_warns_when_its_steps_are_too_few(seed):
     X, y, _ = line(40)
     model = BNNRegressor(nn.Linear(2, 1), posterior=HMC(n_steps=1), noise=0.5)
-    model.set_params(max_epochs=1, **SETTINGS)
+    model.set_params(max_epochs=1, **SETTINGS).set_params(random_state=seed)
     with pytest.warns(ConvergenceWarning, match="Scale the features"):
         model.fit(X * [1, 300], y)
     assert model.posterior_.effective_sample_size_ < 10
 
 
+@pytest.mark.filterwarnings("ignore:.*far from unit scale")
 def test_hmc_takes_more_steps_by_itself(monkeypatch):
     monkeypatch.setattr(_hmc, "_AUTO_STEPS", [1, 25])
     X, y, _ = line(40)

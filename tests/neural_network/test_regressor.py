@@ -210,3 +210,11 @@ def test_variance_sampling_names_what_is_wrong():
     X[41, 1] = np.nan
     with pytest.raises(ValueError, match="Row 41"):
         variance_sampling(model, X, exclude=[0, 5])
+
+
+@pytest.mark.parametrize("n_rows", [3, 20, 37])
+def test_a_rows_place_does_not_change_its_prediction(n_rows):
+    X, y = line(n_rows)
+    model = quick(n_samples=100).fit(X, y)
+    order = np.random.default_rng(0).permutation(n_rows)
+    assert_allclose(model.predict(X[order]), model.predict(X)[order], rtol=1e-12)

@@ -104,7 +104,7 @@ def test_an_instance_can_be_set_but_takes_no_module_arguments(make, blobs):
         {"classes": 3},
         {"class_weight": "even"},
     ],
-    ids=str,
+    ids=lambda params: "-".join(params),
 )
 def test_no_argument_is_accepted_and_ignored(make, blobs, params):
     (name,) = params
