@@ -4,6 +4,10 @@ Each returns distinct positions in the pool passed to that call, best first, and
 changes no state.
 """
 
+from ._badge import badge_sampling
+from ._batchbald import batchbald_sampling
+from ._epig import epig_sampling
+from ._power_bald import power_bald_sampling
 from ._random import random_sampling
 from ._top_k import (
     bald_sampling,
@@ -15,10 +19,14 @@ from ._top_k import (
 from ._variance import variance_sampling
 
 __all__ = [
+    "badge_sampling",
     "bald_sampling",
+    "batchbald_sampling",
     "entropy_sampling",
+    "epig_sampling",
     "margin_sampling",
     "mean_std_sampling",
+    "power_bald_sampling",
     "random_sampling",
     "variance_sampling",
     "variation_ratios_sampling",

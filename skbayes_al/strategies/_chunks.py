@@ -32,7 +32,7 @@ def map_chunks(
     ``predict`` gives an array with the draws on its first axis and the rows on its
     second. If ``outputs_per_row`` is unknown, a first chunk of one row measures it.
     """
-    max_rows = min(_MAX_ROWS, _MAX_INPUT_BYTES // max(1, row_bytes(query.X)))
+    max_rows = _max_rows(query.X)
     if has_transformers(query.learner):
         predict = _on_a_copy(predict)
     start = 0
@@ -58,6 +58,17 @@ def map_chunks(
 def _on_a_copy(predict: Callable[[Any], np.ndarray]) -> Callable[[Any], np.ndarray]:
     """Keep a step such as ``StandardScaler(copy=False)`` off the caller's pool."""
     return lambda rows: predict(copy_rows(rows))
+
+
+def take_chunks(X: Any, positions: np.ndarray) -> Iterator[Any]:
+    """Yield the rows at sorted positions, a bounded number at a time."""
+    size = max(1, _max_rows(X))
+    for start in range(0, len(positions), size):
+        yield _take(X, positions[start : start + size])
+
+
+def _max_rows(X: Any) -> int:
+    return min(_MAX_ROWS, _MAX_INPUT_BYTES // max(1, row_bytes(X)))
 
 
 def _predict(

@@ -1,5 +1,6 @@
 """What every strategy starts from: checked arguments, candidates and a generator."""
 
+import copy
 from collections.abc import Iterator, Set
 from typing import Any
 
@@ -77,6 +78,21 @@ class Query:
                 )
             self._subset = np.sort(self.rng.choice(n_available, subsample, False))
             self.n_candidates = int(subsample)
+
+    def limit(self, n_rows: int) -> None:
+        """Keep a random ``n_rows`` of the candidates, or as many as are asked for."""
+        n_rows = max(n_rows, self.n_instances)
+        if n_rows < self.n_candidates:
+            kept = np.sort(self.rng.choice(self.n_candidates, n_rows, replace=False))
+            self._subset = kept if self._subset is None else self._subset[kept]
+            self.n_candidates = n_rows
+
+    def at(self, positions: np.ndarray) -> "Query":
+        """Return a copy whose candidates are these sorted, distinct positions."""
+        narrowed = copy.copy(self)
+        narrowed._subset, narrowed._gaps = positions, self._gaps[:0]
+        narrowed.n_candidates = len(positions)
+        return narrowed
 
     def positions(self, candidates: np.ndarray) -> np.ndarray:
         """Turn candidates' numbers into positions in the pool."""

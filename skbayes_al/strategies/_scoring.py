@@ -1,5 +1,6 @@
 """Scoring a query's candidates from a classifier's draws."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,3 +42,26 @@ def score_candidates(
     if isinstance(n_draws, int | np.integer) and classes is not None:
         outputs_per_row = int(n_draws) * len(classes)
     return map_chunks(query, predict, score, outputs_per_row, progress)
+
+
+def draws_at(query: Query, positions: np.ndarray) -> np.ndarray:
+    """Return the float64 (S, N, C) draws at distinct positions, in the order given."""
+    chunks = score_candidates(
+        query.at(np.sort(positions)),
+        lambda draws: draws,
+        needs_draws=True,
+        progress=False,
+    )
+    draws = np.concatenate([draws for _, draws in chunks], axis=1)
+    return draws[:, positions.argsort().argsort()].astype(np.float64, copy=False)
+
+
+def warn_of_equal_draws(stacklevel: int = 3) -> None:
+    """Say that a score which measures disagreement found none."""
+    warnings.warn(
+        "The model's draws are equal on every row, as far as this score can "
+        "tell, so the picks are random. Use several draws from a posterior with "
+        "some spread (n_samples above 1, a dropout rate above 0, not 'map'), or "
+        "use entropy_sampling.",
+        stacklevel=stacklevel,
+    )

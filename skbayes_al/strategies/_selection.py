@@ -28,6 +28,12 @@ def select_best(
     return best["position"].copy(), best["score"].copy()
 
 
+def perturbed(scores: np.ndarray, beta: float, rng: np.random.Generator) -> np.ndarray:
+    """Return keys whose highest are a sample in proportion to ``scores ** beta``."""
+    with np.errstate(divide="ignore"):
+        return beta * np.log(scores) + rng.gumbel(size=len(scores))
+
+
 def _best(held: list[np.ndarray], k: int) -> np.ndarray:
     entries = np.concatenate(held)
     return entries[np.lexsort((entries["tie_break"], -entries["score"]))[:k]]

@@ -1,6 +1,5 @@
 """Strategies that score each row on its own and pick the highest scores."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ from .. import uncertainty
 from .._draws import reduce_draws
 from .._random import RandomStateLike
 from ._query import Query
-from ._scoring import score_candidates
+from ._scoring import score_candidates, warn_of_equal_draws
 from ._selection import select_best
 
 
@@ -264,11 +263,5 @@ def _top_k(
     positions, scores = select_best(chunks, query.n_instances, query.rng)
     # A score that needs draws measures their disagreement.
     if needs_draws and scores[0] == 0:
-        warnings.warn(
-            "The model's draws are equal on every row, as far as this score can "
-            "tell, so the picks are random. Use several draws from a posterior with "
-            "some spread (n_samples above 1, a dropout rate above 0, not 'map'), or "
-            "use entropy_sampling.",
-            stacklevel=3,
-        )
+        warn_of_equal_draws(stacklevel=4)
     return positions

@@ -1,0 +1,98 @@
+"""BADGE. Shapes: N rows, C classes, D features."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+
+from .._models import call_estimator, check_method, unwrap
+from .._random import RandomStateLike
+from .._rows import row_bytes
+from ._chunks import take_chunks
+from ._query import Query
+from ._scoring import draws_at, score_candidates
+
+_MAX_HELD_BYTES = 2**27
+
+
+def badge_sampling(
+    learner: Any,
+    X_pool: Any,
+    n_instances: int = 1,
+    *,
+    exclude: Any = None,
+    subsample: int | None = None,
+    n_samples: int | None = None,
+    random_state: RandomStateLike = None,
+    progress: bool = False,
+) -> np.ndarray:
+    """Pick rows that would change the last layer much, and in different ways.
+
+    Each row stands for the gradient that its predicted label would give that layer, and
+    k-means++ picks among those, starting from the largest (Ash et al. 2020).
+
+    If the candidates' features and probabilities exceed 128 MiB, a random share of them
+    is considered: about 120,000 rows with 128 features.
+
+    Parameters
+    ----------
+    learner : ActiveLearner or estimator
+        A fitted model with ``embed`` and draws, however it is wrapped.
+    X_pool, n_instances, exclude, subsample, n_samples, random_state, progress
+        As in `bald_sampling`.
+
+    Returns
+    -------
+    ndarray of shape (n_instances,)
+        Distinct positions in ``X_pool``, in the order picked.
+    """
+    query = Query(
+        learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
+    )
+    check_method(unwrap(learner)[1], "embed")
+    first = query.positions(np.arange(1))
+    n_classes = draws_at(query, first).shape[2]
+    query.limit(_MAX_HELD_BYTES // (row_bytes(_features(query, first)) + 8 * n_classes))
+    chunks = score_candidates(
+        query,
+        lambda draws: draws.mean(0, np.float64),
+        needs_draws=False,
+        progress=progress,
+    )
+    positions, errors = map(np.concatenate, zip(*chunks, strict=True))
+    errors[np.arange(len(errors)), errors.argmax(1)] -= 1
+    features = _features(query, positions)
+    return positions[spread_out(errors, features, query.n_instances, query.rng)]
+
+
+def _features(query: Query, positions: np.ndarray) -> Any:
+    parts = [
+        call_estimator(query.learner, "embed", rows).astype(np.float64)
+        for rows in take_chunks(query.X, positions)
+    ]
+    return sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.concatenate(parts)
+
+
+def spread_out(
+    errors: np.ndarray, features: Any, k: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Seed k-means++ on the outer products of (N, C) errors and (N, D) features.
+
+    The products are never formed: their inner products factor.
+    """
+    norms = row_norms(errors, squared=True) * row_norms(features, squared=True)
+    distances = np.full(len(norms), np.inf)
+    picks = [rng.choice(np.flatnonzero(norms == norms.max()))]
+    while len(picks) < k:
+        last = picks[-1]
+        products = safe_sparse_dot(features, features[[last]].T, dense_output=True)
+        scale = norms + norms[last]
+        squares = scale - 2 * (errors @ errors[last]) * products.ravel()
+        distances = np.minimum(distances, np.where(squares > 1e-12 * scale, squares, 0))
+        distances[last] = 0
+        # Where only copies of the picks are left, any of them will do.
+        weights = distances.copy() if distances.any() else np.ones(len(norms))
+        weights[picks] = 0
+        picks.append(rng.choice(len(weights), p=weights / weights.sum()))
+    return np.array(picks)

@@ -1,0 +1,60 @@
+"""BALD with random variety."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._random import RandomStateLike
+from .._validation import check_number
+from ..uncertainty import bald
+from ._query import Query
+from ._scoring import score_candidates, warn_of_equal_draws
+from ._selection import perturbed, select_best
+
+
+def power_bald_sampling(
+    learner: Any,
+    X_pool: Any,
+    n_instances: int = 1,
+    *,
+    exclude: Any = None,
+    subsample: int | None = None,
+    n_samples: int | None = None,
+    random_state: RandomStateLike = None,
+    progress: bool = False,
+    beta: float = 1.0,
+) -> np.ndarray:
+    """Pick rows at random, in proportion to a power of their BALD score.
+
+    This varies a batch at no cost beyond `bald_sampling` (Kirsch et al. 2023).
+
+    Parameters
+    ----------
+    learner : ActiveLearner or estimator
+        A fitted model with ``predict_proba_samples``, however it is wrapped.
+    X_pool, n_instances, exclude, subsample, n_samples, random_state, progress
+        As in `bald_sampling`.
+    beta : float, default=1.0
+        The power. Large values approach `bald_sampling`.
+
+    Returns
+    -------
+    ndarray of shape (n_instances,)
+        Distinct positions in ``X_pool``, in the order picked.
+    """
+    query = Query(
+        learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
+    )
+    beta = check_number(beta, "beta")
+    noise, ties = query.rng.spawn(2)
+    chunks = score_candidates(query, bald, needs_draws=True, progress=progress)
+
+    def keys() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for positions, scores in chunks:
+            yield positions, perturbed(scores, beta, noise)
+
+    positions, best = select_best(keys(), query.n_instances, ties)
+    if best[0] == -np.inf:
+        warn_of_equal_draws()
+    return positions
