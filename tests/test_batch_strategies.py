@@ -7,8 +7,11 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare, entropy
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from skbayes_al import BBVILogisticRegression, BNNClassifier
 from skbayes_al.strategies import (
@@ -192,3 +195,11 @@ def test_memory_does_not_grow_with_the_pool(strategy, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+@every_strategy
+def test_an_in_place_step_leaves_the_pool_alone(strategy):
+    model = make_pipeline(StandardScaler(copy=False), clone(MODEL))
+    pool = POOL.copy()
+    strategy(model.fit(X_SEED.copy(), Y_SEED), pool, 3)
+    assert_array_equal(pool, POOL)

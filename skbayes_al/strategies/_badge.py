@@ -69,7 +69,7 @@ def badge_sampling(
 def _features(query: Query, positions: np.ndarray) -> Any:
     parts = [
         call_estimator(query.learner, "embed", rows).astype(np.float64)
-        for rows in take_chunks(query.X, positions)
+        for rows in take_chunks(query, positions)
     ]
     return sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.concatenate(parts)
 

@@ -33,8 +33,6 @@ def map_chunks(
     second. If ``outputs_per_row`` is unknown, a first chunk of one row measures it.
     """
     max_rows = _max_rows(query.X)
-    if has_transformers(query.learner):
-        predict = _on_a_copy(predict)
     start = 0
     with tqdm(total=query.n_candidates, unit="row", disable=not progress) as bar:
         while start < query.n_candidates:
@@ -42,7 +40,7 @@ def map_chunks(
             stop = min(start + max(1, size), query.n_candidates)
             positions = query.positions(np.arange(start, stop))
             try:
-                outputs = _predict(predict, query.X, positions)
+                outputs = _predict(predict, query, positions)
                 values = reduce(outputs)
             except NonFiniteRowError as error:
                 error.row = int(positions[error.row])
@@ -55,16 +53,11 @@ def map_chunks(
             start = stop
 
 
-def _on_a_copy(predict: Callable[[Any], np.ndarray]) -> Callable[[Any], np.ndarray]:
-    """Keep a step such as ``StandardScaler(copy=False)`` off the caller's pool."""
-    return lambda rows: predict(copy_rows(rows))
-
-
-def take_chunks(X: Any, positions: np.ndarray) -> Iterator[Any]:
+def take_chunks(query: Query, positions: np.ndarray) -> Iterator[Any]:
     """Yield the rows at sorted positions, a bounded number at a time."""
-    size = max(1, _max_rows(X))
+    size = max(1, _max_rows(query.X))
     for start in range(0, len(positions), size):
-        yield _take(X, positions[start : start + size])
+        yield _take(query, positions[start : start + size])
 
 
 def _max_rows(X: Any) -> int:
@@ -72,16 +65,16 @@ def _max_rows(X: Any) -> int:
 
 
 def _predict(
-    predict: Callable[[Any], np.ndarray], X: Any, positions: np.ndarray
+    predict: Callable[[Any], np.ndarray], query: Query, positions: np.ndarray
 ) -> np.ndarray:
     try:
-        outputs = predict(_take(X, positions))
+        outputs = predict(_take(query, positions))
     except NonFiniteRowError:
         raise
     except ValueError as error:
         row = None
         if _NON_FINITE.search(str(error)):
-            row = _find_refused_row(predict, X, positions)
+            row = _find_refused_row(predict, query, positions)
         if row is None:
             raise
         raise NonFiniteRowError(row) from error
@@ -94,7 +87,7 @@ def _predict(
 
 
 def _find_refused_row(
-    predict: Callable[[Any], np.ndarray], X: Any, positions: np.ndarray
+    predict: Callable[[Any], np.ndarray], query: Query, positions: np.ndarray
 ) -> int | None:
     """Bisect for the first row that a model refuses without saying which.
 
@@ -103,7 +96,7 @@ def _find_refused_row(
 
     def refuses(start: int, stop: int) -> bool:
         try:
-            predict(_take(X, positions[start:stop]))
+            predict(_take(query, positions[start:stop]))
         except ValueError:
             return True
         return False
@@ -115,7 +108,9 @@ def _find_refused_row(
     return start if refuses(start, stop) else None
 
 
-def _take(X: Any, positions: np.ndarray) -> Any:
+def _take(query: Query, positions: np.ndarray) -> Any:
     first, last = int(positions[0]), int(positions[-1])
     contiguous = last - first + 1 == len(positions)
-    return take_rows(X, slice(first, last + 1) if contiguous else positions)
+    rows = take_rows(query.X, slice(first, last + 1) if contiguous else positions)
+    # A step such as StandardScaler(copy=False) would write to the caller's pool.
+    return copy_rows(rows) if has_transformers(query.learner) else rows
