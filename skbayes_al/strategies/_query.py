@@ -66,7 +66,7 @@ class Query:
         self.n_candidates = n_available
         # For each excluded row, the number of available rows before it.
         self._gaps = excluded - np.arange(len(excluded))
-        self._subset = None
+        self._subset: np.ndarray | None = None
         if (
             subsample is not None
             and check_integer(subsample, "subsample") < n_available
@@ -76,8 +76,7 @@ class Query:
                     f"subsample={subsample} leaves too few rows for "
                     f"n_instances={n_instances}. Raise subsample."
                 )
-            self._subset = np.sort(self.rng.choice(n_available, subsample, False))
-            self.n_candidates = int(subsample)
+            self.limit(int(subsample))
 
     def limit(self, n_rows: int) -> None:
         """Keep a random ``n_rows`` of the candidates, or as many as are asked for."""
