@@ -4,8 +4,10 @@ Each returns distinct positions in the pool passed to that call, best first, and
 changes no state.
 """
 
+from ._auto import auto_sampling
 from ._badge import badge_sampling
 from ._batchbald import batchbald_sampling
+from ._coverage import coverage_sampling
 from ._epig import epig_sampling
 from ._power_bald import power_bald_sampling
 from ._random import random_sampling
@@ -19,9 +21,11 @@ from ._top_k import (
 from ._variance import variance_sampling
 
 __all__ = [
+    "auto_sampling",
     "badge_sampling",
     "bald_sampling",
     "batchbald_sampling",
+    "coverage_sampling",
     "entropy_sampling",
     "epig_sampling",
     "margin_sampling",

@@ -1,0 +1,106 @@
+"""Where rows lie, in the best features that a model can give so far."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.preprocessing import normalize
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._models import unwrap
+from .._rows import copy_rows
+from .._validation import NonFiniteRowError, first_non_finite_row, from_tensor
+from ._chunks import take_chunks
+from ._query import Query
+
+_MAX_WIDTH = 2048  # wider dense rows, such as photos' pixels, are projected down
+_MAX_EUCLIDEAN = 32  # in more features, direction tells more than length
+
+
+def is_fitted(learner: Any) -> bool:
+    """Tell whether the model at the end of the learner can predict."""
+    try:
+        estimator = unwrap(learner)[1]
+        if isinstance(estimator, BaseEstimator):
+            check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return estimator is not None
+
+
+class Features:
+    """A model's ``embed``, else what its transformers give, else the rows."""
+
+    def __init__(self, query: Query) -> None:
+        self._steps, estimator = unwrap(query.learner, allow_unfitted=True)
+        fitted = is_fitted(query.learner)
+        self._embed = getattr(estimator, "embed", None) if fitted else None
+        self._allows_nan = (
+            isinstance(estimator, BaseEstimator)
+            and get_tags(estimator).input_tags.allow_nan
+        )
+        if self._steps and not fitted:
+            self._steps = _fit_without_labels(self._steps, query)
+
+    def at(self, query: Query, positions: np.ndarray) -> Any:
+        """Return the features at distinct positions in ``query.X``, in that order."""
+        ordered, parts, done = np.sort(positions), [], 0
+        for rows in take_chunks(query, ordered):
+            try:
+                parts.append(self._of(rows))
+            except NonFiniteRowError as error:
+                raise NonFiniteRowError(int(ordered[done + error.row])) from None
+            done += parts[-1].shape[0]
+        stacked = sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.vstack(parts)
+        return stacked[positions.argsort().argsort()]
+
+    def _of(self, rows: Any) -> Any:
+        for step in self._steps:
+            rows = step.transform(rows)
+        features = _as_matrix(rows if self._embed is None else self._embed(rows))
+        if self._allows_nan and not sp.issparse(features):
+            features = np.nan_to_num(features)
+        if (row := first_non_finite_row(features)) is not None:
+            raise NonFiniteRowError(row)
+        width = features.shape[1]
+        if width > _MAX_WIDTH and not sp.issparse(features):
+            features = features @ _sketch(width)
+        return normalize(features) if width > _MAX_EUCLIDEAN else features
+
+
+def _fit_without_labels(steps: list[Any], query: Query) -> list[Any]:
+    """Fit copies of a Pipeline's steps on some of the pool."""
+    some = query.rng.choice(query.n_candidates, min(query.n_candidates, 4096), False)
+    rows = copy_rows(next(take_chunks(query, query.positions(np.sort(some)))))
+    fitted = []
+    for step in steps:
+        if isinstance(step, BaseEstimator) and get_tags(step).target_tags.required:
+            break  # such as SelectKBest: the features before it will do
+        fitted.append(clone(step))
+        rows = fitted[-1].fit_transform(rows)
+    return fitted
+
+
+def _as_matrix(rows: Any) -> Any:
+    if sp.issparse(rows):
+        return sp.csr_array(rows, dtype=np.float64)
+    try:
+        array = np.asarray(from_tensor(rows), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "This strategy measures distances between rows, and these rows are not "
+            f"numbers ({error}). Put a transformer, such as TextEmbedder or "
+            "TfidfVectorizer, before the model in a Pipeline."
+        ) from None
+    return array.reshape(len(array), -1)
+
+
+def _sketch(width: int) -> sp.csr_array:
+    """Return a fixed projection that roughly keeps distances (a count sketch)."""
+    rng = np.random.default_rng(0)
+    entries = np.arange(width), rng.integers(_MAX_WIDTH, size=width)
+    signs = rng.choice([-1.0, 1.0], width)
+    return sp.csr_array((signs, entries), shape=(width, _MAX_WIDTH))
