@@ -1,0 +1,23 @@
+"""The files of a labelling project: tables, labels, suggestions and predictions."""
+
+from ._labels import Labels, read_labels
+from ._table import Table, read_table
+from ._tasks import write_label_studio
+from ._writing import (
+    check_can_write_predictions,
+    check_can_write_suggestions,
+    write_predictions,
+    write_rows,
+)
+
+__all__ = [
+    "Labels",
+    "Table",
+    "check_can_write_predictions",
+    "check_can_write_suggestions",
+    "read_labels",
+    "read_table",
+    "write_label_studio",
+    "write_predictions",
+    "write_rows",
+]

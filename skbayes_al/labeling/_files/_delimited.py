@@ -1,0 +1,103 @@
+"""CSV and its relatives, whatever their separator and encoding."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import charset_normalizer
+
+from ._grid import LIMITS, Grid, check_size
+from ._header import SAMPLE, find_header, find_named, is_empty
+
+# Ties go to the first: commas are common inside cells, tabs and semicolons are not.
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
+
+
+def read_text(path: Path) -> tuple[str, list[str]]:
+    """Return a file's text, and a note if its encoding is not UTF-8."""
+    content = path.read_bytes()
+    try:
+        return content.decode("utf-8-sig"), []
+    except UnicodeDecodeError:
+        match = charset_normalizer.from_bytes(content).best()
+    if match is None:
+        raise ValueError(f"{path} is not text. Save it as CSV UTF-8.")
+    return str(match), [f"read as {match.encoding}"]
+
+
+def read_delimited(path: Path, names: Sequence[str] = ()) -> Grid:
+    """Read a text table. ``names`` are headers that it is expected to have."""
+    text, notes = read_text(path)
+    text = text.removesuffix("\x1a")  # the end mark of old Windows programs
+    check_size(path, rows=max(text.count("\n"), text.count("\r")) - 1)
+    limit = csv.field_size_limit(LIMITS["bytes"])
+    try:
+        if declared := re.match(r'"?sep=([^\r\n"])"?[,;\t]*(\r\n?|\n)', text, re.I):
+            text = text[declared.end() :]  # a spreadsheet does not show this line
+        separator = declared[1] if declared else _find_separator(text, names)
+        check_size(path, cells=text.count(separator))
+        records = _parse(path, text, separator)
+    finally:
+        csv.field_size_limit(limit)
+    if separator not in ",\0":
+        notes.append(f"separated by {_SEPARATORS.get(separator, repr(separator))}")
+    return Grid(records, notes, separator)
+
+
+def _split(text: str, separator: str, **options: object) -> Iterator[list[str]]:
+    lines = io.StringIO(text, newline="")
+    return csv.reader(lines, delimiter=separator, **options)  # type: ignore[arg-type]
+
+
+def _sample(text: str, separator: str) -> list[list[str]]:
+    records = _split(text[:2_000_000], separator, skipinitialspace=True)
+    return list(itertools.islice(filter(None, records), SAMPLE))
+
+
+def _find_separator(text: str, names: Sequence[str]) -> str:
+    """Return the separator under which most rows fit their header, or NUL for none."""
+    best, best_score = "\0", 0.0
+    for separator in _SEPARATORS:
+        records = _sample(text, separator)
+        start = named = find_named(records, names)
+        if named is None:
+            start = find_header(records)
+        if start is None or (width := len(records[start])) < 2:
+            continue
+        fits = [
+            1.0 if len(record) == width else 0.5 * (len(record) > 1)
+            for record in records[start:]
+            if not is_empty(record)
+        ]
+        # One column of sentences, some with a comma, is not a table under a title.
+        if named is None and start and (len(fits) < 2 or sum(fits) < 0.75 * len(fits)):
+            continue
+        score = sum(fits) + 0.25 * (named is not None)
+        if score > best_score:
+            best, best_score = separator, score
+    return best
+
+
+def _parse(path: Path, text: str, separator: str) -> list[list[str]]:
+    start = find_header(
+        sample := list(itertools.islice(_split(text[:2_000_000], separator), SAMPLE))
+    )
+    header = [] if start is None else sample[start]
+    padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+    records: list[list[str]] = []
+    try:
+        records.extend(_split(text, separator, strict=True, skipinitialspace=padded))
+    except csv.Error as error:
+        # Many programs write TSV with no quoting, so a quote is just a character.
+        if separator == "\t" and not text.startswith('"'):
+            plain = list(_split(text, separator, quoting=csv.QUOTE_NONE))
+            if all(len(row) == len(header) for row in plain[start:] if row):
+                return plain
+        raise ValueError(
+            f"{path}, row {len(records) + 1}: a quotation mark opens a cell and does "
+            'not close it. Put quotes around the whole cell, and double those inside ("").'
+        ) from error
+    return records

@@ -1,0 +1,75 @@
+"""The rows of one labels file, before they are matched to the data."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ._formulas import unescape
+from ._grid import some
+from ._header import fold
+from ._table import Table
+
+STAMP_COLUMN = "predicted_by"
+STAMP_START = "skbayes-al/"
+
+
+class Entry(NamedTuple):
+    id: str
+    label: str
+    status: str
+    place: str  # such as "row 5"
+
+
+def table_entries(table: Table) -> list[Entry]:
+    """Return the rows of a table with the columns id, label and perhaps status."""
+    path, frame = table.path, table.frame
+    ids, labels, statuses = map(table.find, ["id", "label", "status"])
+    if ids is None or labels is None:
+        missing = "id" if ids is None else "label"
+        raise ValueError(
+            f"{path} has no column {missing!r}. A labels file needs 'id' and 'label', "
+            f"and this one has {some([repr(name) for name in frame.columns])}."
+            + _one_column_advice(frame.columns[0])
+        )
+    stamps = table.find(STAMP_COLUMN)
+    if stamps and frame[stamps].str.startswith(STAMP_START).any():
+        raise ValueError(
+            f"{path} holds a model's predictions, not people's labels. To use rows that "
+            f"you have checked, copy them to a labels file without {stamps!r}."
+        )
+    for other in frame.columns.drop(labels):
+        if re.fullmatch(r"label( \(\d+\))?", fold(other)):
+            differs = (frame[other].str.strip() != "") & (frame[other] != frame[labels])
+            if differs.any():
+                raise ValueError(
+                    f"{path} has two label columns, which differ in row "
+                    f"{table.rows[differs.argmax()]}. Rename one of them."
+                )
+    marks = frame[statuses] if statuses else [""] * len(frame)
+    return [
+        Entry(id_, unescape(label), read_status(mark, path, f"row {row}"), f"row {row}")
+        for id_, label, mark, row in zip(
+            frame[ids], frame[labels], marks, table.rows, strict=True
+        )
+    ]
+
+
+def read_status(text: str, path: Path, place: str) -> str:
+    """Return "", "skip" or "audit"."""
+    # R writes NA for an empty cell, and a script with pandas may write nan.
+    status = {"skipped": "skip", "na": "", "nan": ""}.get(fold(text), fold(text))
+    if status not in ("", "skip", "audit"):
+        raise ValueError(
+            f"{path}, {place}: the status is {text[:40]!r}, but must be 'skip', 'audit' "
+            "or empty. If that column means something else, rename it."
+        )
+    return status
+
+
+def _one_column_advice(header: str) -> str:
+    if not fold(header).startswith("id,label"):
+        return ""
+    return (
+        " A spreadsheet seems to have opened it as one column: import it with commas "
+        "as the separator, and move the labels to the column 'label'."
+    )
