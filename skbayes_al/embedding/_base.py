@@ -1,0 +1,159 @@
+"""What both embedders share: the scikit-learn interface and the cached pass."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from tqdm.auto import tqdm
+
+from .._rows import count_rows
+from .._validation import check_integer, from_tensor
+from ._cache import Cache, digest
+
+
+@dataclass(frozen=True)
+class Job:
+    """The rows of one call, and how to embed them."""
+
+    version: bytes  # of the model and of every setting that changes features
+    keys: dict[int, bytes]  # a hash of each row's content, in the order of work
+    load: Callable[[int], Any]  # a row as `encode` takes it, or None to leave it out
+    encode: Callable[[list], np.ndarray]
+
+
+class Embedder(TransformerMixin, BaseEstimator, ABC):
+    """A stateless transformer: all that it remembers is in the cache."""
+
+    model: str | os.PathLike[str]
+    batch_size: int
+    device: str
+    cache: bool | str | os.PathLike[str]
+    progress: bool | None
+
+    @abstractmethod
+    def transform(self, X: Any) -> np.ndarray: ...
+
+    @abstractmethod
+    def _count_features(self) -> int: ...
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the settings. Nothing is learnt, so `transform` works without this.
+
+        Parameters
+        ----------
+        X : array-like of length n_rows
+            Not used.
+        y : None
+            Not used.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the features after the class: ``textembedder0``, and so on.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Not used.
+
+        Returns
+        -------
+        ndarray of str, of shape (n_features,)
+        """
+        prefix = type(self).__name__.lower()
+        names = [f"{prefix}{i}" for i in range(self._count_features())]
+        return np.array(names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.one_d_array = tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def _check_settings(self) -> Cache:
+        check_integer(self.batch_size, "batch_size")
+        if not isinstance(self.progress, bool | None):
+            raise ValueError(
+                f"progress must be True, False or None; got {self.progress!r}."
+            )
+        return Cache(self.cache)
+
+    def _bar(self, items: Iterable, label: str) -> tqdm:
+        hide = None if self.progress is None else not self.progress
+        # The delay keeps the many small calls of a learning loop quiet.
+        return tqdm(items, label, leave=False, disable=hide, delay=1, unit="")
+
+    def _embed(self, job: Job, cache: Cache) -> np.ndarray:
+        """Give the features of the rows that load, in the order of their positions."""
+        places: dict[bytes, list[int]] = {}
+        for row, content in job.keys.items():
+            places.setdefault(digest(job.version, content), []).append(row)
+        size = max(job.keys, default=-1) + 1
+        features = np.empty((0, 0), np.float32)
+        done = np.zeros(size, bool)
+
+        def place(key: bytes, value: bytes) -> None:
+            nonlocal features
+            vector = np.frombuffer(value, "<f4")
+            if not len(features):
+                features = np.empty((size, len(vector)), np.float32)
+            for row in places.pop(key, ()):
+                features[row], done[row] = vector, True
+
+        def load(key: bytes) -> Any:
+            # Copies of a file stand in for one another, and each reports its fault.
+            while places[key]:
+                if (item := job.load(places[key][0])) is not None:
+                    return item
+                del places[key][0]
+            return None
+
+        for key, value in cache.read(places):
+            place(key, value)
+        with self._bar(list(places), "Embedding") as keys:
+            loaded = ((key, item) for key in keys if (item := load(key)) is not None)
+            while batch := dict(islice(loaded, self.batch_size)):
+                vectors = self._scale(job.encode(list(batch.values())))
+                entries = {k: v.tobytes() for k, v in zip(batch, vectors, strict=True)}
+                cache.write(entries)
+                for key, value in entries.items():
+                    place(key, value)
+        if not done.any():
+            return np.empty((0, self._count_features()), np.float32)
+        return features if done.all() else features[done]
+
+    def _scale(self, vectors: np.ndarray) -> np.ndarray:
+        if not np.isfinite(vectors).all():
+            raise ValueError(
+                f"The model {self.model} gave NaN or infinity. Its weights may be "
+                "damaged: save or download it again."
+            )
+        rms = np.sqrt(np.square(vectors, dtype=np.float64).mean(axis=1, keepdims=True))
+        return (vectors / np.where(rms > 0, rms, 1)).astype("<f4")
+
+
+def one_column(X: Any, what: str) -> Any:
+    """Give the rows as a list or an array, unwrapping a table's only column."""
+    count_rows(X)
+    if isinstance(X, list | tuple):
+        return X
+    X = np.asarray(from_tensor(X))
+    if X.ndim == 2 and X.shape[1] != 1:
+        raise ValueError(f"X must be {what}; got a table of shape {X.shape}.")
+    return X[:, 0] if X.ndim == 2 else X

@@ -1,0 +1,122 @@
+"""Text to features."""
+
+import os
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+
+from ._base import Embedder, Job, one_column
+from ._cache import digest
+from ._source import find_model
+
+# Far more than a model reads, and it spares the tokenizer a whole book.
+_MAX_CHARACTERS = 100_000
+
+
+class TextEmbedder(Embedder):
+    """Turn texts into the features of a pretrained model.
+
+    Tokens are pooled as the model's sentence-transformers settings say, and are
+    otherwise averaged. The transformer is stateless: it needs no `fit`, and its
+    pickle holds no weights.
+
+    Parameters
+    ----------
+    model : str or path, default="sentence-transformers/all-MiniLM-L6-v2"
+        A name on the Hugging Face Hub, or a folder written by ``save_pretrained``
+        that holds a model and its tokenizer. Code that comes with it is never run.
+        The default is for English.
+    batch_size : int, default=32
+        How many texts pass through the model, and are saved, at a time.
+    device : str, default="auto"
+        Where the model runs. "auto" takes CUDA, then MPS, then the CPU.
+    cache : bool or path, default=True
+        The folder that keeps features, so that no text is embedded twice. True is
+        the user's cache folder, and False keeps nothing.
+    progress : bool, default=None
+        Whether long passes show a bar. By default they do in a terminal or notebook.
+
+    See Also
+    --------
+    ImageEmbedder : The same for images.
+
+    Examples
+    --------
+    >>> from skbayes_al.embedding import TextEmbedder
+    >>> TextEmbedder().transform(["Where is my card?"]).shape  # doctest: +SKIP
+    (1, 384)
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2",
+        *,
+        batch_size: int = 32,
+        device: str = "auto",
+        cache: bool | str | os.PathLike[str] = True,
+        progress: bool | None = None,
+    ) -> None:
+        self.model = model
+        self.batch_size = batch_size
+        self.device = device
+        self.cache = cache
+        self.progress = progress
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Give each text's features.
+
+        Parameters
+        ----------
+        X : array-like of length n_rows
+            A list, array, Series or one-column frame of strings. A missing value
+            counts as the empty string, and a number as its digits. Only the start of
+            a long text is read: 256 tokens with the default model.
+
+        Returns
+        -------
+        ndarray of float32, of shape (n_rows, n_features)
+            Each row has a root mean square of 1.
+        """
+        return self._transform(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _count_features(self) -> int:
+        return self._transform([""]).shape[1]
+
+    def _transform(self, X: Any) -> np.ndarray:
+        cache = self._check_settings()
+        rows = one_column(X, "one column of text (join several into one)")
+        texts = [_to_text(item, row) for row, item in enumerate(rows)]
+        source = find_model(self.model, "text", cache)
+
+        def encode(batch: list[str]) -> np.ndarray:
+            from ._networks import encode_texts
+
+            return encode_texts(source, self.device, batch)
+
+        # Texts of like length share a batch, so that little of it is padding.
+        order = sorted(range(len(texts)), key=lambda row: -len(texts[row]))
+        keys = {row: digest(texts[row]) for row in order}
+        version = digest("text", source.version)
+        return self._embed(Job(version, keys, texts.__getitem__, encode), cache)
+
+
+def _to_text(item: Any, row: int) -> str:
+    if isinstance(item, str):
+        # Tokenizers refuse the lone surrogates that bad decoding leaves.
+        return item.strip()[:_MAX_CHARACTERS].encode(errors="replace").decode()
+    if pd.isna(item) is True or pd.isna(item) is np.True_:
+        return ""
+    if isinstance(item, Number | np.bool_):  # a spreadsheet's cell that says 404
+        return str(item)
+    raise TypeError(
+        f"Row {row} of X (counting from 0) is of type {type(item).__name__}, but must "
+        "be a string or missing. Convert or decode it first."
+    )
