@@ -1,9 +1,10 @@
 """Arguments of ``run`` and ``report``. Their work, and torch, load on use."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from ._arguments import integer
 
 
 def add_commands(commands: Any) -> None:
@@ -40,15 +41,15 @@ def add_commands(commands: Any) -> None:
         ("--epochs", 1, "epochs of each fit"),
     ]:
         text = f"{meaning} (default: the protocol's)"
-        run.add_argument(flag, metavar="N", type=_integer(minimum), help=text)
+        run.add_argument(flag, metavar="N", type=integer(minimum), help=text)
     run.add_argument(
-        "--seed", metavar="N", type=_integer(0), default=0, help="(default: 0)"
+        "--seed", metavar="N", type=integer(0), default=0, help="(default: 0)"
     )
     where = run.add_mutually_exclusive_group()
     where.add_argument(
         "--jobs",
         metavar="N",
-        type=_integer(1),
+        type=integer(1),
         help="processes (default: one a core as memory allows, or 1 on a GPU)",
     )
     where.add_argument(
@@ -59,17 +60,6 @@ def add_commands(commands: Any) -> None:
     report = commands.add_parser("report", help=about, description=about.capitalize())
     report.set_defaults(command=_report)
     report.add_argument("folder", metavar="DIR", help="the run's --out folder")
-
-
-def _integer(minimum: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or int(text) < minimum:
-            raise argparse.ArgumentTypeError(
-                f"must be a whole number of at least {minimum}; got {text!r}"
-            )
-        return int(text)
-
-    return parse
 
 
 def _run(args: argparse.Namespace) -> None:

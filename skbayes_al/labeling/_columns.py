@@ -1,0 +1,159 @@
+"""Guessing how the model should use each column of a table."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ._answers import Answers
+from ._data import Data, say_notes
+from ._files._numbers import read_number
+from ._words import listing, say
+
+NUMBER, CATEGORY, TEXT = "number", "category", "text"
+IDENTIFIER = "an identifier"
+MAX_CATEGORIES = 100
+
+_SAMPLE = 2000
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$)|[a-z]I[dD]$")
+_DATE = r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2})([T ]\d.*)?"
+# A word, or two letters of a script that has no spaces between words.
+_WORD = re.compile(
+    r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u9fff]+"
+)
+_CODE = re.compile(r"[\d@/\\]")
+_GENERIC_LABEL = re.compile(r"[-+\d.]+|yes|no|true|false|.")
+_BEYOND_CHANCE = 20  # labels that a column of 0 and 1 will not match by luck
+
+
+@dataclass
+class Columns:
+    """The columns to learn from. In ``frame``, those of numbers hold floats."""
+
+    frame: pd.DataFrame
+    by_role: dict[str, list[str]]
+    decimal_commas: list[str]
+
+
+def choose_columns(data: Data, answers: Answers) -> Columns:
+    """Give each column a role, and say which."""
+    table = data.table
+    assert table is not None
+    label_column = table.find("label")
+    by_role: dict[str, list[str]] = defaultdict(list)
+    used: dict[str, pd.Series | np.ndarray] = {}
+    commas = []
+    for name, cells in table.frame.items():
+        numbers = None
+        if name == data.id_column:
+            role = "the id"
+        elif name in data.ignore:
+            role = "ignored"
+        elif name == label_column:
+            role = "labels, which count only if given with --labels"
+        elif name in data.text:
+            role = TEXT if cells.str.strip().any() else "empty"
+        elif copies_labels(cells, answers):
+            role = "a copy of the labels"
+        else:
+            role = guess_role(name, cells, numbers := table.numbers(name))
+        by_role[role].append(name)
+        if role == NUMBER and numbers is not None:
+            used[name] = numbers
+            commas += [name] if _has_decimal_commas(cells, numbers) else []
+        elif role in (CATEGORY, TEXT):
+            used[name] = cells
+    say_notes(table)
+    _report(data, by_role)
+    if not used:
+        raise ValueError(
+            f"{table.path} has no column to learn from. If one holds text, name it "
+            "with --text."
+        )
+    for name in by_role[NUMBER] + by_role[CATEGORY]:
+        if mirrors_labels(table.frame[name], answers):
+            say(
+                f"The column {name} matches the labels one to one. If it is the answer "
+                "in another form, leave it out with --ignore."
+            )
+    return Columns(pd.DataFrame(used), by_role, commas)
+
+
+def _report(data: Data, by_role: dict[str, list[str]]) -> None:
+    titles = {TEXT: "Text", NUMBER: "Numbers", CATEGORY: "Categories"}
+    for role in sorted(by_role, key=lambda role: role not in titles):
+        say(f"  {titles.get(role, f'Not used ({role})')}: {listing(by_role[role], 20)}")
+    if data.id_column is None:
+        say("  Ids are row numbers, from 1: keep the order, and add rows at the end.")
+
+
+def _has_decimal_commas(cells: pd.Series, numbers: np.ndarray) -> bool:
+    return any(
+        read_number(cell)[0] != number
+        for cell, number in zip(cells[:_SAMPLE], numbers[:_SAMPLE], strict=True)
+        if ("," in cell or "." in cell) and np.isfinite(number)
+    )
+
+
+def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
+    """Return NUMBER, CATEGORY or TEXT, or the reason to leave the column out."""
+    cells = cells.str.strip()
+    filled = cells[cells != ""]
+    if cells.nunique() < 2:
+        return "the same in every row" if len(filled) else "empty"
+    distinct = filled.unique()
+    mostly_distinct = len(distinct) > max(len(filled) / 2, 2)
+    if _ID_NAME.search(name):
+        return IDENTIFIER if mostly_distinct else CATEGORY
+    if numbers is not None:
+        if not np.isfinite(numbers).any():
+            return "empty"
+        return IDENTIFIER if _counts_rows(name, numbers) else NUMBER
+
+    sample = list(distinct[:: max(1, len(distinct) // _SAMPLE)])
+    if np.mean([re.fullmatch(_DATE, cell) is not None for cell in sample]) > 0.9:
+        return "dates"
+    n_words = np.mean([len(_WORD.findall(cell[:200])) for cell in sample])
+    if n_words >= 4 or (n_words >= 1.5 and len(distinct) > MAX_CATEGORIES):
+        return TEXT
+    if not mostly_distinct or len(distinct) <= 10:
+        return CATEGORY
+    codes = np.mean([_CODE.search(cell) is not None for cell in sample])
+    return IDENTIFIER if n_words < 1.5 and codes > 0.5 else TEXT
+
+
+def _counts_rows(name: str, numbers: np.ndarray) -> bool:
+    """Spot a row counter, such as a saved pandas index, even if shuffled."""
+    if name.lower() in ("column 1", "unnamed: 0", "index"):
+        return len(np.unique(numbers)) == len(numbers) and not (numbers % 1).any()
+    return len(numbers) >= 10 and bool((np.diff(np.sort(numbers)) == 1).all())
+
+
+def copies_labels(cells: pd.Series, answers: Answers) -> bool:
+    """Tell whether the column, where it is filled, is the labels given."""
+    cell, label = _beside_labels(cells, answers)
+    same = cell == label
+    telling = any(not _GENERIC_LABEL.fullmatch(name) for name in set(label[same]))
+    if telling:
+        return bool(same.mean() >= 0.9)  # a few may have been corrected since
+    return len(same) >= _BEYOND_CHANCE and len(set(label)) > 1 and bool(same.all())
+
+
+def mirrors_labels(cells: pd.Series, answers: Answers) -> bool:
+    """Tell whether the column looks like the labels under other names."""
+    cell, label = _beside_labels(cells, answers)
+    n_pairs = len(set(zip(cell, label, strict=True)))
+    enough = len(cell) >= max(_BEYOND_CHANCE, 2 * n_pairs)
+    return enough and 1 < n_pairs == len(set(cell)) == len(set(label))
+
+
+def _beside_labels(cells: pd.Series, answers: Answers) -> tuple[np.ndarray, np.ndarray]:
+    # Audit rows have no say, here or anywhere else in the model.
+    rows = answers.training
+    cell, label = (
+        np.array([text.strip().casefold() for text in side], dtype=object)
+        for side in (cells[rows], answers.label[rows])
+    )
+    return cell[cell != ""], label[cell != ""]

@@ -1,0 +1,32 @@
+"""Putting counts, names and commands into the lines that the user reads."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable
+
+
+def count(number: int, noun: str) -> str:
+    """Return such as ``1 row`` or ``2,000 classes``."""
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def listing(items: Iterable[str], limit: int = 8) -> str:
+    """Join the first few items, and count the others."""
+    items = list(items)
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
+
+
+def command_line(words: list[str]) -> str:
+    """Quote words for this system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def say(text: str) -> None:
+    """Print a line. Users' text can neither steer the terminal nor fail to encode."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
