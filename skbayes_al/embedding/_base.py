@@ -153,7 +153,7 @@ def one_column(X: Any, what: str) -> Any:
     count_rows(X)
     if isinstance(X, list | tuple):
         return X
-    X = np.asarray(from_tensor(X))
-    if X.ndim == 2 and X.shape[1] != 1:
-        raise ValueError(f"X must be {what}; got a table of shape {X.shape}.")
-    return X[:, 0] if X.ndim == 2 else X
+    rows = np.asarray(from_tensor(X))
+    if rows.ndim == 0 or (rows.ndim == 2 and rows.shape[1] != 1):  # 0 if sparse
+        raise ValueError(f"X must be {what}; got a table of shape {np.shape(X)}.")
+    return rows[:, 0] if rows.ndim == 2 else rows

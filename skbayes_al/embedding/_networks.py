@@ -74,6 +74,9 @@ def _load_network(source: Source) -> Any:
         # transformers fills these at random, which would differ in each process.
         if lost := [k for k in report["missing_keys"] if not _is_unused(k)]:
             raise ValueError(f"it lacks {len(lost)} weights, such as {min(lost)}.")
+    # The weights may be mapped from their file, and would change along with it.
+    for weight in (*network.parameters(), *network.buffers()):
+        weight.data = weight.data.clone()
     return network.float().eval()
 
 

@@ -12,7 +12,13 @@ from .._validation import from_tensor
 def to_picture(item: Any, row: int) -> Image.Image:
     """Convert one row. It is judged alone, so its neighbours make no difference."""
     if isinstance(item, Image.Image):
-        return upright_rgb(item)
+        try:
+            return upright_rgb(item)
+        except (OSError, ValueError, AssertionError, AttributeError) as error:
+            raise ValueError(
+                f"Row {row} of X (counting from 0) is a PIL image whose file is "
+                "damaged, or was closed before its pixels were loaded. Pass its path."
+            ) from error
     pixels = np.asarray(from_tensor(item))
     if pixels.dtype.kind not in "biuf" or pixels.ndim == 0:
         raise ValueError(

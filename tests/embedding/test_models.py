@@ -1,0 +1,175 @@
+"""Finding models, in folders and on a hub that runs on loopback."""
+
+import hashlib
+import json
+import shutil
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from skbayes_al.embedding import ImageEmbedder, TextEmbedder, _source
+
+TEXTS = ["my card", "a fee"]
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub = self.server
+        hub.requests.append(self.path)
+        name, _, rest = self.path[1:].partition("/resolve/")
+        file = hub.folder / rest.partition("/")[2]
+        status, code, body = 200, None, b""
+        if name != "owner/model":
+            status, code = 404, "RepoNotFound"
+        elif file.name in hub.refused:
+            status = 403
+        elif file.is_file():
+            body = file.read_bytes()
+        else:
+            status, code = 404, "EntryNotFound"
+        self.send_response(status)
+        if code:
+            self.send_header("X-Error-Code", code)
+        self.send_header("X-Repo-Commit", hub.commit)
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def hub(text, tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.folder = shutil.copytree(text, tmp_path / "published")
+    server.commit = hashlib.sha1(bytes(tmp_path)).hexdigest()
+    server.requests, server.refused = [], []
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    address = f"http://127.0.0.1:{server.server_port}"
+    template = address + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    yield server
+    server.shutdown()
+    server.server_close()
+    _source._on_hub.cache_clear()
+
+
+def assert_hub_gives_what_it_holds(hub):
+    _source._on_hub.cache_clear()  # as in a new process
+    expected = TextEmbedder(hub.folder, cache=False).transform(TEXTS)
+    assert_allclose(TextEmbedder("owner/model").transform(TEXTS), expected, atol=1e-5)
+
+
+def test_a_model_is_fetched_once_and_its_revisions_are_kept_apart(hub, save_text):
+    from huggingface_hub import hf_hub_download
+
+    assert_hub_gives_what_it_holds(hub)
+    hub.requests.clear()
+    assert_hub_gives_what_it_holds(hub)
+    assert not hub.requests
+    save_text(hub.folder, seed=1)
+    hub.commit = "b" * 40
+    hf_hub_download("owner/model", "config.json")  # the user updates the model
+    assert_hub_gives_what_it_holds(hub)
+
+
+@pytest.mark.parametrize("file", ["modules.json", "model.safetensors"])
+def test_a_broken_download_is_never_taken_for_a_whole_one(hub, file):
+    (hub.folder / "pool").mkdir()
+    (hub.folder / "pool/config.json").write_text('{"pooling_mode": "max"}')
+    (hub.folder / "modules.json").write_text('[{"path": "pool", "type": "x.Pooling"}]')
+    hub.refused.append(file)
+    with pytest.raises(OSError, match=r"Could not download .* pass that folder"):
+        TextEmbedder("owner/model").transform(TEXTS)
+    hub.refused.clear()
+    assert_hub_gives_what_it_holds(hub)
+
+
+def test_weights_in_shards(hub, hf):
+    network = hf.AutoModel.from_pretrained(hub.folder)
+    (hub.folder / "model.safetensors").unlink()
+    network.save_pretrained(hub.folder, max_shard_size="6KB")
+    assert len(list(hub.folder.glob("*.safetensors"))) > 1
+    assert_hub_gives_what_it_holds(hub)
+
+
+def test_a_wrong_name_or_no_connection(hub, monkeypatch):
+    with pytest.raises(OSError, match=r"'owner/modle' .* Check the spelling"):
+        TextEmbedder("owner/modle").transform(TEXTS)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(OSError, match="the connection"):
+        TextEmbedder("owner/model").transform(TEXTS)
+
+
+def test_a_wrong_folder(tmp_path):
+    with pytest.raises(FileNotFoundError, match="There is no folder"):
+        TextEmbedder(str(tmp_path / "absent")).transform(TEXTS)
+    with pytest.raises(FileNotFoundError, match=r"holds no config\.json"):
+        TextEmbedder(tmp_path).transform(TEXTS)
+
+
+@pytest.mark.parametrize("package", ["huggingface_hub", "transformers"])
+def test_a_missing_extra(package, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    (tmp_path / "config.json").write_text("{}")
+    model = tmp_path if package == "transformers" else "owner/model"
+    with pytest.raises(ImportError, match=r'pip install "skbayes-al\[embedding\]"'):
+        TextEmbedder(model).transform(TEXTS)
+
+
+def edit_config(folder, **changes):
+    file = folder / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda f: (f / "model.safetensors").write_text("cut"), "download them again"),
+        (lambda f: (f / "model.safetensors").unlink(), "Cannot load"),
+        (lambda f: (f / "modules.json").write_text("[{"), "modules.json is damaged"),
+        (lambda f: edit_config(f, num_hidden_layers=2), r"lacks \d+ weights"),
+        (lambda f: [file.unlink() for file in f.glob("*token*")], "Cannot load"),
+    ],
+)
+def test_a_damaged_model_is_refused(text, tmp_path, spoil, message):
+    spoil(folder := shutil.copytree(text, tmp_path / "model"))
+    with pytest.raises((OSError, ValueError), match=message):
+        TextEmbedder(folder).transform(TEXTS)
+
+
+def test_a_models_own_code_is_not_run(text, tmp_path):
+    folder = shutil.copytree(text, tmp_path / "model")
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
+    edit_config(folder, model_type="own", auto_map=classes)
+    with pytest.raises(OSError, match="code of its own"):
+        TextEmbedder(folder).transform(TEXTS)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_of_the_other_kind_or_without_its_preprocessor(text, vision, tmp_path):
+    images = np.zeros((1, 8, 8))
+    with pytest.raises(ValueError, match="does not take images"):
+        ImageEmbedder(text).transform(images)
+    with pytest.raises(ValueError, match="does not take text"):
+        TextEmbedder(vision).transform(TEXTS)
+    folder = shutil.copytree(vision, tmp_path / "model")
+    (folder / "preprocessor_config.json").unlink()
+    with pytest.raises(ValueError, match="Save its image processor"):
+        ImageEmbedder(folder).transform(images)
