@@ -46,7 +46,9 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
         casts, and leaves integers alone for an embedding layer. "auto" is "image"
         when the first layer is a 2-D convolution and the rows are not flat.
     augment : {"affine", "flip_crop"}, callable or None, default=None
-        Changes each training batch, after the scaling above.
+        Changes each training batch, after the scaling above. "affine" turns, zooms,
+        shears, shifts and warps, which suits handwriting. "flip_crop" mirrors and
+        shifts, which suits photos.
     random_state : int, numpy generator or None, default=None
         Seeds the weights, the training and the draws. Global generators are left
         as they were found.
@@ -56,8 +58,10 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
     lr : float, default=0.003
         Learning rate.
     max_epochs : int or "auto", default="auto"
-        "auto" takes at least 10 epochs and 300 steps, or more steps where the posterior
-        needs them, and evens out the batches' sizes. 0 adopts a trained module.
+        "auto" takes at least 10 epochs and 300 steps (500 with ``augment``), or more
+        where the posterior needs them, and evens out the batches' sizes. For images it
+        also warms ``lr`` up and lets it fall to zero, unless an ``LRScheduler`` is
+        among the callbacks. 0 adopts a trained module.
     batch_size : int, default=64
         Rows in a training batch; -1 for all.
     train_split : callable or None, default=None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import torch
-from skorch.callbacks import EarlyStopping, LoadInitState
+from skorch.callbacks import EarlyStopping, LoadInitState, LRScheduler
 from skorch.dataset import Dataset
 from torch import Tensor, nn
 
@@ -17,6 +17,7 @@ from ..posteriors._base import diverged
 from ..posteriors._likelihood import Likelihood
 from ._batches import Batches
 from ._device import reuse_large_blocks
+from ._schedule import rate_factor, scaled_rate
 from ._skorch import StopTraining
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 # max_epochs="auto": a small set needs many epochs to get enough steps.
 _MIN_EPOCHS = 10
+_MIN_AUGMENTED_STEPS = 500
 _MAX_GROWTH = 100  # of the loss or the squared error, in a fit that has not diverged
 
 
@@ -42,9 +44,17 @@ class Training:
         self.n_rows = n_earlier + self.n_new_rows
         self.continues = continues
 
-        if isinstance(net.max_epochs, str) and net.max_epochs == "auto":
-            needed = math.ceil(net.posterior_._min_steps / len(self._train))
-            self.n_epochs = max(_MIN_EPOCHS, needed)
+        is_auto = isinstance(net.max_epochs, str) and net.max_epochs == "auto"
+        self._anneals = (
+            is_auto
+            and net.pixel_scale_ is not None
+            and not any(isinstance(c, LRScheduler) for _, c in net.callbacks_)
+        )
+        if is_auto:
+            n_steps = net.posterior_._min_steps
+            if self.augments:
+                n_steps = max(n_steps, _MIN_AUGMENTED_STEPS)
+            self.n_epochs = max(_MIN_EPOCHS, math.ceil(n_steps / len(self._train)))
         else:
             self.n_epochs = check_integer(
                 net.max_epochs, "max_epochs, if not 'auto',", 0
@@ -113,9 +123,11 @@ class Training:
         first_error = self._mean_square() if self.likelihood.is_regression else 0
         net.notify("on_train_begin", X=self._X, y=self._y)
         with suppress(StopTraining):
-            for _ in range(self.n_epochs):
+            for epoch in range(self.n_epochs):
                 net.notify("on_epoch_begin", **self._datasets)
-                net.run_single_epoch(self._train, True, "train", net.train_step)
+                factor = rate_factor(epoch, self.n_epochs) if self._anneals else 1
+                with scaled_rate(net.optimizer_, factor):
+                    net.run_single_epoch(self._train, True, "train", net.train_step)
                 self._check_progress(first_epoch, max_growth=math.inf)
                 net.run_single_epoch(self._valid, False, "valid", net.validation_step)
                 net.notify("on_epoch_end", **self._datasets)

@@ -5,6 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer, load_digits
+from skorch.callbacks import LRScheduler
 from torch import nn
 
 from skbayes_al import BNNClassifier
@@ -67,15 +68,43 @@ def test_flip_crop_mirrors_and_shifts_each_image_on_its_own():
     assert set(column.tolist()) == {*range(1, 6), *range(10, 15)}
 
 
-def test_affine_moves_a_blob_within_its_limits():
+def test_affine_moves_a_blob_within_its_limits(monkeypatch):
+    monkeypatch.setattr("skbayes_al.nn._augment._WARP", 0)
     x = torch.zeros(300, 1, 20, 40)
-    x[..., 8:12, 18:22] = 1
+    x[..., 6:14, 16:24] = 1
     moved = affine(x)[:, 0]
     area = moved.sum((1, 2))
-    assert_allclose(area / 16, 1, atol=0.35)
+    # Zoom counts twice in the area and stretch once; shear adds up to 5%.
+    assert 0.95 / 1.15**3 < area.min() / 64 < 0.8
+    assert 1.3 < area.max() / 64 < 1.05 / 0.85**3
     for axis, size in [(2, 20), (1, 40)]:
         shift = moved.sum(axis) @ torch.arange(size).float() / area - (size - 1) / 2
-        assert 0.08 < shift.abs().max() / size < 0.18
+        assert 0.06 < shift.abs().max() / size < 0.15
+
+
+def test_affine_bends_straight_lines_smoothly():
+    torch.manual_seed(0)
+    ramp = torch.linspace(-1, 1, 64).expand(50, 1, 64, 64)
+    bends = affine(ramp)[..., 20:44, 20:44].diff(n=2).abs()
+    assert 1e-3 < bends.max() < 1e-2
+
+
+@pytest.mark.parametrize("own_schedule", [False, True])
+def test_automatic_epochs_anneal_the_rate_on_images(own_schedule):
+    rates = []
+
+    class Recording(torch.optim.SGD):
+        def step(self, closure):
+            rates.append(self.param_groups[0]["lr"])
+            return super().step(closure)
+
+    constant = LRScheduler(torch.optim.lr_scheduler.ConstantLR, factor=1.0)
+    model = BNNClassifier(
+        optimizer=Recording, lr=0.01, callbacks=[constant] if own_schedule else None
+    ).fit(np.eye(4)[:, None].repeat(4, 1), [0, 1, 0, 1])
+    expected = np.interp(np.arange(300) + 0.5, [0, 30, 150, 300], [0, 0.01, 0.01, 0])
+    assert_allclose(rates, 0.01 if own_schedule else expected)
+    assert model.optimizer_.param_groups[0]["lr"] == 0.01
 
 
 def test_augmentation_acts_on_scaled_training_batches_only(make, images):
