@@ -1,34 +1,46 @@
+"""The batch strategies' mathematics, and each with the real estimators.
+
+What all strategies share is in test_strategies.py.
+"""
+
 import itertools
+import pickle
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from modAL.models import ActiveLearner
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from scipy.stats import chisquare, entropy
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from skbayes_al import BBVILogisticRegression, BNNClassifier
+from skbayes_al.posteriors._base import Posterior
 from skbayes_al.strategies import (
     _badge,
     _batchbald,
     _chunks,
+    _coverage,
+    _epig,
+    _joint_information,
+    auto_sampling,
     badge_sampling,
     bald_sampling,
     batchbald_sampling,
+    coverage_sampling,
     epig_sampling,
     power_bald_sampling,
 )
-from skbayes_al.strategies._epig import epig
 from skbayes_al.uncertainty import bald
 
 FROM_DRAWS = [batchbald_sampling, epig_sampling, power_bald_sampling]
-every_strategy = pytest.mark.parametrize("strategy", [*FROM_DRAWS, badge_sampling])
+BATCH = [*FROM_DRAWS, auto_sampling, badge_sampling, coverage_sampling]
+every_strategy = pytest.mark.parametrize("strategy", BATCH)
 
 POOL = np.random.default_rng(0).normal(size=(120, 4))
 POOL.flags.writeable = False
@@ -36,69 +48,153 @@ X_SEED, Y_SEED = np.random.default_rng(1).normal(size=(9, 4)), np.arange(9) % 3
 MODEL = BBVILogisticRegression(n_samples=20, random_state=0).fit(X_SEED, Y_SEED)
 
 
-def random_draws(seed, n_draws=12, n_rows=15, n_classes=3):
+class Replay:
+    """A model whose rows are positions in given draws. It counts the rows it sees."""
+
+    random_state = 0
+
+    def __init__(self, draws):
+        self.draws, self.n_seen = draws, 0
+
+    def predict_proba_samples(self, X):
+        self.n_seen += len(X)
+        return self.draws[:, X]
+
+
+def pick(strategy, draws, k, **options):
+    return strategy(Replay(draws), np.arange(draws.shape[1]), k, **options).tolist()
+
+
+def net(**settings):
+    quick = {"max_epochs": 3, "n_samples": 10, "random_state": 0, "device": "cpu"}
+    return BNNClassifier(**quick | settings)
+
+
+def peak(run):
+    tracemalloc.start()
+    try:
+        run()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def random_draws(seed, n_draws=12, n_rows=15, n_classes=3, spread=1):
     rng = np.random.default_rng(seed)
-    return rng.dirichlet(np.full(n_classes, 1.5), size=(n_draws, n_rows))
+    noise = rng.normal(size=(n_draws, n_rows, n_classes))
+    return softmax(rng.normal(size=noise.shape[1:]) + spread * noise, axis=2)
 
 
 def joint_information(draws, rows):
     """Between the rows' labels and the draw, by listing every tuple of labels."""
     tuples = np.array(list(itertools.product(range(draws.shape[2]), repeat=len(rows))))
+    draws = draws / draws.sum(2, keepdims=True, dtype=float)
     joint = draws[:, rows, tuples].prod(2)
     return entropy(joint.mean(0)) - entropy(joint, axis=1).mean()
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_batchbald_is_the_brute_force_greedy_batch(seed, monkeypatch):
-    monkeypatch.setattr(_batchbald, "_BLOCK", 1)  # so that its bounds skip rows
-    draws, expected = random_draws(seed), []
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("spread", [2, 1e-3])
+def test_batchbald_is_the_brute_force_greedy_batch(seed, dtype, spread, monkeypatch):
+    # One row at a time, so that the bounds skip rows.
+    monkeypatch.setattr(_joint_information, "_BLOCK", 1)
+    monkeypatch.setattr(_joint_information, "_MIN_ROWS", 1)
+    draws, expected = random_draws(seed, spread=spread).astype(dtype), []
     for _ in range(5):
         left = set(range(15)) - set(expected)
         expected.append(
             max(left, key=lambda i: joint_information(draws, [*expected, i]))
         )
-    rng = np.random.default_rng(0)
-    assert _batchbald.greedy_batch(draws, bald(draws), 5, rng).tolist() == expected
+    assert pick(batchbald_sampling, draws, 5) == expected
 
 
-def test_sampled_tuples_estimate_the_exact_gain(monkeypatch):
-    monkeypatch.setattr(_batchbald, "_MAX_TUPLES", 500)
-    draws, labels = random_draws(0), _batchbald._Labels(12)
-    batch = list(range(7))
+@pytest.mark.parametrize(("n_tuples", "atol"), [(3**7, 1e-6), (500, 5e-3)])
+def test_the_tuples_give_the_exact_gain_or_estimate_it(n_tuples, atol, monkeypatch):
+    monkeypatch.setattr(_joint_information, "_MAX_TUPLES", n_tuples)
+    draws, labels = random_draws(0), _joint_information._Labels(12, np.float32)
+    batch, by_row = list(range(7)), draws.transpose(1, 2, 0)
     for row in batch:
-        labels.add(draws[:, row], np.random.default_rng(row))
+        labels.add(by_row[row], np.random.default_rng(row))
     exact = [joint_information(draws, [*batch, row]) for row in (7, 8, 9)]
     exact = np.subtract(exact, joint_information(draws, batch))
-    assert_allclose(labels.gains(draws[:, 7:10]), exact, rtol=0.05)
+    assert len(labels) <= n_tuples
+    assert_allclose(labels.gains(by_row[7:10]), exact, atol=atol)
 
 
-def test_batchbald_stops_when_the_draw_is_known():
-    draws = np.tile(np.eye(2)[:, None], (1, 6, 1))
-    rng = np.random.default_rng(0)
-    assert len(_batchbald.greedy_batch(draws, bald(draws), 4, rng)) == 1
+def test_batchbald_fills_the_batch_at_random_once_the_draw_is_known():
+    draws = random_draws(0, n_draws=2, n_classes=2)
+    draws[:, 7] = np.eye(2)
+    for seed in range(3):
+        fill = pick(power_bald_sampling, draws, 5, random_state=seed)
+        expected = [7, *(row for row in fill if row != 7)][:5]
+        assert pick(batchbald_sampling, draws, 5, random_state=seed) == expected
 
 
-@pytest.mark.parametrize("strategy", [batchbald_sampling, badge_sampling])
+@pytest.mark.parametrize("chunk", [1, 7, 100])
+@pytest.mark.parametrize("n_held", [1, 6, 40])
+def test_batchbald_holds_the_best_rows_from_one_pass(chunk, n_held, monkeypatch):
+    draws = random_draws(0, n_rows=40, spread=2)
+    best = np.argsort(-bald(draws))[:n_held]
+    expected = best[pick(batchbald_sampling, draws[:, best], 4)]
+    monkeypatch.setattr(_chunks, "_MAX_ROWS", chunk)
+    monkeypatch.setattr(_batchbald, "_MAX_HELD", 36 * n_held)
+    model = Replay(draws)
+    picks = batchbald_sampling(model, np.arange(40), 4)
+    assert_array_equal(picks[:n_held], expected)
+    assert len(set(picks)) == 4
+    assert model.n_seen == 40
+
+
+@pytest.mark.parametrize(
+    "strategy", [auto_sampling, badge_sampling, batchbald_sampling, coverage_sampling]
+)
 def test_a_batch_is_not_spent_on_copies(strategy):
     pool = np.repeat(POOL, 4, axis=0)
     assert len(set(bald_sampling(MODEL, pool, 4) // 4)) == 1
     assert len(set(strategy(MODEL, pool, 4) // 4)) >= 3
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_epig_is_its_dense_formula(dtype):
-    draws, targets = random_draws(0), random_draws(1, n_rows=7)
+def pair_information(draws, targets):
+    """Between each row's label and each target's, as (N, M)."""
     joint = np.einsum("snc,smk->nmck", draws, targets) / len(draws)
     apart = np.einsum("nc,mk->nmck", draws.mean(0), targets.mean(0))
-    expected = (joint * np.log(joint / apart)).sum((2, 3)).mean(1)
-    found = epig(draws.astype(dtype), targets.astype(dtype))
-    assert_allclose(found, expected, rtol=1e-5)
+    return (joint * np.log(joint / apart)).sum((2, 3))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("block", [1, 25, 200, 10**6])
+def test_epig_is_its_dense_formula(dtype, block, monkeypatch):
+    monkeypatch.setattr(_epig, "_BLOCK", block)
+    draws, targets = random_draws(0), random_draws(1, n_rows=7)
+    found = _epig._Targets(targets.astype(dtype)).information(draws.astype(dtype))
+    assert_allclose(found, pair_information(draws, targets).mean(1), rtol=1e-5)
+
+
+def test_epig_counts_no_row_as_its_own_target():
+    draws = random_draws(0)
+    pairs = pair_information(draws, draws)
+    expected = np.argsort(pairs.diagonal() - pairs.sum(1)).tolist()
+    assert expected != np.argsort(-pairs.sum(1)).tolist()
+    assert pick(epig_sampling, draws, 15) == expected
+
+
+def test_epig_never_holds_all_pairs_of_many_classes():
+    draws = random_draws(0, n_draws=2, n_rows=20, n_classes=400)
+    one_rows_pairs = 8 * 400 * 20 * 400
+    assert (
+        peak(lambda: pick(epig_sampling, draws, 1, subsample=20)) < one_rows_pairs / 2
+    )
 
 
 def test_epig_aims_at_the_given_targets():
     draws = MODEL.predict_proba_samples(POOL)
-    picks = epig_sampling(MODEL, POOL, 10, X_target=POOL[:5])
-    assert_array_equal(picks, np.argsort(-epig(draws, draws[:, :5]))[:10])
+    expected = np.argsort(-pair_information(draws, draws[:, :5]).mean(1))[:10]
+    for targets in (POOL[:5], POOL[:5].tolist(), sp.coo_array(POOL[:5])):
+        assert_array_equal(epig_sampling(MODEL, POOL, 10, X_target=targets), expected)
+    draws[:, 9] = np.nan  # from a model that doesn't check
+    with pytest.raises(ValueError, match="Row 1 of X_target"):
+        epig_sampling(Replay(draws), np.arange(5), X_target=[8, 9])
     with pytest.raises(ValueError, match="X_target is empty"):
         epig_sampling(MODEL, POOL, X_target=POOL[:0])
     with pytest.raises(ValueError, match="Row 1 of X_target"):
@@ -131,55 +227,87 @@ def test_badge_is_k_means_plus_plus_on_the_formed_gradients(convert):
     assert_array_equal(picks, expected)
 
 
-@every_strategy
-@pytest.mark.parametrize(
-    "convert",
-    [
-        np.ndarray.tolist,
-        sp.csr_array,
-        lambda X: pd.DataFrame(X, index=np.arange(1000, 1120)[::-1]),
-    ],
-)
-def test_containers_chunks_and_exclusion_keep_the_picks(strategy, convert, monkeypatch):
-    expected = 30 + strategy(MODEL, POOL[30:], 6)
-    monkeypatch.setattr(_chunks, "_MAX_ROWS", 16)
-    assert_array_equal(strategy(MODEL, convert(POOL), 6, exclude=range(30)), expected)
+@pytest.fixture(scope="module", params=sorted(Posterior._by_name))
+def fitted_net(request):
+    short = {"posterior__n_draws": 16, "posterior__n_steps": 1}
+    model = net(posterior=request.param, module__hidden_sizes=(8,))
+    return model.set_params(**short if request.param == "hmc" else {}).fit(
+        X_SEED, Y_SEED
+    )
 
 
 @every_strategy
-def test_small_and_repetitive_pools_give_distinct_positions(strategy):
-    assert sorted(strategy(MODEL, POOL[:3], 10)) == [0, 1, 2]
-    assert strategy(MODEL, POOL[:1]).tolist() == [0]
-    assert len(set(strategy(MODEL, np.tile(POOL[:3], (10, 1)), 8))) == 8
-    picks = strategy(MODEL, POOL, 40, subsample=40, exclude=range(0, 120, 2))
-    assert len(set(picks)) == 40
-    assert (picks % 2).all()
+@pytest.mark.filterwarnings("ignore:The chain has mixed poorly")
+def test_every_posterior_is_queried(strategy, fitted_net, monkeypatch):
+    if fitted_net.posterior == "map" and strategy in FROM_DRAWS:
+        with pytest.warns(UserWarning, match="picks are random"):
+            assert np.ptp(strategy(fitted_net, POOL, 20)) > 80
+        return
+    picks = strategy(fitted_net, POOL, 8)
+    assert len(set(picks)) == 8
+    assert strategy(fitted_net, POOL[:1], 8).tolist() == [0]
+    # This holds only if a draw is the same function in every chunk.
+    monkeypatch.setattr(_chunks, "_MAX_ROWS", 50)
+    assert_array_equal(strategy(fitted_net, POOL, 8), picks)
+
+
+@pytest.fixture(scope="module")
+def images():
+    X = np.random.default_rng(0).integers(0, 256, (30, 8, 8, 3), dtype=np.uint8)
+    return net(max_epochs=1).fit(X[:9], Y_SEED), X
 
 
 @every_strategy
-def test_what_is_wrong_is_named(strategy):
-    with pytest.raises(NotFittedError):
-        strategy(BBVILogisticRegression(), POOL)
-    with pytest.raises(TypeError, match=r"predict_proba_samples|embed"):
-        strategy(LogisticRegression().fit(X_SEED, Y_SEED), POOL)
-    for row in (1, 77):
-        pool = POOL.copy()
-        pool[row] = np.nan
-        with pytest.raises(ValueError, match=f"Row {row} "):
-            strategy(MODEL, pool, exclude=[0])
+def test_images_in_any_dtype_layout_or_file(strategy, images, tmp_path):
+    model, X = images
+    np.save(tmp_path / "X.npy", X)
+    before = model.predict_proba(X)
+    expected = strategy(model, X, 3)
+    for pool in (
+        X.astype(float),
+        X.transpose(0, 3, 1, 2),
+        np.load(tmp_path / "X.npy", mmap_mode="r"),
+    ):
+        assert_array_equal(strategy(model, pool, 3), expected)
+    assert_array_equal(model.predict_proba(X), before)
 
 
-@pytest.mark.parametrize("strategy", FROM_DRAWS)
-def test_equal_draws_warn_and_spread_the_picks(strategy):
-    with pytest.warns(UserWarning, match="picks are random"):
-        picks = strategy(MODEL, POOL, 20, n_samples=1)
-    assert np.ptp(picks) > 80
+def label(learner, pool, y, asked):
+    positions, rows = learner.query(pool, 3, exclude=asked, subsample=20)
+    learner.teach(rows, y[positions])
+    return [*asked, *positions]
 
 
 @every_strategy
-def test_a_net_is_queried(strategy):
-    net = BNNClassifier(max_epochs=3, n_samples=10, random_state=0).fit(X_SEED, Y_SEED)
-    assert len(set(strategy(net, POOL, 30))) == 30
+@pytest.mark.modal
+@pytest.mark.parametrize("model", [MODEL, net()])
+def test_a_loop_from_one_class_resumes_from_a_pickle(strategy, model):
+    y = np.array(["cat", "dog", "owl"])[POOL[:, :3].argmax(1)]
+    pool = pd.DataFrame(POOL, np.arange(1000, 1120)[::-1], list("abcd"))
+    asked = list(np.flatnonzero(y == "dog")[:2])
+    model = clone(model).set_params(classes=np.unique(y))
+    learner = ActiveLearner(model, strategy, pool.iloc[asked], y[asked])
+    asked = label(learner, pool, y, asked)
+    resumed = pickle.loads(pickle.dumps(learner))
+    learner.query(pool, 5)
+    assert label(learner, pool, y, asked) == label(resumed, pool, y, asked)
+    assert len(set(learner.y_training)) > 1
+    with pytest.raises(ValueError, match="same order"):
+        learner.query(pool[list("dcba")])
+
+
+@every_strategy
+@pytest.mark.modal
+@pytest.mark.parametrize("container", [list, pd.Series])
+def test_text_in_two_classes(strategy, container):
+    words = np.array(["good", "fine", "bad", "poor", "film", "book"])
+    texts = ["", *map(" ".join, np.random.default_rng(0).choice(words, (29, 3)))]
+    y = np.array(["good" in text for text in texts])
+    model = make_pipeline(TfidfVectorizer(), clone(MODEL))
+    learner = ActiveLearner(model, strategy, container(texts[20:]), y[20:])
+    asked = label(learner, container(texts), y, range(20, 30))
+    assert len(set(asked)) == 13
+    assert list(learner.X_training) == [texts[i] for i in asked]
 
 
 @every_strategy
@@ -187,19 +315,7 @@ def test_memory_does_not_grow_with_the_pool(strategy, monkeypatch):
     monkeypatch.setattr(_chunks, "_MAX_ROWS", 200)
     monkeypatch.setattr(_batchbald, "_MAX_HELD", 60 * 200)
     monkeypatch.setattr(_badge, "_MAX_HELD_BYTES", 56 * 200)
-    peaks = []
-    for n_rows in (1000, 10_000):
-        pool = np.random.default_rng(0).normal(size=(n_rows, 4))
-        tracemalloc.start()
-        strategy(MODEL, pool, 3)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < 1.2 * peaks[0]
-
-
-@every_strategy
-def test_an_in_place_step_leaves_the_pool_alone(strategy):
-    model = make_pipeline(StandardScaler(copy=False), clone(MODEL))
-    pool = POOL.copy()
-    strategy(model.fit(X_SEED.copy(), Y_SEED), pool, 3)
-    assert_array_equal(pool, POOL)
+    monkeypatch.setattr(_coverage, "GROUP", 200)
+    pool = np.random.default_rng(0).normal(size=(20_000, 4))
+    small = peak(lambda: strategy(MODEL, pool[:1000], 3))
+    assert peak(lambda: strategy(MODEL, pool, 3)) < 1.2 * small

@@ -28,10 +28,16 @@ from skbayes_al import predict_proba_samples
 from skbayes_al._validation import check_features, check_finite
 from skbayes_al.strategies import (
     _chunks,
+    auto_sampling,
+    badge_sampling,
     bald_sampling,
+    batchbald_sampling,
+    coverage_sampling,
     entropy_sampling,
+    epig_sampling,
     margin_sampling,
     mean_std_sampling,
+    power_bald_sampling,
     random_sampling,
     variation_ratios_sampling,
 )
@@ -62,6 +68,11 @@ class RandomLinear(ClassifierMixin, BaseEstimator):
         # Unlike a matrix product, einsum rounds the same way for any number of rows.
         return softmax(np.einsum("nd,sdc->snc", X, mean + self.spread * noise), axis=2)
 
+    def embed(self, X):
+        X = check_features(self, X, reset=False)
+        check_finite(X)
+        return X
+
     def predict(self, X):
         return self.classes_[self.predict_proba_samples(X).mean(0).argmax(1)]
 
@@ -81,7 +92,16 @@ FORMULAS = {
 POINT = [entropy_sampling, variation_ratios_sampling, margin_sampling]
 vote_sampling = partial(variation_ratios_sampling, votes=True)
 every_top_k = pytest.mark.parametrize("strategy", FORMULAS)
-every_strategy = pytest.mark.parametrize("strategy", [*FORMULAS, random_sampling])
+FROM_DRAWS = [batchbald_sampling, epig_sampling, power_bald_sampling]
+COLD = [auto_sampling, coverage_sampling]
+BATCH = [*FROM_DRAWS, badge_sampling, *COLD]
+every_strategy = pytest.mark.parametrize(
+    "strategy", [*FORMULAS, *BATCH, random_sampling]
+)
+# The top-k strategies differ only in their score, so one stands for all.
+every_kind = pytest.mark.parametrize(
+    "strategy", [bald_sampling, *BATCH, random_sampling]
+)
 
 POOL = np.random.default_rng(0).normal(size=(200, 4))
 POOL.flags.writeable = False
@@ -140,6 +160,7 @@ def test_a_model_that_knows_one_class_picks_at_random(strategy):
         bald_sampling,
         mean_std_sampling,
         vote_sampling,
+        *FROM_DRAWS,
         partial(entropy_sampling, n_samples=5),
     ],
 )
@@ -152,6 +173,11 @@ def test_a_model_without_draws_is_refused_by_name(strategy):
 def test_a_model_without_probabilities_is_refused_by_name():
     with pytest.raises(TypeError, match=r"predict_proba method, and LinearSVC"):
         entropy_sampling(LinearSVC().fit(X_SEED, Y_SEED), POOL)
+
+
+def test_a_model_without_features_is_refused_by_name():
+    with pytest.raises(TypeError, match="embed method, and LogisticRegression"):
+        badge_sampling(LogisticRegression().fit(X_SEED, Y_SEED), POOL)
 
 
 def test_draws_with_swapped_axes_are_refused():
@@ -171,9 +197,10 @@ def test_draws_with_swapped_axes_are_refused():
         GridSearchCV(MODEL, {"spread": [1, 2]}),
     ],
 )
-def test_only_random_sampling_accepts_an_unfitted_model(model):
-    assert_array_equal(random_sampling(model, POOL, 5), random_sampling(model, POOL, 5))
-    for strategy in FORMULAS:
+def test_only_some_strategies_accept_an_unfitted_model(model):
+    for strategy in [*COLD, random_sampling]:
+        assert_array_equal(strategy(model, POOL, 5), strategy(model, POOL, 5))
+    for strategy in [*FORMULAS, *FROM_DRAWS, badge_sampling]:
         with pytest.raises(NotFittedError):
             strategy(model, POOL)
 
@@ -254,7 +281,7 @@ def test_the_end_of_the_pool(strategy):
         strategy(MODEL, POOL[:0])
 
 
-@pytest.mark.parametrize("strategy", [bald_sampling, random_sampling])
+@every_kind
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -291,7 +318,7 @@ def test_duplicate_rows_give_distinct_positions(strategy):
     assert len(set(strategy(MODEL, np.repeat(POOL[:3], 10, axis=0), 8))) == 8
 
 
-@pytest.mark.parametrize("strategy", [bald_sampling, random_sampling])
+@every_kind
 @pytest.mark.parametrize("exclude", [None, range(0, 200, 3)])
 @pytest.mark.parametrize(
     "convert",
@@ -313,7 +340,9 @@ def test_containers_give_the_arrays_picks(strategy, exclude, convert, small_chun
     )
 
 
-@pytest.mark.parametrize("strategy", [bald_sampling, mean_std_sampling, vote_sampling])
+@pytest.mark.parametrize(
+    "strategy", [bald_sampling, mean_std_sampling, vote_sampling, *FROM_DRAWS]
+)
 @pytest.mark.parametrize("options", [{"spread": 0}, {"n_samples": 1}])
 def test_equal_draws_warn_and_spread_the_picks(strategy, options, small_chunks):
     model = RandomLinear(**options).fit(X_SEED, Y_SEED)
@@ -323,7 +352,7 @@ def test_equal_draws_warn_and_spread_the_picks(strategy, options, small_chunks):
     assert set(picks // 50) == {0, 1, 2, 3}
 
 
-@pytest.mark.parametrize("strategy", [entropy_sampling, random_sampling])
+@pytest.mark.parametrize("strategy", [entropy_sampling, *BATCH, random_sampling])
 @pytest.mark.parametrize("subsample", [None, 5])
 def test_ties_are_broken_uniformly(strategy, subsample, monkeypatch):
     monkeypatch.setattr(_chunks, "_MAX_ROWS", 7)
@@ -388,6 +417,18 @@ def test_a_bad_row_is_named_by_its_position_in_the_pool(model, value, small_chun
     with pytest.raises(ValueError, match=r"[Rr]ow 137 "):
         entropy_sampling(model, pool, exclude=[2, 9, 130])
     assert len(entropy_sampling(model, pool, exclude=[9, 137, 139])) == 1
+
+
+@pytest.mark.parametrize("strategy", BATCH)
+@pytest.mark.parametrize("model", [RandomLinear(), Careless()])
+@pytest.mark.parametrize("row", [1, 137])
+def test_every_pass_over_the_pool_names_a_bad_row(strategy, model, row, small_chunks):
+    if strategy is badge_sampling and isinstance(model, Careless) and row > 1:
+        pytest.xfail("BADGE does not check that the draws are probabilities")
+    pool = POOL.copy()
+    pool[[0, row], 1] = np.nan
+    with pytest.raises(ValueError, match=f"[Rr]ow {row} "):
+        strategy(model.fit(X_SEED, Y_SEED), pool, exclude=[0])
 
 
 def test_rows_that_an_imputer_handles_are_not_blamed():
@@ -458,8 +499,26 @@ def test_memory_does_not_grow_with_a_memmap(tmp_path, exclude):
     assert peak(300_000) < 1.05 * peak(30_000)
 
 
-def test_progress_is_shown_only_on_request(capsys):
-    bald_sampling(MODEL, POOL)
+@pytest.mark.parametrize("strategy", [bald_sampling, *BATCH])
+def test_progress_is_shown_only_on_request(strategy, capsys):
+    strategy(MODEL, POOL)
     assert capsys.readouterr() == ("", "")
-    bald_sampling(MODEL, POOL, exclude=[0], progress=True)
+    if strategy is coverage_sampling:
+        pytest.xfail("coverage_sampling ignores progress")
+    strategy(MODEL, POOL, exclude=[0], progress=True)
     assert "199/199" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("strategy", [bald_sampling, *BATCH])
+def test_an_in_place_step_leaves_the_pool_alone(strategy):
+    model = make_pipeline(StandardScaler(copy=False), RandomLinear())
+    pool = POOL.copy()
+    strategy(model.fit(X_SEED.copy(), Y_SEED), pool, 3)
+    assert_array_equal(pool, POOL)
+
+
+@pytest.mark.parametrize("strategy", BATCH)
+def test_saturated_draws_and_many_picks(strategy):
+    pool = 1000 * POOL
+    assert {0, 1} <= set(MODEL.predict_proba_samples(pool).ravel())
+    assert len(set(strategy(MODEL, pool, 150))) == 150

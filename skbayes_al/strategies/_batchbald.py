@@ -1,20 +1,18 @@
-"""BatchBALD. Shapes: S draws, N rows, C classes, T tuples of labels."""
+"""BatchBALD. Shapes: S draws, N rows, C classes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
 
 from .._random import RandomStateLike
 from ..uncertainty import bald
+from ._joint_information import greedy_batch
+from ._power_bald import power_picks
 from ._query import Query
-from ._scoring import draws_at, score_candidates, warn_of_equal_draws
-from ._selection import perturbed, select_best
+from ._scoring import score_candidates
 
 _MAX_HELD = 2**24  # probabilities
-_MAX_TUPLES = 4096
-_BLOCK = 2**20  # probabilities of new labels computed at once
-_SATURATED = 1e-3  # of the first pick's gain
 
 
 def batchbald_sampling(
@@ -36,7 +34,7 @@ def batchbald_sampling(
     number of draws, so once it has, the rest is filled as in `power_bald_sampling`.
 
     The candidates are the rows of highest BALD score whose draws fit in 128 MiB: about
-    16,000 with 10 classes and 100 draws.
+    16,000 with 10 classes and 100 draws. The model sees each row once.
 
     Parameters
     ----------
@@ -53,71 +51,50 @@ def batchbald_sampling(
     query = Query(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
-    chunks = score_candidates(query, bald, needs_draws=True, progress=progress)
-    n_held = _MAX_HELD // draws_at(query, query.positions(np.arange(1))).size
-    positions, scores = select_best(chunks, max(n_held, query.n_instances), query.rng)
-    if scores[0] == 0:
-        warn_of_equal_draws()
-        return positions[: query.n_instances]
-    draws = draws_at(query, positions[: max(n_held, 1)])
-    picks = greedy_batch(draws, scores[: draws.shape[1]], query.n_instances, query.rng)
-    rest = np.delete(np.arange(len(positions)), picks)
-    rest = rest[np.argsort(-perturbed(scores[rest], 1, query.rng), kind="stable")]
-    return positions[np.concatenate([picks, rest])[: query.n_instances]]
+    shortlist = _Shortlist(query.n_candidates)
+
+    def scored() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for positions, (scores, draws) in score_candidates(
+            query, lambda d: (bald(d), d), needs_draws=True, progress=progress
+        ):
+            shortlist.add(positions, scores, draws)
+            yield positions, scores
+
+    fill = power_picks(query, scored(), beta=1)
+    if not shortlist.scores.any():
+        return fill
+    # Where a row's draws are held depends on the chunks, and the picks must not.
+    ranks = shortlist.positions.argsort().argsort()
+    ties = query.rng.random(len(ranks))[ranks]
+    rows = greedy_batch(
+        shortlist.draws, shortlist.scores, ties, query.n_instances, query.rng
+    )
+    picks = shortlist.positions[rows]
+    return np.concatenate([picks, fill[~np.isin(fill, picks)]])[: query.n_instances]
 
 
-def greedy_batch(
-    draws: np.ndarray, scores: np.ndarray, k: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Return up to ``k`` rows of (S, N, C) draws, given their BALD scores."""
-    labels = _Labels(len(draws))
-    block = max(1, _BLOCK // (_MAX_TUPLES * draws.shape[2]))
-    bounds, picks = scores.copy(), [int(scores.argmax())]
-    while len(picks) < min(k, len(scores)):
-        labels.add(draws[:, picks[-1]], rng)
-        bounds[picks[-1]] = -np.inf
-        # A row's gain only falls as the batch grows, so its last one is a bound.
-        order = np.argsort(-bounds, kind="stable")[: -len(picks)]
-        best, gain = -1, _SATURATED * scores.max()
-        for rows in np.split(order, range(block, len(order), block)):
-            if bounds[rows[0]] <= gain:
-                break
-            bounds[rows] = labels.gains(draws[:, rows])
-            if bounds[row := rows[bounds[rows].argmax()]] > gain:
-                best, gain = int(row), bounds[row]
-        if best < 0:
-            break
-        picks.append(best)
-    return np.array(picks)
+class _Shortlist:
+    """The draws of the best rows so far, each written over a worse row's."""
 
+    def __init__(self, n_candidates: int) -> None:
+        self._n_candidates = n_candidates
+        self.positions = np.empty(0, np.intp)  # (N,)
+        self.scores = np.empty(0)  # (N,)
+        self.draws = np.empty(0)  # (N, C, S)
 
-class _Labels:
-    """The batch's possible labels: each tuple's chance, and its weights on draws."""
-
-    def __init__(self, n_draws: int) -> None:
-        self._chances = np.ones(1)  # (T,)
-        self._weights = np.full((1, n_draws), 1 / n_draws)  # (T, S)
-
-    def add(self, proba: np.ndarray, rng: np.random.Generator) -> None:
-        """Extend each tuple by the label of a row with the probabilities (S, C)."""
-        given = self._weights @ proba  # (T, C)
-        chances = (self._chances[:, None] * given).ravel()
-        kept = np.flatnonzero(chances)
-        chances = chances[kept] / chances.sum()
-        if len(kept) > _MAX_TUPLES:
-            # One mark in each stratum. A shared offset would favour one label in all.
-            marks = (np.arange(_MAX_TUPLES) + rng.random(_MAX_TUPLES)) / _MAX_TUPLES
-            hits = np.searchsorted(chances.cumsum()[:-1], marks)
-            hits, counts = np.unique(hits, return_counts=True)
-            kept, chances = kept[hits], counts / _MAX_TUPLES
-        tuples, classes = np.unravel_index(kept, given.shape)
-        weights = self._weights[tuples] * proba.T[classes]
-        self._chances, self._weights = chances, weights / given[tuples, classes, None]
-
-    def gains(self, draws: np.ndarray) -> np.ndarray:
-        """Return what each row's label tells about the draw, beyond the batch's."""
-        given = self._weights @ draws.reshape(len(draws), -1)  # (T, N * C)
-        logs = np.log(np.maximum(given, 1e-300))
-        total = -(self._chances @ (given * logs)).reshape(draws.shape[1:]).sum(1)
-        # The sampled tuples' own weights make the errors of the two terms cancel.
-        return total - (self._chances @ self._weights) @ entr(draws).sum(2)
+    def add(self, positions: np.ndarray, scores: np.ndarray, draws: np.ndarray) -> None:
+        """Offer rows with their scores and their (S, N, C) draws."""
+        n_draws, _, n_classes = draws.shape
+        if not len(self.scores):
+            size = min(self._n_candidates, max(1, _MAX_HELD // (n_draws * n_classes)))
+            self.positions = np.zeros(size, np.intp)
+            self.scores = np.full(size, -np.inf)
+            self.draws = np.empty((size, n_classes, n_draws), draws.dtype)
+        # Pair the best newcomers with the worst rows held. The earlier row wins a tie.
+        new = np.argsort(-scores, kind="stable")[: len(self.scores)]
+        old = np.lexsort((-self.positions, self.scores))[: len(new)]
+        better = scores[new] > self.scores[old]
+        new, old = new[better], old[better]
+        self.positions[old], self.scores[old] = positions[new], scores[new]
+        for slot, row in zip(old, new, strict=True):
+            self.draws[slot] = draws[:, row].T

@@ -1,14 +1,13 @@
 """EPIG. Shapes: S draws, N rows, M targets, C classes."""
 
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy.special import entr
 
-from .._models import predict_proba_samples
 from .._random import RandomStateLike
-from .._rows import count_rows, take_rows
+from .._rows import count_rows
 from .._validation import NonFiniteRowError
 from ..uncertainty import bald
 from ._query import Query
@@ -18,6 +17,7 @@ from ._selection import select_best
 _POOL_TARGETS = 100
 _MAX_TARGETS = 1000
 _BLOCK = 2**18  # joint probabilities computed at once
+_ZERO = 1e-12  # round-off in a difference of entropies
 
 
 def epig_sampling(
@@ -46,7 +46,8 @@ def epig_sampling(
         As in `bald_sampling`.
     X_target : array-like of shape (n_targets, ...), default=None
         Unlabelled rows like those to be predicted; a random 1,000 if there are more.
-        By default, 100 random candidates from the pool.
+        By default, 100 random candidates from the pool, none of which counts as a
+        target for itself.
 
     Returns
     -------
@@ -56,52 +57,77 @@ def epig_sampling(
     query = Query(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
-    score = partial(epig, targets=_target_draws(query, X_target))
-    chunks = score_candidates(query, score, needs_draws=True, progress=progress)
-    positions, scores = select_best(chunks, query.n_instances, query.rng)
+    own = np.empty(0, np.intp)
+    if X_target is None:
+        own = query.positions(_some(query, query.n_candidates, _POOL_TARGETS))
+    targets = _Targets(draws_at(query, own) if len(own) else _given(query, X_target))
+
+    def scored() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for positions, (ceiling, draws) in score_candidates(
+            query, lambda d: (bald(d), d), needs_draws=True, progress=progress
+        ):
+            scores = targets.information(draws)
+            if len(own) > 1:
+                # A row tells most about itself, which would favour the targets.
+                for row in np.flatnonzero(np.isin(positions, own)):
+                    alone = draws[:, row : row + 1]
+                    itself = _Targets(alone).information(alone)[0]
+                    scores[row] += (scores[row] - itself) / (len(own) - 1)
+            # A row tells no more about a target than about the draw.
+            yield positions, np.minimum(np.where(scores > _ZERO, scores, 0), ceiling)
+
+    positions, scores = select_best(scored(), query.n_instances, query.rng)
     if scores[0] == 0:
         warn_of_equal_draws()
     return positions
 
 
-def _target_draws(query: Query, X_target: Any) -> np.ndarray:
-    def some(n_rows: int, most: int) -> np.ndarray:
-        return np.sort(query.rng.choice(n_rows, min(n_rows, most), replace=False))
+def _some(query: Query, n_rows: int, most: int) -> np.ndarray:
+    return np.sort(query.rng.choice(n_rows, min(n_rows, most), replace=False))
 
-    if X_target is None:
-        return draws_at(query, query.positions(some(query.n_candidates, _POOL_TARGETS)))
-    rows = some(count_rows(X_target, "X_target"), _MAX_TARGETS)
+
+def _given(query: Query, X_target: Any) -> np.ndarray:
+    """Return the draws on some of the caller's targets."""
+    rows = _some(query, count_rows(X_target, "X_target"), _MAX_TARGETS)
     if not len(rows):
         raise ValueError("X_target is empty. Leave it out to aim at the pool itself.")
+    aimed = Query(query.learner, X_target, 1, None, None, query.n_samples, 0)
     try:
-        X_target = take_rows(X_target, rows)
-        return predict_proba_samples(query.learner, X_target, query.n_samples)
+        return draws_at(aimed, rows)
     except NonFiniteRowError as error:
         raise ValueError(
-            f"Row {rows[error.row]} of X_target (counting from 0) contains NaN or "
-            "infinity."
+            f"Row {error.row} of X_target (counting from 0) contains NaN or infinity, "
+            "or the model's draws for it are not probabilities."
         ) from error
 
 
-def epig(draws: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Score (S, N, C) draws against the same draws on the targets, (S, M, C)."""
-    # A row tells no more about a target than about the draw, so this caps round-off.
-    ceiling = bald(draws)
-    n_draws, n_rows, n_classes = draws.shape
-    targets = _normalized(targets)
-    flat = targets.reshape(n_draws, -1) / n_draws
-    of_targets = entr(targets.mean(0)).sum(1).mean()
-    scores = np.empty(n_rows)
-    step = max(1, _BLOCK // (n_classes * flat.shape[1]))
-    for start in range(0, n_rows, step):
-        block = _normalized(draws[:, start : start + step])
-        joint = (block.reshape(n_draws, -1).T @ flat).reshape(block.shape[1], -1)
-        of_pairs = -np.vecdot(joint, np.log(np.maximum(joint, 1e-300)))
-        of_rows = entr(block.mean(0)).sum(1)
-        scores[start : start + step] = (
-            of_rows + of_targets - of_pairs / targets.shape[1]
-        )
-    return np.minimum(np.where(scores > 1e-12, scores, 0), ceiling)
+class _Targets:
+    """The (S, M, C) draws on the rows whose predictions matter."""
+
+    def __init__(self, draws: np.ndarray) -> None:
+        draws = _normalized(draws)
+        self._count = draws.shape[1]
+        self._entropy = entr(draws.mean(0)).sum() / self._count
+        draws /= len(draws)
+        self._flat = draws.reshape(len(draws), -1)  # (S, M * C)
+
+    def information(self, draws: np.ndarray) -> np.ndarray:
+        """Return what each row of (S, N, C) draws tells about an average target."""
+        n_draws, n_rows, n_classes = draws.shape
+        # With many classes, even one row's joint probabilities are too many.
+        width = min(self._flat.shape[1], max(1, _BLOCK // n_classes))
+        step = max(1, _BLOCK // (n_classes * max(width, n_draws)))
+        scores = np.empty(n_rows)
+        for start in range(0, n_rows, step):
+            block = _normalized(draws[:, start : start + step])
+            total = self._entropy + entr(block.mean(0)).sum(1)
+            for first in range(0, self._flat.shape[1], width):
+                joint = block.reshape(n_draws, -1).T @ self._flat[:, first:][:, :width]
+                joint = joint.reshape(len(total), -1)
+                joint += 1e-300
+                total += np.vecdot(joint, np.log(joint)) / self._count
+            scores[start : start + step] = total
+        return scores
 
 
 def _normalized(draws: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """BALD with random variety."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -47,14 +47,17 @@ def power_bald_sampling(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
     beta = check_number(beta, "beta")
-    noise, ties = query.rng.spawn(2)
     chunks = score_candidates(query, bald, needs_draws=True, progress=progress)
+    return power_picks(query, chunks, beta)
 
-    def keys() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for positions, scores in chunks:
-            yield positions, perturbed(scores, beta, noise)
 
-    positions, best = select_best(keys(), query.n_instances, ties)
+def power_picks(
+    query: Query, chunks: Iterable[tuple[np.ndarray, np.ndarray]], beta: float
+) -> np.ndarray:
+    """Sample the query's rows from chunks of positions and their BALD scores."""
+    noise, ties = query.rng.spawn(2)
+    keys = ((rows, perturbed(scores, beta, noise)) for rows, scores in chunks)
+    positions, best = select_best(keys, query.n_instances, ties)
     if best[0] == -np.inf:
-        warn_of_equal_draws()
+        warn_of_equal_draws(stacklevel=4)
     return positions

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._draws import check_draws
+from .._draws import check_draws, reduce_draws
 from .._models import check_method, predict_proba_samples, unwrap
 from ._chunks import map_chunks
 from ._query import Query
@@ -14,11 +14,11 @@ from ._query import Query
 
 def score_candidates(
     query: Query,
-    score: Callable[[np.ndarray], np.ndarray],
+    score: Callable[[np.ndarray], Any],
     *,
     needs_draws: bool,
     progress: bool,
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[np.ndarray, Any]]:
     """Yield positions with the ``score`` of their draws, chunk by chunk.
 
     Unless ``needs_draws``, ``predict_proba`` serves as the single draw of a model
@@ -46,14 +46,22 @@ def score_candidates(
 
 def draws_at(query: Query, positions: np.ndarray) -> np.ndarray:
     """Return the float64 (S, N, C) draws at distinct positions, in the order given."""
+    order = np.argsort(positions)
     chunks = score_candidates(
-        query.at(np.sort(positions)),
-        lambda draws: draws,
-        needs_draws=True,
-        progress=False,
+        query.at(positions[order]), _checked, needs_draws=True, progress=False
     )
-    draws = np.concatenate([draws for _, draws in chunks], axis=1)
-    return draws[:, positions.argsort().argsort()].astype(np.float64, copy=False)
+    draws, start = np.empty(0), 0
+    for _, chunk in chunks:
+        if start == 0:
+            draws = np.empty((len(chunk), len(positions), chunk.shape[2]))
+        draws[:, order[start : start + chunk.shape[1]]] = chunk
+        start += chunk.shape[1]
+    return draws
+
+
+def _checked(draws: np.ndarray) -> np.ndarray:
+    reduce_draws(draws, lambda _, mean: mean[:, 0])  # raises unless probabilities
+    return draws
 
 
 def warn_of_equal_draws(stacklevel: int = 3) -> None:
@@ -62,6 +70,6 @@ def warn_of_equal_draws(stacklevel: int = 3) -> None:
         "The model's draws are equal on every row, as far as this score can "
         "tell, so the picks are random. Use several draws from a posterior with "
         "some spread (n_samples above 1, a dropout rate above 0, not 'map'), or "
-        "use entropy_sampling.",
+        "for a classifier use entropy_sampling.",
         stacklevel=stacklevel,
     )

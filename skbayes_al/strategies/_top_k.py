@@ -80,20 +80,8 @@ def mean_std_sampling(
     ----------
     learner : ActiveLearner or estimator
         A fitted model with ``predict_proba_samples``, however it is wrapped.
-    X_pool : array-like of shape (n_rows, ...)
-        The rows to choose from.
-    n_instances : int, default=1
-        The number of rows to pick. A smaller pool is returned whole.
-    exclude : array-like of int or bool, default=None
-        Positions in ``X_pool`` not to pick, or a mask that is True at them.
-    subsample : int, default=None
-        Consider only this many rows, drawn afresh each round.
-    n_samples : int, default=None
-        The number of posterior draws. By default, the estimator's.
-    random_state : int or numpy generator, default=None
-        Seeds the subsample and the tie-breaks. By default, the estimator's.
-    progress : bool, default=False
-        Show a progress bar.
+    X_pool, n_instances, exclude, subsample, n_samples, random_state, progress
+        As in `bald_sampling`.
 
     Returns
     -------
@@ -125,20 +113,8 @@ def entropy_sampling(
     ----------
     learner : ActiveLearner or estimator
         A fitted model with ``predict_proba``, however it is wrapped.
-    X_pool : array-like of shape (n_rows, ...)
-        The rows to choose from.
-    n_instances : int, default=1
-        The number of rows to pick. A smaller pool is returned whole.
-    exclude : array-like of int or bool, default=None
-        Positions in ``X_pool`` not to pick, or a mask that is True at them.
-    subsample : int, default=None
-        Consider only this many rows, drawn afresh each round.
-    n_samples : int, default=None
-        The number of posterior draws. By default, the estimator's.
-    random_state : int or numpy generator, default=None
-        Seeds the subsample and the tie-breaks. By default, the estimator's.
-    progress : bool, default=False
-        Show a progress bar.
+    X_pool, n_instances, exclude, subsample, n_samples, random_state, progress
+        As in `bald_sampling`.
 
     Returns
     -------
@@ -171,23 +147,11 @@ def variation_ratios_sampling(
     ----------
     learner : ActiveLearner or estimator
         A fitted model with ``predict_proba``, however it is wrapped.
-    X_pool : array-like of shape (n_rows, ...)
-        The rows to choose from.
-    n_instances : int, default=1
-        The number of rows to pick. A smaller pool is returned whole.
-    exclude : array-like of int or bool, default=None
-        Positions in ``X_pool`` not to pick, or a mask that is True at them.
-    subsample : int, default=None
-        Consider only this many rows, drawn afresh each round.
-    n_samples : int, default=None
-        The number of posterior draws. By default, the estimator's.
-    random_state : int or numpy generator, default=None
-        Seeds the subsample and the tie-breaks. By default, the estimator's.
+    X_pool, n_instances, exclude, subsample, n_samples, random_state, progress
+        As in `bald_sampling`.
     votes : bool, default=False
         Count the draws' votes in place of the mean probability. This needs
         ``predict_proba_samples``, and warns if every vote is unanimous.
-    progress : bool, default=False
-        Show a progress bar.
 
     Returns
     -------
@@ -218,20 +182,8 @@ def margin_sampling(
     ----------
     learner : ActiveLearner or estimator
         A fitted model with ``predict_proba``, however it is wrapped.
-    X_pool : array-like of shape (n_rows, ...)
-        The rows to choose from.
-    n_instances : int, default=1
-        The number of rows to pick. A smaller pool is returned whole.
-    exclude : array-like of int or bool, default=None
-        Positions in ``X_pool`` not to pick, or a mask that is True at them.
-    subsample : int, default=None
-        Consider only this many rows, drawn afresh each round.
-    n_samples : int, default=None
-        The number of posterior draws. By default, the estimator's.
-    random_state : int or numpy generator, default=None
-        Seeds the subsample and the tie-breaks. By default, the estimator's.
-    progress : bool, default=False
-        Show a progress bar.
+    X_pool, n_instances, exclude, subsample, n_samples, random_state, progress
+        As in `bald_sampling`.
 
     Returns
     -------

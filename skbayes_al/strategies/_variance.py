@@ -1,6 +1,5 @@
 """The strategy for regression."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from .._random import RandomStateLike
 from .._validation import check_finite
 from ._chunks import map_chunks
 from ._query import Query
+from ._scoring import warn_of_equal_draws
 from ._selection import select_best
 
 
@@ -33,20 +33,8 @@ def variance_sampling(
     ----------
     learner : ActiveLearner or estimator
         A fitted model with ``predict_samples``, however it is wrapped.
-    X_pool : array-like of shape (n_rows, ...)
-        The rows to choose from.
-    n_instances : int, default=1
-        The number of rows to pick. A smaller pool is returned whole.
-    exclude : array-like of int or bool, default=None
-        Positions in ``X_pool`` not to pick, or a mask that is True at them.
-    subsample : int, default=None
-        Consider only this many rows, drawn afresh each round.
-    n_samples : int, default=None
-        The number of posterior draws. By default, the estimator's.
-    random_state : int or numpy generator, default=None
-        Seeds the subsample and the tie-breaks. By default, the estimator's.
-    progress : bool, default=False
-        Show a progress bar.
+    X_pool, n_instances, exclude, subsample, n_samples, random_state, progress
+        As in `bald_sampling`.
 
     Returns
     -------
@@ -65,11 +53,7 @@ def variance_sampling(
     chunks = map_chunks(query, predict, _variance, None, progress)
     positions, scores = select_best(chunks, query.n_instances, query.rng)
     if scores[0] == 0:
-        warnings.warn(
-            "The draws are equal on every row, so the picks are random. Use more than "
-            "one draw, a dropout rate above zero, and a posterior other than 'map'.",
-            stacklevel=2,
-        )
+        warn_of_equal_draws()
     return positions
 
 
