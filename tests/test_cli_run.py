@@ -136,9 +136,12 @@ def test_a_folder_that_cannot_be_written_is_still_reported(
     assert "not brought up to date" in said
 
 
-def test_a_full_gpu_gets_a_message(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory")]
+)
+def test_a_full_gpu_gets_a_message(tmp_path, monkeypatch, capsys, error):
     def fit(self, X, y):
-        raise torch.OutOfMemoryError("CUDA out of memory")
+        raise error
 
     monkeypatch.setattr("skbayes_al.BNNClassifier.fit", fit)
     assert status(*DIGITS, "--jobs", 1, "--out", tmp_path) == 1

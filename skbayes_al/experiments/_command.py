@@ -6,9 +6,10 @@ from pathlib import Path
 
 import joblib
 import psutil
-import torch
 
 from ..neural_network import BNNClassifier
+from ..neural_network._device import resolve_device
+from ..nn._running import is_out_of_memory
 from ._describe import describe
 from ._folder import Folder, check_free
 from ._protocols import ARMS, PROTOCOLS, point_accuracy, protocol_arms
@@ -60,7 +61,7 @@ def run_protocol(
         "n_test": len(data.y_test),
         "model": describe(model),
     }
-    device = _device() if scheduler is None else "cluster"
+    device = resolve_device("auto") if scheduler is None else "cluster"
     if n_jobs is None:
         n_jobs = _cpu_jobs(data.X_train.nbytes) if device == "cpu" else 1
     with Folder.claim(out, settings, describe(arms), device) as folder:
@@ -73,18 +74,14 @@ def run_protocol(
                 scheduler=scheduler,
                 verbose=True,
             )
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             raise MemoryError(
                 "The GPU ran out of memory. Free some, or use fewer jobs, and run the "
                 "same command to go on."
             ) from error
         return Report(folder).brief()
-
-
-def _device() -> str:
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def _cpu_jobs(data_bytes: int) -> int:

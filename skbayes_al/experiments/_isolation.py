@@ -45,5 +45,11 @@ def seeded(seed: int) -> Iterator[None]:
         np.random.seed(seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
             undo.callback(torch.set_rng_state, torch.get_rng_state())
+            # manual_seed reseeds the GPUs too.
+            cuda, mps = torch.cuda, torch.mps
+            if cuda.is_initialized():
+                undo.callback(cuda.set_rng_state_all, cuda.get_rng_state_all())
+            if torch.backends.mps.is_available():
+                undo.callback(mps.set_rng_state, mps.get_rng_state())
             torch.manual_seed(seed)
         yield

@@ -1,20 +1,14 @@
-"""Choosing a device, moving things to it, and seeding it."""
+"""Choosing a device, and seeding it."""
 
-import copy
 import random
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.parameter import is_lazy
-from torch.overrides import TorchFunctionMode
-
-T = TypeVar("T")
 
 # The global generators are shared by all threads, so seeded fits take turns.
 _GENERATORS = threading.RLock()
@@ -42,30 +36,7 @@ def resolve_device(device: Any) -> str:
         raise ValueError(
             f"device={device!r} is not available on this machine. Use device='auto'."
         )
-    return str(parsed)
-
-
-class _CopyTo(TorchFunctionMode):
-    def __init__(self, device: str) -> None:
-        super().__init__()
-        self._device = device
-
-    def __torch_function__(
-        self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
-    ) -> Any:
-        # deepcopy calls the first of these on tensors, and the second on parameters.
-        if func in (Tensor.__deepcopy__, Tensor.clone):
-            if is_lazy(args[0]):  # torch cannot copy a lazy layer's buffers
-                kind: Any = type(args[0])
-                return kind(device=self._device, dtype=args[0].dtype)
-            return args[0].detach().to(self._device, copy=True)
-        return func(*args, **(kwargs or {}))
-
-
-def copy_to(thing: T, device: str) -> T:
-    """Deep-copy anything, putting each tensor inside it on ``device``."""
-    with _CopyTo(device):
-        return copy.deepcopy(thing)
+    return "mps" if parsed.type == "mps" else str(parsed)  # there is only one
 
 
 @cache
@@ -76,11 +47,6 @@ def reuse_large_blocks() -> None:
     limit of 32 MiB. This block is never touched, and is harmless elsewhere.
     """
     torch.empty(31 * 2**20, dtype=torch.uint8)
-
-
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """Tell whether a device ran out of memory. MPS has no error class for that."""
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
 def _cudnn_flags() -> tuple[bool, bool]:

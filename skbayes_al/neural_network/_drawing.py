@@ -10,9 +10,9 @@ from torch import Tensor
 from .._random import RandomStateLike, as_seed, child_seed
 from .._validation import NonFiniteRowError, check_integer, first_non_finite_row
 from ..nn._features import last_layer_features
-from ..nn._running import frozen
+from ..nn._running import frozen, is_out_of_memory
 from ._base import BayesianNet
-from ._device import is_out_of_memory, reuse_large_blocks
+from ._device import reuse_large_blocks
 
 # Values in the largest tensor of a chunk's pass. Beyond about 10 MiB a CPU spends its
 # time on cache misses and page faults.

@@ -75,7 +75,9 @@ class InputSpec:
 
     def prepare(self, x: Tensor) -> Tensor:
         """Return a new tensor of the rows ``x``, cast and scaled for the module."""
-        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        # A model may have come to MPS, whose kernels have faults in that layout.
+        fast = self.channels_last and not x.is_mps
+        layout = torch.channels_last if fast else torch.contiguous_format
         x = self.orient(x).to(self.dtype, memory_format=layout, copy=True)
         return x.div_(255) if self.pixel_scale == 255 else x
 

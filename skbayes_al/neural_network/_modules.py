@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from ..nn._builtin import CNN, MLP
+from ..nn._copying import deep_copy
 from ..nn._survey import Survey, accepts_channels_last, first_layer, survey
-from ._device import copy_to
 from ._inputs import InputSpec, scan, settle_inputs
 
 _MAX_STATISTICS_VALUES = 2**23
@@ -33,10 +33,12 @@ def build_module(
         _check_values(inputs, X)
         module = _built_in(inputs, X, n_outputs, settings).to(device)
     else:
-        module = _own_copy(module, settings)
+        module = _instance(module, settings)
         if device == "mps" and torch.float64 in {w.dtype for w in module.parameters()}:
             raise ValueError("MPS has no float64. Use module.float() or device='cpu'.")
-        module = module.to(device)
+        # Even a class may have been given layers that the caller still holds. Only
+        # the copy moves plain tensors, and only `to` moves lazy weights.
+        module = deep_copy(module, device).to(device)
         inputs = _inputs_for(module, X, input_format, device)
         _check_values(inputs, X)
 
@@ -69,7 +71,7 @@ def _built_in(
     return module
 
 
-def _own_copy(module: Any, settings: dict[str, Any]) -> nn.Module:
+def _instance(module: Any, settings: dict[str, Any]) -> nn.Module:
     is_instance = isinstance(module, nn.Module)
     if is_instance and settings:
         names = ", ".join(f"module__{key}" for key in settings)
@@ -87,8 +89,7 @@ def _own_copy(module: Any, settings: dict[str, Any]) -> nn.Module:
             "The module holds TorchScript, whose layers cannot be sampled. Pass it as "
             "it was before torch.jit.script or torch.jit.trace."
         )
-    # Even a class may have been given layers that the caller still holds.
-    return copy_to(built, "cpu")
+    return built
 
 
 def _inputs_for(module: nn.Module, X: Any, input_format: str, device: str) -> InputSpec:
@@ -111,9 +112,15 @@ def _checked_survey(
     try:
         found = survey(module, x)
     except (RuntimeError, IndexError) as error:
+        advice = "Check its input size, and input_format."
+        if not x.is_cpu:
+            advice += (
+                f" It runs on {x.device}, so tensors that it makes need "
+                "device=x.device; or use device='cpu'."
+            )
         raise ValueError(
-            f"The module cannot take this data. {given}, {x.dtype}. Check its input "
-            f"size, and input_format. It raised: {error}"
+            f"The module cannot take this data. {given}, {x.dtype}. {advice} It "
+            f"raised: {error}"
         ) from error
     if found.output.shape[:1] != (3,):
         raise ValueError(

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
+from ..nn._copying import deep_copy
 from ..nn._dropout import NoiseOff
 from ..nn._running import frozen, main_output
 from ..posteriors._prior import fan_in
-from ._device import copy_to
 
 _N_TRIALS = 32
 _REACH = 2.0  # in the targets' deviations, or in log variance
@@ -38,7 +38,7 @@ def warn_if_confined(module: nn.Module, x: Tensor) -> None:
 
 
 def _outputs_under_wild_weights(module: nn.Module, x: Tensor) -> Iterator[Tensor]:
-    module, generator = copy_to(module, str(x.device)), torch.Generator().manual_seed(0)
+    module, generator = deep_copy(module), torch.Generator().manual_seed(0)
     weights = [w.detach() for w in module.parameters() if w.requires_grad]
     for trial in range(_N_TRIALS if weights else 0):
         # They start small enough for a deep net not to overflow.

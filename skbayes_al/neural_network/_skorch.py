@@ -14,7 +14,8 @@ from skorch.callbacks import EarlyStopping, PrintLog
 from skorch.exceptions import DeviceWarning
 
 from .._pickling import stamp, unstamp
-from ._device import copy_to, resolve_device
+from ..nn._copying import deep_copy
+from ._device import resolve_device
 
 
 class StopTraining(Exception):
@@ -117,8 +118,7 @@ class SklearnNet(NeuralNet):
         before = dict(vars(self))
         n_epochs = len(self.history_ or ())
         if continuing:
-            changed = ("module_", "criterion_", "optimizer_", "posterior_")
-            before |= copy_to({key: before[key] for key in changed}, self.device_)
+            before |= self._copy_trained_parts()
         try:
             yield
         except BaseException:
@@ -126,7 +126,6 @@ class SklearnNet(NeuralNet):
             self.__dict__.update(before)
             if continuing:
                 del self.history_[n_epochs:]
-                self._move(self.device_)
             raise
 
     def get_default_callbacks(self) -> list:
@@ -157,23 +156,27 @@ class SklearnNet(NeuralNet):
         finally:
             self.device = requested
 
+    def _copy_trained_parts(self, device: str | None = None) -> dict[str, Any]:
+        # In one go, as they share weights.
+        names = ("module_", "criterion_", "optimizer_", "posterior_")
+        return deep_copy({name: vars(self)[name] for name in names}, device)
+
     def _move(self, device: str) -> None:
-        if device != self.device_:
-            self.module_.to(device)
-            self.criterion_.to(device)
-            self.posterior_: Any = copy_to(self.posterior_, device)
-            self.device_ = device
-        if self.optimizer_ is not None:  # loading puts its state where it belongs
-            self.optimizer_.load_state_dict(self.optimizer_.state_dict())
+        if device == self.device_:
+            return
+        earlier = self.optimizer_
+        self.__dict__.update(self._copy_trained_parts(device), device_=device)
+        if earlier is not None:  # loading knows which of its state stays on the CPU
+            self.optimizer_.load_state_dict(earlier.state_dict())
 
     def __getstate__(self) -> dict[str, Any]:
         state = stamp(self.__dict__)
         if state.get("device_", "cpu") != "cpu":
-            return copy_to(state, "cpu") | {"device_": "cpu"}
+            return deep_copy(state, "cpu") | {"device_": "cpu"}
         # An instance may be on a GPU, and a fit records it a second time.
         modules = state.get("module"), state.get("_structure", {}).get("module")
         if any(map(_is_off_cpu, modules)):
-            return copy_to(state, "cpu")
+            return deep_copy(state, "cpu")
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -181,14 +184,11 @@ class SklearnNet(NeuralNet):
         if not self.initialized_:
             return
         try:
-            device = resolve_device(self.device)
-        except ValueError as error:
+            self._move(resolve_device(self.device))
+        except (ValueError, TypeError) as error:  # no such device, or no float64 on it
             warnings.warn(
                 f"{error} The model is on the CPU.", DeviceWarning, stacklevel=2
             )
-        else:
-            if device != self.device_:
-                self._move(device)
 
 
 def _is_off_cpu(module: Any) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ._dropout import NoiseOff
+from ._noisy import PRODUCTS
 
 
 class _LastInput(NoiseOff):
@@ -15,7 +15,7 @@ class _LastInput(NoiseOff):
     channel_axis = -1
 
     def run(self, func: Callable, args: tuple, kwargs: dict) -> Any:
-        if func in (F.linear, torch.conv1d, torch.conv2d, torch.conv3d):
+        if func in PRODUCTS:
             self.features = args[0] if args else kwargs["input"]
             self.channel_axis = -1 if func is F.linear else 1
         return func(*args, **kwargs)

@@ -49,3 +49,8 @@ def agree(first: Tensor, second: Tensor) -> bool:
     tolerance = max(tolerance, 8 * torch.finfo(first.dtype).eps)
     size = float(second.nan_to_num(0, 0, 0).abs().max())
     return torch.allclose(first, second, 0, tolerance * size + 1e-6, equal_nan=True)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Tell whether a device ran out of memory. MPS has no error class for that."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

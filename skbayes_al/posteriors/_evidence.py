@@ -10,6 +10,7 @@ from ._base import diverged
 from ._curvature import Block, Chunk, covariance_root, dense, kronecker, n_determined
 from ._last_layers import Call, Head, Layer
 from ._likelihood import Likelihood
+from ._prior import fan_in
 
 MAX_DENSE_WEIGHTS = 512
 _MAX_ROUNDS = 30
@@ -48,7 +49,8 @@ class Layout:
             stop = start + weight.numel() + (len(weight) if bias else 0)
             matrix = vector[start:stop].view(len(weight), -1)
             matrix = matrix.to(weight.dtype).to(weight.device)
-            values.append(matrix[:, : weight[0].numel()].reshape(weight.shape))
+            # Contiguous, as MPS has misread weights that are not.
+            values.append(matrix[:, : fan_in(weight)].contiguous().view(weight.shape))
             values += [matrix[:, -1].contiguous()] if bias else []
             start = stop
         return values

@@ -1,11 +1,10 @@
 """Keeping a module's weights, and running it under them later."""
 
-import copy
-
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from ..nn._copying import deep_copy
 from ..nn._dropout import NoiseOff
 from ..nn._running import main_output
 from ._base import Sampler
@@ -31,7 +30,7 @@ def state_sampler(
     Given ``values_per_row``, it runs as many states at once as stay in the cache.
     """
     # functional_call swaps weights in place, which another thread must not see.
-    module = copy.deepcopy(module)
+    module = deep_copy(module)
     names = states[0] if values_per_row else ()
     stacked = {name: torch.stack([state[name] for state in states]) for name in names}
 

@@ -1,12 +1,12 @@
 """The density that a Markov chain samples: a net's likelihood and its prior."""
 
-import copy
 import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
+from ..nn._copying import deep_copy
 from ..nn._dropout import DropoutCall, NoiseOff
 from ..nn._running import main_output
 from ._last_layers import last_layers
@@ -66,7 +66,7 @@ class Target:
         deviations: dict[str, float],
         track_statistics: bool,
     ) -> None:
-        self._module, self._likelihood = copy.deepcopy(module), likelihood
+        self._module, self._likelihood = deep_copy(module), likelihood
         self._set_modes(track_statistics)
         self._must_intercept = True
         self._parameters = [self._module.get_parameter(name) for name in deviations]
@@ -97,7 +97,6 @@ class Target:
             if isinstance(layer, nn.RNNBase):
                 # cuDNN has gradients in training mode only.
                 layer.training, layer.dropout = True, 0.0
-                layer.flatten_parameters()
             else:
                 tracks = getattr(layer, "track_running_stats", False)
                 layer.training &= tracks and track_statistics

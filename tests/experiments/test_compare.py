@@ -83,6 +83,20 @@ def test_global_generators_are_seeded_and_restored_on_one_thread(compare):
     assert_frame_equal(compare(strategies=[careless]), first)
 
 
+def test_the_gpus_generators_are_restored_too(compare, monkeypatch):
+    held = {"cuda": "the user's", "mps": "the user's"}
+    for name, suffix in [("cuda", "_all"), ("mps", "")]:
+        for function in (f"manual_seed{suffix}", f"set_rng_state{suffix}"):
+            setter = partial(held.__setitem__, name)
+            monkeypatch.setattr(f"torch.{name}.{function}", setter)
+        getter = partial(held.get, name)
+        monkeypatch.setattr(f"torch.{name}.get_rng_state{suffix}", getter)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    compare(n_steps=0, n_repeats=1)
+    assert set(held.values()) == {"the user's"}
+
+
 def test_each_query_gets_a_fresh_subsample(compare):
     pools = []
 

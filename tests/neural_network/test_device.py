@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,10 @@ from skorch.exceptions import DeviceWarning
 from torch import nn
 
 from skbayes_al.neural_network import _batches
-from skbayes_al.neural_network._device import copy_to, resolve_device
+from skbayes_al.neural_network._device import resolve_device
+from skbayes_al.nn._copying import deep_copy
+from skbayes_al.nn._dropout import PlainSampler
+from skbayes_al.nn._dropout._dense import DenseChain
 
 
 @pytest.mark.parametrize(
@@ -24,6 +28,27 @@ def test_auto_takes_cuda_then_mps_then_the_cpu(monkeypatch, cuda, mps, expected)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert resolve_device("auto") == expected
+
+
+def test_mps_has_one_name(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert resolve_device(torch.device("mps", 0)) == "mps"
+
+
+@pytest.mark.skipif(
+    not torch.__version__.startswith("2.13."),
+    reason="the pretence rests on torch 2.13's private API",
+)
+def test_on_a_pretended_gpu():
+    script = Path(__file__).with_name("on_pretend_gpu.py")
+    # This import mode lets the script find its neighbour.
+    options = ["-q", "--tb=short", "--import-mode=prepend", "-p", "no:cacheprovider"]
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", *options, script],
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
 
 
 @pytest.mark.parametrize("augment", [None, "affine", "flip_crop"])
@@ -56,9 +81,31 @@ def test_chunks_shrink_until_they_fit_in_memory(make, blobs, device):
         model.predict(X)
 
 
+def test_a_full_mps_does_not_cost_the_fast_sampler(make, blobs, monkeypatch):
+    X, y = blobs
+    model = make().fit(X, y)
+    expected, fold = model.predict_proba_samples(X), DenseChain.__call__
+
+    def run_out(chain, *args):
+        if (output := fold(chain, *args)).shape[1] > 32:
+            raise RuntimeError("MPS backend out of memory")
+        return output
+
+    monkeypatch.setattr(DenseChain, "__call__", run_out)
+    monkeypatch.delattr(PlainSampler, "__call__")
+    assert_allclose(model.predict_proba_samples(X), expected, atol=1e-5)
+
+
+def test_a_copy_packs_recurrent_weights_for_cudnn(monkeypatch):
+    module, packed = nn.Sequential(nn.LSTM(2, 2)), []
+    monkeypatch.setattr(nn.LSTM, "flatten_parameters", lambda x: packed.append(x))
+    copy = deep_copy({"module": module})
+    assert packed == [copy["module"][0]]
+
+
 def test_a_copy_moves_every_tensor_and_keeps_ties(make, images):
     model = make().fit(*images)
-    state = copy_to(vars(model), "meta")
+    state = deep_copy(vars(model), "meta")
     optimizer, module = state["optimizer_"], state["module_"]
     weight = next(module.parameters())
     assert optimizer.param_groups[0]["params"][0] is weight

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.fx.node import map_aggregate
 
-from .._running import agree, find_all
+from .._running import agree, find_all, is_out_of_memory
 from ._dense import DenseChain, WeightCache
 from ._fuse import fuse_dense
 from ._masks import Drop, Group, Masks
@@ -76,9 +76,9 @@ class FastSampler:
                 self._replay(steps, last_use, order[start : start + size])[output]
                 for start in range(0, len(order), size)
             ]
-        except torch.OutOfMemoryError:
-            raise
         except (RuntimeError, IndexError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
             if size == 1:
                 raise CannotSplit(f"its calls cannot be replayed: {error}") from error
             self._can_batch = False  # torch.vmap does not cover every call

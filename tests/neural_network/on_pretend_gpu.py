@@ -1,0 +1,123 @@
+"""Checks on a pretended GPU. test_device.py runs them in a process of their own."""
+
+import copy
+import pickle
+
+import numpy as np
+import pretend_gpu
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from skorch.callbacks import Callback
+from skorch.exceptions import DeviceWarning
+from torch import nn
+
+from skbayes_al import BNNRegressor
+from skbayes_al.neural_network import _base, _skorch
+from skbayes_al.posteriors._base import Posterior
+
+GPU = pretend_gpu.NAME
+SHORT = {
+    "hmc": {"posterior__n_draws": 16, "posterior__n_steps": 1},
+    "sgmcmc": {"posterior__n_draws": 9},
+    "ensemble": {"posterior__n_members": 2},
+}
+
+
+@pytest.fixture(autouse=True)
+def _auto_takes_the_gpu(monkeypatch):
+    for user in (_base, _skorch):
+        monkeypatch.setattr(user, "resolve_device", {"auto": GPU, "cpu": "cpu"}.get)
+
+
+def reload(model, device):
+    return pickle.loads(pickle.dumps(model.set_params(device=device)))
+
+
+def test_the_device_keeps_a_gpus_rules():
+    x = torch.ones(2, device=GPU)
+    assert (x + x).tolist() == [2, 2]
+    with pytest.raises(RuntimeError, match="same device"):
+        x + torch.ones(2)
+    with pytest.raises(TypeError, match="float64"):
+        x.double()
+
+
+@pytest.mark.filterwarnings("ignore:The chain has mixed poorly")
+@pytest.mark.parametrize("regression", [False, True])
+@pytest.mark.parametrize("posterior", Posterior._by_name)
+def test_draws_are_the_same_on_each_device(make, images, blobs, posterior, regression):
+    settings = {"posterior": posterior, "max_epochs": 1, "module__hidden_sizes": (8,)}
+    settings |= {"device": "auto", "n_samples": 9, **SHORT.get(posterior, {})}
+    X, y = blobs if regression or posterior == "hmc" else images
+    if regression:
+        model, method = BNNRegressor(random_state=0, **settings), "predict_samples"
+    else:
+        augment = {"map": "affine", "laplace": "flip_crop"}.get(posterior)
+        model, method = make(augment=augment, **settings), "predict_proba_samples"
+    expected = getattr(model.fit(X, y), method)(X)
+    assert model.embed(X).shape == (len(X), 8)
+    for device, name in [("cpu", "cpu"), ("auto", GPU)]:
+        model = reload(model, device)
+        assert next(model.module_.parameters()).device.type == name
+        assert_allclose(getattr(model, method)(X), expected, atol=1e-5)
+    if hasattr(model, "partial_fit"):
+        assert model.partial_fit(X, y).n_samples_fit_ == 2 * len(X)
+
+
+class Shifted(nn.Sequential):
+    """Holds a tensor that is neither a parameter nor a buffer."""
+
+    def __init__(self):
+        super().__init__(nn.Dropout(), nn.Linear(4, 3))
+        self.shift = torch.arange(4.0)
+
+    def forward(self, x):
+        return super().forward(x - self.shift)
+
+
+def test_a_modules_plain_tensors_follow_it(make, blobs):
+    X, y = blobs
+    model = make(Shifted, device="auto").fit(X, y)
+    expected = model.predict_proba(X)
+    assert_allclose(copy.deepcopy(model).predict_proba(X), expected)
+    model.set_params(device="cpu").partial_fit(X, y)
+    assert model.module_.shift.is_cpu
+
+
+def test_a_module_that_makes_cpu_tensors_is_told_what_to_do(make, blobs):
+    class Making(Shifted):
+        def forward(self, x):
+            return super().forward(x + torch.zeros(4))
+
+    with pytest.raises(ValueError, match="device='cpu'"):
+        make(Making, device="auto").fit(*blobs)
+
+
+class Interrupt(Callback):
+    def on_epoch_end(self, net, **kwargs):
+        raise KeyboardInterrupt
+
+
+def test_an_optimisers_step_counts_stay_on_the_host(make, blobs):
+    # On the GPU, reading each one would stall every step.
+    model = make(optimizer=torch.optim.RMSprop).fit(*blobs)
+    model = reload(model, "auto").set_params(callbacks=[Interrupt()])
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit(*blobs)
+    states = [model.optimizer_.state[w] for w in model.module_.parameters()]
+    assert all(s["step"].is_cpu and not s["square_avg"].is_cpu for s in states)
+
+
+def test_members_still_share_frozen_layers_after_a_move(make, blobs):
+    module = nn.Sequential(nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 3))
+    model = reload(make(module, posterior="ensemble").fit(*blobs), "auto")
+    assert model.posterior_._others[0][0].weight is model.module_[0].weight
+
+
+def test_a_float64_pickle_loads_where_the_gpu_has_no_float64(make, blobs):
+    X, y = blobs
+    model = make(nn.Sequential(nn.Dropout(), nn.Linear(4, 3)).double()).fit(X, y)
+    with pytest.warns(DeviceWarning, match="on the CPU"):
+        loaded = reload(model, "auto")
+    assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
