@@ -19,6 +19,7 @@ import requests
 
 Source: TypeAlias = str | os.PathLike[str] | None
 
+_TIMEOUT = 30  # seconds of silence; pooch 1.8.0 would wait for ever
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, BadGzipFile, zlib.error, lzma.LZMAError),
     *(EOFError, TokenError),  # numpy tokenises a header that it cannot parse
@@ -76,7 +77,7 @@ class Archive:
                 f"sha256:{self.sha256}",
                 fname=self.name,
                 path=cache,
-                progressbar=sys.stderr.isatty(),
+                downloader=pooch.HTTPDownloader(sys.stderr.isatty(), timeout=_TIMEOUT),
             )
         except requests.RequestException as error:
             cause = "no connection, or a broken one"

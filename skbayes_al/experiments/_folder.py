@@ -158,7 +158,9 @@ def _changed_settings(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 def check_free(path: Path) -> None:
     """Refuse a folder that cannot be written, or where a run would destroy files."""
-    nearest = next(p for p in [path, *path.absolute().parents] if os.path.lexists(p))
+    places = [path, *path.absolute().parents]
+    # On Windows, even the drive may be missing.
+    nearest = next(filter(os.path.lexists, places), places[-1])
     if not nearest.is_dir():
         raise NotADirectoryError(f"{nearest} is not a folder. Choose another place.")
     if not os.access(nearest, os.W_OK | os.X_OK):

@@ -9,7 +9,7 @@ import numpy as np
 import pooch
 import pytest
 
-from skbayes_al.datasets import _mnist, fetch_mnist
+from skbayes_al.datasets import _archive, _mnist, fetch_mnist
 from skbayes_al.datasets._archive import Archive
 
 
@@ -63,6 +63,13 @@ def test_a_failed_download_leaves_nothing(server, tmp_path, fault, message):
     with pytest.raises(OSError, match=f"({message}).*--source"):
         fetch_mnist()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_silent_server_is_given_up_on(server, monkeypatch):
+    server.shutdown()  # it still listens, and never answers
+    monkeypatch.setattr(_archive, "_TIMEOUT", 0.05)
+    with pytest.raises(ConnectionError, match="a broken one"):
+        fetch_mnist()
 
 
 def test_no_connection(server):

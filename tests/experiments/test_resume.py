@@ -146,6 +146,13 @@ def test_a_users_files_are_never_overwritten(compare, tmp_path, name):
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [(name, "{}")]
 
 
+def test_a_missing_drive_is_refused(compare, tmp_path, monkeypatch):
+    monkeypatch.setattr(os.path, "lexists", lambda path: False)
+    monkeypatch.setattr(type(tmp_path), "is_dir", lambda path: False)
+    with pytest.raises(NotADirectoryError, match="Choose another place"):
+        compare(out=tmp_path)
+
+
 def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new, 1))
 
