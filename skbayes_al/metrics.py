@@ -15,16 +15,14 @@ __all__ = [
 ]
 
 
-def labels_to_accuracy(
-    n_labels: ArrayLike, accuracy: ArrayLike, target: float
-) -> float:
+def labels_to_accuracy(n_labels: ArrayLike, scores: ArrayLike, target: float) -> float:
     """Find the fewest labels at which a learning curve reaches an accuracy.
 
     Parameters
     ----------
     n_labels : array-like of shape (n_points,)
         Label counts, increasing.
-    accuracy : array-like of shape (n_points,)
+    scores : array-like of shape (n_points,)
         The accuracy at each count, or another score that is at most 1.
     target : float
         The score to reach: 0.9, not 90.
@@ -40,7 +38,7 @@ def labels_to_accuracy(
     >>> labels_to_accuracy([20, 30, 40], [0.7, 0.91, 0.89], 0.9)
     30.0
     """
-    counts, values = _check_curve(n_labels, accuracy)
+    counts, values = _check_curve(n_labels, scores)
     if not isinstance(target, Real) or not -np.inf < float(target) <= 1:
         raise ValueError(
             f"target must be a score of at most 1, such as 0.9; got {target!r}."

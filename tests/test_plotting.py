@@ -72,7 +72,7 @@ def test_the_grid_shows_the_most_uncertain_images_in_order():
         IMAGES[:10], ["a", "b"] * 5
     )
     display = UncertainImagesDisplay.from_estimator(
-        model, IMAGES, n_images=12, strategy=margin_sampling
+        model, IMAGES, n_instances=12, strategy=margin_sampling
     )
     expected = abs(model.decision_function(IMAGES)).argsort()[:12]
     assert_array_equal(display.positions_, expected)

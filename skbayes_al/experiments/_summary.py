@@ -17,7 +17,7 @@ def summarize(
     targets: float | Iterable[float] = (0.9, 0.95),
     baseline: str | None = "random",
     metric: str | None = None,
-    confidence: float = 0.95,
+    level: float = 0.95,
 ) -> pd.DataFrame:
     """Sum up each strategy's learning curves.
 
@@ -31,8 +31,8 @@ def summarize(
         The strategy with which the others are paired, or None for no differences.
     metric : str, default=None
         The column of scores. By default the only one, or else ``accuracy``.
-    confidence : float, default=0.95
-        The level of the intervals.
+    level : float, default=0.95
+        The confidence level of the intervals.
 
     Returns
     -------
@@ -63,7 +63,7 @@ def summarize(
             for target in targets
         }
         if baseline is not None:
-            paired = _pair(results, name, baseline, metric, confidence)
+            paired = _pair(results, name, baseline, metric, level)
             for column in ("difference", "low", "high"):
                 rows[name][column] = np.nan if name == baseline else paired[column]
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("strategy")
@@ -75,7 +75,7 @@ def paired_difference(
     baseline: str = "random",
     *,
     metric: str | None = None,
-    confidence: float = 0.95,
+    level: float = 0.95,
 ) -> pd.Series:
     """Estimate by how much one strategy's area under the curve exceeds another's.
 
@@ -90,8 +90,8 @@ def paired_difference(
         The two strategies. A positive difference favours the first.
     metric : str, default=None
         The column of scores. By default the only one, or else ``accuracy``.
-    confidence : float, default=0.95
-        The level of the interval.
+    level : float, default=0.95
+        The confidence level of the interval.
 
     Returns
     -------
@@ -104,7 +104,7 @@ def paired_difference(
     curves = learning_curves(results, metric)
     check_choice(strategy, "strategy", curves)
     check_choice(baseline, "baseline", curves)
-    return pd.Series(_pair(results, strategy, baseline, metric, confidence))
+    return pd.Series(_pair(results, strategy, baseline, metric, level))
 
 
 def _pair(
@@ -112,10 +112,10 @@ def _pair(
     strategy: str,
     baseline: str,
     metric: str | None,
-    confidence: float,
+    level: float,
 ) -> dict[str, float]:
-    if check_number(confidence, "confidence") >= 1:
-        raise ValueError(f"confidence must lie between 0 and 1; got {confidence!r}.")
+    if check_number(level, "level") >= 1:
+        raise ValueError(f"level must lie between 0 and 1; got {level!r}.")
     # Repeats first, or one that only one side has begun would cut the others short.
     sides = [results[results["strategy"] == name] for name in (strategy, baseline)]
     gaps = pd.DataFrame()
@@ -134,7 +134,7 @@ def _pair(
     n, mean, margin = len(areas), float(np.mean(areas)), np.nan
     if n > 1:
         error = np.std(areas, ddof=1) / np.sqrt(n)
-        margin = stats.t.ppf((1 + confidence) / 2, n - 1) * error
+        margin = stats.t.ppf((1 + level) / 2, n - 1) * error
     return {
         "difference": mean,
         "low": mean - margin,

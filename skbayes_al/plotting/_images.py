@@ -50,7 +50,7 @@ class UncertainImagesDisplay:
         estimator: Any,
         X_pool: Any,
         *,
-        n_images: int = 30,
+        n_instances: int = 30,
         strategy: Callable[..., np.ndarray] = bald_sampling,
         n_columns: int = 10,
         ax: "Axes | None" = None,
@@ -63,7 +63,7 @@ class UncertainImagesDisplay:
             A fitted classifier.
         X_pool : array-like of shape (n, H, W), (n, H, W, C) or (n, C, H, W)
             The images to choose from.
-        n_images : int, default=30
+        n_instances : int, default=30
             How many to show.
         strategy : callable, default=bald_sampling
             The function from `skbayes_al.strategies` that ranks them.
@@ -76,10 +76,10 @@ class UncertainImagesDisplay:
         -------
         UncertainImagesDisplay
         """
-        n_images = check_integer(n_images, "n_images")
+        n_instances = check_integer(n_instances, "n_instances")
         if count_rows(X_pool, "X_pool"):
             _as_pictures(take_rows(X_pool, slice(0, 1)))  # refuse before the query
-        positions = strategy(estimator, X_pool, n_instances=n_images)
+        positions = strategy(estimator, X_pool, n_instances=n_instances)
         images = take_rows(X_pool, positions)
         display = cls(images, titles=estimator.predict(images))
         display.positions_ = positions

@@ -31,10 +31,10 @@ class Ensemble(WeightDecayPosterior):
 
     Parameters
     ----------
-    n_members : int, default=5
-        The number of nets. Draw s is member s mod ``n_members``.
     length_scale : "auto", float, dict or None, default="auto"
         The prior's length scale, which sets the weight decay: see `MCDropout`.
+    n_members : int, default=5
+        The number of nets. Draw s is member s mod ``n_members``.
 
     Attributes
     ----------
@@ -51,10 +51,10 @@ class Ensemble(WeightDecayPosterior):
     _can_adopt = _can_continue = False
 
     def __init__(
-        self, *, n_members: int = 5, length_scale: LengthScale = "auto"
+        self, *, length_scale: LengthScale = "auto", n_members: int = 5
     ) -> None:
-        self.n_members = n_members
         self.length_scale = length_scale
+        self.n_members = n_members
 
     @property
     def _n_functions(self) -> int:

@@ -47,12 +47,6 @@ class HMC(ChainPosterior):
 
     Parameters
     ----------
-    n_draws : int, default=100
-        The states to keep, at least 16. Draw s is state s mod ``n_draws``.
-    n_steps : int or "auto", default="auto"
-        Gradient steps in a trajectory, on average. Fewer are taken if they cross the
-        whole prior. Many rows or little noise need more. "auto" takes 30, and if that
-        mixes poorly, goes on with 120 and keeps only those states.
     length_scale : "auto", float or dict, default="auto"
         The prior's length scale l: each weight is N(0, 1 / l^2). "auto" gives a
         variance of 2 over the unit's inputs, and 16 times that in a classifier's last
@@ -60,6 +54,12 @@ class HMC(ChainPosterior):
         match, and leaves the rest "auto". Unless it names them, biases are N(0, 1)
         and the gains of normalisation layers N(1, 1). The prior takes no account of
         pretrained weights: freeze the layers that should keep them.
+    n_draws : int, default=100
+        The states to keep, at least 16. Draw s is state s mod ``n_draws``.
+    n_steps : int or "auto", default="auto"
+        Gradient steps in a trajectory, on average. Fewer are taken if they cross the
+        whole prior. Many rows or little noise need more. "auto" takes 30, and if that
+        mixes poorly, goes on with 120 and keeps only those states.
 
     Attributes
     ----------
@@ -88,13 +88,13 @@ class HMC(ChainPosterior):
     def __init__(
         self,
         *,
+        length_scale: LengthScale = "auto",
         n_draws: int = 100,
         n_steps: int | str = "auto",
-        length_scale: LengthScale = "auto",
     ) -> None:
+        self.length_scale = length_scale
         self.n_draws = n_draws
         self.n_steps = n_steps
-        self.length_scale = length_scale
 
     def _built_in_settings(self, is_regression: bool) -> dict[str, Any]:
         return {"hidden_sizes": (50,), "dropout": 0.0}

@@ -18,14 +18,14 @@ class MeanField(VariationalPosterior):
 
     Parameters
     ----------
-    prior : {"gaussian", "log_uniform"}, default="gaussian"
-        The weights' prior. "log_uniform" has no scale, and favours sparse weights.
     length_scale : "auto", float, dict or None, default="auto"
         The Gaussian prior's length scale l: each weight is N(0, 1 / l^2). "auto" is
         the root of the number of inputs to each unit. None, 0 and a dict are read as
         in `MCDropout`. Where that gives no l, as for biases, the prior is centred on
         the mean itself, and so limits only the variance: to 1 for a bias, and to
         that of "auto" for a weight.
+    prior : {"gaussian", "log_uniform"}, default="gaussian"
+        The weights' prior. "log_uniform" has no scale, and favours sparse weights.
     kl_weight : "auto" or float, default="auto"
         The mean loss gains ``kl_weight * KL / N``, where N counts the training rows.
         1 gives the evidence lower bound, whose optimum is close to a constant
@@ -56,12 +56,12 @@ class MeanField(VariationalPosterior):
     def __init__(
         self,
         *,
-        prior: str = "gaussian",
         length_scale: LengthScale = "auto",
+        prior: str = "gaussian",
         kl_weight: float | str = "auto",
     ) -> None:
-        self.prior = prior
         self.length_scale = length_scale
+        self.prior = prior
         self.kl_weight = kl_weight
 
     def _make_noises(

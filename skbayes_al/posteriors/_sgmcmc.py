@@ -36,11 +36,11 @@ class SGMCMC(ChainPosterior):
 
     Parameters
     ----------
+    length_scale : "auto", float or dict, default="auto"
+        The prior's length scale: see `HMC`.
     n_draws : int, default=50
         The states to keep, each a copy of the trainable weights. Draw s is state s
         mod ``n_draws``.
-    length_scale : "auto", float or dict, default="auto"
-        The prior's length scale: see `HMC`.
 
     Attributes
     ----------
@@ -55,10 +55,10 @@ class SGMCMC(ChainPosterior):
     name = "sgmcmc"
 
     def __init__(
-        self, *, n_draws: int = 50, length_scale: LengthScale = "auto"
+        self, *, length_scale: LengthScale = "auto", n_draws: int = 50
     ) -> None:
-        self.n_draws = n_draws
         self.length_scale = length_scale
+        self.n_draws = n_draws
 
     def _fit(self, training: Training) -> Self:
         training.optimize()

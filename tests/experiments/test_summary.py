@@ -25,7 +25,7 @@ RESULTS = pd.DataFrame(
 
 
 def test_summary_agrees_with_a_paired_t_test():
-    summary = summarize(RESULTS.sample(frac=1, random_state=0), confidence=0.9)
+    summary = summarize(RESULTS.sample(frac=1, random_state=0), level=0.9)
     mine, baseline = SCORES["mine"] @ WEIGHTS, SCORES["random"] @ WEIGHTS
     low, high = stats.ttest_rel(mine, baseline).confidence_interval(0.9)
     assert summary.loc["mine"].to_dict() == pytest.approx(
@@ -70,7 +70,7 @@ def test_one_repeat_has_no_interval():
     [
         (RESULTS, {"baseline": "chance"}, "baseline.*'mine', 'random'"),
         (RESULTS, {"metric": "r2"}, "metric must be one of 'accuracy'"),
-        (RESULTS, {"confidence": 95}, "between 0 and 1"),
+        (RESULTS, {"level": 95}, "between 0 and 1"),
         (RESULTS, {"targets": 90}, "at most 1"),
         (RESULTS.assign(a=0).rename(columns={"accuracy": "b"}), {}, "one of 'b', 'a'"),
         (RESULTS[:0], {}, "no finished step"),
