@@ -7,25 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import charset_normalizer
-
 from ._grid import LIMITS, Grid, check_size
 from ._header import SAMPLE, find_header, find_named, is_empty
+from ._text import read_text
 
 # Ties go to the first: commas are common inside cells, tabs and semicolons are not.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
-
-
-def read_text(path: Path) -> tuple[str, list[str]]:
-    """Return a file's text, and a note if its encoding is not UTF-8."""
-    content = path.read_bytes()
-    try:
-        return content.decode("utf-8-sig"), []
-    except UnicodeDecodeError:
-        match = charset_normalizer.from_bytes(content).best()
-    if match is None:
-        raise ValueError(f"{path} is not text. Save it as CSV UTF-8.")
-    return str(match), [f"read as {match.encoding}"]
 
 
 def read_delimited(path: Path, names: Sequence[str] = ()) -> Grid:

@@ -5,58 +5,173 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ._delimited import read_text
 from ._entries import Entry, read_status
-from ._grid import first_bytes, some
+from ._grid import as_text, first_bytes, some
+from ._header import fold
 from ._table import Table
+from ._text import read_text
 
-# Label Studio puts its own number under "id" in the flat formats.
+# Not "id": JSON-MIN puts Label Studio's own task number there.
 ID_KEY, STATUS_KEY, VERSION_KEY = "row_id", "row_status", "skbayes_al_format"
-EXPORT_HEADERS = {"annotation_id", "annotator", "lead_time"}
+VERSION = 1
 CHOICE, NEW_CLASS = "label", "new_label"  # the names of the config's two controls
+EXPORT_HEADERS = {"annotation_id", "annotator", "lead_time"}
+
+Task = dict[str, Any]
 
 
 def is_json(path: Path) -> bool:
     """Tell JSON from a table by how it starts, in any Unicode encoding."""
     start = first_bytes(path).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
-    return bool(re.match(rb'\s*(\[\s*[{\]]|\{\s*["}])', start))
+    return path.suffix.lower() == ".json" or bool(
+        re.match(rb'\s*(\[\s*[{\]]|\{\s*["}])', start)
+    )
 
 
 def json_entries(path: Path) -> tuple[list[Entry], list[str]]:
     """Return the rows of a JSON or JSON-MIN export, and notes."""
-    return _entries(path, _load(path))
+    tasks, notes = _load(path)
+    places = [
+        f"task {task['id']}" if isinstance(task.get("id"), int) else f"item {number}"
+        for number, task in enumerate(tasks, 1)
+    ]
+    return _entries(path, tasks, places, notes)
 
 
 def csv_export_entries(table: Table) -> tuple[list[Entry], list[str]]:
     """Return the rows of a CSV export, and notes."""
-    raise ValueError(f"{table.path} is Label Studio's CSV. Export as JSON.")
+    tasks = table.frame.to_dict("records")
+    for task in tasks:
+        for name in (CHOICE, NEW_CLASS):
+            if re.match(r'\[?\{"(choices|text)":', task.get(name, "")):
+                task[name] = {}  # several values, which JSON-MIN also gives as a dict
+    places = [f"row {row}" for row in table.rows]
+    return _entries(table.path, tasks, places, table.notes)
 
 
 def unfilled_tasks(path: Path) -> tuple[list[Entry], bool]:
     """Return a file's rows, and whether it holds nothing but tasks that we wrote."""
-    tasks = _load(path)
-    ours = all(set(task) == {"data"} and VERSION_KEY in task["data"] for task in tasks)
-    return _entries(path, tasks)[0], ours
+    entries, _ = json_entries(path)
+    keys = {ID_KEY, STATUS_KEY, VERSION_KEY, "image", "text", "fields"}
+    return entries, all(
+        set(task) == {"data"} and {VERSION_KEY} <= set(task["data"]) <= keys
+        for task in _load(path)[0]
+    )
 
 
-def _load(path: Path) -> list[dict[str, Any]]:
+def _load(path: Path) -> tuple[list[Task], list[str]]:
+    text, notes = read_text(path)
     try:
-        return json.loads(read_text(path)[0])
+        tasks = json.loads(text)
     except json.JSONDecodeError as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from error
+        raise ValueError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Export it again."
+        ) from error
+    except (RecursionError, ValueError):
+        tasks = None
+    if isinstance(tasks, dict):  # one task, or a page from the API
+        tasks = tasks.get("tasks", [tasks])
+    if not isinstance(tasks, list) or not all(isinstance(t, dict) for t in tasks):
+        raise ValueError(f"{path} is not a list of Label Studio's tasks.")
+    return tasks, notes
 
 
-def _entries(path: Path, tasks: list[Any]) -> tuple[list[Entry], list[str]]:
-    entries = []
-    for number, task in enumerate(tasks, 1):
-        data, place = task["data"], f"task {number}"
-        status = read_status(data[STATUS_KEY], path, place)
-        entries.append(Entry(data[ID_KEY], "", status, place))
-        for annotation in task.get("annotations", []):
-            if annotation.get("was_cancelled"):
-                entries.append(Entry(data[ID_KEY], "", "skip", place))
-                continue
-            for result in annotation["result"]:
-                label = some(result["value"]["choices"])
-                entries.append(Entry(data[ID_KEY], label, status, place))
-    return entries, []
+def _entries(
+    path: Path, tasks: list[Task], places: list[str], notes: list[str]
+) -> tuple[list[Entry], list[str]]:
+    entries, empty, drafts = [], [], []
+    for task, place in zip(tasks, places, strict=True):
+        where = f"{path}, {place}"
+        try:
+            id_, status = _identify(task, where)
+            status = read_status(status, path, place)
+            annotations = _annotations(task)
+            kept = [a for a in annotations if not _is_skip(a)]
+            # A reviewer's verdict settles a disagreement.
+            kept = [a for a in kept if a.get("ground_truth")] or kept
+            labels = [label for a in kept for label in _labels(a, where)]
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError(
+                f"{where}: this is not laid out as Label Studio exports it."
+            ) from error
+        entries += [Entry(id_, label, status, place) for label in labels or [""]]
+        if not labels and len(kept) < len(annotations):
+            entries.append(Entry(id_, "", "skip", place))
+        elif not labels and kept:
+            empty.append(place)
+        elif not labels and task.get("drafts"):
+            drafts.append(place)
+    if empty and not any(entry.label for entry in entries):
+        raise ValueError(
+            f"{path} has annotations ({some(empty, most=3)}), but none holds a class. "
+            f"Export as JSON from a project whose config has Choices named {CHOICE!r}."
+        )
+    if empty:
+        notes.append(f"submitted without a class: {some(empty)}")
+    if drafts:
+        notes.append(f"drafts count only once submitted: {some(drafts)}")
+    if any(not _is_full(task) for task in tasks):
+        notes.append("this format leaves out skipped tasks; export as JSON to keep them")
+    return entries, notes
+
+
+def _is_full(task: Task) -> bool:
+    return isinstance(task.get("data"), dict)
+
+
+def _identify(task: Task, where: str) -> tuple[str, str]:
+    """Return the id and the status that the task was imported with."""
+    data = task["data"] if _is_full(task) else task
+    if as_text(data.get(VERSION_KEY) or VERSION) != str(VERSION):
+        raise ValueError(f"{where}: a newer skbayes-al wrote this task. Upgrade to it.")
+    if ID_KEY in data:
+        return as_text(data[ID_KEY]), as_text(data.get(STATUS_KEY))
+    named = {fold(key): as_text(value) for key, value in data.items()}
+    if _is_full(task) and "id" in named:  # imported from next.csv, or from the data
+        status = fold(named.get("status", ""))
+        return named["id"], status if status in ("audit", "skip") else ""
+    raise ValueError(
+        f"{where}: nothing says which row of the data this is. Import the tasks that "
+        "suggest writes, or a table with an 'id' column, and export as JSON."
+    )
+
+
+def _annotations(task: Task) -> list[Task]:
+    """Return people's annotations, never a model's predictions, in the full form."""
+    if _is_full(task):
+        return task.get("annotations") or task.get("completions") or []
+    results = [
+        {"from_name": name, "value": {"choices": _flat_values(task[name])}}
+        for name in (CHOICE, NEW_CLASS)
+        if task.get(name) not in (None, "")
+    ]
+    return [{"result": results}] if results or task.get("annotation_id") else []
+
+
+def _flat_values(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _is_skip(annotation: Task) -> bool:
+    return bool(annotation.get("was_cancelled") or annotation.get("skipped"))
+
+
+def _labels(annotation: Task, where: str) -> list[str]:
+    """Return the classes given by our controls, or else by any Choices."""
+    results = annotation["result"] or []
+    ours = [r for r in results if r.get("from_name") in (CHOICE, NEW_CLASS)]
+    if not ours:
+        ours = [r for r in results if r.get("type") == "choices"]
+    values = []
+    for result in ours:
+        value = result["value"]
+        key = "text" if result.get("type") == "textarea" else "choices"
+        values += _flat_values(value.get(key, []))
+    several = any(isinstance(value, dict | list) for value in values)
+    labels = [as_text(value) for value in values if as_text(value).strip()]
+    if several or len({label.strip() for label in labels}) > 1:
+        raise ValueError(
+            f"{where}: one annotation gives several classes"
+            f"{'' if several else f' ({some(labels)})'}. Keep one, and export again."
+        )
+    return labels[:1]

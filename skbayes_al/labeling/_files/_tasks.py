@@ -11,8 +11,10 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from ._exports import CHOICE, ID_KEY, NEW_CLASS, STATUS_KEY, VERSION_KEY
+from ._exports import CHOICE, ID_KEY, NEW_CLASS, STATUS_KEY, VERSION, VERSION_KEY
 from ._writing import as_cells, check_can_write_suggestions, is_free, write_file
+
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_label_studio(
@@ -40,7 +42,7 @@ def write_label_studio(
     Returns
     -------
     Path
-        The config's file.
+        The config's file. One that a person has written or edited is left as it is.
     """
     path = Path(path)
     if path.suffix.lower() != ".json":
@@ -63,7 +65,7 @@ def write_label_studio(
             data["text"] = fields.pop(text_column)
         if fields:
             data["fields"] = fields
-        tasks.append({"data": data | {VERSION_KEY: 1}})
+        tasks.append({"data": data | {VERSION_KEY: VERSION}})
 
     config_path = path.with_suffix(".xml")
     if is_free(config_path) or _is_unedited(config_path.read_bytes()):
@@ -79,14 +81,24 @@ def _config(classes: Sequence[str], data: dict[str, object]) -> bytes:
     shown = [key for key in tags if key in data] or [ID_KEY]
     for key in shown:
         ElementTree.SubElement(view, tags.get(key, "Text"), name=key, value=f"${key}")
-    if len(classes):
+    names = [name for name in map(str, classes) if not _NOT_XML.search(name)]
+    if names:
         choices = ElementTree.SubElement(
             view, "Choices", name=CHOICE, toName=shown[0], choice="single"
         )
-        for name in classes:
-            ElementTree.SubElement(choices, "Choice", value=str(name))
+        for name in names:
+            # The editor takes $5 for a variable. An alias is what gets exported.
+            shown_as = name.replace("$", "\N{FULLWIDTH DOLLAR SIGN}")
+            alias = {} if shown_as == name else {"alias": name}
+            ElementTree.SubElement(choices, "Choice", {"value": shown_as} | alias)
     ElementTree.SubElement(
-        view, "TextArea", name=NEW_CLASS, toName=shown[0], maxSubmissions="1"
+        view,
+        "TextArea",
+        name=NEW_CLASS,
+        toName=shown[0],
+        placeholder="Type a new class",
+        maxSubmissions="1",
+        editable="true",
     )
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="utf-8") + b"\n"
