@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -28,9 +29,11 @@ from ._steps import CategoryColumns, NumberColumns, TextColumns, Thumbnails
 from ._words import count, listing, say
 
 BUILTIN = "builtin"
-# Prior deviations of a weight, chosen on rows held out of the training data.
-_PRETRAINED_PRIOR = 0.5
-_TFIDF_PRIOR = 7.0
+# A weight's prior deviation, for features of root mean square 1 and of length 1.
+_PRETRAINED_PRIOR = 1.0
+_TFIDF_PRIOR = 10.0
+# With many classes, the point estimate is as accurate, far quicker and less timid.
+_MAX_BAYESIAN_CLASSES = 10
 
 
 @dataclass
@@ -54,7 +57,7 @@ def make_features(job: Job, data: Data, answers: Answers) -> Features:
             job,
             ImageEmbedder,
             "a small CNN trained on your labels alone",
-            lambda embedder: _from_images(job, data.ids, embedder),
+            lambda embedder: _from_images(job, data.ids, answers, embedder),
         )
     columns = choose_columns(data, answers)
     if not columns.by_role[TEXT]:
@@ -64,12 +67,12 @@ def make_features(job: Job, data: Data, answers: Answers) -> Features:
                 "one with --text, or leave --model out."
             )
         say("Model: a small Bayesian neural network.")
-        return _from_table(job, columns, None)
+        return _from_table(job, columns, answers, None)
     return _best_available(
         job,
         TextEmbedder,
-        "TF-IDF and Bayesian logistic regression",
-        lambda embedder: _from_table(job, columns, embedder),
+        "TF-IDF and logistic regression",
+        lambda embedder: _from_table(job, columns, answers, embedder),
     )
 
 
@@ -90,7 +93,7 @@ def _best_available(
             path = os.path.abspath(os.path.expanduser(job.model))
             embedder.set_params(model=path if os.path.isdir(path) else job.model)
         say(
-            f"Model: pretrained features from {embedder.model}, and Bayesian logistic "
+            f"Model: pretrained features from {embedder.model}, and logistic "
             "regression. Only the first pass is slow."
         )
         try:
@@ -106,7 +109,7 @@ def _best_available(
     return make(None)
 
 
-def _from_images(job: Job, ids: list[str], embedder: Any) -> Features:
+def _from_images(job: Job, ids: list[str], answers: Answers, embedder: Any) -> Features:
     encoder = embedder or Thumbnails()
     X, reasons = encoder._transform_readable([os.path.join(job.data, i) for i in ids])
     readable = np.ones(len(ids), dtype=bool)
@@ -119,11 +122,15 @@ def _from_images(job: Job, ids: list[str], embedder: Any) -> Features:
         X, found = np.zeros((len(ids), *X.shape[1:]), X.dtype), X
         X[readable] = found
     if embedder:
-        return Features(encoder, X, readable, _linear(_PRETRAINED_PRIOR, job.seed))
+        return Features(
+            encoder, X, readable, _linear(_PRETRAINED_PRIOR, job.seed, answers)
+        )
     return Features(encoder, X, readable, _net(job.seed))
 
 
-def _from_table(job: Job, columns: Columns, embedder: Any) -> Features:
+def _from_table(
+    job: Job, columns: Columns, answers: Answers, embedder: Any
+) -> Features:
     numbers, categories, texts = map(columns.by_role.get, (NUMBER, CATEGORY, TEXT))
     prior = _PRETRAINED_PRIOR if embedder else _TFIDF_PRIOR
     branches = {}
@@ -153,7 +160,7 @@ def _from_table(job: Job, columns: Columns, embedder: Any) -> Features:
         encoder,
         X,
         np.ones(X.shape[0], dtype=bool),
-        _linear(prior, job.seed) if texts else _net(job.seed),
+        _linear(prior, job.seed, answers) if texts else _net(job.seed),
         _longest(columns.frame, texts) if texts else None,
     )
 
@@ -169,7 +176,9 @@ def _tfidf() -> TfidfVectorizer:
     )
 
 
-def _linear(prior: float, seed: int) -> BBVILogisticRegression:
+def _linear(prior: float, seed: int, answers: Answers) -> Any:
+    if len(answers.classes) > _MAX_BAYESIAN_CLASSES:
+        return LogisticRegression(C=prior**2, max_iter=500)
     return BBVILogisticRegression(
         prior_scale=prior, covariance="diagonal", random_state=seed
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from ..uncertainty import bald
+from ..uncertainty import predictive_entropy
 from ._answers import Answers
 from ._data import open_data
 from ._files import check_can_write_predictions, write_predictions
@@ -16,7 +16,7 @@ from ._job import Job, same_file
 from ._round import Round
 from ._words import count, say
 
-_MAX_DRAWN = 5_000_000  # probabilities held at once
+_ROWS_AT_ONCE = 5000
 # Unpickling stops before this, so it can mark a file as ours without being run.
 _MARK = b"\nsaved by skbayes-al predict, format 1\n"
 
@@ -74,19 +74,17 @@ def _check_classes(classes: list[str]) -> None:
 
 
 def _predictions(current: Round) -> pd.DataFrame:
-    """Give each row's label, the model's probability of it, and its BALD score."""
+    """Give each row's label, the model's probability of it, and the entropy."""
     model, label = current.learner.estimator, current.answers.label.copy()
     given = label != ""
     confidence, uncertainty = np.full((2, len(label)), np.nan)
     readable = np.flatnonzero(current.readable)
-    step = max(1, _MAX_DRAWN // (model.n_samples * len(model.classes_)))
-    for rows in np.split(readable, range(step, len(readable), step)):
-        draws = model.predict_proba_samples(current.X[rows])  # S, N, C
-        proba = draws.mean(axis=0, dtype=np.float64)
+    for rows in np.array_split(readable, 1 + len(readable) // _ROWS_AT_ONCE):
+        proba = model.predict_proba(current.X[rows])  # N, C
         guess = model.classes_[proba.argmax(axis=1)]
         label[rows] = np.where(given[rows], label[rows], guess)
         confidence[rows] = (proba * (label[rows, None] == model.classes_)).sum(axis=1)
-        uncertainty[rows] = bald(draws)
+        uncertainty[rows] = predictive_entropy(proba[None])
     frame = pd.DataFrame(
         {
             "id": current.data.ids,

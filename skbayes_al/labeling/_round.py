@@ -1,5 +1,7 @@
 """One run of a command: the fitted learner, and how good it is."""
 
+import warnings
+
 import numpy as np
 from modAL.models import ActiveLearner
 from sklearn.base import clone
@@ -38,7 +40,10 @@ class Round:
     def _fit(self, rows: np.ndarray) -> ActiveLearner:
         learner = ActiveLearner(clone(self.features.classifier), auto_sampling)
         y = self.answers.label[rows]
-        return learner.fit(self.X[rows], y) if len(set(y)) > 1 else learner
+        with warnings.catch_warnings():
+            # Early rounds of a task with many classes do have about one label each.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            return learner.fit(self.X[rows], y) if len(set(y)) > 1 else learner
 
     def report_quality(self) -> None:
         """Say whether predictions have settled, and how accurate they are."""
@@ -82,8 +87,8 @@ class Round:
         n_right = int((predicted == self.answers.label[audit]).sum())
         low, high = interval(n_right, n_rows)
         text = (
-            f"Audit accuracy: {n_right / n_rows:.1%} (95% interval {low}% to {high}%), "
-            f"from {n_right:,} right of {count(n_rows, 'audit row')}."
+            f"Accuracy on new rows like these: {n_right / n_rows:.1%} (95% interval "
+            f"{low}% to {high}%), from {n_right:,} of {count(n_rows, 'audit row')}."
         )
         if passed_over(self.order, audit, self.answers.training) > n_rows / 20:
             text += (
