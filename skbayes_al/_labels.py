@@ -1,4 +1,4 @@
-"""Class labels and class weights, as all classifiers treat them."""
+"""Class labels and weights, as all classifiers treat them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -115,3 +115,23 @@ def class_weights(
     if not weights @ counts > 0:
         raise ValueError("class_weight gives every row a weight of zero.")
     return weights * (counts.sum() / (weights @ counts))
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return a new array of one weight a row."""
+    given = 1 if sample_weight is None else from_tensor(sample_weight)
+    weight = np.asarray(given, dtype=np.float64)
+    if weight.shape not in [(), (n_rows,)]:
+        raise ValueError(
+            f"sample_weight must have one value a row, shape ({n_rows},); got shape "
+            f"{weight.shape}."
+        )
+    weight = np.full(n_rows, weight)
+    if len(bad := np.flatnonzero(~np.isfinite(weight) | (weight < 0))):
+        raise ValueError(
+            "sample_weight must be finite and non-negative; got "
+            f"{weight[bad[0]]} in row {bad[0]} (counting from 0)."
+        )
+    if not weight.any():
+        raise ValueError("sample_weight is zero for all rows; one must be positive.")
+    return weight

@@ -37,6 +37,13 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
     return value
 
 
+def check_flag(value: Any, name: str) -> bool:
+    """Return ``value`` if it is True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
 def is_tensor(data: Any) -> bool:
     """Tell whether ``data`` is a torch tensor, without importing torch."""
     torch = sys.modules.get("torch")

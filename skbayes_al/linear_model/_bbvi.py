@@ -1,6 +1,6 @@
 """The scikit-learn estimator: arguments, labels and fitted state."""
 
-import warnings
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -8,29 +8,31 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._labels import check_labels, class_weights, encode_labels, find_classes
+from .._labels import (
+    check_labels,
+    check_sample_weight,
+    class_weights,
+    encode_labels,
+    find_classes,
+)
 from .._pickling import stamp, unstamp
 from .._random import RandomStateLike, as_seed, child_seed
 from .._validation import (
     check_choice,
     check_features,
     check_finite,
+    check_flag,
     check_integer,
     check_number,
-    from_tensor,
 )
-from ._ascent import MAX_ITER, fit_reparameterization
-from ._gaussians import Covariance, Diagonal
 from ._posterior import Posterior
-from ._problem import Fit, Rows, Space, curvature_at, merge_rows, restate
-from ._score import adagrad_steps, batches, follow, natural_steps
+from ._problem import Rows, merge_rows, restate
+from ._solver import Solver
 
 _TRAINING, _PREDICTION = range(2)  # the uses of a seed
-_MAX_NOISE = 1.0  # posterior standard deviations
 
 
 class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
@@ -80,8 +82,6 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
         standard deviations of the optimum that reparameterised gradients find.
     fit_intercept : bool, default=True
         Whether to fit an intercept.
-    class_weight : dict or "balanced", default=None
-        A weight for each label, rescaled to a mean of 1 over the rows.
     warm_start : bool, default=False
         Whether `fit` starts from the last fit, if the classes and the number of
         features are the same. The posterior sought depends on the new data alone.
@@ -89,6 +89,8 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
         Posterior draws behind a prediction.
     classes : array-like, default=None
         All the labels, for when ``y`` may lack some.
+    class_weight : dict or "balanced", default=None
+        A weight for each label, rescaled to a mean of 1 over the rows.
     random_state : int, RandomState or Generator, default=None
         Seeds the fit and the draws. Global generators are never used.
 
@@ -151,10 +153,10 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
         max_iter: int | None = None,
         tol: float | None = None,
         fit_intercept: bool = True,
-        class_weight: dict | str | None = None,
         warm_start: bool = False,
         n_samples: int = 100,
         classes: ArrayLike | None = None,
+        class_weight: dict | str | None = None,
         random_state: RandomStateLike = None,
     ) -> None:
         self.prior_scale = prior_scale
@@ -168,10 +170,10 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
         self.max_iter = max_iter
         self.tol = tol
         self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
         self.warm_start = warm_start
         self.n_samples = n_samples
         self.classes = classes
+        self.class_weight = class_weight
         self.random_state = random_state
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -198,6 +200,7 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         self._check_settings()
+        solver = Solver(*(getattr(self, field.name) for field in fields(Solver)))
         X = check_features(self, X, reset=True)
         check_finite(X)
         y = check_labels(y, X.shape[0])
@@ -210,7 +213,7 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
         )
         self.classes_ = classes
         codes = encode_labels(y, self.classes_)
-        weight = _check_sample_weight(sample_weight, len(y))
+        weight = check_sample_weight(sample_weight, len(y))
         weight *= class_weights(self.class_weight, self.classes_, codes, weight)[codes]
 
         seed = as_seed(self.random_state)
@@ -228,8 +231,8 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
             mean = np.column_stack([self.coef_, self.intercept_])[:, : len(scales)]
             std = np.column_stack([self.coef_std_, self.intercept_std_])
             std = np.where(std > 0, std, 1)[:, : len(scales)]
-        found = self._optimize(rows, space, family, mean / scales, std / scales, rng)
-        self._warn_if_unreliable(found)
+        found = solver.optimize(rows, space, family, mean / scales, std / scales, rng)
+        solver.warn_if_unreliable(found)
 
         self._posterior = Posterior(
             found.mean, found.covariance, space, self.fit_intercept
@@ -242,99 +245,13 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
         self.n_iter_ = len(found.elbo_trace)
         self.n_samples_fit_ = len(y)
 
-    def _warn_if_unreliable(self, found: Fit) -> None:
-        if found.converged and found.noise <= _MAX_NOISE:
-            return
-        n_steps = len(found.elbo_trace)
-        if self.gradient == "score" or n_steps >= (self.max_iter or MAX_ITER):
-            reason, setting = f"after {n_steps} steps", "max_iter"
-        else:
-            reason, setting = "as its gradients are too noisy", "n_gradient_samples"
-        advice = f"Standardise the features, lower prior_scale or raise {setting}."
-        if self.gradient == "score":
-            advice += " Better, leave gradient and tol at their defaults."
-        warnings.warn(
-            f"The fit has not converged {reason}, so the posterior may be wrong. "
-            + advice,
-            ConvergenceWarning,
-            stacklevel=4,
-        )
-
     def _check_settings(self) -> None:
         check_choice(self.covariance, "covariance", ["full", "diagonal"])
-        check_choice(self.gradient, "gradient", ["reparameterization", "score"])
         check_integer(self.n_samples, "n_samples")
-        for name in ("prior_scale", "intercept_prior_scale", "learning_rate"):
+        for name in ("prior_scale", "intercept_prior_scale"):
             check_number(getattr(self, name), name)
-        for name in ("baseline", "fit_intercept", "warm_start"):
-            if not isinstance(value := getattr(self, name), bool | np.bool_):
-                raise ValueError(f"{name} must be True or False; got {value!r}.")
-        for name, least in [
-            ("n_gradient_samples", 2),
-            ("batch_size", 1),
-            ("max_iter", 1),
-        ]:
-            if getattr(self, name) is not None:
-                check_integer(getattr(self, name), name, least)
-        if self.tol is not None:
-            check_number(self.tol, "tol")
-        if self.gradient == "score":
-            return
-        if not self.baseline:
-            raise ValueError(
-                "baseline=False applies only to gradient='score'. Set that too, or "
-                "leave baseline alone."
-            )
-        if self.learning_rate > 1:
-            raise ValueError(
-                "With reparameterised gradients, learning_rate is the largest share of "
-                f"a natural-gradient step, so at most 1; got {self.learning_rate!r}."
-            )
-        if (self.n_gradient_samples or 0) % 2:
-            raise ValueError(
-                "Reparameterised gradients draw in mirrored pairs, so "
-                f"n_gradient_samples must be even; got {self.n_gradient_samples}."
-            )
-
-    def _optimize(
-        self,
-        rows: Rows,
-        space: Space,
-        family: type[Covariance],
-        mean: np.ndarray,
-        std: np.ndarray,
-        rng: np.random.Generator,
-    ) -> Fit:
-        """Run the chosen method from a mean and std given in units of the prior."""
-        mean = space.project(mean)
-        if self.gradient == "reparameterization":
-            return fit_reparameterization(
-                rows,
-                family,
-                mean,
-                rng,
-                n_draws=self.n_gradient_samples,
-                batch_size=self.batch_size,
-                rate=self.learning_rate,
-                tol=self.tol,
-                max_iter=self.max_iter or MAX_ITER,
-            )
-        optimum = fit_reparameterization(rows, family, mean, rng.spawn(1)[0])
-        settings: dict[str, Any] = {
-            "batches": batches(rows, self.batch_size, rng),
-            "mean": mean,
-            "n_draws": self.n_gradient_samples or 50,
-            "baseline": self.baseline,
-            "rate": self.learning_rate,
-            "rng": rng,
-        }
-        if family is Diagonal:
-            scales = space.scales[space.used]
-            steps = adagrad_steps(std=space.project(std), scales=scales, **settings)
-        else:
-            start = family.from_curvature(curvature_at(mean, rows, family))
-            steps = natural_steps(covariance=start, **settings)
-        return follow(steps, optimum, self.tol, self.max_iter or 20_000)
+        for name in ("fit_intercept", "warm_start"):
+            check_flag(getattr(self, name), name)
 
     def predict_proba_samples(
         self, X: Any, n_samples: int | None = None, random_state: RandomStateLike = None
@@ -445,23 +362,3 @@ def _as_float(X: Any) -> Any:
     if sp.issparse(X):
         return sp.csr_array(X, dtype=np.float64, copy=True)
     return np.asarray(X, dtype=np.float64)
-
-
-def _check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Return a new array of one weight a row."""
-    given = 1 if sample_weight is None else from_tensor(sample_weight)
-    weight = np.asarray(given, dtype=np.float64)
-    if weight.shape not in [(), (n_rows,)]:
-        raise ValueError(
-            f"sample_weight must have one value a row, shape ({n_rows},); got shape "
-            f"{weight.shape}."
-        )
-    weight = np.full(n_rows, weight)
-    if len(bad := np.flatnonzero(~np.isfinite(weight) | (weight < 0))):
-        raise ValueError(
-            "sample_weight must be finite and non-negative; got "
-            f"{weight[bad[0]]} in row {bad[0]} (counting from 0)."
-        )
-    if not weight.any():
-        raise ValueError("sample_weight is zero for all rows; one must be positive.")
-    return weight
