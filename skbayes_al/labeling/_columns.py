@@ -25,7 +25,8 @@ _WORD = re.compile(
 )
 _CODE = re.compile(r"[\d@/\\]")
 _GENERIC_LABEL = re.compile(r"[-+\d.]+|yes|no|true|false|.")
-_BEYOND_CHANCE = 20  # labels that a column of 0 and 1 will not match by luck
+_MAX_CHANCE = 1e-3
+_MIN_MIRRORED = 20
 
 
 @dataclass
@@ -138,14 +139,17 @@ def copies_labels(cells: pd.Series, answers: Answers) -> bool:
     telling = any(not _GENERIC_LABEL.fullmatch(name) for name in set(label[same]))
     if telling:
         return bool(same.mean() >= 0.9)  # a few may have been corrected since
-    return len(same) >= _BEYOND_CHANCE and len(set(label)) > 1 and bool(same.all())
+    # A column of 0 and 1, or of yes and no, may match a few labels by luck.
+    counts = np.unique(label, return_counts=True)[1]
+    chance = np.prod((counts / len(label)) ** counts)
+    return bool(same.all() and chance < _MAX_CHANCE)
 
 
 def mirrors_labels(cells: pd.Series, answers: Answers) -> bool:
     """Tell whether the column looks like the labels under other names."""
     cell, label = _beside_labels(cells, answers)
     n_pairs = len(set(zip(cell, label, strict=True)))
-    enough = len(cell) >= max(_BEYOND_CHANCE, 2 * n_pairs)
+    enough = len(cell) >= max(_MIN_MIRRORED, 2 * n_pairs)
     return enough and 1 < n_pairs == len(set(cell)) == len(set(label))
 
 
@@ -153,7 +157,9 @@ def _beside_labels(cells: pd.Series, answers: Answers) -> tuple[np.ndarray, np.n
     # Audit rows have no say, here or anywhere else in the model.
     rows = answers.training
     cell, label = (
-        np.array([text.strip().casefold() for text in side], dtype=object)
+        np.array(
+            [text.strip().casefold().removesuffix(".0") for text in side], dtype=object
+        )
         for side in (cells[rows], answers.label[rows])
     )
     return cell[cell != ""], label[cell != ""]

@@ -1,5 +1,6 @@
 """DATA, opened: each row's id, and what a person needs to see to label it."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -120,18 +121,25 @@ def _check_rows_stayed(data: Data, path: Path) -> None:
     headers = list(context.columns)
     if ids is None or not headers or not set(headers) <= set(sheet.frame.columns):
         return
+    changed = {}
     for name, row, cells in zip(
         sheet.frame[ids], sheet.rows, sheet.frame[headers].to_numpy(), strict=True
     ):
-        cells = [*map(unescape, cells)]
+        shown = tuple(map(unescape, cells))
         at = int(name) - 1 if name.isdecimal() and len(name) < 10 else -1
-        if not 0 <= at < len(context) or context.iloc[at].tolist() == cells:
-            continue
-        found = context[context[headers[0]] == cells[0]]
-        if len(found := found.index[(found == cells).all(axis=1)]):
+        if 0 <= at < len(context) and tuple(context.iloc[at]) != shown:
+            changed[shown] = f"{path}, row {row}: the id {name}"
+    near = context[context[headers[0]].isin([cells[0] for cells in changed])]
+    places = defaultdict(list)
+    for at, *cells in near.itertuples(name=None):
+        if tuple(cells) in changed:
+            places[tuple(cells)].append(at)
+    for shown, found in places.items():
+        # Where rows repeat, one or two that were edited would look as if they moved.
+        if len(found) == 1 or len(places) > 2:
             raise ValueError(
-                f"{path}, row {row}: the id {name} is a row's number, but that row is "
-                f"now number {found[0] + 1} of the data, so labels would go to the "
-                "wrong rows. Restore the old order, with new rows at the end. If the "
-                "ids came from a column, name it with --id."
+                f"{changed[shown]} is a row's number, but that row is now number "
+                f"{found[0] + 1} of the data, so labels would go to the wrong rows. "
+                "Restore the old order, with new rows at the end. If the ids came from "
+                "a column, name it with --id."
             )

@@ -81,7 +81,7 @@ def _best_available(
 ) -> Features:
     """Use the model asked for or fail; if none was, fall back where need be."""
     advice = ""
-    if job.model is None and find_spec("transformers") is None:
+    if job.model is None and not _has_extra():
         advice = (
             " A pretrained one needs far fewer labels: "
             'pip install "skbayes-al[embedding]"'
@@ -107,6 +107,13 @@ def _best_available(
             )
     say(f"Model: the built-in fallback, {fallback}.{advice}")
     return make(None)
+
+
+def _has_extra() -> bool:
+    try:  # without importing it, which a full cache makes needless
+        return find_spec("transformers") is not None
+    except ImportError:
+        return False
 
 
 def _from_images(job: Job, ids: list[str], answers: Answers, embedder: Any) -> Features:

@@ -1,6 +1,7 @@
 """The arguments that `suggest` and `predict` share."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,7 @@ class Job:
     model: str | None
     seed: int
 
-    def command(self, name: str, labels: list[Path]) -> str:
+    def command(self, name: str, labels: list[Path], more: Sequence[str] = ()) -> str:
         """Return what to type to run a command on these labels, with today's flags."""
         words = ["skbayes-al", name, str(self.data), "--labels", *map(str, labels)]
         for flag, value in [
@@ -30,7 +31,7 @@ class Job:
             ("--seed", str(self.seed or "")),
         ]:
             words += [flag, value] if value else []
-        return command_line(words)
+        return command_line([*words, *more])
 
 
 def same_file(first: Path, second: Path) -> bool:

@@ -1,6 +1,7 @@
 """The ``suggest`` command."""
 
 import itertools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from ._round import Round
 from ._sheet import check_can_write_sheet, write_sheet
 from ._words import count, say
 
+_USUAL_PICKS = 20
 _MAX_ASKED = 10_000
 _MAX_CANDIDATES = 50_000
 
@@ -46,7 +48,7 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
         say(f"  {job.command('predict', job.labels)}")
         return
     _check_out(job, out)  # someone may have saved labels there in the meantime
-    _write(current, picks, audit, out)
+    _write(current, picks, audit, out, n_picks)
 
 
 def _check_out(job: Job, out: Path) -> None:
@@ -113,7 +115,9 @@ def _pick(current: Round, available: np.ndarray, n_picks: int) -> np.ndarray:
     return picks
 
 
-def _write(current: Round, picks: np.ndarray, audit: np.ndarray, out: Path) -> None:
+def _write(
+    current: Round, picks: np.ndarray, audit: np.ndarray, out: Path, n_picks: int
+) -> None:
     job, data = current.job, current.data
     rows = np.concatenate([picks, audit])
     ids = [data.ids[row] for row in rows]
@@ -144,6 +148,17 @@ def _write(current: Round, picks: np.ndarray, audit: np.ndarray, out: Path) -> N
             wrote += f" Open {sheet} in a browser to see them."
         todo = "Fill in its label column (or put skip under status), save it, and run:"
     labels = [path for path in job.labels if not same_file(path, filled)] + [filled]
-    for line in ["", wrote, todo, f"  {job.command('suggest', labels)}"]:
+    flags = ["-n", str(n_picks)] if n_picks not in (0, _USUAL_PICKS) else []
+    if _is_json(out):
+        flags += ["--out", str(_numbered_after(out))]
+    for line in ["", wrote, todo, f"  {job.command('suggest', labels, flags)}"]:
         say(line)
-    say("When the model is good enough, put predict in place of suggest.")
+    say("Or, to label all the rest with the model:")
+    say(f"  {job.command('predict', labels)}")
+
+
+def _numbered_after(path: Path) -> Path:
+    """Turn next.csv into next-2.csv, and that into next-3.csv."""
+    match = re.fullmatch(r"(.*)-([0-9]+)", path.stem)
+    stem, number = (match[1], int(match[2])) if match else (path.stem, 1)
+    return path.with_stem(f"{stem}-{number + 1}")

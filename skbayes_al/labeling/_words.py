@@ -1,6 +1,7 @@
 """Putting counts, names and commands into the lines that the user reads."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -27,6 +28,6 @@ def command_line(words: list[str]) -> str:
 
 def say(text: str) -> None:
     """Print a line. Users' text can neither steer the terminal nor fail to encode."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    shown = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
     encoding = sys.stdout.encoding or "utf-8"
     print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)

@@ -1,0 +1,80 @@
+"""Audit rows are uniform, stay out of the model, and give a sound interval."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.stats import binom, chisquare
+
+from skbayes_al.labeling._audit import audit_order, interval
+
+
+def audit_ids(user, path):
+    return user.read(path).query("status == 'audit'")["id"].tolist()
+
+
+def test_the_order_is_uniform_and_new_rows_fall_into_place():
+    ids = [str(i) for i in range(50)]
+    drawn = np.concatenate([audit_order(ids, seed)[:10] for seed in range(500)])
+    assert chisquare(np.bincount(drawn, minlength=50)).pvalue > 0.001
+    longer = audit_order([*ids, "new", "newer"], 0)
+    assert longer[longer < 50].tolist() == audit_order(ids, 0).tolist()
+
+
+def test_the_order_is_that_of_the_first_release():
+    assert audit_order(list("abcdefgh"), 0).tolist() == [3, 5, 7, 2, 4, 6, 0, 1]
+
+
+def test_the_interval_is_wilsons():
+    assert interval(81, 100) == (72, 88)  # 0.7222 to 0.8749 by the formula
+    assert interval(20, 20) == (83, 100)  # 20 / (20 + 1.96 ** 2) = 0.8389
+    assert interval(0, 20) == (0, 17)
+
+
+@pytest.mark.parametrize("n_rows", [30, 100])
+def test_exact_coverage(n_rows):
+    low, high = np.array([interval(k, n_rows) for k in range(n_rows + 1)]).T / 100
+    truth = np.linspace(0.5, 0.99, 200)[:, None]
+    chance = binom.pmf(np.arange(n_rows + 1), n_rows, truth)
+    coverage = (chance * ((low <= truth) & (truth <= high))).sum(axis=1)
+    assert coverage.min() > 0.92
+    assert 0.95 <= coverage.mean() < 0.975
+
+
+def test_active_picks_do_not_change_what_an_audit_draws(user):
+    user.messages()
+    user.run("suggest data.csv -n 0 --audit 24 --out early.csv")
+    user.run("suggest data.csv -n 80")
+    user.fill("next.csv")
+    user.run("suggest data.csv --labels next.csv -n 5 --audit 24")
+    assert audit_ids(user, "next-2.csv") == audit_ids(user, "early.csv")
+    assert len(set(user.fill("next-2.csv"))) == 29
+    output = user.run("predict data.csv --labels next.csv next-2.csv")
+    assert "24 of 24 audit rows" in output and "speaks only" not in output
+
+
+def test_audit_labels_move_the_accuracy_and_nothing_else(user):
+    user.messages()
+    user.run("suggest data.csv --audit 20")
+    results = []
+    for n_wrong in (0, 5):
+        user.truth |= dict.fromkeys(audit_ids(user, "next.csv")[:n_wrong], "other")
+        user.fill("next.csv")
+        output = user.run("predict data.csv --labels next.csv")
+        user.run("suggest data.csv --labels next.csv")
+        rows = user.read("predictions.csv").query("source == 'model'").iloc[:, :4]
+        results.append((rows.to_csv(), Path("next-2.csv").read_text()))
+    assert results[0] == results[1]
+    assert re.search(r"75\.0% \(95% interval 53% to 89%\)", output)
+
+
+def test_an_audit_that_cannot_speak_for_all_rows_says_so(user):
+    user.messages()
+    user.label(list(user.truth)[:60])
+    user.run("suggest data.csv --labels labels.csv -n 0 --audit 20")
+    assert "20 audit rows left blank" in user.run(
+        "predict data.csv --labels labels.csv next.csv"
+    )
+    assert min(user.fill("next.csv")) >= "060"
+    assert "speaks only" in user.run("predict data.csv --labels labels.csv next.csv")

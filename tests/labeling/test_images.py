@@ -1,0 +1,104 @@
+"""A folder of images: what is found, the models, and the contact sheet."""
+
+import base64
+import html
+import io
+import os
+import pickle
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from skbayes_al.labeling import _features, _folder
+
+
+@pytest.mark.parametrize("pretrained", [False, True])
+def test_a_messy_folder(user, request, monkeypatch, pretrained):
+    user.photos()
+    for name in ["notes.txt", "a/0-broken.JPG", ".hidden.png", "a/._0.png"]:
+        Path("photos", name).write_text("not a picture")
+    flags = f"--model {request.getfixturevalue('vision_model').name}" * pretrained
+    output = user.run(f"suggest photos -n 8 {flags}")
+    assert "1 other file: notes.txt" in output
+    assert "1 unreadable image: a/0-broken.JPG (it is not in a known" in output
+    assert ("built-in fallback" in output) != pretrained
+    user.fill("next.csv")
+    user.run(f"suggest photos --labels next.csv -n 99 --audit 2 {flags}")
+    assert len(user.read("next-2.csv")) == 16
+    user.run(f"predict photos --labels next.csv --save-model m.pkl {flags}")
+    assert sorted(user.read("predictions.csv")["id"]) == sorted(user.truth)
+    assert user.accuracy() == 1
+
+    model = pickle.loads(Path("m.pkl").read_bytes())
+    monkeypatch.chdir("photos")
+    assert model.predict(list(user.truth)).tolist() == list(user.truth.values())
+
+
+def test_a_label_outlives_its_damaged_image(user):
+    user.photos()
+    user.label(list(user.truth)[:6])
+    Path("photos/a/0.png").write_bytes(b"")
+    assert "1 label of unreadable" in user.run("predict photos --labels labels.csv")
+    row = user.read("predictions.csv").set_index("id").loc["a/0.png"]
+    assert (row["label"], row["confidence"], row["source"]) == ("red", "", "given")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs links and odd names")
+def test_links_and_odd_names(user, capsys):
+    user.photos(2)
+    Path("more").mkdir()
+    for name in ["more/x.png", os.fsdecode(b"photos/caf\xe9.png")]:
+        Image.new("L", (4, 4)).save(name)
+    for link, target in [("out", "more"), ("again", "photos/a"), ("a/up", ".")]:
+        Path("photos", link).symlink_to(Path(target).absolute())
+    assert _folder.find_images(Path("photos")) == [*user.truth, "out/x.png"]
+    assert r"not valid Unicode: caf\udce9.png" in capsys.readouterr().out
+
+
+def test_too_many_files(user, monkeypatch):
+    user.photos()
+    monkeypatch.setattr(_folder, "MAX_IMAGES", 10)
+    assert "more than 10 files" in user.run("suggest photos", 1)
+
+
+def test_the_sheet_shows_each_row_upright_with_its_id_as_text(user):
+    user.photos(3)
+    exif = Image.Exif()
+    exif[0x0112] = 6  # turned by a quarter
+    Image.new("RGB", (900, 450)).save("photos/a&lt;b's.jpg", exif=exif)
+    user.run("suggest photos")
+    page = Path("next.html").read_text(encoding="utf-8")
+    figures = re.findall(r'base64,([^"]*)".*?row (\d+)</small> ([^<]*)<', page)
+    ids = user.read("next.csv")["id"].tolist()
+    assert [(int(row), html.unescape(name)) for _, row, name in figures] == list(
+        enumerate(ids, start=2)
+    )
+    for (data, _, _), name in zip(figures, ids, strict=True):
+        image = Image.open(io.BytesIO(base64.b64decode(data)))
+        if name in user.truth:
+            red, _, blue = np.mean(image, axis=(0, 1))
+            assert (red > blue) == (user.truth[name] == "red")
+        else:
+            assert image.size == (160, 320)
+    user.run("suggest photos")  # it may replace its own sheet, and no other page
+    Path("next.html").write_text("mine")
+    assert "not a contact sheet" in user.run("suggest photos", 1)
+
+
+def test_a_failed_download(user, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+
+    def download(*args, **options):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(hub, "try_to_load_from_cache", download)
+    monkeypatch.setattr(_features, "_has_extra", lambda: True)
+    user.photos(4)
+    output = user.run("suggest photos")
+    assert "Could not download" in output and "built-in fallback" in output
+    assert "Could not download" in user.run("suggest photos --model some/model", 1)
+    assert "download" not in user.run("suggest photos --model builtin")
