@@ -15,10 +15,15 @@ from ._query import Query
 
 GROUP = 4096  # rows compared at once: their similarities take 64 MiB
 _BLOCK = 256
+_WIDTH = 0.3  # of the Gaussian similarity, as a share of the mean squared distance
 
 
 def cover_rows(
-    query: Query, positions: np.ndarray, weights: np.ndarray, X_labeled: Any
+    query: Query,
+    positions: np.ndarray,
+    weights: np.ndarray,
+    X_labeled: Any,
+    progress: bool = False,
 ) -> np.ndarray:
     """Return ``query.n_instances`` of the positions, to cover them all by weight."""
     features = Features(query)
@@ -29,7 +34,7 @@ def cover_rows(
     picks = []
     for group, share in zip(groups, shares, strict=True):
         if len(share):
-            rows = features.at(query, positions[group])
+            rows = features.at(query, positions[group], progress)
             chosen = greedy_cover(rows, weights[group], known, len(share))
             picks.append(positions[group[chosen]])
             known.append(rows[chosen])
@@ -62,7 +67,7 @@ def greedy_cover(
         block = slice(start, start + _BLOCK)
         similarity[block] = euclidean_distances(rows[block], rows, squared=True)
     np.fill_diagonal(similarity, 0)
-    width = float(similarity.mean(dtype=np.float64)) / 2 or 1.0
+    width = _WIDTH * float(similarity.mean(dtype=np.float64)) or 1.0
     np.exp(np.divide(similarity, -width, out=similarity), out=similarity)
 
     covered = np.zeros(n_rows, np.float32)

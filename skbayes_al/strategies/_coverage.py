@@ -48,10 +48,11 @@ def coverage_sampling(
     query = Query(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
-    return cover_evenly(query, X_labeled)
+    return cover_evenly(query, X_labeled, progress)
 
 
-def cover_evenly(query: Query, X_labeled: Any) -> np.ndarray:
+def cover_evenly(query: Query, X_labeled: Any, progress: bool) -> np.ndarray:
+    """Cover a random share of the candidates, all counting alike."""
     query.limit(max(GROUP, 4 * query.n_instances))
     positions = query.positions(np.arange(query.n_candidates))
-    return cover_rows(query, positions, np.ones(len(positions)), X_labeled)
+    return cover_rows(query, positions, np.ones(len(positions)), X_labeled, progress)

@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import normalize
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
 
 from .._models import unwrap
 from .._rows import copy_rows
@@ -45,15 +46,17 @@ class Features:
         if self._steps and not fitted:
             self._steps = _fit_without_labels(self._steps, query)
 
-    def at(self, query: Query, positions: np.ndarray) -> Any:
+    def at(self, query: Query, positions: np.ndarray, progress: bool = False) -> Any:
         """Return the features at distinct positions in ``query.X``, in that order."""
         ordered, parts, done = np.sort(positions), [], 0
-        for rows in take_chunks(query, ordered):
-            try:
-                parts.append(self._of(rows))
-            except NonFiniteRowError as error:
-                raise NonFiniteRowError(int(ordered[done + error.row])) from None
-            done += parts[-1].shape[0]
+        with tqdm(total=len(positions), unit="row", disable=not progress) as bar:
+            for rows in take_chunks(query, ordered):
+                try:
+                    parts.append(self._of(rows))
+                except NonFiniteRowError as error:
+                    raise NonFiniteRowError(int(ordered[done + error.row])) from None
+                done += parts[-1].shape[0]
+                bar.update(parts[-1].shape[0])
         stacked = sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.vstack(parts)
         return stacked[positions.argsort().argsort()]
 

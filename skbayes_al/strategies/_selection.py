@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-_ENTRY = np.dtype([("position", np.intp), ("score", float), ("tie_break", float)])
+_KEYS = [("score", float), ("tie_break", float)]
 
 
 def select_best(
@@ -13,11 +13,11 @@ def select_best(
     """Return the ``k`` best positions and scores of all chunks, highest first.
 
     Each row takes the generator's next number to break ties, so the result does not
-    depend on where the chunks end.
+    depend on where the chunks end. A position may be a record, to carry more along.
     """
     held: list[np.ndarray] = []
     for positions, scores in chunks:
-        entries = np.empty(len(positions), _ENTRY)
+        entries = np.empty(len(positions), [("position", positions.dtype), *_KEYS])
         entries["position"], entries["score"] = positions, scores
         entries["tie_break"] = rng.random(len(positions))
         held.append(entries)
