@@ -123,7 +123,8 @@ class ImageEmbedder(Embedder):
                 try:
                     picture = _read_unchanged(rows[row], keys[row], 2 * side)
                 except UnreadableImageError as error:
-                    return fault(row, error)
+                    fault(row, error)
+                    return None
             return np.asarray(picture.resize((side, side), Image.Resampling.BICUBIC))
 
         def encode(images: list[np.ndarray]) -> np.ndarray:

@@ -53,11 +53,11 @@ def _loading(source: Source) -> Iterator[Any]:
     except MemoryError:
         raise
     except Exception as error:  # each file format has errors of its own
-        cause = str(error).strip().partition("\n")[0]
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
         if "trust_remote_code" in str(error):
-            cause = "it needs code of its own, which is never run."
+            cause = "it needs code of its own, which is never run"
         raise OSError(
-            f"Cannot load the model {source.name}: {cause} Choose another model or, "
+            f"Cannot load the model {source.name}: {cause}. Choose another model or, "
             f"if the files in {source.folder} are damaged, save or download them again."
         ) from error
     finally:

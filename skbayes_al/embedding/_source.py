@@ -3,8 +3,8 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ _VOCABULARIES = (
     *("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json", "spm.model"),
     *("spiece.model", "sentencepiece.bpe.model", "tokenizer.model"),
 )
+_FOUND: dict[tuple[str, str], "Source"] = {}
 
 
 def require(module: str) -> Any:
@@ -82,7 +83,9 @@ def find_model(model: Any, kind: str, store: Cache) -> Source:
             f"There is no folder {model}. model must be a folder written by "
             "save_pretrained, or a name on the Hugging Face Hub such as 'owner/name'."
         )
-    return _on_hub(model, kind)
+    if (model, kind) not in _FOUND:
+        _FOUND[model, kind] = _on_hub(model, kind, store)
+    return _FOUND[model, kind]
 
 
 def _in_folder(folder: Path, store: Cache) -> Source:
@@ -101,57 +104,75 @@ def _in_folder(folder: Path, store: Cache) -> Source:
     return Source(digest("folder", *hashes), folder.absolute(), str(folder))
 
 
-@cache
-def _on_hub(name: str, kind: str) -> Source:
+def _on_hub(name: str, kind: str, store: Cache) -> Source:
     """Keep to the revision already here, so features hold still during a project."""
     config = _fetch(name, "config.json", None)
-    if config is None:
-        raise OSError(f"{name!r} has no config.json, so transformers cannot load it.")
-    folder = config.parent
-    commit = folder.name
+    assert config is not None
+    folder, commit = config.parent, config.parent.name
+    # Some mirrors' answer that a file is absent is not kept by huggingface_hub.
+    key = digest("absent", name, commit, kind)
+    known = dict(store.read([key])).get(key, b"").decode().splitlines()
+    absent = []
 
-    def fetch(file: str) -> Path | None:
-        return _fetch(name, file, commit)
+    def fetch(file: str) -> bool:
+        ask = file not in known or (folder / file).exists()
+        if ask and _fetch(name, file, commit):
+            return True
+        absent.append(file)
+        return False
 
-    if kind == "image":
-        if not fetch("preprocessor_config.json"):
-            fetch("processor_config.json")
-    else:
-        if fetch("modules.json"):
-            fetch("sentence_bert_config.json")
-            fetch(pooling_file(folder) or "config.json")
-        fetch("tokenizer_config.json")
-        fetch("special_tokens_map.json")
-        if not fetch("tokenizer.json"):
-            for file in _VOCABULARIES:
-                fetch(file)
+    if not _fetch_weights(fetch, folder):
+        raise OSError(f"The model {name!r} has no weights that transformers can load.")
+    if kind == "text":
+        _fetch_text_settings(fetch, folder)
+    elif not fetch("preprocessor_config.json"):
+        fetch("processor_config.json")
+    if absent != known:
+        store.write({key: "\n".join(absent).encode()})
+    return Source(digest("hub", name, commit, *absent), folder, name)
+
+
+def _fetch_weights(fetch: Callable[[str], bool], folder: Path) -> bool:
     for weights in _WEIGHTS:
         if fetch(weights):
-            break
-        if index := fetch(f"{weights}.index.json"):
-            for shard in sorted(set(_read_json(index)["weight_map"].values())):
-                fetch(shard)
-            break
-    return Source(digest("hub", name, commit), folder, name)
+            return True
+        if fetch(index := f"{weights}.index.json"):
+            shards = set(_read_json(folder / index)["weight_map"].values())
+            return all(map(fetch, sorted(shards)))
+    return False
+
+
+def _fetch_text_settings(fetch: Callable[[str], bool], folder: Path) -> None:
+    if fetch("modules.json"):
+        fetch("sentence_bert_config.json")
+        fetch(pooling_file(folder) or "config.json")
+    fetch("tokenizer_config.json")
+    fetch("special_tokens_map.json")
+    if not fetch("tokenizer.json"):
+        for file in _VOCABULARIES:
+            fetch(file)
 
 
 def _fetch(name: str, file: str, commit: str | None) -> Path | None:
-    """Return a file of a model on the hub, or None if the model has no such file."""
-    hub, errors = require("huggingface_hub"), require("huggingface_hub.errors")
+    """Return a model's file, or None if the given commit has no such file."""
+    hub = require("huggingface_hub")
     try:
         known = hub.try_to_load_from_cache(name, file, revision=commit)
-        if known is None:
+        if known is None or (commit is None and not isinstance(known, str)):
             known = hub.hf_hub_download(name, file, revision=commit)
     except Exception as error:  # the kinds depend on the hub's HTTP library
-        unreached = isinstance(error, errors.LocalEntryNotFoundError)
-        if isinstance(error, errors.EntryNotFoundError) and not unreached:
+        # The last error only says that the file is not on this machine either.
+        unreached = isinstance(error, FileNotFoundError)
+        cause = (error.__cause__ if unreached else None) or error
+        status = getattr(getattr(cause, "response", None), "status_code", None)
+        if status == 404 and commit is not None:
             return None
-        cause = str(error).strip().partition("\n")[0]
+        detail = str(cause).strip().partition("\n")[0]
         raise OSError(
             f"Could not download the model {name!r} from the Hugging Face Hub, and no "
             "folder has that name. Check the spelling, the connection and, for a "
             "private model, HF_TOKEN. Or fetch it elsewhere with `hf download "
             f"{name} --local-dir FOLDER` and pass that folder as model. The cause, "
-            f"at {file}: {cause}"
+            f"at {file}: {f'the server answered {status}.' if status else detail}"
         ) from error
     return Path(known) if isinstance(known, str) else None

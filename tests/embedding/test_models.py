@@ -32,7 +32,7 @@ class Hub(BaseHTTPRequestHandler):
         else:
             status, code = 404, "EntryNotFound"
         self.send_response(status)
-        if code:
+        if code and not hub.mirror:
             self.send_header("X-Error-Code", code)
         self.send_header("X-Repo-Commit", hub.commit)
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
@@ -54,7 +54,7 @@ def hub(text, tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.folder = shutil.copytree(text, tmp_path / "published")
     server.commit = hashlib.sha1(bytes(tmp_path)).hexdigest()
-    server.requests, server.refused = [], []
+    server.requests, server.refused, server.mirror = [], [], False
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     address = f"http://127.0.0.1:{server.server_port}"
     template = address + "/{repo_id}/resolve/{revision}/{filename}"
@@ -66,18 +66,20 @@ def hub(text, tmp_path, monkeypatch):
     yield server
     server.shutdown()
     server.server_close()
-    _source._on_hub.cache_clear()
+    _source._FOUND.clear()
 
 
 def assert_hub_gives_what_it_holds(hub):
-    _source._on_hub.cache_clear()  # as in a new process
+    _source._FOUND.clear()  # as in a new process
     expected = TextEmbedder(hub.folder, cache=False).transform(TEXTS)
     assert_allclose(TextEmbedder("owner/model").transform(TEXTS), expected, atol=1e-5)
 
 
-def test_a_model_is_fetched_once_and_its_revisions_are_kept_apart(hub, save_text):
+@pytest.mark.parametrize("mirror", [False, True])
+def test_a_model_is_fetched_once_and_revisions_are_kept_apart(hub, save_text, mirror):
     from huggingface_hub import hf_hub_download
 
+    hub.mirror = mirror  # which answers a bare 404 for a file that the model lacks
     assert_hub_gives_what_it_holds(hub)
     hub.requests.clear()
     assert_hub_gives_what_it_holds(hub)
