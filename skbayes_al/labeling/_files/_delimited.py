@@ -8,17 +8,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ._grid import LIMITS, Grid, check_size
-from ._header import SAMPLE, find_header, find_named, is_empty
+from ._header import SAMPLE, find_header, find_named, is_empty, is_value
 from ._text import read_text
 
 # Ties go to the first: commas are common inside cells, tabs and semicolons are not.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
+_PEEK = 2_000_000  # characters
 
 
 def read_delimited(path: Path, names: Sequence[str] = ()) -> Grid:
     """Read a text table. ``names`` are headers that it is expected to have."""
     text, notes = read_text(path)
     text = text.removesuffix("\x1a")  # the end mark of old Windows programs
+    if not re.search(r"[^\s,;]", text):
+        return Grid([])
     check_size(path, rows=max(text.count("\n"), text.count("\r")) - 1)
     limit = csv.field_size_limit(LIMITS["bytes"])
     try:
@@ -40,12 +43,12 @@ def _split(text: str, separator: str, **options: object) -> Iterator[list[str]]:
 
 
 def _sample(text: str, separator: str) -> list[list[str]]:
-    records = _split(text[:2_000_000], separator, skipinitialspace=True)
+    records = _split(text[:_PEEK], separator, skipinitialspace=True)
     return list(itertools.islice(filter(None, records), SAMPLE))
 
 
 def _find_separator(text: str, names: Sequence[str]) -> str:
-    """Return the separator under which most rows fit their header, or NUL for none."""
+    """Return the separator that fits most rows to their header, or NUL for none."""
     best, best_score = "\0", 0.0
     for separator in _SEPARATORS:
         records = _sample(text, separator)
@@ -59,19 +62,20 @@ def _find_separator(text: str, names: Sequence[str]) -> str:
             for record in records[start:]
             if not is_empty(record)
         ]
-        # One column of sentences, some with a comma, is not a table under a title.
-        if named is None and start and (len(fits) < 2 or sum(fits) < 0.75 * len(fits)):
+        # One column of sentences or of decimal commas is not a table under a title.
+        poor = len(fits) < 2 or sum(fits) < 0.75 * len(fits)
+        decimals = separator == "," and width == 2 and is_value("".join(records[start]))
+        if named is None and start and (poor or decimals):
             continue
-        score = sum(fits) + 0.25 * (named is not None)
+        score = sum(fits) / (start + len(fits)) + (named is not None)
         if score > best_score:
             best, best_score = separator, score
     return best
 
 
 def _parse(path: Path, text: str, separator: str) -> list[list[str]]:
-    start = find_header(
-        sample := list(itertools.islice(_split(text[:2_000_000], separator), SAMPLE))
-    )
+    sample = list(itertools.islice(_split(text[:_PEEK], separator), SAMPLE))
+    start = find_header(sample)
     header = [] if start is None else sample[start]
     padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
     records: list[list[str]] = []
@@ -85,6 +89,6 @@ def _parse(path: Path, text: str, separator: str) -> list[list[str]]:
                 return plain
         raise ValueError(
             f"{path}, row {len(records) + 1}: a quotation mark opens a cell and does "
-            'not close it. Put quotes around the whole cell, and double those inside ("").'
+            "not close it. Put quotes around the whole cell, and double those inside."
         ) from error
     return records

@@ -22,6 +22,7 @@ class Entry(NamedTuple):
 
 def table_entries(table: Table) -> list[Entry]:
     """Return the rows of a table with the columns id, label and perhaps status."""
+    _check_columns_were_split(table)
     path, frame = table.path, table.frame
     ids, labels, statuses = map(table.find, ["id", "label", "status"])
     if ids is None or labels is None:
@@ -29,13 +30,12 @@ def table_entries(table: Table) -> list[Entry]:
         raise ValueError(
             f"{path} has no column {missing!r}. A labels file needs 'id' and 'label', "
             f"and this one has {some([repr(name) for name in frame.columns])}."
-            + _one_column_advice(frame.columns[0])
         )
     stamps = table.find(STAMP_COLUMN)
     if stamps and frame[stamps].str.startswith(STAMP_START).any():
         raise ValueError(
-            f"{path} holds a model's predictions, not people's labels. To use rows that "
-            f"you have checked, copy them to a labels file without {stamps!r}."
+            f"{path} holds a model's predictions, not people's labels. To use rows "
+            f"that you have checked, copy them to a labels file without {stamps!r}."
         )
     for other in frame.columns.drop(labels):
         if re.fullmatch(r"label( \(\d+\))?", fold(other)):
@@ -60,16 +60,19 @@ def read_status(text: str, path: Path, place: str) -> str:
     status = {"skipped": "skip", "na": "", "nan": ""}.get(fold(text), fold(text))
     if status not in ("", "skip", "audit"):
         raise ValueError(
-            f"{path}, {place}: the status is {text[:40]!r}, but must be 'skip', 'audit' "
-            "or empty. If that column means something else, rename it."
+            f"{path}, {place}: the status is {text[:40]!r}, but must be 'skip', "
+            "'audit' or empty. If that column means something else, rename it."
         )
     return status
 
 
-def _one_column_advice(header: str) -> str:
-    if not fold(header).startswith("id,label"):
-        return ""
-    return (
-        " A spreadsheet seems to have opened it as one column: import it with commas "
-        "as the separator, and move the labels to the column 'label'."
-    )
+def _check_columns_were_split(table: Table) -> None:
+    """Refuse comma CSV that was edited where spreadsheets split at semicolons."""
+    headers, last = table.frame.columns, table.frame.iloc[:, -1]
+    if fold(headers[0]).startswith("id,label") or (
+        ";" in headers[-1] and last.str.contains(";").mean() >= 0.5
+    ):
+        raise ValueError(
+            f"{table.path} looks as if a spreadsheet opened it as one column. Import "
+            "it with commas as the separator, and put the labels under 'label'."
+        )

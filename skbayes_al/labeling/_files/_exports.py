@@ -53,7 +53,7 @@ def unfilled_tasks(path: Path) -> tuple[list[Entry], bool]:
     """Return a file's rows, and whether it holds nothing but tasks that we wrote."""
     entries, _ = json_entries(path)
     keys = {ID_KEY, STATUS_KEY, VERSION_KEY, "image", "text", "fields"}
-    return entries, all(
+    return entries, bool(entries) and all(
         set(task) == {"data"} and {VERSION_KEY} <= set(task["data"]) <= keys
         for task in _load(path)[0]
     )
@@ -65,7 +65,7 @@ def _load(path: Path) -> tuple[list[Task], list[str]]:
         tasks = json.loads(text)
     except json.JSONDecodeError as error:
         raise ValueError(
-            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Export it again."
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg})."
         ) from error
     except (RecursionError, ValueError):
         tasks = None
@@ -111,7 +111,9 @@ def _entries(
     if drafts:
         notes.append(f"drafts count only once submitted: {some(drafts)}")
     if any(not _is_full(task) for task in tasks):
-        notes.append("this format leaves out skipped tasks; export as JSON to keep them")
+        notes.append(
+            "this format leaves out skipped tasks; export as JSON to keep them"
+        )
     return entries, notes
 
 

@@ -40,9 +40,11 @@ def find_header(records: Sequence[Sequence[str]]) -> int | None:
         # The next row counts too: a header is full even where the data is sparse.
         width = max(statistics.median_high(below), below[0])
         has_index = not records[index][0].strip() and records[sample[-1]][0].strip()
+        set_apart = sample[k + 1] > index + 1 and not any(map(is_value, filled[k + 1]))
+        if set_apart and len(cells) == 2 and is_value(cells[1]):  # Exported:, a date
+            continue
         if len(cells) + bool(has_index and len(cells) == width - 1) >= width:
             return index
-        set_apart = sample[k + 1] > index + 1 and not any(map(is_value, filled[k + 1]))
         if not (
             len(cells) == 1
             or 2 * len(cells) < width
@@ -53,6 +55,21 @@ def find_header(records: Sequence[Sequence[str]]) -> int | None:
         ):
             return index
     return sample[-1] if sample else None
+
+
+def looks_like_data(header: Sequence[str], below: Sequence[str]) -> bool:
+    """Tell a first row of data from headers such as 0, 1, 2, years or wavelengths."""
+    cells = [cell.strip().replace(",", ".") for cell in header if cell.strip()]
+    numbers = [float(cell) for cell in cells if re.fullmatch(r"-?\d+(\.\d+)?", cell)]
+    whole = all(number.is_integer() for number in numbers)
+    rising = all(a < b for a, b in itertools.pairwise(numbers))
+    if len(numbers) == len(cells):
+        return not rising or (numbers[0] != 0 and len(numbers) < 5)
+    first, second = header[0].strip(), below[0].strip()
+    if first.isdecimal() and second.isdecimal() and float(second) == float(first) + 1:
+        return True  # a row number
+    in_order = rising and (whole or len(numbers) >= 5)
+    return 2 * len(numbers) >= len(cells) and not in_order
 
 
 def name_columns(header: dict[int, str]) -> list[str]:

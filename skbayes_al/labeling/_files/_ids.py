@@ -13,6 +13,7 @@ from ._formulas import unescape
 
 _NUMBER = re.compile(r"[-+]?\d{1,40}(?:\.\d{1,40})?(?:[eE][-+]?\d{1,3})?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[.,'\s]\d{3})+")
+_PADDED = re.compile(r"0\d+|\d+\.\d*0")
 _DIGITS_KEPT = 15  # by Excel; it turns the rest into zeros
 
 
@@ -44,12 +45,29 @@ class IdMatcher:
         for key in (str, _spelling, _caseless):
             if found := self._lookup(key, text):
                 return found
-        found = self.same_number(text) + self._rounded_to(text)
+        found = self._same_number(text) + self._rounded_to(text)
         if _GROUPED.fullmatch(text.strip()):
-            found += self.same_number(re.sub(r"\D", "", text))
+            found += self._same_number(re.sub(r"\D", "", text))
         return sorted(set(found))
 
-    def same_number(self, text: str) -> list[int]:
+    def were_cut(self, texts: Sequence[str]) -> bool:
+        """Tell whether long ids lost their last digits, and so match the wrong rows."""
+        long = [text for text in texts if text.isdecimal() and len(text) > _DIGITS_KEPT]
+        return (
+            len(long) > 2
+            and not any(text[_DIGITS_KEPT:].strip("0") for text in long)
+            and any(len(self._rounded_to(text)) > 1 for text in long)
+        )
+
+    def have_twins(self, texts: Sequence[str]) -> list[str]:
+        """Return ids such as 7 where the data also has 007, unless zeros survived."""
+        if any(map(_PADDED.fullmatch, texts)):
+            return []
+        if not any(map(_PADDED.fullmatch, self.ids)):
+            return []
+        return [text for text in texts if len(self._same_number(text)) > 1]
+
+    def _same_number(self, text: str) -> list[int]:
         """Return the ids with the value of ``text``, such as 7, 007 and 7.0."""
         return [] if _number(text) is None else self._lookup(_number, text)
 

@@ -123,7 +123,7 @@ def _match(
             _listing(
                 f"{path} has ids that match no single row of the data, whose ids are "
                 f"like {some([repr(id_) for id_ in matcher.ids[:2]])}. Correct or "
-                "remove them. A spreadsheet leaves ids alone if it imports them as text.",
+                "remove them. (A spreadsheet keeps ids intact if imported as text.)",
                 unknown,
             )
         )
@@ -131,18 +131,17 @@ def _match(
         notes.append(f"read the id {some(repaired, most=1)}")
     if idle:
         notes.append(f"ignored unlabelled ids that are not in the data: {some(idle)}")
-    # Where the data has both 7 and 007, a file with no padded id may have lost zeros.
-    if not any(re.match(r"0\d", entry.id) for entry in entries):
-        twins = [
-            f"{entry.id!r} in {entry.place}"
-            for _, entry in matched
-            if entry.id.isdecimal() and len(matcher.same_number(entry.id)) > 1
-        ]
-        if twins:
-            notes.append(
-                "the data also has these ids with zeros added, so check that a "
-                f"spreadsheet did not strip them: {some(twins)}"
-            )
+    written = {entry.id: entry.place for entry in entries}
+    if not unknown and matcher.were_cut(list(written)):
+        problems.append(
+            f"{path}: every long id ends in zeros, as when a spreadsheet keeps only 15 "
+            "digits, so they could be other rows. Import the column of ids as text."
+        )
+    if twins := matcher.have_twins(list(written)):
+        notes.append(
+            "the data also has these ids with zeros added, so check that a spreadsheet "
+            f"did not strip them: {some([f'{t!r} in {written[t]}' for t in twins])}"
+        )
     return matched
 
 

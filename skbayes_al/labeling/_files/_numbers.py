@@ -4,23 +4,28 @@ import math
 import re
 from collections.abc import Iterable
 
-_GAPS = frozenset(
-    "na n/a n.a. nan <na> null \\n none nil missing unknown ? - -- \u2013 \u2014 . .. "
-    "inf -inf #n/a #div/0! #value! #num! #ref! #name? #null!".split()
-) | {""}
-_UNIT = r"[$€£¥₹]|(?:EUR|USD|GBP|CHF)"
+import numpy as np
+
+_GAPS = re.compile(
+    r"|n/?a|n\.a\.|nan|<na>|null|\\n|none|nil|missing|unknown|[-+]?inf(inity)?"
+    r"|\?|[-.\u2013\u2014]{1,3}|#(n/a|div/0!|value!|num!|ref!|name\?|null!)"
+)
+_UNIT = r"[$€£¥₹]|EUR|USD|GBP|CHF"
 _DRESSED = re.compile(
     rf"([-+]?)(?:(?:{_UNIT}) ?)?([-+]?[\d.,][\d.,' eE+-]*?) ?(%|{_UNIT})?"
 )
-_PLAIN = str.maketrans("\u2212\u2019\xa0\u202f\u2009", "-'   ")
+_PLAIN = str.maketrans("\u2212\u2019\xa0\u202f\u2009", "-'   ") | {
+    0xFEE0 + code: code
+    for code in range(ord("!"), ord("~"))  # full-width forms
+}
 
 
 def _pattern(point: str, mark: str) -> re.Pattern[str]:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+|[1-9]\d?(?:[{mark}]\d\d)+[{mark}]\d{{3}}"
-    if mark == ".":  # only India groups in twos, and it has a decimal point
-        grouped = grouped.partition("|")[0]
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{mark}' ]\d{{3}})+"
+    if mark == ",":
+        whole += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # as in India
     return re.compile(
-        rf"[-+]?(?:(?:\d+|{grouped})(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?"
+        rf"[-+]?(?:(?:{whole})(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?"
     )
 
 
@@ -36,10 +41,12 @@ def read_number(cell: str) -> Readings:
     A reading is None where the cell cannot be a number with that mark. A gap is NaN.
     """
     text = cell.strip().translate(_PLAIN)
-    if text.casefold() in _GAPS:
+    if _GAPS.fullmatch(text.casefold()):
         return math.nan, math.nan
     if text[0] + text[-1] == "()":  # an accountant's negative
         text = f"-{text[1:-1]}"
+    elif text[-1] == "-":
+        text = f"-{text[:-1]}"
     if len(text) > 60 or not (match := _DRESSED.fullmatch(text)):
         return None, None
     text, scale = match[1] + match[2], 100 if match[3] == "%" else 1
@@ -52,6 +59,20 @@ def read_number(cell: str) -> Readings:
     if math.isinf(point or comma or 0):  # such as the code 12e4567
         return None, None
     return point, comma
+
+
+def plain_numbers(cells: list[str], has_point: bool) -> np.ndarray | None:
+    """Convert at once a column of unambiguous numbers as Python writes them."""
+    text = ";".join(cells) + ";"
+    if not any(cells) or re.search(r"[^0-9.eE+;-]", text):
+        return None
+    if "." in text and not has_point and not re.search(r"\.(?!\d{3};)", text):
+        return None  # every point could be a thousands mark
+    try:
+        values = np.array([float(cell or "nan") for cell in cells])
+    except ValueError:
+        return None
+    return None if np.isinf(values).any() else values
 
 
 def is_ambiguous(readings: Readings) -> bool:

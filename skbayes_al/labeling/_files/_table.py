@@ -10,10 +10,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ._body import drop_margins, find_body
 from ._delimited import read_delimited
 from ._grid import Grid, check_size, first_bytes, some
-from ._header import find_header, find_named, fold, is_empty, is_value, name_columns
-from ._numbers import Readings, is_ambiguous, marks_shown, read_number
+from ._header import (
+    find_header,
+    find_named,
+    fold,
+    is_empty,
+    looks_like_data,
+    name_columns,
+)
+from ._numbers import Readings, is_ambiguous, marks_shown, plain_numbers, read_number
 from ._parquet import read_parquet
 from ._xlsx import read_xlsx
 
@@ -23,7 +31,8 @@ _OTHER_KINDS = {
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|%PDF-": "a picture or a PDF",
     rb"\x93NUMPY|\x80[\x02-\x05]|SQLite format|ARROW1": "another program's data",
     rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*\"": "JSON",
-    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)|\{\\rtf": "a web page or a document",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)": "a web page or XML",
+    rb"\{\\rtf": "rich text",
 }
 
 
@@ -60,10 +69,9 @@ class Table:
         """Return a column as floats with NaN for gaps, or None if it isn't numeric."""
         codes, distinct = pd.factorize(self.frame[column])
         cells = distinct.tolist()
-        if self._separator == "," or column in self._typed:
-            values = _plain_numbers(cells)
-            if values is not None:
-                return values[codes]
+        values = plain_numbers(cells, has_point=column in self._typed)
+        if values is not None:
+            return values[codes]
         readings = self._read(column, cells)
         if readings is None:
             return None
@@ -109,14 +117,15 @@ class Table:
                 "thousands marks, or with four decimals, or save the table as xlsx."
             )
         value = read_number(cell)[mark == ","]
-        self._note(f"{cell!r} in the column {column!r} is read as {value:g}")
+        if self._separator != "," or "," in cell:  # else there is nothing to remark
+            self._note(f"{cell!r} in the column {column!r} is read as {value:g}")
         return mark
 
     @cached_property
     def _marks_elsewhere(self) -> set[str]:
         marks = set()
         for name in self.frame.columns.difference(list(self._typed)):
-            readings = list(map(read_number, self.frame[name].head(1000).unique()))
+            readings = list(map(read_number, self.frame[name].head(200).unique()))
             if (None, None) not in readings:
                 marks |= marks_shown(readings)
         return marks
@@ -127,17 +136,6 @@ class Table:
     def _note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
-
-
-def _plain_numbers(cells: list[str]) -> np.ndarray | None:
-    """Convert at once a column that holds nothing but numbers as Python writes them."""
-    if not any(cells) or re.search(r"[^0-9.eE+-]", "".join(cells)):
-        return None
-    try:
-        values = np.array([float(cell or "nan") for cell in cells])
-    except ValueError:
-        return None
-    return None if np.isinf(values).any() else values
 
 
 def read_table(path: str | os.PathLike[str], names: Sequence[str] = ()) -> Table:
@@ -164,65 +162,40 @@ def read_table(path: str | os.PathLike[str], names: Sequence[str] = ()) -> Table
 
 def _to_table(path: Path, grid: Grid, names: Sequence[str]) -> Table:
     records, notes = grid.records, grid.notes
-    starts = grid.header, find_named(records, names), find_header(records)
-    start = next((start for start in starts if start is not None), None)
+    known = grid.header if grid.header is not None else find_named(records, names)
+    start = find_header(records) if known is None else known
     if start is None or not records[start]:
         raise ValueError(f"{path} is empty.")
     header = records[start]
     if title := [i + 1 for i in range(start) if not is_empty(records[i])]:
-        notes.append(
-            f"the header is row {start + 1}; skipped row {some(title)} above it"
-        )
-
-    rows, repeats = [], []
-    key = list(map(fold, header))
-    for index in range(start + 1, len(records)):
+        notes.append(f"the header is row {start + 1}; skipped row {some(title)}")
+    body = find_body(records, start, notes)
+    if known is None:  # not in Parquet, and never a row that may hold a label
+        body = drop_margins(records, body, notes)
+        if body and looks_like_data(header, records[body[0]]):
+            raise ValueError(
+                f"{path} has no header: row {start + 1} holds values "
+                f"({some(header, most=4)}). Add a row of column names above them."
+            )
+    width = max(len(records[index]) for index in [start, *body])
+    check_size(path, columns=width, cells=width * len(body))
+    cells = np.full((len(body) + 1, width), "", dtype=object)
+    for target, index in zip(cells, [start, *body], strict=True):
         record = records[index]
-        if is_empty(record):
-            continue
+        target[: len(record)] = record
         if grid.separator and not is_empty(record[len(header) :]):
             raise ValueError(
                 f"{path}, row {index + 1}: there are {len(record)} cells, but the "
                 f"header in row {start + 1} has {len(header)}. Name every column, and "
                 f"put quotes around a cell that holds {grid.separator!r}."
             )
-        # Files joined end to end repeat their header.
-        again = len(key) > 1 and fold(record[0]) == key[0]
-        again = again and list(map(fold, record)) == key and not is_value(key[-1])
-        (repeats if again else rows).append(index + 1)
-    if repeats:
-        notes.append(f"skipped the repeated header in row {some(repeats)}")
-
-    width = max(len(records[row - 1]) for row in [start + 1, *rows])
-    check_size(path, columns=width, cells=width * len(rows))
-    cells = np.full((len(rows) + 1, width), "", dtype=object)
-    for target, row in zip(cells, [start + 1, *rows], strict=True):
-        target[: len(records[row - 1])] = records[row - 1]
     kept = {i: cells[0, i] for i in range(width) if not is_empty(cells[:, i])}
-    if grid.header is None:
-        _check_is_header(path, start + 1, list(kept.values()))
     headers = name_columns(kept)
     for given, name in zip(kept.values(), headers, strict=True):
         if fold(given) != fold(name):
-            which = (
-                f"another column {given!r}" if given.strip() else "a nameless column"
-            )
+            which = f"a repeat of {given!r}" if given.strip() else "a nameless column"
             notes.append(f"{which} is called {name!r}")
     frame = pd.DataFrame(cells[1:, list(kept)], columns=headers, dtype=object)
     typed = {name for i, name in zip(kept, headers, strict=True) if i in grid.typed}
+    rows = [index + 1 for index in body]
     return Table(path, frame, rows, notes, grid.separator, typed)
-
-
-def _check_is_header(path: Path, row: int, header: list[str]) -> None:
-    """Refuse a row of numbers, unless they count up as 0, 1, 2 or years do."""
-    numbers = [cell.strip() for cell in header if is_value(cell)]
-    if all(cell.isdecimal() and len(cell) < 10 for cell in numbers):
-        steps = np.diff([int(cell) for cell in numbers])
-        if len(numbers) < len(header) or (steps > 0).all():
-            return
-    elif 2 * len(numbers) < len(header):
-        return
-    raise ValueError(
-        f"{path} has no header: row {row} holds values ({some(header, most=4)}). "
-        "Add a row of column names above them."
-    )

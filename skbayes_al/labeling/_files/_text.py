@@ -13,7 +13,7 @@ def read_text(path: Path) -> tuple[str, list[str]]:
     """Return a file's text, and a note if its encoding is not UTF-8."""
     content = path.read_bytes()
     text = content.decode("utf-8-sig", errors="surrogateescape")
-    if not re.search("[\0\udc80-\udcff]", text):
+    if not (fault := re.search("[\0\udc80-\udcff]", text)):
         return text, []
     guesses = chardet.detect_all(
         content,
@@ -30,8 +30,11 @@ def read_text(path: Path) -> tuple[str, list[str]]:
     except UnicodeDecodeError:
         encoding = None
     if encoding is None or "\0" in text:
+        line = text.count("\n", 0, fault.start()) + 1
+        what = "a zero byte" if fault[0] == "\0" else "a byte that fits no encoding"
         raise ValueError(
-            f"{path} is damaged, or is not text in one encoding. Save it as CSV UTF-8."
+            f"{path} is damaged or is not text: line {line} holds {what}. "
+            "Save it as CSV UTF-8."
         )
     note = f"read as {encoding}"
     accent = re.search(r"[^\0-\x7f]", text)

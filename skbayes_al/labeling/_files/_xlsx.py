@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ._grid import Grid, as_text, check_size, import_extra, some
-from ._header import find_named, is_empty
+from ._header import find_named, is_empty, is_value
 
 # Real sheets pack about 10 to 1, and ones of a single repeated value about 100 to 1.
 _MAX_PACKING = 200
@@ -95,33 +95,35 @@ def _read_sheet(
     """Return the cells, and where formulas are. Those given must have a result."""
     sheet.reset_dimensions()  # some programs declare the wrong ones
     records: list[list[str]] = []
-    found, numeric, n_cells = set(), set(), 0
+    found: set[tuple[int, int]] = set()
+    numeric, spelt, n_cells, n_bytes = set(), set(), 0, 0
     for row, cells in enumerate(sheet.iter_rows()):
-        n_cells += len(cells)
-        check_size(path, rows=row, cells=n_cells)
-        record = []
+        record: list[str] = []
         for column, cell in enumerate(cells):
-            value = cell.value
-            text = as_text(value)
-            if cell.data_type == "f":
-                found.add((row, column))
-            elif value is None:
+            if cell.value is None:
                 if formulas and (row, column) in formulas and cell.data_type != "str":
                     raise ValueError(
                         f"{path}, row {row + 1}: the formula in column {column + 1} "
                         "has no result. Open the file in a spreadsheet and save it."
                     )
+                continue
+            text = as_text(cell.value)
+            if cell.data_type == "f":
+                found.add((row, column))
             elif cell.data_type == "n":
                 numeric.add(column)
                 if text.isdigit() and not cell.number_format.strip("0"):
                     text = text.zfill(len(cell.number_format))  # shown as 007
             elif "_x00" in text:  # how xlsx stores a carriage return and the like
                 text = re.sub(r"_x(00[01][0-9A-F]|005F)_", _unescape, text)
+            elif is_value(text):
+                spelt.add(column)
+            record += [""] * (column - len(record))
             record.append(text)
-        while record and not record[-1]:
-            record.pop()
         records.append(record)
-    return Grid(records, typed=numeric), found
+        n_cells, n_bytes = n_cells + len(cells), n_bytes + sum(map(len, record))
+        check_size(path, rows=row, cells=n_cells, bytes=n_bytes)
+    return Grid(records, typed=numeric - spelt), found
 
 
 def _unescape(match: re.Match[str]) -> str:
