@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ._answers import Answers
 from ._data import Data, say_notes
+from ._files import Table
 from ._files._numbers import read_number
-from ._words import listing, say
+from ._words import count, listing, say
 
 NUMBER, CATEGORY, TEXT = "number", "category", "text"
 IDENTIFIER = "an identifier"
@@ -18,7 +19,13 @@ MAX_CATEGORIES = 100
 
 _SAMPLE = 2000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$)|[a-z]I[dD]$")
-_DATE = r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2})([T ]\d.*)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"(\w+day,? |\w{3},? )?(\d{4}[-/.]\d\d?[-/.]\d\d?|"
+    rf"(\d\d?[-/.]\d\d?|\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[-/. ](\d\d){{1,2}})"
+    r"(,?[T ]\d\d?:\d\d.{0,20})?",
+    re.IGNORECASE,
+)
 # A word, or two letters of a script that has no spaces between words.
 _WORD = re.compile(
     r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u9fff]+"
@@ -59,7 +66,7 @@ def choose_columns(data: Data, answers: Answers) -> Columns:
         elif copies_labels(cells, answers):
             role = "a copy of the labels"
         else:
-            role = guess_role(name, cells, numbers := table.numbers(name))
+            role = guess_role(name, cells, numbers := _numbers(table, name))
         by_role[role].append(name)
         if role == NUMBER and numbers is not None:
             used[name] = numbers
@@ -79,7 +86,35 @@ def choose_columns(data: Data, answers: Answers) -> Columns:
                 f"The column {name} matches the labels one to one. If it is the answer "
                 "in another form, leave it out with --ignore."
             )
+    for role in (NUMBER, CATEGORY):  # so that moving a column changes nothing
+        by_role[role].sort()
+    # Models read only the start of a long text, so a subject goes before a body.
+    by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
     return Columns(pd.DataFrame(used), by_role, commas)
+
+
+def _numbers(table: Table, name: str) -> np.ndarray | None:
+    """Read a column of numbers, even with remarks in up to a tenth of its cells."""
+    cells = table.frame[name]
+    filled = cells[cells != ""]
+    sample = filled.iloc[:: max(1, len(filled) // _SAMPLE)]
+    share = np.mean([read_number(cell) == (None, None) for cell in sample] or [1])
+    if share > 0.1:
+        return None
+    if share == 0 and len(sample) < len(filled):  # spare a long column the slow way
+        n_notes = len(table.notes)
+        if (numbers := table.numbers(name)) is not None:
+            return numbers
+        del table.notes[n_notes:]
+    odd = cells.isin([c for c in filled.unique() if read_number(c) == (None, None)])
+    if odd.any():
+        first = int(odd.argmax())
+        table.notes.append(
+            f"{name!r} has {count(odd.sum(), 'cell')} with no number, taken as empty, "
+            f"such as {cells[first][:40]!r} in row {table.rows[first]}"
+        )
+        table = replace(table, frame=cells.mask(odd, "").to_frame())
+    return table.numbers(name)
 
 
 def _report(data: Data, by_role: dict[str, list[str]]) -> None:
@@ -114,7 +149,7 @@ def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
         return IDENTIFIER if _counts_rows(name, numbers) else NUMBER
 
     sample = list(distinct[:: max(1, len(distinct) // _SAMPLE)])
-    if np.mean([re.fullmatch(_DATE, cell) is not None for cell in sample]) > 0.9:
+    if np.mean([_DATE.fullmatch(cell) is not None for cell in sample]) > 0.9:
         return "dates"
     n_words = np.mean([len(_WORD.findall(cell[:200])) for cell in sample])
     if n_words >= 4 or (n_words >= 1.5 and len(distinct) > MAX_CATEGORIES):

@@ -7,7 +7,6 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -168,7 +167,7 @@ def _from_table(
         X,
         np.ones(X.shape[0], dtype=bool),
         _linear(prior, job.seed, answers) if texts else _net(job.seed),
-        _longest(columns.frame, texts) if texts else None,
+        texts[-1] if texts else None,
     )
 
 
@@ -195,7 +194,3 @@ def _net(seed: int) -> Any:
     from ..neural_network import BNNClassifier  # only now: torch is slow to load
 
     return BNNClassifier(random_state=seed)
-
-
-def _longest(frame: pd.DataFrame, names: list[str]) -> str:
-    return max(names, key=lambda name: frame[name].head(1000).str.len().sum())

@@ -5,6 +5,7 @@ Pickles name this module and its classes, so they must stay, and keep their mean
 
 import os
 import re
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,8 @@ _GAPS = {
     *("", "#n/a", "#n/a n/a", "#na", "-nan", "<na>", "n/a", "na", "nan", "nat"),
     *("none", "null"),
 }
+# What editors do to typed text, undone.
+_AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\xa0", "''\"\"-- ")
 
 
 class _Stateless(TransformerMixin, BaseEstimator):
@@ -126,7 +129,7 @@ class Thumbnails(_Stateless):
 
 
 def _text(cell: Any) -> str:
-    text = str(cell).strip()
+    text = str(cell).translate(_AS_TYPED).strip()
     return "" if text.casefold() in _GAPS else text
 
 
@@ -147,10 +150,19 @@ def _floats(column: pd.Series, comma: bool) -> np.ndarray:
         for value in read_number(str(cell))[::step]:
             if value is not None:
                 return value
-        raise ValueError(f"The column {column.name!r} must hold numbers; got {cell!r}.")
+        odd.append(cell)
+        return np.nan
 
+    odd: list[Any] = []
     codes, cells = pd.factorize(column.astype(object), use_na_sentinel=False)
-    return np.array([*map(read, cells)], dtype=float)[codes]
+    numbers = np.array([*map(read, cells)], dtype=float)[codes]
+    if odd:
+        warnings.warn(
+            f"The column {column.name!r} has cells with no number, such as {odd[0]!r}. "
+            "They are taken as empty.",
+            stacklevel=2,
+        )
+    return numbers
 
 
 def _our_name(name: str) -> str:

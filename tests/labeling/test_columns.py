@@ -24,6 +24,9 @@ def test_each_kind_of_column(user):
     topic = frame["id"].map(user.truth)
     columns = {
         "age": ("Numbers", rng.choice(["31", "4.5", "", "NA"], 120)),
+        "weight": ("Numbers", ["about 3", "<1", "a", "b", *rng.random(116)]),
+        "due": ("Not used (dates)", [f"{i % 28 + 1} March 2020" for i in range(120)]),
+        "paid": ("Not used (dates)", [f"Mar {i % 28 + 1}, 2020" for i in range(120)]),
         "country": ("Categories", rng.choice(["New Zealand", "NA", "Peru", ""], 120)),
         "Status": ("Categories", rng.choice(["open", "closed"], 120)),
         "shop_id": ("Categories", rng.integers(4, size=120)),
@@ -53,6 +56,9 @@ def test_each_kind_of_column(user):
     assert found.pop("LABEL").startswith("Not used (labels")
     expected = {name: role for name, (role, _) in columns.items()}
     assert found == {"id": "Not used (the id)", "message": "Text", **expected}
+    assert (
+        "4 cells with no number, taken as empty, such as 'about 3' in row 2" in output
+    )
     assert "queue matches the labels one to one" in output
 
     rows = user.read("next.csv").set_index("id")
@@ -69,6 +75,19 @@ def test_columns_left_out_have_no_effect(user):
     results = []
     for extra in ({}, dict.fromkeys(["label", "copy"], frame["id"].map(user.truth))):
         frame.assign(**extra).to_csv("data.csv", index=False)
+        user.run("predict data.csv --labels labels.csv")
+        results.append(Path("predictions.csv").read_text())
+    assert results[0] == results[1]
+
+
+def test_column_order_and_curly_quotes_have_no_effect(user):
+    frame, rng = user.messages(), np.random.default_rng(0)
+    frame = frame.assign(a=rng.random(120), b=rng.random(120))
+    frame["note"] = rng.choice(["it's all the same to me", "do as you like"], 120)
+    user.label(frame["id"][:6])
+    results = []
+    for table in (frame, frame.iloc[:, ::-1].replace("'", "\u2019", regex=True)):
+        table.to_csv("data.csv", index=False)
         user.run("predict data.csv --labels labels.csv")
         results.append(Path("predictions.csv").read_text())
     assert results[0] == results[1]
@@ -132,7 +151,7 @@ def test_the_saved_pipeline_takes_the_table_as_pandas_reads_it(
     assert clone(model).fit(table, kind).score(table, kind) > 0.85
     with pytest.raises(ValueError, match=r"lacks the columns \['region'\]"):
         model.predict(table.drop(columns="region"))
-    with pytest.raises(ValueError, match="'price' must hold numbers; got 'dear'"):
+    with pytest.warns(UserWarning, match="'price' has cells with no number.*'dear'"):
         model.predict(table.assign(price="dear"))
 
 
