@@ -1,5 +1,6 @@
 """Where rows lie, in the best features that a model can give so far."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -80,10 +81,15 @@ def _fit_without_labels(steps: list[Any], query: Query) -> list[Any]:
     rows = copy_rows(next(take_chunks(query, query.positions(np.sort(some)))))
     fitted = []
     for step in steps:
-        if isinstance(step, BaseEstimator) and get_tags(step).target_tags.required:
-            break  # such as SelectKBest: the features before it will do
-        fitted.append(clone(step))
-        rows = fitted[-1].fit_transform(rows)
+        copy = clone(step)
+        try:
+            rows = copy.fit_transform(rows)
+        except (TypeError, ValueError) as error:
+            # Tags don't tell: SelectKBest's say that it needs no labels.
+            if not re.search(r"requires y|argument: 'y'", str(error)):
+                raise
+            break  # the features before this step will do
+        fitted.append(copy)
     return fitted
 
 
