@@ -156,6 +156,17 @@ class SklearnNet(NeuralNet):
         finally:
             self.device = requested
 
+    def trim_for_prediction(self) -> None:
+        """Drop what only training needs, for good, as in skorch."""
+        self.check_is_fitted()
+        # skorch would drop the likelihood, which reads the module's outputs here, and
+        # empty the caller's own list.
+        likelihood = self.criterion_
+        self.callbacks: Any = None
+        super().trim_for_prediction()
+        self.criterion_: Any = likelihood
+        self.__dict__.pop("iterator_train", None)  # no parameter of ours
+
     def _copy_trained_parts(self, device: str | None = None) -> dict[str, Any]:
         # In one go, as they share weights.
         names = ("module_", "criterion_", "optimizer_", "posterior_")

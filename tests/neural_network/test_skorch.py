@@ -1,6 +1,7 @@
 """skorch's features, under scikit-learn's rules."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from skorch.callbacks import (
     LRScheduler,
 )
 from skorch.dataset import Dataset, ValidSplit
+from skorch.exceptions import SkorchTrainingImpossibleError
 from skorch.helper import predefined_split
 from torch import nn
 
@@ -170,3 +172,17 @@ def test_schedulers_checkpoints_and_logs_work(make, blobs, tmp_path, capsys):
     loaded.load_params(f_params=tmp_path / "params.pt")
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert loaded.device == "auto"
+
+
+def test_a_trimmed_net_predicts_as_before_and_trains_no_more(make, blobs):
+    X, y = blobs
+    callbacks = [LRScheduler("LambdaLR", lr_lambda=lambda epoch: 1)]  # no pickle
+    model = make(callbacks=callbacks).fit(X, y)
+    expected, names = model.predict_proba(X), set(model.get_params())
+    model.trim_for_prediction()
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(loaded.predict_proba(X), expected)
+    assert (loaded.optimizer_, set(loaded.get_params())) == (None, names)
+    assert len(callbacks) == 1
+    with pytest.raises(SkorchTrainingImpossibleError):
+        loaded.fit(X, y)
