@@ -1,0 +1,106 @@
+"""Ask whether a better posterior makes better picks.
+
+    python benchmarks/posterior_picks.py --out runs/picks [--repeats 7]
+
+Each posterior picks digits by BALD, from the same starting rows. Its own accuracy
+mixes the worth of its picks with that of its model, so the same two judges are also
+trained on everyone's picks: a logistic regression and the built-in MLP. Gains are over
+random picks from the same start, with paired 95% intervals. Calling again resumes.
+
+Data: Alpaydin and Kaynak's optical digits, as bundled with scikit-learn.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from _common import POSTERIORS
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+
+from skbayes_al import BNNClassifier
+from skbayes_al.experiments import compare_strategies, summarize
+
+LOOP = {"n_initial": 20, "n_instances": 20, "n_steps": 3}
+N_LABELS = LOOP["n_initial"] + LOOP["n_instances"] * LOOP["n_steps"]
+N_RANDOM = 5  # sets of random picks in a repeat, averaged to steady the baseline
+JUDGES = {
+    "logistic": LogisticRegression(C=10, max_iter=1000),
+    "mlp": BNNClassifier(posterior="map", random_state=0),
+}
+X, y = load_digits(return_X_y=True)
+X, X_test, y, y_test = train_test_split(
+    X / 16, y, train_size=1000, stratify=y, random_state=0
+)
+
+
+def pick(n_repeats: int, out: Path) -> pd.DataFrame:
+    """Return each posterior's own final accuracy and its picks, for each repeat."""
+    runs = {}
+    # A repeat at a time, so that an interrupted run leaves the posteriors level.
+    for repeats in range(1, n_repeats + 1):
+        for name in POSTERIORS:
+            runs[name] = compare_strategies(
+                BNNClassifier(posterior=name),
+                {name: "bald"},
+                *(X, y, X_test, y_test),
+                n_repeats=repeats,
+                out=out / name,
+                **LOOP,
+            )
+    curves = pd.concat(runs.values()).groupby(["strategy", "repeat"], sort=False)
+    return curves.agg(
+        own=("accuracy", "last"), rows=("picked", lambda steps: list(np.hstack(steps)))
+    ).reset_index()
+
+
+def judge(picks: pd.DataFrame) -> pd.DataFrame:
+    """Add the judges' accuracies, and theirs on random picks."""
+    random = []
+    for repeat, rows in picks.groupby("repeat").rows.first().items():
+        start, rng = rows[: LOOP["n_initial"]], np.random.default_rng(repeat)
+        for _ in range(N_RANDOM):
+            rest = rng.permutation(np.delete(np.arange(len(X)), start))
+            rows = [*start, *rest][:N_LABELS]
+            random.append({"strategy": "random", "repeat": repeat, "rows": rows})
+    table = pd.concat([pd.DataFrame(random), picks])
+    for name, model in JUDGES.items():
+        table[name] = [
+            clone(model).fit(X[rows], y[rows]).score(X_test, y_test)
+            for rows in table.rows
+        ]
+    table = table.drop(columns="rows").groupby(["strategy", "repeat"], sort=False)
+    return table.mean().reset_index().assign(n_labels=N_LABELS)
+
+
+def report(table: pd.DataFrame) -> None:
+    for metric, baseline in [
+        *((name, baseline) for name in JUDGES for baseline in ("random", "dropout")),
+        ("own", "dropout"),
+    ]:
+        scored = table.dropna(subset=metric)
+        summary = summarize(scored, targets=[], baseline=baseline, metric=metric)
+        points = 100 * summary[["final", "difference", "low", "high"]]
+        print(f"\n{metric} accuracy at {N_LABELS} labels, against {baseline}")
+        print(points.round(1).to_string())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--repeats", type=int, default=7)
+    args = parser.parse_args()
+    # "map" has no spread, so its picks are random, which makes it a control.
+    warnings.filterwarnings("ignore", ".*draws are equal")
+    table = judge(pick(args.repeats, args.out))
+    table.round(4).to_csv(args.out / "picks.csv", index=False)
+    print(f"{args.repeats} repeats")
+    report(table)
+
+
+if __name__ == "__main__":
+    main()
