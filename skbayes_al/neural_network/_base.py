@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from .._random import as_seed, child_seed
 from .._validation import check_choice, check_features, check_integer, check_number
 from ..nn._augment import AUGMENTATIONS
+from ..nn._copying import deep_copy
 from ..nn._running import main_output
 from ..nn._survey import Survey
 from ..posteriors._base import make_posterior, posterior_class
@@ -77,6 +78,9 @@ class BayesianNet(SklearnNet):
                 self._move(device)
             else:
                 self._start(array, self._settle_targets(y, **target_kwargs), device)
+            self._augment = self.augment
+            if isinstance(self.augment, nn.Module):  # it may hold tensors
+                self._augment = deep_copy(self.augment, device)
             self._update_optimizer()
             self._initialize_callbacks()
             self.initialized_ = True  # callbacks may predict during training
@@ -203,6 +207,8 @@ class BayesianNet(SklearnNet):
     def _prepare(self, x: Any, training: bool = False) -> Tensor:
         if not isinstance(x, Tensor):
             x = self._inputs.tensor(self._check_rows(x), self.device_)
+        if x.dtype == torch.float64:  # which MPS cannot hold, even in passing
+            x = x.to(self._inputs.dtype)
         x = self._inputs.prepare(x.to(self.device_))
         if not training or self.augment is None:
             return x
@@ -211,16 +217,14 @@ class BayesianNet(SklearnNet):
                 f"augment={self.augment!r} needs images, but rows of shape "
                 f"{self._inputs.shape} reach the module raw. Use input_format='image'."
             )
-        augment = (
-            self.augment if callable(self.augment) else AUGMENTATIONS[self.augment]
-        )
-        changed = augment(x)
+        augment = self._augment
+        changed = (augment if callable(augment) else AUGMENTATIONS[augment])(x)
         if not isinstance(changed, Tensor) or changed.shape[:1] != x.shape[:1]:
             raise ValueError(
                 f"augment must return a tensor with as many rows as it got, {len(x)}; "
                 f"got {getattr(changed, 'shape', type(changed).__name__)}."
             )
-        return changed
+        return changed.contiguous(memory_format=self._inputs.layout(x))
 
     def train_step(self, batch: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
         """Take one step of the optimiser, then let the likelihood follow."""

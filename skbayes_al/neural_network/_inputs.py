@@ -75,11 +75,14 @@ class InputSpec:
 
     def prepare(self, x: Tensor) -> Tensor:
         """Return a new tensor of the rows ``x``, cast and scaled for the module."""
-        # A model may have come to MPS, whose kernels have faults in that layout.
-        fast = self.channels_last and not x.is_mps
-        layout = torch.channels_last if fast else torch.contiguous_format
-        x = self.orient(x).to(self.dtype, memory_format=layout, copy=True)
+        x = self.orient(x).to(self.dtype, memory_format=self.layout(x), copy=True)
         return x.div_(255) if self.pixel_scale == 255 else x
+
+    def layout(self, x: Tensor) -> torch.memory_format:
+        """Return the order in memory in which the module takes this batch."""
+        # A model may have come to MPS, whose kernels have faults in channels-last.
+        fast = self.channels_last and not x.is_mps
+        return torch.channels_last if fast else torch.contiguous_format
 
     def tensor(self, X: Any, device: str) -> Tensor:
         """Copy a few rows to the device. Bytes stay bytes, which is less to move."""

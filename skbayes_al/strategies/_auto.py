@@ -17,6 +17,7 @@ from ._query import Query
 from ._scoring import score_candidates
 from ._selection import perturbed, select_best
 
+_ENTRY = np.dtype([("position", np.intp), ("doubt", float)])
 _SHORTLIST = 2048
 _PER_PICK = 8
 # A sample, unlike the very top, stays as varied in a huge pool as in a small one.
@@ -70,7 +71,7 @@ def auto_sampling(
     def entries() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         chunks = score_candidates(query, _doubt, needs_draws=False, progress=progress)
         for positions, doubt in chunks:
-            rows = np.rec.fromarrays([positions, doubt], names="position,doubt")
+            rows = np.rec.fromarrays([positions, doubt], dtype=_ENTRY)
             yield rows, perturbed(doubt, _POWER, noise)
 
     shortlist, _ = select_best(entries(), size, ties)

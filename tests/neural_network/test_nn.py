@@ -136,3 +136,17 @@ def test_a_dim_pixel_of_the_seed_set_is_not_magnified(make):
 def test_the_automatic_schedule_has_no_tiny_batch(make, epochs, sizes):
     model = make(max_epochs=epochs).fit(np.eye(130)[:, :2], np.arange(130) % 2)
     assert model.history[-1, "batches", :, "train_batch_size"] == sizes
+
+
+@pytest.mark.parametrize("augment", ["affine", "flip_crop", nn.Dropout(0.1)])
+def test_augmented_batches_suit_a_module_that_uses_view(make, images, augment):
+    class Viewing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.dense = nn.Conv2d(3, 2, 1), nn.Linear(240, 3)
+
+        def forward(self, x):
+            return self.dense(self.conv(x).view(len(x), -1))
+
+    model = make(module=Viewing, augment=augment, posterior="map", max_epochs=40)
+    assert model.fit(*images).score(*images) == 1
