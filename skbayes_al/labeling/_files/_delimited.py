@@ -27,8 +27,11 @@ def read_delimited(path: Path, names: Sequence[str] = ()) -> Grid:
     try:
         if declared := re.match(r'"?sep=([^\r\n"])"?[,;\t]*(\r\n?|\n)', text, re.I):
             text = text[declared.end() :]  # a spreadsheet does not show this line
+        first_line = re.split("[\r\n]", text[:_PEEK], maxsplit=1)[0]
         separator = declared[1] if declared else _find_separator(text, names)
-        check_size(path, cells=text.count(separator))
+        check_size(
+            path, cells=text.count(separator), columns=first_line.count(separator)
+        )
         records = _parse(path, text, separator)
     finally:
         csv.field_size_limit(limit)

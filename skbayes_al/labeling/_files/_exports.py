@@ -15,7 +15,6 @@ from ._text import read_text
 ID_KEY, STATUS_KEY, VERSION_KEY = "row_id", "row_status", "skbayes_al_format"
 VERSION = 1
 CHOICE, NEW_CLASS = "label", "new_label"  # the names of the config's two controls
-EXPORT_HEADERS = {"annotation_id", "annotator", "lead_time"}
 
 Task = dict[str, Any]
 
@@ -26,6 +25,15 @@ def is_json(path: Path) -> bool:
     return path.suffix.lower() == ".json" or bool(
         re.match(rb'\s*(\[\s*[{\]]|\{\s*["}])', start)
     )
+
+
+def is_csv_export(table: Table) -> bool:
+    """Tell an export, whose "id" is a task's number, from a labels file."""
+    return {"annotation_id", "annotator", "lead_time"} <= set(map(_key, table.frame))
+
+
+def _key(header: str) -> str:
+    return fold(header).replace(" ", "_")
 
 
 def json_entries(path: Path) -> tuple[list[Entry], list[str]]:
@@ -40,7 +48,10 @@ def json_entries(path: Path) -> tuple[list[Entry], list[str]]:
 
 def csv_export_entries(table: Table) -> tuple[list[Entry], list[str]]:
     """Return the rows of a CSV export, and notes."""
-    tasks = table.frame.to_dict("records")
+    keys = list(map(_key, table.frame))
+    tasks: list[Task] = [
+        dict(zip(keys, row, strict=True)) for row in table.frame.to_numpy()
+    ]
     for task in tasks:
         for name in (CHOICE, NEW_CLASS):
             if re.match(r'\[?\{"(choices|text)":', task.get(name, "")):
@@ -124,7 +135,8 @@ def _is_full(task: Task) -> bool:
 def _identify(task: Task, where: str) -> tuple[str, str]:
     """Return the id and the status that the task was imported with."""
     data = task["data"] if _is_full(task) else task
-    if as_text(data.get(VERSION_KEY) or VERSION) != str(VERSION):
+    version = as_text(data.get(VERSION_KEY)).removesuffix(".0")
+    if version.isdecimal() and float(version) > VERSION:
         raise ValueError(f"{where}: a newer skbayes-al wrote this task. Upgrade to it.")
     if ID_KEY in data:
         return as_text(data[ID_KEY]), as_text(data.get(STATUS_KEY))

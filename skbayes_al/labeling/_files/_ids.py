@@ -18,6 +18,8 @@ _DIGITS_KEPT = 15  # by Excel; it turns the rest into zeros
 
 
 def _spelling(text: str) -> str:
+    if text.isascii() and text.isalnum():  # most ids, of which there may be millions
+        return text
     with contextlib.suppress(UnicodeError):  # UTF-8 that Excel opened as Windows-1252
         text = text.encode("cp1252").decode()
     text = unicodedata.normalize("NFC", unescape(text)).strip().replace("\\", "/")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ._entries import Entry, table_entries
-from ._exports import EXPORT_HEADERS, csv_export_entries, is_json, json_entries
+from ._exports import csv_export_entries, is_csv_export, is_json, json_entries
 from ._formulas import unescape
 from ._grid import some
 from ._header import fold
@@ -86,7 +86,7 @@ def _read_entries(path: Path) -> tuple[list[Entry], list[str]]:
     if is_json(path):
         return json_entries(path)
     table = read_table(path, names=("id", "label"))
-    if set(table.frame.columns) >= EXPORT_HEADERS:
+    if is_csv_export(table):
         return csv_export_entries(table)
     return table_entries(table), table.notes
 

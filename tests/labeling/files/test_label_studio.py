@@ -145,3 +145,11 @@ def test_refusals(read, exported, message):
 def test_broken_json(save, text):
     with pytest.raises(ValueError, match=r"export\.json"):
         read_labels([save(text, "export.json")], IDS)
+
+
+@pytest.mark.parametrize("respell", [str.upper, lambda h: h.replace("_", " ").title()])
+def test_a_resaved_csv_export_is_never_matched_by_task_number(save, respell):
+    header, body = (STORED / "label-studio.csv").read_text("utf-8").split("\n", 1)
+    path = save(f"{respell(header)}\n{body.replace(',1,', ',1.0,')}")
+    labels = read_labels([path], [str(row) for row in range(1, 10)])
+    assert labels.label == {0: '$5 <b>&"', 1: "None", 2: "owl"}
