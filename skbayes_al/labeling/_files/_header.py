@@ -3,7 +3,7 @@
 import itertools
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 SAMPLE = 200  # rows that are looked at to settle a file's layout
 _VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*")  # a number, a date or a time
@@ -14,7 +14,7 @@ def fold(text: str) -> str:
     return " ".join(text.replace("\ufeff", "").split()).casefold()
 
 
-def is_empty(record: Sequence[str]) -> bool:
+def is_empty(record: Iterable[str]) -> bool:
     return not any(map(str.strip, record))
 
 

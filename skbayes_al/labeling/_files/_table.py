@@ -69,9 +69,9 @@ class Table:
         """Return a column as floats with NaN for gaps, or None if it isn't numeric."""
         codes, distinct = pd.factorize(self.frame[column])
         cells = distinct.tolist()
-        values = plain_numbers(cells, has_point=column in self._typed)
-        if values is not None:
-            return values[codes]
+        plain = plain_numbers(cells, has_point=column in self._typed)
+        if plain is not None:
+            return plain[codes]
         readings = self._read(column, cells)
         if readings is None:
             return None
@@ -102,7 +102,7 @@ class Table:
         marks = own or ({"."} if column in self._typed else self._marks_elsewhere)
         if len(marks) == 1:
             return next(iter(marks))
-        sure = [r[0] for r in readings if not is_ambiguous(r)]
+        sure = np.array([r[0] for r in readings if not is_ambiguous(r)], dtype=float)
         ratios = {round(p / c, 3) for p, c in readings if p and c and abs(p - c) > 0}
         if not own and self._separator == ",":
             mark = "."
