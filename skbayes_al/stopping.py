@@ -13,7 +13,7 @@ from ._validation import NonFiniteRowError, check_integer, check_number, from_te
 
 __all__ = ["SettledPredictions"]
 
-_THRESHOLD = 0.95
+_THRESHOLD = 0.97
 _PATIENCE = 2
 _MAX_ROWS = 5000
 # A few labels change little however poor the model is, so checks are spaced by
@@ -35,7 +35,7 @@ class SettledPredictions:
     X : array-like of shape (n_rows, ...)
         Rows like those to be predicted, such as the pool. A copy of at most 5,000
         is kept, chosen at random but the same each time.
-    threshold : float, default=0.95
+    threshold : float, default=0.97
         The agreement at which a check passes, above 0 and at most 1.
     patience : int, default=2
         The number of checks in a row that must pass.

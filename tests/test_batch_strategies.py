@@ -22,6 +22,7 @@ from sklearn.pipeline import make_pipeline
 from skbayes_al import BBVILogisticRegression, BNNClassifier
 from skbayes_al.posteriors._base import Posterior
 from skbayes_al.strategies import (
+    _auto,
     _badge,
     _batchbald,
     _chunks,
@@ -316,6 +317,7 @@ def test_memory_does_not_grow_with_the_pool(strategy, monkeypatch):
     monkeypatch.setattr(_batchbald, "_MAX_HELD", 60 * 200)
     monkeypatch.setattr(_badge, "_MAX_HELD_BYTES", 56 * 200)
     monkeypatch.setattr(_coverage, "GROUP", 200)
+    monkeypatch.setattr(_auto, "_SHORTLIST", 200)
     pool = np.random.default_rng(0).normal(size=(20_000, 4))
     small = peak(lambda: strategy(MODEL, pool[:1000], 3))
     assert peak(lambda: strategy(MODEL, pool, 3)) < 1.2 * small

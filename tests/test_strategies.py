@@ -503,8 +503,6 @@ def test_memory_does_not_grow_with_a_memmap(tmp_path, exclude):
 def test_progress_is_shown_only_on_request(strategy, capsys):
     strategy(MODEL, POOL)
     assert capsys.readouterr() == ("", "")
-    if strategy is coverage_sampling:
-        pytest.xfail("coverage_sampling ignores progress")
     strategy(MODEL, POOL, exclude=[0], progress=True)
     assert "199/199" in capsys.readouterr().err
 
