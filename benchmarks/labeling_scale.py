@@ -31,8 +31,8 @@ def make_model(folder: Path) -> None:
         num_hidden_layers=1,
         num_attention_heads=6,
         intermediate_size=32,
-        image_size=126,
-        patch_size=63,
+        image_size=182,
+        patch_size=91,
     )
     ViTModel(config).save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(

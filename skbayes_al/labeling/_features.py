@@ -31,6 +31,8 @@ BUILTIN = "builtin"
 # A weight's prior deviation, for features of root mean square 1 and of length 1.
 _PRETRAINED_PRIOR = 1.0
 _TFIDF_PRIOR = 10.0
+# Twice the time of 126 pixels, and a third of its errors on held-out cats and dogs.
+_IMAGE_SIZE = 182
 # With many classes, the point estimate is as accurate, far quicker and less timid.
 _MAX_BAYESIAN_CLASSES = 10
 
@@ -54,7 +56,7 @@ def make_features(job: Job, data: Data, answers: Answers) -> Features:
     if data.table is None:
         return _best_available(
             job,
-            ImageEmbedder,
+            ImageEmbedder(image_size=_IMAGE_SIZE),
             "a small CNN trained on your labels alone",
             lambda embedder: _from_images(job, data.ids, answers, embedder),
         )
@@ -69,14 +71,14 @@ def make_features(job: Job, data: Data, answers: Answers) -> Features:
         return _from_table(job, columns, answers, None)
     return _best_available(
         job,
-        TextEmbedder,
+        TextEmbedder(),
         "TF-IDF and logistic regression",
         lambda embedder: _from_table(job, columns, answers, embedder),
     )
 
 
 def _best_available(
-    job: Job, embedder_class: Any, fallback: str, make: Callable[[Any], Features]
+    job: Job, embedder: Any, fallback: str, make: Callable[[Any], Features]
 ) -> Features:
     """Use the model asked for or fail; if none was, fall back where need be."""
     advice = ""
@@ -86,7 +88,6 @@ def _best_available(
             'pip install "skbayes-al[embedding]"'
         )
     elif job.model != BUILTIN:
-        embedder = embedder_class()
         if job.model is not None:
             # A saved Pipeline must find the folder from anywhere.
             path = os.path.abspath(os.path.expanduser(job.model))
