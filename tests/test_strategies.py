@@ -423,8 +423,6 @@ def test_a_bad_row_is_named_by_its_position_in_the_pool(model, value, small_chun
 @pytest.mark.parametrize("model", [RandomLinear(), Careless()])
 @pytest.mark.parametrize("row", [1, 137])
 def test_every_pass_over_the_pool_names_a_bad_row(strategy, model, row, small_chunks):
-    if strategy is badge_sampling and isinstance(model, Careless) and row > 1:
-        pytest.xfail("BADGE does not check that the draws are probabilities")
     pool = POOL.copy()
     pool[[0, row], 1] = np.nan
     with pytest.raises(ValueError, match=f"[Rr]ow {row} "):

@@ -11,7 +11,7 @@ from .._random import RandomStateLike
 from .._rows import row_bytes
 from ._chunks import take_chunks
 from ._query import Query
-from ._scoring import draws_at, score_candidates
+from ._scoring import checked, draws_at, score_candidates
 
 _MAX_HELD_BYTES = 2**27
 
@@ -51,12 +51,15 @@ def badge_sampling(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
     check_method(unwrap(learner)[1], "embed")
-    first = query.positions(np.arange(1))
-    n_classes = draws_at(query, first).shape[2]
-    query.limit(_MAX_HELD_BYTES // (row_bytes(_features(query, first)) + 8 * n_classes))
+    # Sparse rows differ in size, so several are measured.
+    some = query.positions(
+        np.arange(0, query.n_candidates, 1 + query.n_candidates // 32)
+    )
+    n_classes = draws_at(query, some).shape[2]
+    query.limit(_MAX_HELD_BYTES // (row_bytes(_features(query, some)) + 8 * n_classes))
     chunks = score_candidates(
         query,
-        lambda draws: draws.mean(0, np.float64),
+        lambda draws: checked(draws).mean(0, np.float64),
         needs_draws=False,
         progress=progress,
     )

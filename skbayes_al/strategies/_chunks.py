@@ -32,7 +32,7 @@ def map_chunks(
     ``predict`` gives an array with the draws on its first axis and the rows on its
     second. If ``outputs_per_row`` is unknown, a first chunk of one row measures it.
     """
-    max_rows = _max_rows(query.X)
+    max_rows = rows_per_chunk(query.X)
     start = 0
     with tqdm(total=query.n_candidates, unit="row", disable=not progress) as bar:
         while start < query.n_candidates:
@@ -55,13 +55,14 @@ def map_chunks(
 
 def take_chunks(query: Query, positions: np.ndarray) -> Iterator[Any]:
     """Yield the rows at sorted positions, a bounded number at a time."""
-    size = max(1, _max_rows(query.X))
+    size = rows_per_chunk(query.X)
     for start in range(0, len(positions), size):
         yield _take(query, positions[start : start + size])
 
 
-def _max_rows(X: Any) -> int:
-    return min(_MAX_ROWS, _MAX_INPUT_BYTES // max(1, row_bytes(X)))
+def rows_per_chunk(X: Any) -> int:
+    """Return the most rows of ``X`` that are copied at once."""
+    return max(1, min(_MAX_ROWS, _MAX_INPUT_BYTES // max(1, row_bytes(X))))
 
 
 def _predict(

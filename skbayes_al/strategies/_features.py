@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from .._models import unwrap
 from .._rows import copy_rows
 from .._validation import NonFiniteRowError, first_non_finite_row, from_tensor
-from ._chunks import take_chunks
+from ._chunks import rows_per_chunk, take_chunks
 from ._query import Query
 
 _MAX_WIDTH = 2048  # wider dense rows, such as photos' pixels, are projected down
@@ -77,7 +77,8 @@ class Features:
 
 def _fit_without_labels(steps: list[Any], query: Query) -> list[Any]:
     """Fit copies of a Pipeline's steps on some of the pool."""
-    some = query.rng.choice(query.n_candidates, min(query.n_candidates, 4096), False)
+    size = min(query.n_candidates, rows_per_chunk(query.X))
+    some = query.rng.choice(query.n_candidates, size, replace=False)
     rows = copy_rows(next(take_chunks(query, query.positions(np.sort(some)))))
     fitted = []
     for step in steps:

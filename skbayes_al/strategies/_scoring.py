@@ -48,7 +48,7 @@ def draws_at(query: Query, positions: np.ndarray) -> np.ndarray:
     """Return the float64 (S, N, C) draws at distinct positions, in the order given."""
     order = np.argsort(positions)
     chunks = score_candidates(
-        query.at(positions[order]), _checked, needs_draws=True, progress=False
+        query.at(positions[order]), checked, needs_draws=True, progress=False
     )
     draws, start = np.empty(0), 0
     for _, chunk in chunks:
@@ -59,8 +59,9 @@ def draws_at(query: Query, positions: np.ndarray) -> np.ndarray:
     return draws
 
 
-def _checked(draws: np.ndarray) -> np.ndarray:
-    reduce_draws(draws, lambda _, mean: mean[:, 0])  # raises unless probabilities
+def checked(draws: np.ndarray) -> np.ndarray:
+    """Return the draws, if they are probabilities."""
+    reduce_draws(draws, lambda _, mean: mean[:, 0])
     return draws
 
 
