@@ -104,7 +104,7 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
         ``"full"`` no data bring a deviation below ``prior_scale / sqrt(n_classes)``.
     intercept_, intercept_std_ : ndarray of shape (1,) or (n_classes,)
         The same for the intercepts; zero without ``fit_intercept``.
-    elbo_trace_ : ndarray of shape (n_iter_,)
+    elbo_trace_ : ndarray of shape (n_iter,)
         The estimated evidence lower bound at each step, in nats. Compare fits by the
         last value: with reparameterised gradients, the others reuse the draws that
         the fit adapts to, and so run high.
@@ -114,7 +114,7 @@ class BBVILogisticRegression(ClassifierMixin, BaseEstimator):
         Rows given to `fit`.
     n_features_in_ : int
         Columns given to `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if all were strings.
 
     References
