@@ -1,0 +1,144 @@
+"""Run the code in the README, the manual and the docstrings."""
+
+import argparse
+import doctest
+import json
+import pkgutil
+import re
+import shlex
+from importlib import import_module
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from modAL.models import ActiveLearner
+from PIL import Image
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+
+import skbayes_al
+from skbayes_al.cli import main
+from skbayes_al.strategies import auto_sampling
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = Path(skbayes_al.__file__).parent
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCE = re.compile(r"^```(\S*).*\n((?s:.*?))^```$", re.MULTILINE)
+NOT_RUN = "# Not run by the tests"
+
+
+def blocks(page, *languages):
+    """Return the page's code, padded so that a traceback gives the page's lines."""
+    text = page.read_text(encoding="utf-8")
+    return [
+        "\n" * text.count("\n", 0, match.start(2)) + match[2]
+        for match in FENCE.finditer(text)
+        if match[1] in languages
+    ]
+
+
+def pages_with(*languages):
+    pages = [page for page in PAGES if blocks(page, *languages)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache" / name)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+def readers_data():
+    """Return the names that a page may take for granted."""
+    X, y = load_digits(return_X_y=True)
+    X_pool, X_test, y_pool, y_test = train_test_split(X / 16, y, random_state=0)
+    model = skbayes_al.BBVILogisticRegression(random_state=0)
+    return {
+        "X_seed": X_pool[:20],
+        "y_seed": y_pool[:20],
+        "X_pool": X_pool[20:],
+        "X_test": X_test,
+        "y_test": y_test,
+        "oracle": y_pool[20:].__getitem__,
+        "learner": ActiveLearner(model, auto_sampling, X_pool[:20], y_pool[:20]),
+        "asked": [],
+    }
+
+
+def readers_images():
+    """Make image files, and a tiny model in a folder named as the default one."""
+    hf = pytest.importorskip("transformers")
+    config = hf.Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2)
+    hf.Dinov2Model(config).save_pretrained(folder := Path("facebook/dinov2-small"))
+    settings = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    paths = [f"{i}.png" for i in range(20)]
+    pixels = np.random.default_rng(0).integers(0, 256, (20, 8, 8, 3), dtype=np.uint8)
+    for path, image in zip(paths, pixels, strict=True):
+        Image.fromarray(image).save(path)
+    return {"paths": paths, "labels": ["cat", "dog"] * 5}
+
+
+@pages_with("python", "py")
+def test_a_pages_python_runs(page):
+    names = readers_data()
+    for block in blocks(page, "python", "py"):
+        code = compile(block, str(page), "exec")
+        if block.lstrip().startswith(NOT_RUN):
+            continue
+        if "ImageEmbedder(" in block:
+            names |= readers_images()
+        exec(code, names)
+    if page.stem in ("README", "quickstart"):
+        assert len(set(names["asked"])) == len(names["asked"]) > 0
+        assert names["learner"].score(names["X_test"], names["y_test"]) > 0.85
+
+
+@pages_with("sh")
+def test_a_pages_commands_have_valid_flags(page, monkeypatch):
+    parse, parsed = argparse.ArgumentParser.parse_args, []
+
+    def only_parse(parser, argv):
+        args = parse(parser, argv)
+        args.command = parsed.append
+        return args
+
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", only_parse)
+    script = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    commands = re.findall(r"(?:^|bin/|&& )skbayes-al ([^&\n]+)", script, re.MULTILINE)
+    for command in commands:
+        main(shlex.split(command, comments=True))
+    assert len(parsed) == len(commands)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
+        for file in sorted(PACKAGE.rglob("*.py"))
+        if ">>> " in file.read_text(encoding="utf-8")
+    ],
+)
+def test_docstring_examples_give_what_they_show(name):
+    module = import_module(name)
+    assert any(test.examples for test in doctest.DocTestFinder().find(module))
+    assert doctest.testmod(module, verbose=False).failed == 0
+
+
+def test_the_api_page_lists_every_public_name():
+    listed = []
+    for block in blocks(ROOT / "docs/api.md", "{eval-rst}"):
+        module = import_module(re.search(r"module:: (\S+)", block)[1])
+        listed += [getattr(module, name) for name in re.findall(r"   (\w+)\n", block)]
+    parts = [part.name for part in pkgutil.iter_modules(skbayes_al.__path__)]
+    modules = [import_module(f"skbayes_al.{part}") for part in parts if part[0] != "_"]
+    public = {
+        getattr(module, name)
+        for module in [skbayes_al, *modules]
+        for name in getattr(module, "__all__", [])
+    }
+    assert set(listed) == public
