@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from modAL.models.base import BaseCommittee
 from sklearn.base import is_regressor
 
 from ._models import check_method, unwrap
@@ -109,6 +110,8 @@ class SettledPredictions:
         return sum(passed[-self.patience :]) == self.patience
 
     def _count_labels(self, model: Any) -> int:
+        if isinstance(model, BaseCommittee):
+            return max(map(self._count_labels, model))
         if getattr(model, "y_training", None) is not None:
             return count_rows(model.y_training, "y")
         estimator = unwrap(model)[1]

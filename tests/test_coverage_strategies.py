@@ -6,17 +6,20 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from modAL.models import ActiveLearner
+from modAL.models import ActiveLearner, Committee, CommitteeRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.feature_selection import SelectKBest
+from sklearn.feature_selection import SelectKBest, chi2
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 from skbayes_al import BBVILogisticRegression, BNNClassifier
 from skbayes_al.strategies import _cover, auto_sampling, coverage_sampling
@@ -182,3 +185,125 @@ def test_memory_does_not_grow_with_the_pool():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.1 * peaks[0]
+
+
+class PlainStep:
+    """The least that a Pipeline takes: no get_params and no fit_transform."""
+
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return X
+
+
+class ReadsLabels(PlainStep):
+    def fit(self, X, y=None):
+        self.share_ = y.mean()
+        return self
+
+
+@both
+@pytest.mark.parametrize("step", [PlainStep(), ReadsLabels()])
+def test_a_users_own_step_starts_from_no_labels(strategy, step, blobs):
+    X, y = blobs
+    picks = strategy(make_pipeline(step, LogisticRegression()), X, 5)
+    assert sorted(y[picks]) == [0, 1, 2, 3, 4]
+    assert not vars(step)
+
+
+@both
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_frozen_step_keeps_what_it_learnt(strategy, nested, blobs):
+    X, y = blobs
+    noisy = np.c_[X, np.random.default_rng(0).normal(0, 1000, len(X))]
+    step = FrozenEstimator(SelectKBest(k=5).fit(noisy, y))
+    model = make_pipeline(make_pipeline(step) if nested else step, LogisticRegression())
+    assert sorted(y[strategy(model, noisy, 5)]) == [0, 1, 2, 3, 4]
+
+
+@both
+def test_a_nested_pipeline_is_used_up_to_its_supervised_step(strategy):
+    pool = ["red apple", "blue whale", "fast car"] * 10
+    inner = make_pipeline(TfidfVectorizer(), "passthrough", SelectKBest(chi2, k=2))
+    model = make_pipeline(inner, LogisticRegression())
+    assert sorted(strategy(model, pool, 3) % 3) == [0, 1, 2]
+    with pytest.raises(ValueError, match="invalid document"):
+        strategy(model, [*pool, np.nan], 3)
+
+
+@both
+@pytest.mark.parametrize(
+    ("kind", "model"), [(Committee, LogisticRegression), (CommitteeRegressor, Ridge)]
+)
+def test_a_committee_starts_from_no_labels(strategy, kind, model, blobs):
+    X, y = blobs
+    committee = kind([ActiveLearner(model()) for _ in range(2)], strategy)
+    positions, rows = committee.query(X, n_instances=5)
+    assert sorted(y[positions]) == [0, 1, 2, 3, 4]
+    committee.teach(rows, y[positions])
+    assert len(set(committee.query(X, n_instances=5)[0])) == 5
+
+
+def _encoded(encoder):
+    columns = make_column_transformer((encoder, ["kind"]), remainder="passthrough")
+    return make_pipeline(columns, LogisticRegression())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        HistGradientBoostingClassifier(max_iter=20, min_samples_leaf=2),
+        CalibratedClassifierCV(_encoded(OneHotEncoder()), cv=2),
+        Committee([ActiveLearner(_encoded(OneHotEncoder()))]),
+    ],
+    ids=["tree", "wrapper", "committee"],
+)
+def test_auto_does_without_distances_if_the_model_takes_other_rows(model):
+    x = np.random.default_rng(0).uniform(-5, 5, 400)
+    X, y = pd.DataFrame({"x": x, "kind": pd.Categorical(["a", "b"] * 200)}), x > 0
+    learner = model if isinstance(model, Committee) else ActiveLearner(model)
+    with pytest.raises(ValueError, match="not numbers"):
+        coverage_sampling(learner, X, 3)
+    with pytest.warns(UserWarning, match="picks are random"):
+        first = auto_sampling(learner, X, 60, exclude=range(100), random_state=0)
+    assert len(set(first)) == 60
+    assert first.min() >= 100
+    learner.teach(X.iloc[first], y[first])
+    with pytest.warns(UserWarning, match="doubt alone"):
+        second = auto_sampling(learner, X, 10, exclude=first, random_state=0)
+    assert len(set(second) - set(first)) == 10
+    doubt = 1 - np.ptp(learner.predict_proba(X), axis=1)
+    assert doubt[second].mean() >= np.median(doubt)
+    if not isinstance(model, HistGradientBoostingClassifier):  # whose doubt is flat
+        assert abs(x[second]).mean() < 1
+
+
+def test_auto_starts_at_random_if_the_encoder_needs_labels():
+    X = pd.DataFrame({"x": np.arange(20.0), "kind": ["a", "b"] * 10})
+    with pytest.warns(UserWarning, match="picks are random"):
+        assert len(set(auto_sampling(_encoded(TargetEncoder()), X, 4))) == 4
+
+
+@both
+def test_pandas_missing_value_counts_as_nan(strategy, blobs):
+    X = blobs[0].copy()
+    X[7, 2] = np.nan
+    frame, model = pd.DataFrame(X).astype("Float64"), HistGradientBoostingClassifier()
+    assert_array_equal(*(strategy(model, a, 4, random_state=0) for a in (X, frame)))
+    with pytest.raises(ValueError, match="Row 7"):
+        strategy(LogisticRegression(), frame, 4)
+
+
+@both
+def test_labelled_rows_with_reordered_columns_are_refused(strategy, blobs):
+    X = pd.DataFrame(blobs[0], columns=list("abcde"))
+    with pytest.raises(ValueError, match="same order"):
+        strategy(LogisticRegression(), X, 2, X_labeled=X.iloc[:3, ::-1])
+
+
+@pytest.mark.parametrize("sparse_pool", [False, True])
+def test_wide_labelled_rows_may_be_dense_or_sparse(sparse_pool):
+    X = np.eye(3, 3000)[np.arange(30) % 3]
+    pool, known = (sp.csr_array(X), X[:2]) if sparse_pool else (X, sp.csr_array(X[:2]))
+    assert coverage_sampling(LogisticRegression(), pool, X_labeled=known)[0] % 3 == 2

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
-from modAL.models import ActiveLearner
+from modAL.models import ActiveLearner, Committee
 from sklearn.datasets import make_blobs
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
@@ -189,3 +189,14 @@ def test_a_bad_row_is_named_by_its_position_in_x(monkeypatch):
     rows[500] = np.nan
     with pytest.raises(ValueError, match="Row 500 "):
         SettledPredictions(rows).update(BBVILogisticRegression().fit(X[:9], Y[:9]))
+
+
+def test_a_committee_knows_its_number_of_labels():
+    X = np.linspace(-1, 1, 60)[np.random.default_rng(0).permutation(60), None]
+    y = X[:, 0] > 0
+    members = [ActiveLearner(LogisticRegression()) for _ in range(2)]
+    committee, rule = Committee(members), SettledPredictions(X)
+    for rows in np.split(np.arange(60), 3):
+        committee.teach(X[rows], y[rows])
+        rule.update(committee)
+    assert [n_labels for n_labels, _ in rule.history] == [40, 60]

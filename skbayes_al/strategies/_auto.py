@@ -1,9 +1,11 @@
 """The recommended strategy."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from modAL.models.base import BaseCommittee
 from sklearn.base import BaseEstimator, is_regressor
 
 from .._draws import reduce_draws
@@ -12,7 +14,7 @@ from .._random import RandomStateLike
 from .._validation import from_tensor
 from ._cover import cover_rows
 from ._coverage import cover_evenly
-from ._features import is_fitted
+from ._features import NoDistancesError, is_fitted
 from ._query import Query
 from ._scoring import score_candidates
 from ._selection import perturbed, select_best
@@ -44,7 +46,8 @@ def auto_sampling(
     A row's doubt is one minus the gap between its two likeliest classes. About 2,000
     doubtful rows are shortlisted, and picked from as by `coverage_sampling`, each
     counting by its doubt (compare Bae et al. 2025). Until the model is fitted to two
-    classes, this is `coverage_sampling`.
+    classes, this is `coverage_sampling`. If the model takes rows that are not numbers,
+    such as raw text, it warns and picks by doubt alone, or at first at random.
 
     Parameters
     ----------
@@ -64,7 +67,12 @@ def auto_sampling(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
     if not _tells_classes_apart(learner):
-        return cover_evenly(query, X_labeled, progress)
+        try:
+            return cover_evenly(query, X_labeled, progress)
+        except NoDistancesError as error:
+            warnings.warn(f"The picks are random. {error}", stacklevel=2)
+        picks = query.rng.choice(query.n_candidates, query.n_instances, replace=False)
+        return query.positions(picks)
     noise, ties = query.rng.spawn(2)
     size = max(_SHORTLIST, _PER_PICK * query.n_instances)
 
@@ -75,12 +83,18 @@ def auto_sampling(
             yield rows, perturbed(doubt, _POWER, noise)
 
     shortlist, _ = select_best(entries(), size, ties)
-    return cover_rows(query, shortlist["position"], shortlist["doubt"], X_labeled)
+    try:
+        return cover_rows(query, shortlist["position"], shortlist["doubt"], X_labeled)
+    except NoDistancesError as error:
+        warnings.warn(f"The picks go by doubt alone. {error}", stacklevel=2)
+    return shortlist["position"][: query.n_instances].copy()
 
 
 def _tells_classes_apart(learner: Any) -> bool:
     if not is_fitted(learner):
         return False
+    if isinstance(learner, BaseCommittee):
+        return any(map(_tells_classes_apart, learner))
     estimator = unwrap(learner)[1]
     if isinstance(estimator, BaseEstimator) and is_regressor(estimator):
         return False

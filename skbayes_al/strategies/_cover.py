@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.metrics.pairwise import euclidean_distances, pairwise_distances_argmin_min
 
 from .._rows import count_rows
@@ -46,6 +47,11 @@ def _labeled_features(query: Query, features: Features, X_labeled: Any) -> list[
         X_labeled = getattr(query.learner, "X_training", None)
     if X_labeled is None or not (n_rows := count_rows(X_labeled, "X_labeled")):
         return []
+    # Wide rows are projected only if dense, so both sides must be of one kind.
+    if sp.issparse(query.X) and isinstance(X_labeled, np.ndarray):
+        X_labeled = sp.csr_array(X_labeled)
+    elif sp.issparse(X_labeled) and not sp.issparse(query.X):
+        X_labeled = X_labeled.toarray()
     labeled = Query(query.learner, X_labeled, 1, None, None, None, 0)
     try:
         return [features.at(labeled, np.arange(n_rows))]

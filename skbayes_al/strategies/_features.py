@@ -1,19 +1,26 @@
 """Where rows lie, in the best features that a model can give so far."""
 
 import re
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
+from modAL.models.base import BaseCommittee
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import normalize
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from .._models import unwrap
-from .._rows import copy_rows
+from .._rollback import nested_estimators
+from .._rows import copy_rows, count_rows
 from .._validation import NonFiniteRowError, first_non_finite_row, from_tensor
 from ._chunks import rows_per_chunk, take_chunks
 from ._query import Query
@@ -22,8 +29,14 @@ _MAX_WIDTH = 2048  # wider dense rows, such as photos' pixels, are projected dow
 _MAX_EUCLIDEAN = 32  # in more features, direction tells more than length
 
 
+class NoDistancesError(ValueError):
+    """The rows are not numbers, though the model may well take them."""
+
+
 def is_fitted(learner: Any) -> bool:
     """Tell whether the model at the end of the learner can predict."""
+    if isinstance(learner, BaseCommittee):
+        return all(map(is_fitted, learner))
     try:
         estimator = unwrap(learner)[1]
         if isinstance(estimator, BaseEstimator):
@@ -44,8 +57,18 @@ class Features:
             isinstance(estimator, BaseEstimator)
             and get_tags(estimator).input_tags.allow_nan
         )
+        self._columns: list[Any] | None = None
+        # A wrapper may hold transformers of its own, and trees may take categories.
+        self._may_take_objects = (
+            fitted
+            or self._allows_nan
+            or isinstance(estimator, BaseCommittee)
+            or len(nested_estimators(estimator)) > 1
+        )
         if self._steps and not fitted:
-            self._steps = _fit_without_labels(self._steps, query)
+            steps = list(_flattened(self._steps))
+            self._steps = _fit_without_labels(steps, query)
+            self._may_take_objects |= len(self._steps) < len(steps)
 
     def at(self, query: Query, positions: np.ndarray, progress: bool = False) -> Any:
         """Return the features at distinct positions in ``query.X``, in that order."""
@@ -64,7 +87,7 @@ class Features:
     def _of(self, rows: Any) -> Any:
         for step in self._steps:
             rows = step.transform(rows)
-        features = _as_matrix(rows if self._embed is None else self._embed(rows))
+        features = self._as_matrix(rows if self._embed is None else self._embed(rows))
         if self._allows_nan and not sp.issparse(features):
             features = np.nan_to_num(features)
         if (row := first_non_finite_row(features)) is not None:
@@ -74,6 +97,41 @@ class Features:
             features = features @ _sketch(width)
         return normalize(features) if width > _MAX_EUCLIDEAN else features
 
+    def _as_matrix(self, rows: Any) -> Any:
+        if sp.issparse(rows):
+            return sp.csr_array(rows, dtype=np.float64)
+        if isinstance(rows, pd.DataFrame):
+            self._check_columns(list(rows.columns))
+        try:
+            if isinstance(rows, pd.DataFrame) and rows.isna().any(axis=None):
+                rows = rows.to_numpy(object, na_value=np.nan)  # pd.NA is no float
+            array = np.asarray(from_tensor(rows), dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise (NoDistancesError if self._may_take_objects else ValueError)(
+                "This strategy measures distances between rows, and these rows are "
+                f"not numbers ({error!s:.100}). Put a transformer that needs no "
+                "labels, such as TextEmbedder, ImageEmbedder, TfidfVectorizer or "
+                "OneHotEncoder, before the model in a Pipeline."
+            ) from None
+        return array.reshape(len(array), -1)
+
+    def _check_columns(self, columns: list[Any]) -> None:
+        self._columns = self._columns or columns
+        if columns != self._columns:
+            raise ValueError(
+                "The pool must have the labelled rows' columns, in the same order: "
+                f"expected {self._columns}, got {columns}."
+            )
+
+
+def _flattened(steps: list[Any]) -> Iterator[Any]:
+    """Open nested Pipelines, of which the first steps may need no labels."""
+    for step in steps:
+        if isinstance(step, Pipeline):
+            yield from _flattened([inner for _, inner in step.steps])
+        elif not (step is None or isinstance(step, str)):
+            yield step
+
 
 def _fit_without_labels(steps: list[Any], query: Query) -> list[Any]:
     """Fit copies of a Pipeline's steps on some of the pool."""
@@ -82,30 +140,39 @@ def _fit_without_labels(steps: list[Any], query: Query) -> list[Any]:
     rows = copy_rows(next(take_chunks(query, query.positions(np.sort(some)))))
     fitted = []
     for step in steps:
-        copy = clone(step)
         try:
-            rows = copy.fit_transform(rows)
-        except (TypeError, ValueError) as error:
-            # Tags don't tell: SelectKBest's say that it needs no labels.
-            if not re.search(r"requires y|argument: 'y'", str(error)):
+            copy, rows = _fit_copy(step, rows)
+        except (TypeError, ValueError, AttributeError) as error:
+            if not _needs_labels(step, rows, error):
                 raise
             break  # the features before this step will do
         fitted.append(copy)
     return fitted
 
 
-def _as_matrix(rows: Any) -> Any:
-    if sp.issparse(rows):
-        return sp.csr_array(rows, dtype=np.float64)
+def _fit_copy(step: Any, rows: Any, *labels: Any) -> tuple[Any, Any]:
+    if isinstance(step, FrozenEstimator):
+        return step, step.transform(rows)
+    copy = clone(step, safe=False)
+    if hasattr(copy, "fit_transform"):
+        return copy, copy.fit_transform(rows, *labels)
+    return copy, copy.fit(rows, *labels).transform(rows)
+
+
+def _needs_labels(step: Any, rows: Any, error: Exception) -> bool:
+    """Tell whether a step failed for want of labels, and not for a bad row."""
+    # Tags don't tell: SelectKBest's say that it needs no labels.
+    if re.search(r"requires y|argument: 'y'|array-like.*got None", str(error)):
+        return True
+    made_up = pd.Series(
+        np.arange(count_rows(rows)) % 2, getattr(rows, "axes", [None])[0]
+    )
     try:
-        array = np.asarray(from_tensor(rows), dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            "This strategy measures distances between rows, and these rows are not "
-            f"numbers ({error}). Put a transformer, such as TextEmbedder or "
-            "TfidfVectorizer, before the model in a Pipeline."
-        ) from None
-    return array.reshape(len(array), -1)
+        with warnings.catch_warnings(action="ignore"):
+            _fit_copy(step, rows, made_up)
+    except (TypeError, ValueError, AttributeError):
+        return False
+    return True
 
 
 def _sketch(width: int) -> sp.csr_array:
