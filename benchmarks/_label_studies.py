@@ -82,6 +82,12 @@ def rare(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return X[kept], y[kept]
 
 
+def a_few(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Take 2,500 rows: with 77 classes, the peer's BADGE needs 240 kB for each."""
+    kept = np.random.default_rng(0).permutation(len(y))[:2500]
+    return X[kept], y[kept]
+
+
 def _on_features(name: str, title: str, rounds: range, scored: list[int]) -> dict:
     study = partial(Study, title, partial(load_features, name))
     peers = [f"skactiveml_{peer}" for peer in ("Badge", "TypiClust", "DropQuery")]
@@ -92,6 +98,7 @@ def _on_features(name: str, title: str, rounds: range, scored: list[int]) -> dic
             rounds,
             scored,
             ["auto", "random", *peers],
+            pool=a_few if name == "banking77" else None,
         ),
     }
 

@@ -3,10 +3,11 @@
     python benchmarks/label_efficiency.py --data DIR [--study NAME]... [--seeds 3]
 
 Curves are added to results/labels/curves.csv as they finish, and those that are there
-are not run again. Then the table is printed and the figure drawn. Every label that a
-model sees is counted. With --held-out, 2,000 training rows stand in for the test rows,
-for choosing settings. `_label_studies` has the studies and names the data's sources.
-The arms named skactiveml_* need `pip install scikit-activeml`.
+are not run again, so delete the file after changing the package. Then the table is
+printed and the figure drawn. Every label that a model sees is counted. With --held-out,
+2,000 training rows stand in for the test rows, for choosing settings. `_label_studies`
+has the studies and names the data's sources. The arms named skactiveml_* need `pip
+install scikit-activeml`.
 """
 
 import argparse

@@ -20,7 +20,7 @@ from ._models import has_transformers
 from ._rollback import nested_estimators, restored_on_failure
 from ._rows import copy_rows, count_rows, take_rows
 from ._stacking import stack_labels, stack_rows
-from ._validation import NonFiniteRowError
+from ._validation import RowError
 
 
 def repair() -> None:
@@ -105,9 +105,8 @@ def _fit_on_new(
         fit_kwargs["sample_weight"] = take_rows(fit_kwargs["sample_weight"], rows)
     try:
         self.estimator.fit(take_rows(X, rows), take_rows(y, rows), **fit_kwargs)
-    except NonFiniteRowError as error:
-        error.row = int(rows[error.row])
-        error.args = (error.row,)
+    except RowError as error:
+        error.renumber(rows)
         raise
     return self
 

@@ -42,6 +42,10 @@ def _stack(old: Any, new: Any, name: str) -> Any:
             f"{type(old).__name__}. Use a pandas DataFrame or an array."
         )
     first, second = _as_array(old), _as_array(new)
+    both_lists = isinstance(old, list) and isinstance(new, list)
+    if both_lists and min(first.ndim, second.ndim) > 2:
+        # Pictures in a list may differ in size; an estimator that minds will say so.
+        return [*old, *new]
     if _is_ragged(first) and second.ndim > 1 and not hasattr(new, "columns"):
         # Rows of any length, such as token lists: the new ones may happen to agree.
         second = _as_objects(new)
@@ -109,6 +113,8 @@ def _as_array(block: Any) -> np.ndarray:
     block = from_tensor(block)
     if not isinstance(block, list | tuple):
         return np.asarray(block)
+    if len(block) and hasattr(block[0], "getbands"):
+        return _as_objects(block)  # as an array, a PIL image would lose its palette
     try:
         # Left to itself, numpy turns numbers among text into text, and pads every
         # text to the length of the longest.

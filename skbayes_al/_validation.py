@@ -116,12 +116,24 @@ def check_features(
     return array
 
 
-class NonFiniteRowError(ValueError):
-    """A row holds NaN or infinity. Whoever cut the chunk can renumber ``row``."""
+class RowError(ValueError):
+    """One row is at fault. Whoever cut the chunk renumbers it."""
 
-    def __init__(self, row: int) -> None:
-        super().__init__(row)
+    def __init__(self, row: int, *problem: str) -> None:
+        super().__init__(row, *problem)
         self.row = row
+
+    def renumber(self, positions: np.ndarray) -> None:
+        """Name the row by its place in the whole, given the chunk's positions."""
+        self.row = int(positions[self.row])
+        self.args = (self.row, *self.args[1:])
+
+    def __str__(self) -> str:
+        return f"Row {self.row} of X (counting from 0) {self.args[1]}"
+
+
+class NonFiniteRowError(RowError):
+    """A row holds NaN or infinity."""
 
     def __str__(self) -> str:
         return (

@@ -10,7 +10,7 @@ from sklearn.base import is_regressor
 from ._models import check_method, unwrap
 from ._pickling import stamp, unstamp
 from ._rows import copy_rows, count_rows, take_rows
-from ._validation import NonFiniteRowError, check_integer, check_number, from_tensor
+from ._validation import RowError, check_integer, check_number, from_tensor
 
 __all__ = ["SettledPredictions"]
 
@@ -127,8 +127,9 @@ class SettledPredictions:
         try:
             # A step such as StandardScaler(copy=False) would write to the rows.
             predictions = np.array(from_tensor(model.predict(copy_rows(self._X))))
-        except NonFiniteRowError as error:
-            raise NonFiniteRowError(int(self._rows[error.row])) from None
+        except RowError as error:
+            error.renumber(self._rows)
+            raise
         if predictions.shape not in (self._rows.shape, (len(self._rows), 1)):
             raise ValueError(
                 f"The model must predict one label a row; for {len(self._rows)} rows "

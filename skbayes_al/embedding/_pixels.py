@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from .._image_files import upright_rgb
-from .._validation import from_tensor
+from .._validation import RowError, from_tensor
 
 
 def to_picture(item: Any, row: int) -> Image.Image:
@@ -15,15 +15,17 @@ def to_picture(item: Any, row: int) -> Image.Image:
         try:
             return upright_rgb(item)
         except (OSError, ValueError, AssertionError, AttributeError) as error:
-            raise ValueError(
-                f"Row {row} of X (counting from 0) is a PIL image whose file is "
-                "damaged, or was closed before its pixels were loaded. Pass its path."
+            raise RowError(
+                row,
+                "is a PIL image whose file is "
+                "damaged, or was closed before its pixels were loaded. Pass its path.",
             ) from error
     pixels = np.asarray(from_tensor(item))
     if pixels.dtype.kind not in "biuf" or pixels.ndim == 0:
-        raise ValueError(
-            f"Row {row} of X (counting from 0) is {item!r:.60}, but must be a path, a "
-            "PIL image or an array of pixels. Leave out rows that have no image."
+        raise RowError(
+            row,
+            f"is {item!r:.60}, but must be a path, a "
+            "PIL image or an array of pixels. Leave out rows that have no image.",
         )
     picture = Image.fromarray(_to_bytes(_channels_last(pixels, row), row))
     return picture if picture.mode == "RGB" else upright_rgb(picture)
@@ -37,9 +39,10 @@ def _channels_last(pixels: np.ndarray, row: int) -> np.ndarray:
             for option in (np.moveaxis(pixels, 0, 2), pixels):
                 if option.shape[2] == channels:
                     return option[:, :, 0] if channels == 1 else option
-    raise ValueError(
-        f"Row {row} of X (counting from 0) has shape {pixels.shape}, but an image must "
-        "be (H, W), (H, W, C) or (C, H, W) with 1, 3 or 4 channels."
+    raise RowError(
+        row,
+        f"has shape {pixels.shape}, but an image must "
+        "be (H, W), (H, W, C) or (C, H, W) with 1, 3 or 4 channels.",
     )
 
 
@@ -52,10 +55,11 @@ def _to_bytes(pixels: np.ndarray, row: int) -> np.ndarray:
     elif high <= 1.25 * 255 and (low >= 0 or (high > 32 and low > -high / 4)):
         scale = 1
     else:
-        raise ValueError(
-            f"Row {row} of X (counting from 0) has pixels from {low:.4g} to "
+        raise RowError(
+            row,
+            f"has pixels from {low:.4g} to "
             f"{high:.4g}, but they must run from 0 to 1 or from 0 to 255. Do not "
-            "standardise them: the embedder does that as its model needs."
+            "standardise them: the embedder does that as its model needs.",
         )
     if scale == 1 and pixels.dtype == np.uint8:
         return pixels

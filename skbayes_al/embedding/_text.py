@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
+from .._validation import RowError
 from ._base import Embedder, Job, one_column
 from ._cache import digest
 from ._source import find_model
@@ -116,7 +117,8 @@ def _to_text(item: Any, row: int) -> str:
         return ""
     if isinstance(item, Number | np.bool_):  # a spreadsheet's cell that says 404
         return str(item)
-    raise TypeError(
-        f"Row {row} of X (counting from 0) is of type {type(item).__name__}, but must "
-        "be a string or missing. Convert or decode it first."
+    raise RowError(
+        row,
+        f"is of type {type(item).__name__}, but must "
+        "be a string or missing. Convert or decode it first.",
     )

@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 
 from .._models import has_transformers
 from .._rows import copy_rows, row_bytes, take_rows
-from .._validation import NonFiniteRowError
+from .._validation import NonFiniteRowError, RowError
 from ._query import Query
 
 # A net has a fixed cost for each call, so chunks are as large as these allow.
@@ -42,9 +42,8 @@ def map_chunks(
             try:
                 outputs = _predict(predict, query, positions)
                 values = reduce(outputs)
-            except NonFiniteRowError as error:
-                error.row = int(positions[error.row])
-                error.args = (error.row,)
+            except RowError as error:
+                error.renumber(positions)
                 raise
             outputs_per_row = outputs.size // len(positions)
             del outputs  # or two chunks' draws would be held at once
@@ -70,7 +69,7 @@ def _predict(
 ) -> np.ndarray:
     try:
         outputs = predict(_take(query, positions))
-    except NonFiniteRowError:
+    except RowError:
         raise
     except ValueError as error:
         row = None

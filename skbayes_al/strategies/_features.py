@@ -21,7 +21,7 @@ from tqdm.auto import tqdm
 from .._models import unwrap
 from .._rollback import nested_estimators
 from .._rows import copy_rows, count_rows
-from .._validation import NonFiniteRowError, first_non_finite_row, from_tensor
+from .._validation import NonFiniteRowError, RowError, first_non_finite_row, from_tensor
 from ._chunks import rows_per_chunk, take_chunks
 from ._query import Query
 
@@ -77,8 +77,9 @@ class Features:
             for rows in take_chunks(query, ordered):
                 try:
                     parts.append(self._of(rows))
-                except NonFiniteRowError as error:
-                    raise NonFiniteRowError(int(ordered[done + error.row])) from None
+                except RowError as error:
+                    error.renumber(ordered[done:])
+                    raise
                 done += parts[-1].shape[0]
                 bar.update(parts[-1].shape[0])
         stacked = sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.vstack(parts)

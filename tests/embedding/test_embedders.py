@@ -176,7 +176,7 @@ def test_every_form_of_text_gives_its_features(text):
     assert embedder.transform([]).shape == (0, 16)
     with pytest.raises(ValueError, match="one column of text"):
         embedder.transform(pd.DataFrame({"a": TEXTS, "b": TEXTS}))
-    with pytest.raises(TypeError, match=r"Row 1 .* bytes"):
+    with pytest.raises(ValueError, match=r"Row 1 .* bytes"):
         embedder.transform(["a", b"b"])
 
 
