@@ -10,8 +10,9 @@ confidence can be taken at its word.
 No net has seen an 8 or a 9, so any answer to one is wrong. The last panel shows how
 many of those a net turns away, for each share of the known digits that it gives up.
 
-Here the three rank images about equally well. What a posterior adds is a confidence
-that can be trusted: the single net is almost sure even where it is often wrong.
+Here the three rank images about equally well. They differ in their confidence: the
+single net is almost sure even where it is often wrong, while the two posteriors err
+on the side of doubt.
 """
 
 import matplotlib.pyplot as plt

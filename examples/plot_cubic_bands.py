@@ -1,6 +1,6 @@
 """
-Four posteriors on a cubic
-==========================
+Regression: four posteriors on a cubic
+======================================
 
 Twenty points of y = x³ plus noise of variance 9, fitted by a net with one hidden layer
 of 100 units, after Louizos and Welling (2017). Only ``posterior`` changes between the

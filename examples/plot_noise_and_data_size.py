@@ -1,6 +1,6 @@
 """
-Two kinds of uncertainty
-========================
+Regression: two kinds of uncertainty
+====================================
 
 The data are y = 2x + 8 plus Gaussian noise, and the posterior is Concrete Dropout.
 More rows remove doubt about the function: the epistemic variance falls, and so does

@@ -1,6 +1,6 @@
 """
-Text
-====
+Text, with TF-IDF features
+==========================
 
 A pool can be a list of strings, if the model is a Pipeline that starts with a
 vectoriser. The task here needs no download: from the first paragraph of a SciPy
