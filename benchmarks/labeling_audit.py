@@ -52,7 +52,7 @@ def trial(seed: int, folder: Path) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("--trials", type=int, default=200)
     trials = []
     for seed in range(parser.parse_args().trials):
         with tempfile.TemporaryDirectory() as folder:

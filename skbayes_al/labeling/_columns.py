@@ -98,7 +98,7 @@ def _numbers(table: Table, name: str) -> np.ndarray | None:
     cells = table.frame[name]
     filled = cells[cells != ""]
     sample = filled.iloc[:: max(1, len(filled) // _SAMPLE)]
-    share = np.mean([read_number(cell) == (None, None) for cell in sample] or [1])
+    share = np.mean([read_number(cell) == (None, None) for cell in sample] or [True])
     if share > 0.1:
         return None
     if share == 0 and len(sample) < len(filled):  # spare a long column the slow way

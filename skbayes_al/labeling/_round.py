@@ -95,4 +95,6 @@ class Round:
                 " Some rows that a random audit would hold were already labelled for "
                 "training, so this speaks only of the others."
             )
+        elif len(self.trained) > len(self.order) / 20:
+            text += " The rows that the picks have left are probably easier."
         return text

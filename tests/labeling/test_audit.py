@@ -51,7 +51,7 @@ def test_active_picks_do_not_change_what_an_audit_draws(user):
     assert audit_ids(user, "next-2.csv") == audit_ids(user, "early.csv")
     assert len(set(user.fill("next-2.csv"))) == 29
     output = user.run("predict data.csv --labels next.csv next-2.csv")
-    assert "24 of 24 audit rows" in output and "speaks only" not in output
+    assert "24 of 24 audit rows" in output and "probably easier" in output
 
 
 def test_audit_labels_move_the_accuracy_and_nothing_else(user):
