@@ -32,7 +32,7 @@ class ImageEmbedder(Embedder):
     model : str or path, default="facebook/dinov2-small"
         A name on the Hugging Face Hub, or a folder written by ``save_pretrained``,
         of a model such as DINOv2, ViT or ResNet. Code that comes with it is never run.
-    image_size : int, default=126
+    image_size : int, default=182
         The side of the square in pixels, at most 2,048. It is rounded to a whole
         number of the model's patches. Time grows at least with its square.
     batch_size : int, default=16
@@ -60,7 +60,7 @@ class ImageEmbedder(Embedder):
         self,
         model: str | os.PathLike[str] = "facebook/dinov2-small",
         *,
-        image_size: int = 126,
+        image_size: int = 182,
         batch_size: int = 16,
         device: str = "auto",
         cache: bool | str | os.PathLike[str] = True,

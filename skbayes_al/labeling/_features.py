@@ -31,8 +31,6 @@ BUILTIN = "builtin"
 # A weight's prior deviation, for features of root mean square 1 and of length 1.
 _PRETRAINED_PRIOR = 1.0
 _TFIDF_PRIOR = 10.0
-# Twice the time of 126 pixels, and a third of its errors on held-out cats and dogs.
-_IMAGE_SIZE = 182
 # With many classes, the point estimate is as accurate, far quicker and less timid.
 _MAX_BAYESIAN_CLASSES = 10
 
@@ -56,7 +54,7 @@ def make_features(job: Job, data: Data, answers: Answers) -> Features:
     if data.table is None:
         return _best_available(
             job,
-            ImageEmbedder(image_size=_IMAGE_SIZE),
+            ImageEmbedder(),
             "a small CNN trained on your labels alone",
             lambda embedder: _from_images(job, data.ids, answers, embedder),
         )
