@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from tqdm.auto import tqdm
 
+from .._pickling import stamp, unstamp
 from .._rows import count_rows
 from .._validation import check_integer, from_tensor
 from ._cache import Cache, digest
@@ -82,6 +83,12 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         tags.input_tags.two_d_array = False
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamp(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(unstamp(state))
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
