@@ -1,6 +1,8 @@
 """Arguments of ``suggest`` and ``predict``. Their work loads on use."""
 
 import argparse
+import glob
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ._arguments import integer, path
@@ -128,9 +130,17 @@ def _job(args: argparse.Namespace) -> "Job":
         if len(args.labels) < 2:
             args.parser.error("the following arguments are required: DATA")
         args.data = args.labels.pop()  # in `--labels FILE DATA`, the flag took both
+    labels = [found for given in args.labels for found in _expand(given)]
     return Job(
-        args.data, args.labels, args.id, args.text, args.ignore, args.model, args.seed
+        args.data, labels, args.id, args.text, args.ignore, args.model, args.seed
     )
+
+
+def _expand(given: Path) -> list[Path]:
+    """Expand ``next*.csv``, which Windows's shells pass on as it is."""
+    if given.exists() or "*" not in str(given):
+        return [given]
+    return [*map(Path, sorted(glob.glob(str(given))))] or [given]
 
 
 def _suggest(args: argparse.Namespace) -> None:

@@ -8,7 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from ._files import read_labels
+from ._data import Data
+from ._earlier import check_ids_still_fit
+from ._files import Table, read_labels
+from ._job import Job, same_file
 from ._words import count, listing, say
 
 _MAX_CLASSES = 1000
@@ -28,9 +31,22 @@ class Answers:
     age: np.ndarray
 
     @classmethod
-    def read(cls, paths: list[Path], ids: list[str]) -> Self:
+    def read(cls, job: Job, data: Data) -> Self:
         """Read labels files, and print the reader's notes."""
-        found = read_labels(sorted(paths, key=round_number), ids)
+        ids = data.ids
+        files: list[Path | Table] = []
+        for path in sorted(job.labels, key=round_number):
+            if not path.exists():
+                raise FileNotFoundError(
+                    f"There is no labels file {path}. Check its name or, if there are "
+                    "no labels yet, run suggest without --labels."
+                )
+            if data.table is not None and same_file(path, job.data):
+                files.append(data.as_labels())
+            else:
+                check_ids_still_fit(data, path)
+                files.append(path)
+        found = read_labels(files, ids)
         for note in found.notes:
             say(note)
         label, status = np.full((2, len(ids)), "", dtype=object)
@@ -83,7 +99,11 @@ class Answers:
                 "row",
                 "marked skip: not learnt from, or asked for",
             ),
-            (self.open & self.listed, "row", "left blank: fill in at any time"),
+            (
+                self.open & self.listed,
+                "row",
+                "left blank under label: fill in at any time",
+            ),
             (waiting, "audit row", "left blank: the accuracy is sound once all are in"),
         ]:
             if mask.any():

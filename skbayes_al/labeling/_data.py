@@ -1,20 +1,19 @@
 """DATA, opened: each row's id, and what a person needs to see to label it."""
 
-from collections import defaultdict
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ._files import Table, read_table
-from ._files._exports import is_json
-from ._files._formulas import unescape
 from ._folder import find_images
 from ._job import Job
 from ._words import count, listing, say
 
-_OUR_HEADERS = ("id", "label", "status")
+# Headers that mean something in a labels file.
+_TAKEN = re.compile(r"id|status|label( \(\d+\))?|predicted_by|annotation[ _]id", re.I)
+MARKS = ("skip", "audit")
 
 
 @dataclass
@@ -27,14 +26,26 @@ class Data:
     text: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
 
-    def context(self, rows: np.ndarray | slice) -> pd.DataFrame:
+    def context(self, rows: np.ndarray | list[int] | slice) -> pd.DataFrame:
         """Return the rows' cells, under headers that a labels file does not use."""
         assert self.table is not None
         frame = self.table.frame.iloc[rows].reset_index(drop=True)
         hidden = {self.id_column, self.table.find("label")} - {None}
-        return frame.drop(columns=list(hidden)).rename(
-            columns=lambda h: f"{h} (data)" if h.casefold() in _OUR_HEADERS else h
-        )
+        frame = frame.drop(columns=list(hidden))
+        for header in filter(_TAKEN.fullmatch, list(frame.columns)):
+            name = header
+            while name in frame:
+                name += " (data)"
+            frame = frame.rename(columns={header: name})
+        return frame
+
+    def as_labels(self) -> Table:
+        """Return the table as a labels file: with its ids, however they were chosen."""
+        assert self.table is not None
+        frame, status = self.table.frame, self.table.find("status")
+        if status and not frame[status].str.strip().str.lower().isin(MARKS).any():
+            frame = frame.drop(columns=status)  # such as "open" and "closed"
+        return replace(self.table, frame=frame.assign(id=self.ids), notes=[])
 
 
 def open_data(job: Job) -> Data:
@@ -71,10 +82,7 @@ def open_data(job: Job) -> Data:
             )
     if id_column is not None:
         return Data(_read_ids(table, id_column), table, id_column, text, ignore)
-    data = Data([str(i + 1) for i in range(n_rows)], table, None, text, ignore)
-    for path in job.labels:
-        _check_rows_stayed(data, path)
-    return data
+    return Data([str(i + 1) for i in range(n_rows)], table, None, text, ignore)
 
 
 def say_notes(table: Table) -> None:
@@ -106,40 +114,3 @@ def _read_ids(table: Table, column: str) -> list[str]:
         f"{table.path}: the column {column!r} {fault}. Each row needs an id of its "
         "own: put that right, or name another column with --id."
     )
-
-
-def _check_rows_stayed(data: Data, path: Path) -> None:
-    """Refuse labels whose row numbers now mean other rows, as after a sort.
-
-    A file of suggestions repeats each row's cells. Cells that are no longer at their
-    number, but are elsewhere, have moved; edited cells are nowhere, and so pass.
-    """
-    if is_json(path):
-        return
-    sheet = read_table(path, names=("id", "label"))
-    context, ids = data.context(slice(None)), sheet.find("id")
-    headers = list(context.columns)
-    if ids is None or not headers or not set(headers) <= set(sheet.frame.columns):
-        return
-    changed = {}
-    for name, row, cells in zip(
-        sheet.frame[ids], sheet.rows, sheet.frame[headers].to_numpy(), strict=True
-    ):
-        shown = tuple(map(unescape, cells))
-        at = int(name) - 1 if name.isdecimal() and len(name) < 10 else -1
-        if 0 <= at < len(context) and tuple(context.iloc[at]) != shown:
-            changed[shown] = f"{path}, row {row}: the id {name}"
-    near = context[context[headers[0]].isin([cells[0] for cells in changed])]
-    places = defaultdict(list)
-    for at, *cells in near.itertuples(name=None):
-        if tuple(cells) in changed:
-            places[tuple(cells)].append(at)
-    for shown, found in places.items():
-        # Where rows repeat, one or two that were edited would look as if they moved.
-        if len(found) == 1 or len(places) > 2:
-            raise ValueError(
-                f"{changed[shown]} is a row's number, but that row is now number "
-                f"{found[0] + 1} of the data, so labels would go to the wrong rows. "
-                "Restore the old order, with new rows at the end. If the ids came from "
-                "a column, name it with --id."
-            )

@@ -29,7 +29,7 @@ def predict(job: Job, out: Path, model_file: Path | None) -> None:
     if model_file is not None:
         _check_model_file(model_file, out)
     data = open_data(job)
-    answers = Answers.read(job.labels, data.ids)
+    answers = Answers.read(job, data)
     _check_classes(answers.classes)
 
     current = Round(job, data, answers)

@@ -49,7 +49,8 @@ class Round:
         """Say whether predictions have settled, and how accurate they are."""
         if self.is_fitted:
             say(self._settling())
-            say(self._accuracy())
+            if self.answers.audited.any() or (self.answers.open & self.readable).any():
+                say(self._accuracy())
         elif len(self.trained):
             say("The model starts to learn once the labels hold two classes.")
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from ._answers import Answers
 from ._audit import reserved
-from ._data import open_data
+from ._data import Data, open_data
+from ._earlier import find_typing
 from ._files import (
     check_can_write_suggestions,
     read_labels,
@@ -33,9 +34,9 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
     if out is not None:
         _check_out(job, out)
     data = open_data(job)
-    answers = Answers.read(job.labels, data.ids)
-    if out is None:
-        _check_out(job, out := _default_out(job, data.ids, answers))
+    answers = Answers.read(job, data)
+    out = out or _default_out(job, data, answers)
+    _check_out(job, out, data)
 
     current = Round(job, data, answers)
     current.report_quality()
@@ -47,49 +48,70 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
         say("No row is left to label, so nothing was written. To gather the labels:")
         say(f"  {job.command('predict', job.labels)}")
         return
-    _check_out(job, out)  # someone may have saved labels there in the meantime
+    _check_out(job, out, data)  # someone may have saved labels there in the meantime
     _write(current, picks, audit, out, n_picks)
 
 
-def _check_out(job: Job, out: Path) -> None:
+def _check_out(job: Job, out: Path, data: Data | None = None) -> None:
     if same_file(out, job.data):
         raise FileExistsError(f"{out} is the data. Choose another --out.")
     check_can_write_suggestions(out)
+    if data is not None and (typed := find_typing(data, out)):
+        raise FileExistsError(
+            f"{_may_hold_labels(out, typed)} Move it, or choose another --out."
+        )
     if job.data.is_dir() and not _is_json(out):
         if out.suffix.lower() == ".html":
             raise ValueError(f"{out} is the contact sheet's name. Name a .csv file.")
         check_can_write_sheet(out.with_suffix(".html"))
 
 
+def _may_hold_labels(path: Path, typed: str) -> str:
+    return (
+        f"{path} will not be overwritten: {typed}, is not from the data. If that "
+        "is a label, it counts only under 'label'."
+    )
+
+
 def _is_json(out: Path) -> bool:
     return out.suffix.lower() == ".json"
 
 
-def _default_out(job: Job, ids: list[str], answers: Answers) -> Path:
+def _default_out(job: Job, data: Data, answers: Answers) -> Path:
     """Take the first default name not in use, unless labels would go unheeded."""
     numbered = (Path(f"next-{i}.csv") for i in itertools.count(2))
     for path in itertools.chain([Path("next.csv")], numbered):
         if any(same_file(path, given) for given in [job.data, *job.labels]):
             continue
-        try:
-            check_can_write_suggestions(path)
+        if _was_copied(job, path, data, answers):
+            continue
+        check_can_write_suggestions(path)
+        if not (typed := find_typing(data, path)):
             break
-        except FileExistsError as refusal:
-            try:
-                held = read_labels([path], ids)
-            except ValueError:
-                raise refusal from None
-            done = [*held.label, *(i for i, s in held.status.items() if s == "skip")]
-            if not done:
-                raise
-            if not answers.open[done].any():
-                continue  # its labels were copied to a file that was given
-            raise FileExistsError(
-                f"{path} holds labels that --labels does not give. To use them, run\n"
-                f"  {job.command('suggest', [*job.labels, path])}\n"
-                "To go on without them, choose another file with --out."
-            ) from None
+        say(_may_hold_labels(path, typed))
     return path
+
+
+def _was_copied(job: Job, path: Path, data: Data, answers: Answers) -> bool:
+    """Tell whether a file has labels, all of which the given files repeat."""
+    try:
+        held = read_labels([path], data.ids)
+    except (ValueError, OSError):
+        return False
+    done = [*held.label, *(i for i, s in held.status.items() if s == "skip")]
+    if answers.open[done].any():
+        raise FileExistsError(
+            f"{path} holds labels that --labels does not give. To use them, run\n"
+            f"  {job.command('suggest', [*job.labels, path])}\n"
+            "To go on without them, choose another file with --out."
+        )
+    audit = [i for i, status in held.status.items() if status == "audit"]
+    if n_lost := answers.training[audit].sum():
+        say(
+            f"Learning from {count(n_lost, 'audit row')} of {path}, whose status was "
+            "not copied with the label. To measure accuracy with them, copy it too."
+        )
+    return bool(done)
 
 
 def _pick(current: Round, available: np.ndarray, n_picks: int) -> np.ndarray:

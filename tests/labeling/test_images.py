@@ -89,6 +89,34 @@ def test_the_sheet_shows_each_row_upright_with_its_id_as_text(user):
     assert "not a contact sheet" in user.run("suggest photos", 1)
 
 
+def test_one_picture_however_it_is_saved_and_named(user):
+    pixels = np.full((40, 60, 3), 230, dtype=np.uint8)
+    pixels[:20, :20] = 20  # any turn or flip moves this corner
+    image = Image.fromarray(pixels)
+    Path("photos").mkdir()
+    names = ["=1+1.JPG", "a,b;c.Jpeg", "猫 é.TIF", "007", " it's.WEBP", "-x.BMP"]
+    for name in names:
+        image.save(Path("photos", name), "PNG" if name == "007" else None)
+    for mode, kind in [("L", "jpg"), ("CMYK", "jpg"), ("RGBA", "png")]:
+        image.convert(mode).save(f"photos/{mode}.{kind}")
+    image.quantize().save("photos/palette.gif")
+    Image.fromarray(pixels[..., 0].astype(np.uint16) * 257).save("photos/deep.png")
+    undo = Image.Transpose
+    for tag, turn in [(2, undo.FLIP_LEFT_RIGHT), (6, undo.ROTATE_90)]:
+        (exif := Image.Exif())[0x0112] = tag
+        for kind in ("jpg", "png", "tiff", "webp"):
+            image.transpose(turn).save(f"photos/exif{tag}.{kind}", exif=exif)
+
+    assert "Skipped" not in user.run("suggest photos -n 99")
+    found = re.findall(r'base64,([^"]*)"', Path("next.html").read_text("utf-8"))
+    assert len(found) == len(os.listdir("photos"))
+    for data in found:
+        shown = np.array(Image.open(io.BytesIO(base64.b64decode(data))), dtype=float)
+        assert np.abs(shown - pixels).mean() < 15
+    user.read("next.csv").assign(label="a").to_csv("next.csv", index=False)
+    assert "No row is left" in user.run("suggest photos --labels next.csv")
+
+
 def test_a_failed_download(user, monkeypatch):
     hub = pytest.importorskip("huggingface_hub")
 

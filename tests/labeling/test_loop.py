@@ -94,7 +94,8 @@ def test_blank_rows_come_back_last_and_the_others_never(user):
     assert sorted(user.read("next.csv")["id"]) == list(user.truth)[6:]
     user.run("suggest data.csv --labels labels.csv -n 99")
     assert sorted(user.fill("next.csv")) == list(user.truth)[4:]
-    assert "No row is left" in user.run("suggest data.csv --labels labels.csv next.csv")
+    output = user.run("suggest data.csv --labels labels.csv next.csv")
+    assert "No row is left" in output and "--audit" not in output
     assert not Path("next-2.csv").exists()
 
 
@@ -187,7 +188,7 @@ def test_label_studio_round(user):
     ("line", "cause"),
     [
         ("suggest nothing.csv", "no file or folder nothing.csv"),
-        ("suggest data.csv --labels nothing.csv", "nothing.csv"),
+        ("suggest data.csv --labels nothing.csv", "no labels file nothing.csv"),
         ("suggest data.csv --labels data.csv", "no column 'label'"),
         ("suggest data.csv --text mesage", "It has 'id', 'message'"),
         ("suggest data.csv --text id", "never features"),
@@ -200,6 +201,8 @@ def test_label_studio_round(user):
         ("suggest data.csv --out data.csv", "is the data"),
         ("suggest data.csv --out labels.csv", "will not be overwritten"),
         ("suggest data.csv --out empty", "is a folder"),
+        ("suggest data.csv --out /", "is a folder"),
+        ("suggest data.csv --out .", "is a folder"),
         ("suggest data.csv --out next.xlsx", "next.csv"),
         ("predict data.csv --labels labels.csv --out labels.csv", "not be overwritten"),
         ("predict data.csv --labels labels.csv --save-model labels.csv", "not saved"),

@@ -35,7 +35,7 @@ def drop_margins(records: Records, body: list[int], notes: list[str]) -> list[in
     """Leave out a row of units at the top, and totals and footnotes at the bottom."""
     dropped = dict.fromkeys(_footnotes(records, body), "a footnote")
     body = body[: len(body) - len(dropped)]
-    if len(body) > 2 and _is_total(records[body[-1]], records, body[:-1]):
+    if len(body) > 2 and is_total(records[body[-1]], records, body[:-1]):
         dropped[body.pop()] = "totals"
     if len(body) > 2 and _is_units(records[body[0]], records, body[1:SAMPLE]):
         dropped[body.pop(0)] = "units"
@@ -74,7 +74,8 @@ def _footnotes(records: Records, body: list[int]) -> list[int]:
     )
 
 
-def _is_total(record: Sequence[str], records: Records, above: list[int]) -> bool:
+def is_total(record: Sequence[str], records: Records, above: list[int]) -> bool:
+    """Tell a row of a word such as "Total", and numbers."""
     word, *rest = _filled(record)
     return (
         fold(word).rstrip(":") in _TOTALS

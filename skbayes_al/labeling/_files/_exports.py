@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ._body import is_total
 from ._entries import Entry, read_status
 from ._grid import as_text, first_bytes, some
 from ._header import fold
@@ -49,14 +50,15 @@ def json_entries(path: Path) -> tuple[list[Entry], list[str]]:
 def csv_export_entries(table: Table) -> tuple[list[Entry], list[str]]:
     """Return the rows of a CSV export, and notes."""
     keys = list(map(_key, table.frame))
-    tasks: list[Task] = [
-        dict(zip(keys, row, strict=True)) for row in table.frame.to_numpy()
-    ]
+    records, places = table.frame.to_numpy().tolist(), [f"row {n}" for n in table.rows]
+    if records and is_total(records[-1], [], []):  # a task's row has dates too
+        records.pop()
+        table.notes.append(f"skipped {places.pop()} as totals")
+    tasks: list[Task] = [dict(zip(keys, row, strict=True)) for row in records]
     for task in tasks:
         for name in (CHOICE, NEW_CLASS):
             if re.match(r'\[?\{"(choices|text)":', task.get(name, "")):
                 task[name] = {}  # several values, which JSON-MIN also gives as a dict
-    places = [f"row {row}" for row in table.rows]
     return _entries(table.path, tasks, places, table.notes)
 
 
@@ -137,7 +139,11 @@ def _identify(task: Task, where: str) -> tuple[str, str]:
     data = task["data"] if _is_full(task) else task
     version = as_text(data.get(VERSION_KEY)).removesuffix(".0")
     if version.isdecimal() and float(version) > VERSION:
-        raise ValueError(f"{where}: a newer skbayes-al wrote this task. Upgrade to it.")
+        raise ValueError(
+            f"{where}: {VERSION_KEY} is {version[:20]}, and this release reads "
+            f"{VERSION}. If that is a sum and not a task, remove the row. Otherwise a "
+            "newer skbayes-al wrote it: upgrade."
+        )
     if ID_KEY in data:
         return as_text(data[ID_KEY]), as_text(data.get(STATUS_KEY))
     named = {fold(key): as_text(value) for key, value in data.items()}

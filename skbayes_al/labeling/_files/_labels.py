@@ -14,7 +14,7 @@ from ._formulas import unescape
 from ._grid import some
 from ._header import fold
 from ._ids import IdMatcher
-from ._table import read_table
+from ._table import Table, read_table
 
 
 @dataclass
@@ -42,14 +42,19 @@ class Labels:
     notes: list[str] = field(default_factory=list)
 
 
-def read_labels(paths: Iterable[str | os.PathLike[str]], ids: Sequence[str]) -> Labels:
+def read_labels(
+    files: Iterable[str | os.PathLike[str] | Table], ids: Sequence[str]
+) -> Labels:
     """Read labels files and Label Studio exports, for data with the given ids."""
     labels, matcher = Labels(), IdMatcher(ids)
     # For each row, then each label given to it: where it was given first.
     given: dict[int, dict[str, str]] = defaultdict(dict)
     problems: list[str] = []
-    for index, path in enumerate(map(Path, paths)):
-        entries, notes = _read_entries(path)
+    for index, file in enumerate(files):
+        if isinstance(file, Table):
+            path, entries, notes = file.path, table_entries(file), file.notes
+        else:
+            entries, notes = _read_entries(path := Path(file))
         matched = _match(path, entries, matcher, notes, problems)
         for position, entry in matched:
             if labels.status.get(position) != "audit":

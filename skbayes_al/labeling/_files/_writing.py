@@ -83,6 +83,7 @@ def _read_suggestions(path: Path) -> tuple[list[Entry], bool]:
 
 def is_free(path: Path) -> bool:
     """Tell whether nothing would be lost at ``path``; raise if it can't be a file."""
+    empty = not path.exists() or not first_bytes(path)
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir():
         raise NotADirectoryError(f"Cannot write {path}: {folder} is not a folder.")
@@ -96,11 +97,13 @@ def is_free(path: Path) -> bool:
                 "is open in a spreadsheet, perhaps with unsaved labels",
                 f"Close it (or delete {lock}), or choose another --out.",
             )
-    return not path.exists() or not first_bytes(path)
+    return empty
 
 
 def write_file(path: Path, content: str | bytes) -> None:
-    """Write atomically, making the folder if need be."""
+    """Write atomically, making the folder if need be, and keeping a link a link."""
+    if path.is_symlink():
+        path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content)
 

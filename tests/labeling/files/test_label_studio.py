@@ -141,6 +141,15 @@ def test_refusals(read, exported, message):
         read(exported)
 
 
+def test_totals_under_a_csv_export(save):
+    text = (STORED / "label-studio.csv").read_text("utf-8")
+    labels = read_labels([save(text + "Total,3,,,21,,,,6,,3,,\n")], IDS)
+    assert labels.label == read_labels([save(text)], IDS).label
+    assert "skipped row 5 as totals" in labels.notes[0]
+    with pytest.raises(ValueError, match=r"row 5.* a sum and not a task"):
+        read_labels([save(text + "18,3,,,21,,,,6,,3,,\n")], IDS)
+
+
 @pytest.mark.parametrize("text", ['[{"data": {', "", "[" * 100_000])
 def test_broken_json(save, text):
     with pytest.raises(ValueError, match=r"export\.json"):
