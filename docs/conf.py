@@ -38,7 +38,6 @@ smartquotes = False  # it would turn the -- of a flag into a dash
 autodoc_typehints = "none"
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
-maximum_signature_line_length = 120
 numpydoc_show_class_members = False
 
 html_theme = "pydata_sphinx_theme"
