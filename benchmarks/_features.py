@@ -21,20 +21,15 @@ NAMES = ("banking77", "cifar10", "cats-dogs")
 _IMAGE_ROWS = {"train": 10_000, "test": 2_000}
 
 
-def load_features(
-    name: str, data_folder: Path | str | None, image_size: int = 126
-) -> Bunch:
+def load_features(name: str, data_folder: Path | str | None) -> Bunch:
     """Give X_train, y_train, X_test and y_test, with classes numbered from 0.
 
-    Banking77 is whole. The image sets are a fixed sample of each split, by default
-    at a size that takes half the time of the embedder's own.
+    Banking77 is whole. The image sets are a fixed sample of each split.
     """
     if name not in NAMES:
         raise SystemExit(f"The sets with features are {NAMES}; got {name!r}.")
     folder = None if data_folder is None else Path(data_folder)
-    return (
-        _banking77(folder) if name == "banking77" else _images(name, folder, image_size)
-    )
+    return _banking77(folder) if name == "banking77" else _images(name, folder)
 
 
 def _banking77(folder: Path | None) -> Bunch:
@@ -50,12 +45,12 @@ def _banking77(folder: Path | None) -> Bunch:
     return data
 
 
-def _images(name: str, folder: Path | None, image_size: int) -> Bunch:
+def _images(name: str, folder: Path | None) -> Bunch:
     images, data = load_images(name, folder), Bunch()
     rng = np.random.default_rng(0)
     for split, size in _IMAGE_ROWS.items():
         X, y = images[f"X_{split}"], images[f"y_{split}"]
         rows = rng.permutation(len(X))[:size]
-        data[f"X_{split}"] = ImageEmbedder(image_size=image_size).transform(X[rows])
+        data[f"X_{split}"] = ImageEmbedder().transform(X[rows])
         data[f"y_{split}"] = y[rows]
     return data

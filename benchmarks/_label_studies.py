@@ -127,13 +127,6 @@ STUDIES = {
     **_on_features(
         "banking77", "Banking77, pretrained", range(50, 501, 50), [100, 250, 450, 500]
     ),
-    "cifar10-182px": Study(
-        "CIFAR-10, pretrained",
-        partial(load_features, "cifar10", image_size=182),
-        BBVILogisticRegression(),
-        range(10, 101, 10),
-        [20, 40, 60, 100],
-    ),
     "mnist-repeated": _on_pixels("MNIST, repeated", _mnist, pool=repeated),
     "mnist-rare": _on_pixels("MNIST, rare classes", _mnist, pool=rare),
     "fashion": _on_pixels("Fashion-MNIST", fashion, subsample=10_000),
