@@ -1,6 +1,6 @@
 """Fitting a net and its posterior: all that does not depend on the kind of target."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -62,8 +62,12 @@ class BayesianNet(SklearnNet):
         """Encode targets for the likelihood, which may adapt to training ones."""
         raise NotImplementedError
 
-    def _adopt(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
-        """Fit the likelihood to a module that will not be trained."""
+    def _adopt(self, training: Training) -> None:
+        """Judge a module that will not be trained, and fit the likelihood to it."""
+
+    def _watch(self, training: Training) -> Callable[[Tensor], None]:
+        """Before training, return a check of ``training.first_outputs()`` after it."""
+        return lambda output: None
 
     def _fit(self, X: Any, y: Any, *, partial: bool, **target_kwargs: Any) -> Self:
         continuing = self.initialized_ and (partial or bool(self.warm_start))

@@ -1,7 +1,7 @@
 """The Bayesian neural network regressor."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +20,8 @@ from ._base import can_continue
 from ._drawing import DrawingNet
 from ._gaussian import Gaussian
 from ._reach import warn_if_confined
+from ._squared_error import watch_squared_error
+from ._training import Training
 
 
 class BNNRegressor(RegressorMixin, DrawingNet):
@@ -277,9 +279,12 @@ class BNNRegressor(RegressorMixin, DrawingNet):
             warn_if_confined(module, survey.input)
         return likelihood
 
-    def _adopt(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+    def _watch(self, training: Training) -> Callable[[Tensor], None]:
+        return watch_squared_error(training, is_own=self.module is not None)
+
+    def _adopt(self, training: Training) -> None:
         errors, squares = [], []
-        for x, y in batches:
+        for x, y in training.batches(augment=False):
             output = self.posterior_._point(self.module_, x)
             errors.append(self.criterion_.squared_errors(output, y))
             # The second reading is right for another regressor's module_.

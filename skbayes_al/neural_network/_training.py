@@ -1,7 +1,6 @@
 """One run of skorch's training loop, as a posterior drives it."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 # max_epochs="auto": a small set needs many epochs to get enough steps.
 _MIN_EPOCHS = 10
 _MIN_AUGMENTED_STEPS = 500
-_MAX_GROWTH = 100  # of the loss or the squared error, in a fit that has not diverged
+MAX_GROWTH = 100  # of the loss or the squared error, in a fit that has not diverged
 
 
 class Training:
@@ -120,7 +119,7 @@ class Training:
         net = self._net
         reuse_large_blocks()
         first_epoch = len(net.history)
-        first_error = self._mean_square() if self.likelihood.is_regression else 0
+        check_outputs = net._watch(self)
         net.notify("on_train_begin", X=self._X, y=self._y)
         with suppress(StopTraining):
             for epoch in range(self.n_epochs):
@@ -132,43 +131,24 @@ class Training:
                 net.run_single_epoch(self._valid, False, "valid", net.validation_step)
                 net.notify("on_epoch_end", **self._datasets)
         if self.n_epochs:
-            self._check_progress(first_epoch, max_growth=_MAX_GROWTH)
+            self._check_progress(first_epoch, max_growth=MAX_GROWTH)
         else:
             with frozen(self.module):
-                net._adopt(self.batches(augment=False))
+                net._adopt(self)
         net.notify("on_train_end", X=self._X, y=self._y)
         if not all(weight.isfinite().all() for weight in self.module.parameters()):
             raise diverged("the weights are not finite")
-        # A learnt noise grows with the errors, which hides them from the loss. The pass
-        # also replaces activations that the module holds, whose graph can't be copied.
-        error = self._mean_square()
-        if not error < _MAX_GROWTH * (first_error + 1):
-            raise diverged(
-                f"the squared error went from {first_error:.3g} to {error:.3g} times "
-                "the targets' variance"
-            )
-        if error > 2 and self.n_epochs and self._needs_scaling():
-            warnings.warn(
-                "The net fits its training rows worse than their mean does, and its "
-                "features are far from unit scale. Put a StandardScaler before it.",
-                stacklevel=2,
-            )
+        # The pass also replaces activations that the module holds, whose graph can't
+        # be copied.
+        check_outputs(self.first_outputs())
 
-    def _first_batch(self) -> tuple[Tensor, Tensor]:
+    def first_batch(self) -> tuple[Tensor, Tensor]:
         return next(self.batches_of(torch.arange(self.n_new_rows)))
 
-    def _needs_scaling(self) -> bool:
-        x, is_own = self._first_batch()[0], self._net.module is not None
-        return is_own and x.is_floating_point() and bool(x.abs().max() > 10)
-
-    def _mean_square(self) -> float:
-        """Run the first batch, and return a regressor's mean squared error, or 0."""
-        x, y = self._first_batch()
+    def first_outputs(self) -> Tensor:
+        """Run the first batch with the noise off."""
         with frozen(self.module):
-            output = self._net.posterior_._point(self.module, x)
-        if not self.likelihood.is_regression:
-            return 0.0
-        return float((self.likelihood.moments(output)[..., 0] - y).square().mean())
+            return self._net.posterior_._point(self.module, self.first_batch()[0])
 
     def _check_progress(self, first_epoch: int, max_growth: float) -> None:
         history = self._net.history
