@@ -42,12 +42,14 @@ def _stack(old: Any, new: Any, name: str) -> Any:
             f"{type(old).__name__}. Use a pandas DataFrame or an array."
         )
     first, second = _as_array(old), _as_array(new)
-    both_lists = isinstance(old, list) and isinstance(new, list)
-    if both_lists and min(first.ndim, second.ndim) > 2:
-        # Pictures in a list may differ in size; an estimator that minds will say so.
-        return [*old, *new]
+    if isinstance(old, list | tuple):
+        if isinstance(new, list | tuple) and min(first.ndim, second.ndim) > 2:
+            # Pictures in a list may differ in size; an estimator that minds says so.
+            return [*old, *new]
+        if _is_ragged(second) and first.ndim > 1:
+            first = _as_objects(old)
     if _is_ragged(first) and second.ndim > 1 and not hasattr(new, "columns"):
-        # Rows of any length, such as token lists: the new ones may happen to agree.
+        # Rows of any length, such as token lists: one block's may happen to agree.
         second = _as_objects(new)
     _check_shapes(first, second, name)
     _check_kinds(first, second, name)
@@ -113,7 +115,7 @@ def _as_array(block: Any) -> np.ndarray:
     block = from_tensor(block)
     if not isinstance(block, list | tuple):
         return np.asarray(block)
-    if len(block) and hasattr(block[0], "getbands"):
+    if len(block) and _is_picture(block[0]):
         return _as_objects(block)  # as an array, a PIL image would lose its palette
     try:
         # Left to itself, numpy turns numbers among text into text, and pads every
@@ -131,9 +133,14 @@ def _as_objects(block: Any) -> np.ndarray:
     return np.fromiter(from_tensor(block), dtype=object, count=len(block))
 
 
+def _is_picture(row: Any) -> bool:
+    return hasattr(row, "getbands")
+
+
 def _is_ragged(array: np.ndarray) -> bool:
-    sequence = list | tuple | np.ndarray
-    return array.ndim == 1 and len(array) > 0 and isinstance(array[0], sequence)
+    if array.ndim != 1 or not len(array):
+        return False
+    return isinstance(array[0], list | tuple | np.ndarray) or _is_picture(array[0])
 
 
 def _check_shapes(old: Any, new: Any, name: str) -> None:

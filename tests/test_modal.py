@@ -12,6 +12,7 @@ import torch
 from modAL.batch import uncertainty_batch_sampling
 from modAL.models import ActiveLearner, BayesianOptimizer, Committee
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -23,6 +24,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from skbayes_al import _modal_compat
+from skbayes_al._stacking import stack_rows
 from skbayes_al.strategies import entropy_sampling, random_sampling
 
 pytestmark = pytest.mark.modal
@@ -376,3 +378,20 @@ def test_repairing_twice_changes_nothing():
     before = [dict(vars(owner)) for owner in owners]
     _modal_compat.repair()
     assert [dict(vars(owner)) for owner in owners] == before
+
+
+@pytest.mark.parametrize("container", [list, tuple])
+@pytest.mark.parametrize("convert", [np.asarray, torch.as_tensor, Image.fromarray])
+@pytest.mark.parametrize("sizes", [(8, 8, 9, 10), (9, 10, 8, 8), (8, 8, 9, 9)])
+def test_pictures_of_any_sizes_stack_in_any_order(container, convert, sizes):
+    pictures = [np.full((n, n, 3), i, np.uint8) for i, n in enumerate(sizes)]
+    old, new = container(map(convert, pictures[:2])), pictures[2:]
+    joined = stack_rows([old, new, old])
+    for found, picture in zip(joined, [*old, *new, *old], strict=True):
+        assert isinstance(found, Image.Image) == isinstance(picture, Image.Image)
+        assert_array_equal(np.asarray(found), np.asarray(picture))
+
+
+def test_token_lists_stack_though_the_first_agree_in_length():
+    old, new = [["a", "b"]], [["c"], ["d", "e", "f"]]
+    assert taught(old, [0], new, [0, 1])[0] == [*old, *new]
