@@ -8,7 +8,7 @@ from scipy.special import entr
 
 from .._random import RandomStateLike
 from .._rows import count_rows
-from .._validation import NonFiniteRowError
+from .._validation import NonFiniteRowError, RowError
 from ..uncertainty import bald
 from ._query import Query
 from ._scoring import draws_at, score_candidates, warn_of_equal_draws
@@ -99,6 +99,8 @@ def _given(query: Query, X_target: Any) -> np.ndarray:
             f"Row {error.row} of X_target (counting from 0) contains NaN or infinity, "
             "or the model's draws for it are not probabilities."
         ) from error
+    except RowError as error:
+        raise ValueError(str(error).replace(" of X ", " of X_target ", 1)) from error
 
 
 class _Targets:

@@ -9,8 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
+from skbayes_al import BBVILogisticRegression
 from skbayes_al.embedding import ImageEmbedder, TextEmbedder
-from skbayes_al.strategies import auto_sampling, margin_sampling
+from skbayes_al.strategies import auto_sampling, epig_sampling, margin_sampling
 
 
 @pytest.mark.parametrize("sizes", [(20, 20, 20), (20, 24, 28)])
@@ -34,3 +35,10 @@ def test_a_bad_row_is_named_by_its_position_in_the_pool(text, strategy):
     model = make_pipeline(TextEmbedder(text), LogisticRegression())
     with pytest.raises(ValueError, match=r"Row 4 .* bytes"):
         strategy(model.fit(pool[:2], [0, 1]), pool, exclude=[0, 1])
+
+
+def test_a_bad_target_is_not_taken_for_a_row_of_the_pool(text):
+    model = make_pipeline(TextEmbedder(text), BBVILogisticRegression(random_state=0))
+    model.fit(["a", "b"], [0, 1])
+    with pytest.raises(ValueError, match=r"Row 1 of X_target .* bytes"):
+        epig_sampling(model, ["c", "d"], X_target=["e", b"bytes"])
