@@ -72,7 +72,7 @@ def run_protocol(
                 partial(publish, data=data),
                 n_jobs=n_jobs,
                 scheduler=scheduler,
-                verbose=True,
+                show_progress=True,
             )
         except RuntimeError as error:
             if not is_out_of_memory(error):

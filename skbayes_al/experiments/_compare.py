@@ -46,7 +46,7 @@ def compare_strategies(
     out: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
     scheduler: Any = None,
-    verbose: bool = False,
+    progress: bool = False,
 ) -> pd.DataFrame:
     """Simulate active learning with several strategies, on labelled data.
 
@@ -94,8 +94,8 @@ def compare_strategies(
         thread, and the results do not depend on their number.
     scheduler : str or distributed.Client, default=None
         A Dask scheduler's address, or a client, to use instead of ``n_jobs``.
-    verbose : bool, default=False
-        Show progress and the time left.
+    progress : bool, default=False
+        Show a progress bar, with the time left.
 
     Returns
     -------
@@ -162,7 +162,7 @@ def compare_strategies(
             Folder.write_results,
             n_jobs=n_jobs,
             scheduler=scheduler,
-            verbose=verbose,
+            show_progress=progress,
         )
 
 

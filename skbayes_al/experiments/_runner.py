@@ -28,7 +28,7 @@ def run_study(
     *,
     n_jobs: int,
     scheduler: Any,
-    verbose: bool,
+    show_progress: bool,
 ) -> pd.DataFrame:
     """Return the study's results, keeping each new step in ``folder``.
 
@@ -42,7 +42,7 @@ def run_study(
     try:
         with (
             start_workers(min(n_jobs, n_unfinished), scheduler) as workers,
-            Progress(study, curves, verbose) as progress,
+            Progress(study, curves, show_progress) as progress,
         ):
             for record in _records(study, curves, workers, progress):
                 if folder:
