@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ._answers import Answers
-from ._data import MARKS, Data, say_notes
-from ._files import Table
+from ._data import Data, say_notes
+from ._files import Table, are_statuses
 from ._files._numbers import read_number
 from ._words import count, listing, say
 
@@ -63,7 +63,7 @@ def choose_columns(data: Data, answers: Answers) -> Columns:
             role = "labels, which count only if given with --labels"
         elif name in data.text:
             role = TEXT if cells.str.strip().any() else "empty"
-        elif name == table.find("status") and _are_marks(cells):
+        elif name == table.find("status") and are_statuses(cells):
             role = "marks of skip and audit"
         elif copies_labels(cells, answers):
             role = "a copy of the labels"
@@ -93,10 +93,6 @@ def choose_columns(data: Data, answers: Answers) -> Columns:
     # Models read only the start of a long text, so a subject goes before a body.
     by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
     return Columns(pd.DataFrame(used), by_role, commas)
-
-
-def _are_marks(cells: pd.Series) -> bool:
-    return {cell.strip().lower() for cell in cells.unique()} <= {"", *MARKS}
 
 
 def _numbers(table: Table, name: str) -> np.ndarray | None:

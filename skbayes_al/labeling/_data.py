@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ._files import Table, read_table
+from ._files import MARKS, Table, are_statuses, read_table
 from ._folder import find_images
 from ._job import Job
 from ._words import count, listing, say
 
 # Headers that mean something in a labels file.
 _TAKEN = re.compile(r"id|status|label( \(\d+\))?|predicted_by|annotation[ _]id", re.I)
-MARKS = ("skip", "audit")
 
 
 @dataclass
@@ -39,11 +38,19 @@ class Data:
             frame = frame.rename(columns={header: name})
         return frame
 
+    def id_header_in_context(self) -> str | None:
+        """Return the id column's header in `context`, were another column the id."""
+        name = self.id_column
+        return f"{name} (data)" if name and _TAKEN.fullmatch(name) else name
+
     def as_labels(self) -> Table:
         """Return the table as a labels file: with its ids, however they were chosen."""
         assert self.table is not None
         frame, status = self.table.frame, self.table.find("status")
-        if status and not frame[status].str.strip().str.lower().isin(MARKS).any():
+        if status and not (
+            are_statuses(frame[status])
+            or frame[status].str.strip().str.lower().isin(MARKS).any()
+        ):
             frame = frame.drop(columns=status)  # such as "open" and "closed"
         return replace(self.table, frame=frame.assign(id=self.ids), notes=[])
 

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from ._data import Data
-from ._files import read_table
+from ._files import Table, read_table
 from ._files._exports import is_json
 from ._files._formulas import escape, unescape
 from ._files._ids import IdMatcher
@@ -39,9 +40,13 @@ def check_ids_still_fit(data: Data, path: Path) -> None:
     context, columns = data.context(slice(None)), list(sheet.frame.columns)
     headers = [header for header in context.columns if header in columns]
     ids, labels = sheet.find("id"), sheet.find("label")
+    if ids is None or labels is None:
+        return
+    if (header := data.id_header_in_context()) in columns and header not in context:
+        _check_ids_are_the_column(data, sheet, [ids, labels, header])
     # A person's own file may share a header or two with the data by chance.
     needed = context.shape[1] / (2 if columns[:3] == ["id", "label", "status"] else 1)
-    if ids is None or labels is None or len(headers) < max(needed, 1):
+    if len(headers) < max(needed, 1):
         return
     context = context[headers]
     shown = {
@@ -91,4 +96,20 @@ def check_ids_still_fit(data: Data, path: Path) -> None:
                 f"{found[0] + 1} of the data, so labels would go to the wrong rows. "
                 "Restore the old order, with new rows at the end. If the ids came from "
                 "a column, name it with --id."
+            )
+
+
+def _check_ids_are_the_column(data: Data, sheet: Table, headers: list[Any]) -> None:
+    """Refuse a file that shows today's id column beside other ids."""
+    for row, (name, label, cell) in zip(
+        sheet.rows, sheet.frame[headers].to_numpy(), strict=True
+    ):
+        # A spreadsheet may drop the leading zeros of one column alone.
+        same = unescape(name).strip().lstrip("0") == unescape(cell).strip().lstrip("0")
+        if label.strip() and cell.strip() and not same:
+            raise ValueError(
+                f"{sheet.path}, row {row}: the id is {name}, but ids now come from the "
+                f"column {data.id_column!r}, which there holds {cell}, so labels would "
+                "go to the wrong rows. Put that column's values under id, or give "
+                "--id as in that round."
             )

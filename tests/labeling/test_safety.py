@@ -144,3 +144,27 @@ def test_a_closed_pipe_an_ascii_terminal_and_another_hash_seed(user):
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
     assert Path("there.csv").read_bytes() == Path("here.csv").read_bytes()
+
+
+@pytest.mark.parametrize(("first", "then"), [("--id sku", ""), ("", "--id sku")])
+def test_a_change_between_two_id_columns_is_refused(user, first, then):
+    frame = user.messages()
+    frame["sku"] = np.random.default_rng(0).permutation(frame["id"])
+    frame.to_csv("data.csv", index=False)
+    user.run(f"suggest data.csv {first}")
+    rows = user.read("next.csv").assign(label=["a", "b"] * 10)
+    rows.to_csv("next.csv", index=False)
+    line = f"predict data.csv --labels next.csv {then}"
+    assert "wrong rows" in user.run(line, 1)
+    column = "sku" if then else "id (data)"
+    rows.assign(id=rows[column].astype(int)).to_csv("next.csv", index=False)
+    assert "20 labels to learn" in user.run(line)
+
+
+def test_a_table_s_own_status_is_read_as_a_labels_file_s(user):
+    frame = user.messages()
+    frame["label"] = frame["id"].map(user.truth).where(frame.index < 9, "")
+    frame.assign(status=["Skipped"] * 2 + ["NA"] * 118).to_csv("data.csv", index=False)
+    output = user.run("predict data.csv --labels data.csv")
+    assert "7 labels to learn" in output
+    assert "Not used (marks of skip and audit): status" in output

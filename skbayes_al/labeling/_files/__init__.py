@@ -1,5 +1,6 @@
 """The files of a labelling project: tables, labels, suggestions and predictions."""
 
+from ._entries import MARKS, are_statuses
 from ._labels import Labels, read_labels
 from ._table import Table, read_table
 from ._tasks import write_label_studio
@@ -11,8 +12,10 @@ from ._writing import (
 )
 
 __all__ = [
+    "MARKS",
     "Labels",
     "Table",
+    "are_statuses",
     "check_can_write_predictions",
     "check_can_write_suggestions",
     "read_labels",

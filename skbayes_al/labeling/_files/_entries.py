@@ -1,6 +1,7 @@
 """The rows of one labels file, before they are matched to the data."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ from ._table import Table
 
 STAMP_COLUMN = "predicted_by"
 STAMP_START = "skbayes-al/"
+MARKS = ("skip", "audit")
+# R writes NA for an empty cell, and a script with pandas may write nan.
+_STATUSES = {"": "", "na": "", "nan": "", "skipped": "skip"} | {m: m for m in MARKS}
 
 
 class Entry(NamedTuple):
@@ -54,11 +58,14 @@ def table_entries(table: Table) -> list[Entry]:
     ]
 
 
+def are_statuses(cells: Iterable[str]) -> bool:
+    """Tell whether `read_status` takes every cell."""
+    return all(fold(cell) in _STATUSES for cell in set(cells))
+
+
 def read_status(text: str, path: Path, place: str) -> str:
     """Return "", "skip" or "audit"."""
-    # R writes NA for an empty cell, and a script with pandas may write nan.
-    status = {"skipped": "skip", "na": "", "nan": ""}.get(fold(text), fold(text))
-    if status not in ("", "skip", "audit"):
+    if (status := _STATUSES.get(fold(text))) is None:
         raise ValueError(
             f"{path}, {place}: the status is {text[:40]!r}, but must be 'skip', "
             "'audit' or empty. If that column means something else, rename it."
