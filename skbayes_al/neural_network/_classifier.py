@@ -1,5 +1,6 @@
 """The Bayesian neural network classifier."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -16,6 +17,9 @@ from ..nn._survey import Survey
 from ._base import can_continue
 from ._categorical import Categorical
 from ._drawing import DrawingNet
+from ._training import Training
+
+_MAX_JUDGED_ROWS = 512
 
 
 class BNNClassifier(ClassifierMixin, DrawingNet):
@@ -37,14 +41,16 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
     n_samples : int, default=100
         Number of draws behind each prediction.
     classes : array-like or None, default=None
-        All class labels. Give them when the first labels may miss a class.
+        All class labels. Give them when the first labels may miss a class. The
+        module's outputs follow their sorted order, not the order given.
     class_weight : dict, "balanced" or None, default=None
         Weight of each class in the loss, rescaled to a mean of 1 over the rows.
     input_format : {"auto", "image", "raw"}, default="auto"
         "image" takes (n, H, W), (n, H, W, C) or (n, C, H, W), and gives the module
-        (n, C, H, W), divided by 255 if the pixels at ``fit`` run that far. "raw" only
-        casts, and leaves integers alone for an embedding layer. "auto" is "image"
-        when the first layer is a 2-D convolution and the rows are not flat.
+        (n, C, H, W), divided by 255 if the pixels at ``fit`` pass 32, or are whole
+        numbers that pass 1. "raw" only casts, and leaves integers alone for an
+        embedding layer. "auto" is "image" when the first layer is a 2-D convolution
+        and the rows are not flat.
     augment : {"affine", "flip_crop"}, callable or None, default=None
         Changes each training batch, after the scaling above. "affine" turns, zooms,
         shears, shifts and warps, which suits handwriting. "flip_crop" mirrors and
@@ -273,6 +279,31 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
 
     def _make_likelihood(self, module: nn.Module, survey: Survey) -> Categorical:
         return Categorical(survey, self.classes_, adopted=self.max_epochs == 0)
+
+    def _adopt(self, training: Training) -> None:
+        if self.module is None or isinstance(self.module, type):
+            return  # a new net, which may be waiting for load_params
+        step = -(-training.n_new_rows // _MAX_JUDGED_ROWS)
+        totals, counts = np.zeros((2, len(self.classes_)))
+        for x, y in training.batches_of(torch.arange(0, training.n_new_rows, step)):
+            proba = self._probabilities(self.posterior_._point(self.module_, x))
+            codes, own = y.cpu().numpy(), proba.gather(1, y[:, None])[:, 0]
+            np.add.at(totals, codes, own.cpu().numpy())
+            np.add.at(counts, codes, 1)
+        # Each class counts alike, so that a rare one cannot pass for a fault.
+        share = np.mean(totals[counts > 0] / counts[counts > 0])
+        chance = 1 / len(self.classes_)
+        if share < min(2 * chance, chance + 0.05):
+            advice = "Its outputs must be in the sorted order of the labels, classes_."
+            if self.pixel_scale_ == 255:
+                advice += (
+                    " Its pixels are divided by 255: to keep them as they are, pass "
+                    "(n, C, H, W) with input_format='raw'."
+                )
+            warnings.warn(
+                f"The adopted module predicts y hardly better than chance. {advice}",
+                stacklevel=2,
+            )
 
     def _targets(self, y: np.ndarray, training: bool) -> Tensor:
         codes = encode_labels(y, self.classes_)

@@ -17,6 +17,9 @@ from skbayes_al import BNNClassifier, BNNRegressor
 from skbayes_al.posteriors import Laplace, _evidence
 from skbayes_al.posteriors._curvature import covariance_root
 
+# The formulas are checked on untrained nets.
+pytestmark = pytest.mark.filterwarnings("ignore:.*hardly better than chance")
+
 SETTINGS = {"posterior": "laplace", "random_state": 0, "device": "cpu"}
 
 

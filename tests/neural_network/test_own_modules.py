@@ -81,6 +81,7 @@ class Trimming(nn.Module):
         return self.last(F.dropout(self.embedding(x), 0.5, self.training).sum(1))
 
 
+@pytest.mark.filterwarnings("ignore:.*hardly better than chance")  # it is untrained
 def test_the_order_of_padded_rows_does_not_change_the_masks(make):
     X, y = np.tril(np.full((6, 6), 3)), np.arange(6) % 2
     module = Trimming()

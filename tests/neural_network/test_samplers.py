@@ -254,6 +254,7 @@ def test_users_own_forward_functions_are_split(forward):
         (in_inference_mode, "inference_mode"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*hardly better than chance")  # it is untrained
 def test_a_module_that_cannot_be_split_takes_whole_passes(forward, cause, make):
     module, x = users_net(forward), torch.randn(8, 4)
     with pytest.raises(CannotSplit, match=cause):
