@@ -17,6 +17,7 @@ def random_sampling(
     subsample: int | None = None,
     n_samples: int | None = None,
     random_state: RandomStateLike = None,
+    progress: bool = False,
 ) -> np.ndarray:
     """Pick rows uniformly at random, without reading them.
 
@@ -36,6 +37,8 @@ def random_sampling(
         Has no effect; it is here so that strategies can be swapped.
     random_state : int or numpy generator, default=None
         Seeds the picks. By default, the estimator's.
+    progress : bool, default=False
+        Has no effect, as there is nothing to wait for.
 
     Returns
     -------

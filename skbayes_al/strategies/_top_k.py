@@ -136,8 +136,8 @@ def variation_ratios_sampling(
     subsample: int | None = None,
     n_samples: int | None = None,
     random_state: RandomStateLike = None,
-    votes: bool = False,
     progress: bool = False,
+    votes: bool = False,
 ) -> np.ndarray:
     """Pick the rows whose likeliest class has the least support.
 

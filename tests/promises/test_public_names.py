@@ -15,6 +15,7 @@ from unittest import mock
 import pytest
 
 import skbayes_al
+from skbayes_al import strategies
 from skbayes_al.cli import main
 
 
@@ -78,6 +79,12 @@ def public_lines():
 def test_the_public_names_are_as_pinned():
     pinned = Path(__file__).with_name("public.txt").read_text().splitlines()
     assert public_lines() == pinned
+
+
+@pytest.mark.parametrize("name", strategies.__all__)
+def test_strategies_start_with_the_same_arguments(name):
+    common = signature(strategies.bald_sampling).removesuffix(")")
+    assert signature(getattr(strategies, name)).startswith(common)
 
 
 if __name__ == "__main__":

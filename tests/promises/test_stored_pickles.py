@@ -78,6 +78,16 @@ def test_a_stored_estimator_predicts_as_it_did(example):
         assert model.partial_fit(rows, y).n_samples_fit_ == 2 * len(y)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("example", [*examples()], ids=lambda example: example[0])
+def test_a_new_fit_has_the_fitted_attributes_of_a_stored_one(example):
+    name, fresh, rows, y = example
+    stored = [key for key in vars(load(name)[0]) if key[0] != "_" and key[-1] == "_"]
+    assert "n_samples_fit_" in stored
+    fresh.fit(rows, y)
+    assert [key for key in stored if not hasattr(fresh, key)] == []
+
+
 def test_a_stored_loop_goes_on():
     learner, rule = load("1-loop")
     positions, rows = learner.query(X, n_instances=14, exclude=range(10))
