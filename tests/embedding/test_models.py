@@ -47,6 +47,13 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
+def forget_sessions():
+    """Older clients decide whether they are offline when they make a session."""
+    from huggingface_hub import utils
+
+    getattr(utils, "reset_sessions", lambda: None)()
+
+
 @pytest.fixture
 def hub(text, tmp_path, monkeypatch):
     from huggingface_hub import constants, file_download
@@ -65,7 +72,9 @@ def hub(text, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    forget_sessions()
     yield server
+    forget_sessions()
     server.shutdown()
     server.server_close()
     _source._FOUND.clear()
@@ -116,6 +125,7 @@ def test_a_wrong_name_or_no_connection(hub, monkeypatch):
     with pytest.raises(OSError, match=r"'owner/modle' .* Check the spelling"):
         TextEmbedder("owner/modle").transform(TEXTS)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    forget_sessions()
     with pytest.raises(OSError, match="the connection"):
         TextEmbedder("owner/model").transform(TEXTS)
 
