@@ -39,9 +39,12 @@ def test_digits_prints_tables_and_writes_a_portable_folder(
         results.query("step == 1").groupby("strategy", sort=False)["accuracy"].mean()
     )
     lines = [line.split() for line in printed.splitlines()]
-    assert ["30", *(f"{100 * mean:.1f}" for mean in means)] in lines
+    # Within half of the last digit: a mean of two can fall on a tie in rounding.
+    (shown,) = [line[1:] for line in lines if line[:1] == ["30"]]
+    assert list(map(float, shown)) == pytest.approx(list(100 * means), abs=0.05 + 1e-9)
+    (shown,) = [line[3] for line in lines if line[:3] == ["bald", "random", "30"]]
     gain = 50 * (means["bald"] - means["random"])
-    assert ["bald", "random", "30", f"{gain:+.2f}"] in [line[:4] for line in lines]
+    assert float(shown) == pytest.approx(gain, abs=0.005 + 1e-9)
     assert "28/28" in progress
     report = (out / "report.md").read_text()
     assert "not the protocol's 100" in report

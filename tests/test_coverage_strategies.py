@@ -162,7 +162,8 @@ def test_a_batch_larger_than_a_group_is_still_distinct(strategy, blobs, k, monke
 
 
 def test_sparse_rows_give_the_dense_rows_picks():
-    X = sp.random_array((150, 60), density=0.2, rng=0).tocsr()
+    values, chance = np.random.default_rng(0).random((2, 150, 60))
+    X = sp.csr_array(values * (chance < 0.2))
     dense, sparse = (
         coverage_sampling(LogisticRegression(), pool, 5, random_state=0)
         for pool in (X.toarray(), X)

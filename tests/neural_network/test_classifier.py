@@ -252,6 +252,7 @@ def test_class_weight_moves_the_optimum_as_the_formula_says(make):
         (1, [nn.Flatten(0)]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*hardly better than chance")  # it is untrained
 def test_any_output_scale_gives_the_same_probabilities(
     make, blobs, n_outputs, ending, epochs
 ):

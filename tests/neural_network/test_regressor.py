@@ -86,9 +86,11 @@ def test_input_dependent_noise_is_recovered():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, 3000)
     y = x + np.exp(x / 2) * rng.normal(size=len(x))
-    model = quick(noise="heteroscedastic", max_epochs="auto").fit(x[:, None], y)
+    # Trained until it converges, so that the result does not rest on the seed.
+    model = quick(noise="heteroscedastic", max_epochs=80, batch_size=500, n_samples=50)
+    model.fit(x[:, None], y)
     at = np.array([-1.5, 0, 1.5])
-    assert_allclose(model.predict_variance(at[:, None])[1], np.exp(at), rtol=0.3)
+    assert_allclose(model.predict_variance(at[:, None])[1], np.exp(at), rtol=0.2)
 
 
 @pytest.mark.parametrize("posterior", ["map", "ensemble"])
