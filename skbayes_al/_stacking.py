@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Sequence
 from functools import reduce
-from numbers import Number
+from itertools import chain
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,11 @@ def _stack(old: Any, new: Any, name: str) -> Any:
         if isinstance(new, list | tuple) and min(first.ndim, second.ndim) > 2:
             # Pictures in a list may differ in size; an estimator that minds says so.
             return [*old, *new]
+        if first.shape[1:] != second.shape[1:] and _is_nested(old) and _is_nested(new):
+            items = [_as_objects(list(chain(*block))) for block in (old, new)]
+            _check_kinds(items[0], items[1], name)
+            if _are_tokens(np.concatenate(items)):
+                return [*old, *new]
         if _is_ragged(second) and first.ndim > 1:
             first = _as_objects(old)
     if _is_ragged(first) and second.ndim > 1 and not hasattr(new, "columns"):
@@ -54,6 +60,8 @@ def _stack(old: Any, new: Any, name: str) -> Any:
     _check_shapes(first, second, name)
     _check_kinds(first, second, name)
     if isinstance(old, list | tuple):
+        if _is_nested(new):
+            return [*old, *new]
         rows = second.tolist() if second.ndim == 1 else second
         return [*from_tensor(old), *rows]
     joined = _concatenate(first, second)
@@ -131,6 +139,19 @@ def _as_array(block: Any) -> np.ndarray:
 
 def _as_objects(block: Any) -> np.ndarray:
     return np.fromiter(from_tensor(block), dtype=object, count=len(block))
+
+
+def _is_nested(block: Any) -> bool:
+    return isinstance(block, list | tuple) and all(
+        isinstance(row, list | tuple) or (isinstance(row, np.ndarray) and row.ndim == 1)
+        for row in block
+    )
+
+
+def _are_tokens(items: np.ndarray) -> bool:
+    """Tell words or their ids from a table's cells, whose count must not change."""
+    types = set(map(type, items))
+    return any(all(issubclass(t, kind) for t in types) for kind in (str, Integral))
 
 
 def _is_picture(row: Any) -> bool:

@@ -395,3 +395,24 @@ def test_pictures_of_any_sizes_stack_in_any_order(container, convert, sizes):
 def test_token_lists_stack_though_the_first_agree_in_length():
     old, new = [["a", "b"]], [["c"], ["d", "e", "f"]]
     assert taught(old, [0], new, [0, 1])[0] == [*old, *new]
+
+
+@pytest.mark.parametrize("token", [str, int])
+@pytest.mark.parametrize("lengths", [(2, 3, 1), (2, 2, 3), (3, 0, 3)])
+def test_token_lists_stack_one_at_a_time(token, lengths):
+    rows = [list(map(token, range(n))) for n in lengths]
+    assert stack_rows([[row] for row in rows]) == rows
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ([[1.0, 2.0], [3.0, 4.0]], [["a"], ["b", "c"]], "holds numbers"),
+        ([["a"], ["b", "c"]], [[1, 2]], "holds text"),
+        ([[1.5, 2.0]], [[1.5, 2.0, 3.0]], "have shape"),
+        ([["a", 1]], [["a", 1, 2]], "have shape"),
+    ],
+)
+def test_a_table_in_lists_is_not_taken_for_tokens(old, new, message):
+    with pytest.raises(ValueError, match=message):
+        stack_rows([old, new])

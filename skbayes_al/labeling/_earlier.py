@@ -104,8 +104,9 @@ def _check_ids_are_the_column(data: Data, sheet: Table, headers: list[Any]) -> N
     for row, (name, label, cell) in zip(
         sheet.rows, sheet.frame[headers].to_numpy(), strict=True
     ):
-        # A spreadsheet may drop the leading zeros of one column alone.
-        same = unescape(name).strip().lstrip("0") == unescape(cell).strip().lstrip("0")
+        # A spreadsheet may drop the zeros of one column alone, or reformat it.
+        a, b = (unescape(text).strip() for text in (name, cell))
+        same = IdMatcher([a]).match(b) or IdMatcher([b]).match(a)
         if label.strip() and cell.strip() and not same:
             raise ValueError(
                 f"{sheet.path}, row {row}: the id is {name}, but ids now come from the "

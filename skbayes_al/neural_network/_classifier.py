@@ -283,9 +283,10 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
     def _adopt(self, training: Training) -> None:
         if self.module is None or isinstance(self.module, type):
             return  # a new net, which may be waiting for load_params
-        step = -(-training.n_new_rows // _MAX_JUDGED_ROWS)
+        # At random, as a stride could meet one class alone where labels alternate.
+        rows = np.random.default_rng(0).permutation(training.n_new_rows)
         totals, counts = np.zeros((2, len(self.classes_)))
-        for x, y in training.batches_of(torch.arange(0, training.n_new_rows, step)):
+        for x, y in training.batches_of(torch.from_numpy(rows[:_MAX_JUDGED_ROWS])):
             proba = self._probabilities(self.posterior_._point(self.module_, x))
             codes, own = y.cpu().numpy(), proba.gather(1, y[:, None])[:, 0]
             np.add.at(totals, codes, own.cpu().numpy())
@@ -301,7 +302,8 @@ class BNNClassifier(ClassifierMixin, DrawingNet):
                     "(n, C, H, W) with input_format='raw'."
                 )
             warnings.warn(
-                f"The adopted module predicts y hardly better than chance. {advice}",
+                "The adopted module's probabilities for y are hardly better than "
+                f"chance. {advice}",
                 stacklevel=2,
             )
 

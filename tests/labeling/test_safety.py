@@ -168,3 +168,15 @@ def test_a_table_s_own_status_is_read_as_a_labels_file_s(user):
     output = user.run("predict data.csv --labels data.csv")
     assert "7 labels to learn" in output
     assert "Not used (marks of skip and audit): status" in output
+
+
+def test_an_id_saved_as_a_decimal_still_agrees_with_its_column(user):
+    frame = user.messages()
+    frame["sku"] = np.arange(len(frame)) + 5000
+    frame.to_csv("data.csv", index=False)
+    user.run("suggest data.csv")
+    rows = user.read("next.csv").assign(label=["a", "b"] * 10)
+    rows.assign(id=rows["sku"].astype(float)).to_csv("next.csv", index=False)
+    assert "20 labels to learn" in user.run(
+        "predict data.csv --labels next.csv --id sku"
+    )

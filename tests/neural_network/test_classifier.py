@@ -156,6 +156,13 @@ def test_an_adopted_module_whose_outputs_are_in_another_order_warns(make, blobs)
         make(trained, max_epochs=0, classes=names).fit(X, names[y])
 
 
+def test_an_adopted_module_is_judged_on_every_class_of_alternating_labels(make):
+    module, y = torch.nn.Linear(1, 2), np.arange(1024) % 2
+    module.weight.data, module.bias.data = torch.zeros(2, 1), torch.tensor([9.0, 0.0])
+    with pytest.warns(UserWarning, match="than chance"):
+        make(module, max_epochs=0, posterior="map").fit(y[:, None] * 1.0, y)
+
+
 def test_an_adopted_module_that_wants_pixels_to_255_warns(make, images):
     X, y = images[0].transpose(0, 3, 1, 2), images[1]
     layers = torch.nn.Conv2d(3, 3, (12, 10), bias=False), torch.nn.Flatten()
