@@ -60,10 +60,8 @@ def _stack(old: Any, new: Any, name: str) -> Any:
     _check_shapes(first, second, name)
     _check_kinds(first, second, name)
     if isinstance(old, list | tuple):
-        if _is_nested(new):
-            return [*old, *new]
         rows = second.tolist() if second.ndim == 1 else second
-        return [*from_tensor(old), *rows]
+        return [*from_tensor(old), *(new if _is_nested(new) else rows)]
     joined = _concatenate(first, second)
     if isinstance(old, pd.Series):
         if isinstance(new, pd.Series) and new.dtype == old.dtype:

@@ -99,15 +99,18 @@ def check_ids_still_fit(data: Data, path: Path) -> None:
             )
 
 
+def _same_id(first: str, second: str) -> bool:
+    """Match both ways, as a spreadsheet may reformat either column alone."""
+    a, b = unescape(first).strip(), unescape(second).strip()
+    return bool(IdMatcher([a]).match(b) or IdMatcher([b]).match(a))
+
+
 def _check_ids_are_the_column(data: Data, sheet: Table, headers: list[Any]) -> None:
     """Refuse a file that shows today's id column beside other ids."""
     for row, (name, label, cell) in zip(
         sheet.rows, sheet.frame[headers].to_numpy(), strict=True
     ):
-        # A spreadsheet may drop the zeros of one column alone, or reformat it.
-        a, b = (unescape(text).strip() for text in (name, cell))
-        same = IdMatcher([a]).match(b) or IdMatcher([b]).match(a)
-        if label.strip() and cell.strip() and not same:
+        if label.strip() and cell.strip() and not _same_id(name, cell):
             raise ValueError(
                 f"{sheet.path}, row {row}: the id is {name}, but ids now come from the "
                 f"column {data.id_column!r}, which there holds {cell}, so labels would "
