@@ -35,7 +35,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Bunch
 
 from skbayes_al import BNNClassifier, GPClassifier, strategies
-from skbayes_al._utils._atomic import write_atomically
+from skbayes_al._utils import write_atomically
 
 KEYS = ["data", "seed", "model", "picks"]
 COUNTS = [30, 100, 300]

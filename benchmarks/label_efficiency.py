@@ -39,7 +39,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.utils import Bunch
 
 from skbayes_al import strategies
-from skbayes_al._utils._atomic import write_atomically
+from skbayes_al._utils import write_atomically
 from skbayes_al.embedding import NeighborSmoother, TextEmbedder
 
 KEYS = ["study", "arm", "seed", "n_labels"]

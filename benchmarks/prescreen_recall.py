@@ -17,7 +17,7 @@ from _common import CNNS, add_data_argument, load_images
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from skbayes_al import BNNClassifier
-from skbayes_al._utils._atomic import write_atomically
+from skbayes_al._utils import write_atomically
 from skbayes_al.strategies import bald_sampling
 from skbayes_al.uncertainty import bald
 

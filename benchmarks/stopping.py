@@ -27,7 +27,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
 from skbayes_al import BNNClassifier
-from skbayes_al._utils._atomic import write_atomically
+from skbayes_al._utils import write_atomically
 from skbayes_al.stopping import SettledPredictions
 from skbayes_al.strategies import auto_sampling
 

@@ -20,7 +20,7 @@ from skorch import NeuralNet
 from skorch.callbacks import Callback
 
 from skbayes_al import BNNClassifier
-from skbayes_al._utils._atomic import write_atomically
+from skbayes_al._utils import write_atomically
 from skbayes_al.experiments._protocols import PROTOCOLS, point_accuracy
 
 LABELS = {"cats-dogs": 2600, "cifar10": 39_100}

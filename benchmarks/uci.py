@@ -27,7 +27,7 @@ from skorch.callbacks import LRScheduler
 from torch import nn
 
 from skbayes_al import BNNRegressor
-from skbayes_al._utils._atomic import write_atomically
+from skbayes_al._utils import write_atomically
 
 # Test log-likelihoods: MC dropout (Gal and Ghahramani 2016), deep ensembles
 # (Lakshminarayanan et al. 2017), and MC dropout with a grid search (2018).

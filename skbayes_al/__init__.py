@@ -1,11 +1,10 @@
 """Bayesian active learning for scikit-learn, skorch and modAL."""
 
-import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from . import _modal
-from ._utils._draws import predict_proba_samples, predict_samples
+from . import _modal, _utils
+from ._draws import predict_proba_samples, predict_samples
 
 if TYPE_CHECKING:
     from .gaussian_process import GPClassifier
@@ -23,8 +22,7 @@ __all__ = [
 ]
 
 _modal.repair()
-# Where released pickles look for predict_proba_samples.
-_sys.modules[f"{__name__}._models"] = _sys.modules[predict_proba_samples.__module__]
+_utils.forward_removed_modules()
 
 # Loaded on first use, so that importing the package does not import torch.
 _ESTIMATORS = {

@@ -8,15 +8,10 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from ._utils._binomial import passing_counts
-from ._utils._targets import check_labels, encode_labels
-from ._utils._validation import (
-    check_choice,
-    check_flags,
-    check_integer,
-    check_share,
-    from_tensor,
-)
+from ._base import check_flags, check_labels, encode_labels
+from ._binomial import passing_counts
+from ._containers import from_tensor
+from ._utils import check_choice, check_integer, check_share
 
 __all__ = [
     "area_under_learning_curve",

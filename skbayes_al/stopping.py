@@ -12,17 +12,10 @@ from scipy.special import gammaln
 from sklearn.base import is_regressor
 from sklearn.metrics import cohen_kappa_score
 
-from ._utils._pickling import stamp, unstamp
-from ._utils._rows import copy_rows, count_rows, take_rows
-from ._utils._validation import (
-    RowError,
-    check_flags,
-    check_integer,
-    check_number,
-    check_share,
-    from_tensor,
-)
-from ._utils._wrappers import check_method, unwrap
+from ._base import check_flags
+from ._containers import RowError, copy_rows, count_rows, from_tensor, take_rows
+from ._draws import check_method, unwrap
+from ._utils import check_integer, check_number, check_share, stamp, unstamp
 
 __all__ = ["GuaranteedRecall", "SettledPredictions"]
 

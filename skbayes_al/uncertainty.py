@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._utils._validation import NonFiniteRowError, from_tensor
+from ._containers import NonFiniteRowError, from_tensor
 
 __all__ = [
     "bald",

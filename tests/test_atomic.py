@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from skbayes_al._utils._atomic import write_atomically
+from skbayes_al._utils import write_atomically
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):

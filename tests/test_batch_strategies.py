@@ -19,7 +19,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 from skbayes_al import BBVILogisticRegression, BNNClassifier
-from skbayes_al._utils import _chunks
+from skbayes_al._draws import _chunks
 from skbayes_al.posteriors import Posterior
 from skbayes_al.strategies import (
     _auto,

@@ -25,8 +25,7 @@ from skbayes_al import (
     predict_proba_samples,
     strategies,
 )
-from skbayes_al._utils._datasets import read_rows
-from skbayes_al._utils._rows import count_rows, take_rows
+from skbayes_al._containers import count_rows, read_rows, take_rows
 from skbayes_al.experiments import compare_strategies
 from skbayes_al.strategies import auto_sampling, entropy_sampling, random_sampling
 

@@ -32,7 +32,7 @@ from skbayes_al import (
     predict_samples,
     strategies,
 )
-from skbayes_al._utils import _chunks
+from skbayes_al._draws import _chunks
 from skbayes_al.strategies import bald_sampling, variance_sampling
 
 rng = np.random.default_rng(0)

@@ -24,7 +24,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from skbayes_al import _modal
-from skbayes_al._modal._stacking import stack_rows
+from skbayes_al._containers import stack_rows
 from skbayes_al.strategies import entropy_sampling, random_sampling
 
 pytestmark = pytest.mark.modal

@@ -18,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skbayes_al import BBVILogisticRegression, GPClassifier, stopping
+from skbayes_al._containers import inputs_of, read_rows
 from skbayes_al._utils import _pickling
-from skbayes_al._utils._datasets import inputs_of, read_rows
 from skbayes_al.stopping import SettledPredictions
 from skbayes_al.strategies import margin_sampling
 

@@ -24,8 +24,9 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted
 
 from skbayes_al import predict_proba_samples
-from skbayes_al._utils import _chunks
-from skbayes_al._utils._validation import check_features, check_finite
+from skbayes_al._base import check_features
+from skbayes_al._containers import check_finite
+from skbayes_al._draws import _chunks
 from skbayes_al.strategies import (
     auto_sampling,
     badge_sampling,

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from skbayes_al._utils._targets import check_labels, check_targets, find_tags
+from skbayes_al._base import check_labels, check_targets, find_tags
 
 TAGS = np.array([[1, 0], [1, 1], [0, 0]])
 

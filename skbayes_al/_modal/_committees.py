@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._tags import class_or_tag_proba, is_multilabel
-from .._utils._targets import likeliest
+from .._base import likeliest
+from .._draws import class_or_tag_proba, is_multilabel
 
 
 def set_classes(self: Any) -> None:

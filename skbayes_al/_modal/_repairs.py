@@ -18,17 +18,19 @@ from modAL.models import ActiveLearner, BayesianOptimizer, Committee, CommitteeR
 from modAL.models.base import BaseCommittee, BaseLearner
 from modAL.utils.selection import multi_argmax
 
-from .._utils._datasets import inputs_of, own_labels
-from .._utils._rows import copy_rows, count_rows, take_rows
-from .._utils._validation import RowError
-from .._utils._wrappers import (
-    check_model_takes,
-    has_transformers,
-    nested_estimators,
-    restored_on_failure,
+from .._base import restored_on_failure
+from .._containers import (
+    RowError,
+    copy_rows,
+    count_rows,
+    inputs_of,
+    own_labels,
+    stack_labels,
+    stack_rows,
+    take_rows,
 )
+from .._draws import check_model_takes, has_transformers, nested_estimators
 from . import _committees
-from ._stacking import stack_labels, stack_rows
 from ._weights import add_rows, forget_weights, is_weight, routed, with_weights
 
 

@@ -6,8 +6,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.pipeline import Pipeline
 
-from .._utils._rows import count_rows
-from .._utils._validation import from_tensor
+from .._containers import count_rows, from_tensor
 
 
 def is_weight(key: str) -> bool:

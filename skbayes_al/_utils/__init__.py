@@ -1,1 +1,15 @@
-"""Helpers that every part shares. None imports torch."""
+"""Argument checks, seeds, pickling and atomic writes."""
+
+# ruff: noqa: F401
+from ._arguments import (
+    PRECISIONS,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    check_share,
+)
+from ._atomic import write_atomically
+from ._moved import forward_removed_modules, forwarding
+from ._pickling import stamp, unstamp
+from ._seeds import RandomStateLike, as_seed, child_seed

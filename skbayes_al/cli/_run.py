@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .._utils._precision import PRECISIONS
+from .._utils import PRECISIONS
 from ._arguments import integer
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import joblib
 
-from .._utils._image_files import ignore_pillow_warnings
+from .._images import ignore_pillow_warnings
 
 _MAX_THREADS = 8  # each may hold a whole decoded photo
 

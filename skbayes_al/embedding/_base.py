@@ -12,15 +12,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from tqdm.auto import tqdm
 
-from .._utils._pickling import stamp, unstamp
-from .._utils._precision import PRECISIONS
-from .._utils._rows import count_rows
-from .._utils._validation import (
-    check_array_like,
-    check_choice,
-    check_integer,
-    from_tensor,
-)
+from .._containers import check_array_like, count_rows, from_tensor
+from .._utils import PRECISIONS, check_choice, check_integer, stamp, unstamp
 from ._ahead import map_ahead
 from ._cache import Cache, digest
 

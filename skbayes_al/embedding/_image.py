@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._utils._image_files import (
+from .._images import (
     DIM,
     UnreadableImageError,
     ValueRange,
@@ -18,7 +18,7 @@ from .._utils._image_files import (
     explain,
     read_image,
 )
-from .._utils._validation import check_integer
+from .._utils import check_integer
 from ._ahead import map_ahead
 from ._base import Embedder, Job, one_column
 from ._cache import Cache, digest, hash_file, is_settled, stamp

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._utils._image_files import upright_rgb
-from .._utils._validation import RowError, from_tensor
+from .._containers import RowError, from_tensor
+from .._images import upright_rgb
 
 
 def to_picture(item: Any, row: int) -> Image.Image:

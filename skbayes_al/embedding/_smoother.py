@@ -18,13 +18,9 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils._pickling import stamp, unstamp
-from .._utils._validation import (
-    check_features,
-    check_finite,
-    check_integer,
-    check_number,
-)
+from .._base import check_features
+from .._containers import check_finite
+from .._utils import check_integer, check_number, stamp, unstamp
 
 # Chosen on held-out training rows of Banking77 and CIFAR-10, with rare classes too.
 _STEPS, _SPREAD = 10, 0.9  # of the diffusion, and the neighbours' share in each step

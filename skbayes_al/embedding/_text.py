@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
-from .._utils._validation import RowError
+from .._containers import RowError
 from ._base import Embedder, Job, one_column
 from ._cache import digest
 from ._source import find_model

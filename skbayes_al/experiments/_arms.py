@@ -7,9 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import strategies as _strategies
-from .._utils._tags import is_multilabel
-from .._utils._validation import check_choice
-from .._utils._wrappers import call_estimator
+from .._draws import call_estimator, is_multilabel
+from .._utils import check_choice
 
 Strategy: TypeAlias = Callable[..., Any]
 Strategies: TypeAlias = Iterable[str | Strategy] | Mapping[str, str | Strategy]

@@ -14,12 +14,10 @@ from modAL.models.base import BaseLearner
 from sklearn.base import is_regressor
 from sklearn.metrics import get_scorer
 
-from .._utils._datasets import inputs_of
-from .._utils._rows import count_rows
-from .._utils._seeds import RandomStateLike, as_seed
-from .._utils._targets import check_labels
-from .._utils._validation import check_integer, from_tensor
-from .._utils._wrappers import check_model_takes
+from .._base import check_labels
+from .._containers import count_rows, from_tensor, inputs_of
+from .._draws import check_model_takes
+from .._utils import RandomStateLike, as_seed, check_integer
 from ._arms import Strategies, resolve_arms
 from ._describe import copy_with, describe
 from ._folder import Folder

@@ -15,14 +15,15 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from .._utils._datasets import inputs_of, read_rows
-from .._utils._validation import (
+from .._containers import (
     from_tensor,
+    inputs_of,
     is_dataset,
     is_dict,
     is_frame,
     is_instance,
     is_tensor,
+    read_rows,
 )
 from ._code import Code, describe_code
 from ._isolation import seeded

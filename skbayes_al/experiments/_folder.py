@@ -13,7 +13,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from .. import __version__
-from .._utils._atomic import write_atomically
+from .._utils import write_atomically
 from ._describe import Kept, differences, keep_released
 from ._records import Curves, Record, to_frame
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.utils import Bunch
 
-from .._utils._atomic import write_atomically
+from .._utils import write_atomically
 from ..plotting import (
     BayesianFrequentistDisplay,
     LearningCurveDisplay,

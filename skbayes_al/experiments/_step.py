@@ -13,7 +13,7 @@ from modAL.models import ActiveLearner
 from sklearn.base import clone
 
 from .. import __version__
-from .._utils._wrappers import unwrap
+from .._draws import unwrap
 from ._arms import Strategy
 from ._isolation import seeded, single_threaded
 

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .. import __version__
-from .._utils._rows import take_rows
-from .._utils._seeds import child_seed
-from .._utils._validation import check_integer
+from .._containers import take_rows
+from .._utils import check_integer, child_seed
 from ._arms import Strategy
 from ._describe import checksum, describe
 from ._step import Step

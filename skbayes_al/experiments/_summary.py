@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._utils._validation import check_choice, check_number
+from .._utils import check_choice, check_number
 from ..metrics import area_under_learning_curve, labels_to_accuracy, learning_curves
 
 

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.utils import Tags
 
-from .._utils._classifier import TINY, BayesianClassifier
-from .._utils._seeds import RandomStateLike, as_seed
-from .._utils._targets import (
+from .._base import (
+    TINY,
+    BayesianClassifier,
+    check_features,
     check_labels,
     check_sample_weight,
     class_weights,
@@ -19,7 +20,8 @@ from .._utils._targets import (
     find_classes,
     find_tags,
 )
-from .._utils._validation import check_features, check_finite, check_integer
+from .._containers import check_finite
+from .._utils import RandomStateLike, as_seed, check_integer
 from ._link import base_rates
 from ._posterior import fit_posterior
 

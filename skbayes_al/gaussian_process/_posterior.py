@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
-from .._utils._distinct import find_recurring, group_equal_rows, weigh_held_out
-from .._utils._validation import NonFiniteRowError
+from .._base import find_recurring, group_equal_rows, weigh_held_out
+from .._containers import NonFiniteRowError
 from ._kernel import Metric, fit_metric
 from ._link import BLOCK, Link, base_rates, fit_link
 from ._regression import MAX_CENTRES, Regression, choose_settings, fit_regression

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from .._utils._image_files import find_value_range, read_image
+from .._images import find_value_range, read_image
 from ._files import MARKS, Table, are_statuses, read_table, shown_columns
 from ._folder import find_images
 from ._job import Job

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
-from .._utils._rows import take_rows
+from .._containers import take_rows
 from ..gaussian_process import GPClassifier
 from ._answers import Answers
 from ._encoding import Encoding

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from modAL.models import ActiveLearner
 
-from .._modal._stacking import stack_rows
-from .._utils._rows import take_rows
+from .._containers import stack_rows, take_rows
 from ..stopping import _PATIENCE, _THRESHOLD, _next_check
 from ..strategies import auto_sampling, relevance_sampling
 from ._answers import Answers, read_answers

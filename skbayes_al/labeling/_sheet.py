@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-from .._utils._image_files import UnreadableImageError
+from .._images import UnreadableImageError
 from ._data import Data, Rows
 from ._files import is_free, write_file
 

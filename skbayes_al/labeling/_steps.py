@@ -13,8 +13,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from .._utils._image_files import UnreadableImageError, read_image
-from .._utils._pickling import stamp, unstamp
+from .._images import UnreadableImageError, read_image
+from .._utils import stamp, unstamp
 from ._files._numbers import read_number
 
 # What pandas reads as a gap, so that a cell means the same however it was read.

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._distinct import find_recurring, group_equal_rows, weigh_held_out
+from .._base import find_recurring, group_equal_rows, weigh_held_out
 from ._gaussians import to_dense
 from ._lbfgs import maximize
 from ._likelihood import log_likelihood

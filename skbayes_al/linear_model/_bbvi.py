@@ -9,22 +9,25 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils._classifier import TRAINING, BayesianClassifier
-from .._utils._seeds import RandomStateLike, as_seed, child_seed
-from .._utils._targets import (
+from .._base import (
+    TRAINING,
+    BayesianClassifier,
+    check_features,
     check_labels,
     check_sample_weight,
     class_weights,
     encode_labels,
     find_classes,
 )
-from .._utils._validation import (
+from .._containers import check_finite
+from .._utils import (
+    RandomStateLike,
+    as_seed,
     check_choice,
-    check_features,
-    check_finite,
     check_flag,
     check_integer,
     check_number,
+    child_seed,
 )
 from ._auto import Folds, choose_spread
 from ._posterior import Posterior

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._utils._validation import NonFiniteRowError, check_finite, first_non_finite_row
+from .._containers import NonFiniteRowError, check_finite, first_non_finite_row
 from ._gaussians import Covariance, Diagonal
 from ._likelihood import probabilities
 from ._problem import Space

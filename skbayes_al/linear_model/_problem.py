@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._utils._distinct import group_equal_rows
+from .._base import group_equal_rows
 from ._gaussians import Covariance, Diagonal, Joint, PerClass, to_dense
 from ._likelihood import logit_curvature
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._utils._validation import check_choice, check_flag, check_integer, check_number
+from .._utils import check_choice, check_flag, check_integer, check_number
 from ._ascent import MAX_ITER, fit_reparameterization
 from ._gaussians import Covariance, Diagonal
 from ._problem import Fit, Rows, Space, curvature_at

@@ -11,16 +11,15 @@ from skorch.history import History
 from skorch.utils import data_from_dataset
 from torch import Tensor, nn
 
-from .._utils._datasets import own_labels
-from .._utils._precision import PRECISIONS
-from .._utils._seeds import as_seed, child_seed
-from .._utils._targets import check_sample_weight
-from .._utils._validation import (
-    RowError,
+from .._base import check_features, check_sample_weight
+from .._containers import RowError, own_labels
+from .._utils import (
+    PRECISIONS,
+    as_seed,
     check_choice,
-    check_features,
     check_integer,
     check_number,
+    child_seed,
 )
 from ..nn._augment import AUGMENTATIONS
 from ..nn._backbone import start_training

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import Subset
 
-from .._utils._distinct import group_equal_rows
-from .._utils._validation import check_integer
+from .._base import group_equal_rows
+from .._utils import check_integer
 from ..posteriors._training import Batch
 from ._inputs import Spec
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .._utils._targets import class_weights
+from .._base import class_weights
 from ..nn._survey import Survey
 from ..posteriors._training import Likelihood
 from ._categorical import Categorical, beats_frequencies, sums_to_one

@@ -24,8 +24,8 @@ from scipy.special import softmax
 from skorch.callbacks import GradientNormClipping, LRScheduler, ParamMapper
 from torch import Tensor, nn
 
-from .._utils._distinct import find_recurring
-from .._utils._seeds import child_seed
+from .._base import find_recurring
+from .._utils import child_seed
 from ..nn._builtin import CNN, MLP
 from ..nn._keywords import tensors_of
 from ._inputs import oriented, scan

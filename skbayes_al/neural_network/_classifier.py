@@ -12,8 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from skorch.callbacks import BatchScoring, EpochScoring
 from torch import Tensor, nn
 
-from .._utils._seeds import RandomStateLike
-from .._utils._targets import (
+from .._base import (
     check_labels,
     class_weights,
     encode_labels,
@@ -21,6 +20,7 @@ from .._utils._targets import (
     find_tags,
     likeliest,
 )
+from .._utils import RandomStateLike
 from ..nn._dropout import point_pass
 from ..nn._survey import Survey
 from ._base import can_continue

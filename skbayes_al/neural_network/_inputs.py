@@ -11,7 +11,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
-from .._utils._validation import check_finite
+from .._containers import check_finite
 from ..nn._augment import AUGMENTATIONS
 from ..nn._keywords import Inputs, Keywords, row_shapes
 from ._reading import Fields, Reader, Rows

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._utils._held import held
-from .._utils._seeds import RandomStateLike, as_seed, child_seed
-from .._utils._validation import NonFiniteRowError, check_integer, first_non_finite_row
+from .._containers import NonFiniteRowError, first_non_finite_row
+from .._draws import held
+from .._utils import RandomStateLike, as_seed, check_integer, child_seed
 from ..nn._device import is_device_fault, is_out_of_memory, reuse_large_blocks
 from ..nn._dropout import point_pass
 from ..nn._keywords import Inputs, join_rows, row_shapes

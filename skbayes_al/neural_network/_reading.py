@@ -9,9 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from torch import nn
 
-from .._utils._datasets import DatasetRows, inputs_of, read_rows
-from .._utils._rows import count_rows, take_rows
-from .._utils._validation import is_dataset, is_dict
+from .._containers import (
+    DatasetRows,
+    count_rows,
+    inputs_of,
+    is_dataset,
+    is_dict,
+    read_rows,
+    take_rows,
+)
 
 #: Some rows in memory.
 Chunk: TypeAlias = np.ndarray | dict[str, np.ndarray]

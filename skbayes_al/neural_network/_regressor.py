@@ -13,9 +13,8 @@ from sklearn.utils.metaestimators import available_if
 from skorch.callbacks import BatchScoring
 from torch import Tensor, nn
 
-from .._utils._seeds import RandomStateLike
-from .._utils._targets import check_targets
-from .._utils._validation import check_choice, check_number
+from .._base import check_targets
+from .._utils import RandomStateLike, check_choice, check_number
 from ..nn._survey import Survey
 from ._base import can_continue
 from ._diagnostics import adopt_regressor, warn_if_confined, watching_squared_error

@@ -13,7 +13,7 @@ from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping, PrintLog
 from skorch.exceptions import DeviceWarning
 
-from .._utils._pickling import stamp, unstamp
+from .._utils import stamp, unstamp
 from ..nn._device import resolve_device
 from ..nn._running import deep_copy
 

@@ -11,7 +11,7 @@ from skorch.callbacks import EarlyStopping, LoadInitState, LRScheduler
 from skorch.dataset import Dataset
 from torch import Tensor, nn
 
-from .._utils._validation import check_integer
+from .._utils import check_integer
 from ..nn._backbone import frozen_parts
 from ..nn._device import reuse_large_blocks
 from ..nn._dropout import point_pass

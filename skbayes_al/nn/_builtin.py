@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from .._utils._validation import check_integer
+from .._utils import check_integer
 
 
 class Standardize(nn.Module):

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._utils._rows import count_rows, take_rows
-from .._utils._validation import check_integer, from_tensor
+from .._containers import count_rows, from_tensor, take_rows
+from .._utils import check_integer
 from ..strategies import bald_sampling
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from .._utils._validation import check_choice
+from .._utils import check_choice
 from ..metrics import choose_metric, learning_curves
 
 if TYPE_CHECKING:

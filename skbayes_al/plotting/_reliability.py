@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils._wrappers import check_method, unwrap
+from .._draws import check_method, unwrap
 from ..metrics import calibration_bins
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 from sklearn.base import BaseEstimator, clone
 from torch import Tensor, nn
 
-from .._utils._validation import check_choice
+from .._utils import check_choice
 from ..nn._keywords import Inputs
 from ..nn._survey import Survey
 from ._noise_calibration import optimize_with_honest_noise

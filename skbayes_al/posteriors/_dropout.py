@@ -4,7 +4,7 @@ import warnings
 
 from torch import nn
 
-from .._utils._validation import check_choice
+from .._utils import check_choice
 from ..nn._device import is_device_fault
 from ..nn._dropout import FastSampler, Masks, PlainSampler
 from ..nn._keywords import Inputs

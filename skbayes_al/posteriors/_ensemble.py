@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .._utils._validation import check_integer
+from .._utils import check_integer
 from ..nn._dropout import point_pass
 from ..nn._running import State, frozen, snapshot
 from ..nn._survey import Survey

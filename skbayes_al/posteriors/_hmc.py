@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from .._utils._validation import check_integer
+from .._utils import check_integer
 from ..nn._dropout import point_pass
 from ..nn._running import frozen
 from ..nn._survey import Survey

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 from torch import Tensor, nn
 
-from .._utils._validation import check_integer
+from .._utils import check_integer
 from ..nn._backbone import start_training
 from ..nn._dropout import DropoutCall, NoiseOff
 from ..nn._keywords import Inputs

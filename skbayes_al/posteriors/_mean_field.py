@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from torch import nn
 
-from .._utils._validation import check_choice
+from .._utils import check_choice
 from ..nn._noisy import GaussianNoise, Noise, NoiseSite, Prior
 from ._prior import LengthScale
 from ._training import Likelihood

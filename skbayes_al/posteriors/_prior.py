@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import ParametrizationList
 
-from .._utils._validation import check_number
+from .._utils import check_number
 from ..nn._survey import Survey
 from ._base import Posterior
 from ._training import Likelihood, Training

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from .._utils._validation import check_number
+from .._utils import check_number
 from ..nn._noisy import (
     GaussianNoise,
     Noise,

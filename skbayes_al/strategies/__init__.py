@@ -8,6 +8,7 @@ from ._auto import auto_sampling
 from ._badge import badge_sampling
 from ._batchbald import batchbald_sampling
 from ._coverage import coverage_sampling
+from ._distances import is_fitted as is_fitted
 from ._epig import epig_sampling
 from ._power_bald import power_bald_sampling
 from ._random import random_sampling

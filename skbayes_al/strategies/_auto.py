@@ -8,10 +8,9 @@ import numpy as np
 from modAL.models.base import BaseCommittee
 from sklearn.base import BaseEstimator, is_regressor
 
-from .._utils._seeds import RandomStateLike
-from .._utils._tags import is_multilabel
-from .._utils._validation import from_tensor
-from .._utils._wrappers import unwrap
+from .._containers import from_tensor
+from .._draws import is_multilabel, unwrap
+from .._utils import RandomStateLike
 from ..uncertainty import reduce_draws
 from ._coverage import cover_rows
 from ._distances import NoDistancesError, is_fitted

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from .._utils._rows import row_bytes
-from .._utils._seeds import RandomStateLike
-from .._utils._wrappers import call_estimator, check_method, unwrap
+from .._containers import row_bytes
+from .._draws import call_estimator, check_method, unwrap
+from .._utils import RandomStateLike
 from ._query import Query
 from ._scoring import draws_at, mean_proba, score_candidates, take_chunks
 

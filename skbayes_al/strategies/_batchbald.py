@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._seeds import RandomStateLike
+from .._utils import RandomStateLike
 from ..uncertainty import two_classes
 from ._power_bald import power_picks
 from ._query import Query

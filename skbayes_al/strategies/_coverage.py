@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.metrics.pairwise import euclidean_distances, pairwise_distances_argmin_min
 
-from .._utils._rows import count_rows
-from .._utils._seeds import RandomStateLike
+from .._containers import count_rows
+from .._utils import RandomStateLike
 from ._distances import Features
 from ._query import Query
 

@@ -18,21 +18,28 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from .._utils._chunks import PROBE_ROWS, flattened, rows_that_fit, transform_measuring
-from .._utils._datasets import read_rows
-from .._utils._rows import count_rows
-from .._utils._validation import (
+from .._containers import (
     NonFiniteRowError,
     RowError,
     check_no_gaps,
     check_numeric_columns,
+    count_rows,
     first_non_finite_row,
     from_tensor,
     is_dataset,
     is_dict,
     is_frame,
+    read_rows,
 )
-from .._utils._wrappers import nested_estimators, transform_by, unwrap
+from .._draws import (
+    PROBE_ROWS,
+    flattened,
+    nested_estimators,
+    rows_that_fit,
+    transform_by,
+    transform_measuring,
+    unwrap,
+)
 from ._query import Query
 from ._scoring import rows_per_chunk, take, take_chunks
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from .._utils._rows import count_rows
-from .._utils._seeds import RandomStateLike
-from .._utils._validation import NonFiniteRowError, RowError
+from .._containers import NonFiniteRowError, RowError, count_rows
+from .._utils import RandomStateLike
 from ..uncertainty import two_classes
 from ._query import Query
 from ._scoring import (

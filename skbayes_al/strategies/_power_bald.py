@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._seeds import RandomStateLike
-from .._utils._validation import check_number
+from .._utils import RandomStateLike, check_number
 from ..uncertainty import bald
 from ._query import Query
 from ._scoring import perturbed, score_candidates, select_best, warn_of_equal_draws

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._validation import check_flag
-from .._utils._wrappers import unwrap
+from .._draws import unwrap
+from .._utils import check_flag
 from ._query import Query
 from ._scoring import select_best
 

@@ -9,12 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 from modAL.models.base import BaseCommittee
 
-from .._utils._datasets import inputs_of
-from .._utils._rows import count_rows
-from .._utils._seeds import RandomStateLike, as_seed, child_seed
-from .._utils._tags import is_multilabel
-from .._utils._validation import check_integer, from_tensor, is_dataset
-from .._utils._wrappers import check_model_takes, unwrap
+from .._containers import count_rows, from_tensor, inputs_of, is_dataset
+from .._draws import check_model_takes, is_multilabel, unwrap
+from .._utils import RandomStateLike, as_seed, check_integer, child_seed
 
 
 class Query:

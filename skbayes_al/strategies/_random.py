@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._seeds import RandomStateLike
+from .._utils import RandomStateLike
 from ._query import Query
 
 

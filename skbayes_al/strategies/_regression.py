@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._draws import chunk_sampler
-from .._utils._validation import check_finite
+from .._containers import check_finite
+from .._draws import chunk_sampler
 from ._coverage import cover_evenly
 from ._distances import is_fitted
 from ._query import Query

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._utils._draws import chunk_sampler
-from .._utils._seeds import RandomStateLike
-from .._utils._tags import class_or_tag_proba
-from .._utils._validation import check_finite, from_tensor
-from .._utils._wrappers import (
+from .._containers import check_finite, from_tensor
+from .._draws import (
     call_estimator,
     check_method,
+    chunk_sampler,
+    class_or_tag_proba,
     unwrap,
 )
+from .._utils import RandomStateLike
 from ._prescreen import best_rows
 from ._query import Query
 from ._scoring import map_chunks

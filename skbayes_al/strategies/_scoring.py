@@ -11,15 +11,24 @@ from modAL.models.base import BaseCommittee
 from sklearn.compose import TransformedTargetRegressor
 from tqdm.auto import tqdm
 
-from .._utils._chunks import PROBE_ROWS, inner_bytes, rows_that_fit, transform_measuring
-from .._utils._draws import chunk_sampler
-from .._utils._held import holding
-from .._utils._rows import copy_rows, row_bytes, take_rows
-from .._utils._tags import class_or_tag_proba
-from .._utils._validation import NonFiniteRowError, RowError, is_dataset
-from .._utils._wrappers import (
+from .._containers import (
+    NonFiniteRowError,
+    RowError,
+    copy_rows,
+    is_dataset,
+    row_bytes,
+    take_rows,
+)
+from .._draws import (
+    PROBE_ROWS,
     check_method,
+    chunk_sampler,
+    class_or_tag_proba,
     has_transformers,
+    holding,
+    inner_bytes,
+    rows_that_fit,
+    transform_measuring,
     unwrap,
 )
 from ..uncertainty import bald, check_draws, reduce_draws

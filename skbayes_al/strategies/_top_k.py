@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import uncertainty
-from .._utils._seeds import RandomStateLike
+from .._utils import RandomStateLike
 from ..uncertainty import reduce_draws
 from ._prescreen import best_rows
 from ._query import Query

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._draws import chunk_sampler
-from .._utils._seeds import RandomStateLike
-from .._utils._validation import check_finite
+from .._containers import check_finite
+from .._draws import chunk_sampler
+from .._utils import RandomStateLike
 from ._prescreen import best_rows
 from ._query import Query
 from ._scoring import map_chunks, warn_of_equal_draws

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from modAL.models import ActiveLearner
 
-from .._utils._rows import count_rows
-from .._utils._validation import check_flag, check_integer
+from .._containers import count_rows
+from .._utils import check_flag, check_integer
 from ..labeling._job import Job
 from ._desk import Desk
 from ._own_learner import LearnerSession, task_of

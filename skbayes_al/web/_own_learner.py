@@ -14,11 +14,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import FunctionTransformer
 
-from .._modal._stacking import stack_labels, stack_rows
-from .._utils._datasets import inputs_of
-from .._utils._rows import count_rows, take_rows
-from .._utils._validation import from_tensor
-from .._utils._wrappers import unwrap
+from .._containers import (
+    count_rows,
+    from_tensor,
+    inputs_of,
+    stack_labels,
+    stack_rows,
+    take_rows,
+)
+from .._draws import unwrap
 from ..labeling._answers import Answers
 from ..labeling._audit import reserved
 from ..labeling._data import Rows

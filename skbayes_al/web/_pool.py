@@ -11,9 +11,15 @@ import pandas as pd
 import scipy.sparse as sp
 from PIL import Image
 
-from .._utils._image_files import read_image, upright_rgb
-from .._utils._rows import count_rows, take_rows
-from .._utils._validation import from_tensor, is_dataset, is_dict, is_frame
+from .._containers import (
+    count_rows,
+    from_tensor,
+    is_dataset,
+    is_dict,
+    is_frame,
+    take_rows,
+)
+from .._images import read_image, upright_rgb
 from ..labeling._data import Data, Rows
 from ..labeling._files import Table
 from ..labeling._folder import _SUFFIXES

@@ -12,7 +12,7 @@ from typing import Any
 from flask import Flask, Response, abort, jsonify, request, send_from_directory
 from werkzeug.exceptions import HTTPException
 
-from .._utils._image_files import UnreadableImageError
+from .._images import UnreadableImageError
 from ._desk import Change, Desk
 from ._views import Json, Views
 

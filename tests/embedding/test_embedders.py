@@ -14,7 +14,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from skbayes_al._utils._rows import take_rows
+from skbayes_al._containers import take_rows
 from skbayes_al.embedding import ImageEmbedder, TextEmbedder
 from skbayes_al.strategies import margin_sampling
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from skbayes_al._utils._image_files import (
+from skbayes_al._images import (
     UnreadableImageError,
     find_value_range,
     read_image,

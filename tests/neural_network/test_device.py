@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skorch.exceptions import DeviceWarning
 from torch import nn
 
-from skbayes_al._utils import _chunks
+from skbayes_al._draws import _chunks
 from skbayes_al.neural_network import _batches
 from skbayes_al.nn._device import resolve_device
 from skbayes_al.nn._dropout import PlainSampler, _fast

@@ -22,6 +22,7 @@ from skbayes_al import (
     GPClassifier,
     nn,
     predict_proba_samples,
+    predict_samples,
     strategies,
 )
 from skbayes_al.embedding import ImageEmbedder, NeighborSmoother, TextEmbedder
@@ -79,6 +80,8 @@ def others():
     yield "1-loop", (learner, rule)
     yield "1-embedders", (ImageEmbedder(image_size=56), TextEmbedder("a/b"))
     yield "1-function", predict_proba_samples
+    yield "2-functions", (predict_proba_samples, predict_samples)
+    yield "2-rule-dataset", SettledPredictions(DATASET, threshold=0.01, patience=1)
     smoother = NeighborSmoother(3).fit(X[:16])
     yield "2-smoother", (smoother, smoother.transform(X))
     net = BNNClassifier(torch.nn.Bilinear(8, 8, 3), posterior="map", max_epochs=5)
@@ -210,6 +213,13 @@ def test_a_stored_smoother_transforms_as_it_did():
 
 def test_a_stored_function_is_found():
     assert load("1-function") is predict_proba_samples
+    assert load("2-functions") == (predict_proba_samples, predict_samples)
+
+
+def test_a_stored_rule_keeps_its_dataset():
+    rule, (learner, _) = load("2-rule-dataset"), load("2-learner-dataset")
+    assert not rule.update(learner)
+    assert rule.update(learner, n_labels=100)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..._utils._atomic import write_atomically
+from ..._utils import write_atomically
 from ._content import match_columns
 from ._entries import STAMP_COLUMN, STAMP_START, Entry, table_sheet
 from ._exports import is_json, unfilled_tasks

@@ -1,8 +1,6 @@
-"""Estimators inside learners, searches and Pipelines: reaching and restoring them."""
+"""Estimators inside learners, searches and Pipelines, and what they take."""
 
-import copy
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from modAL.models.base import BaseCommittee, BaseLearner
@@ -12,10 +10,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from ._datasets import inputs_of
-from ._validation import (
+from .._containers import (
     check_array_like,
     check_numeric_columns,
+    inputs_of,
     is_dataset,
     is_dict,
     is_frame,
@@ -120,23 +118,6 @@ def _transforms(step: Any) -> bool:
     return not (step is None or isinstance(step, str) or hasattr(step, "fit_resample"))
 
 
-@contextmanager
-def restored_on_failure(objects: Iterable[Any]) -> Iterator[None]:
-    """Give the objects their attributes back if the block raises or is interrupted.
-
-    They are restored in place, so the caller's own references stay good.
-    """
-    objects = [item for item in objects if hasattr(item, "__dict__")]
-    states = [_snapshot(item, objects) for item in objects]
-    try:
-        yield
-    except BaseException:
-        for item, state in zip(objects, states, strict=True):
-            vars(item).clear()
-            vars(item).update(state)
-        raise
-
-
 def nested_estimators(estimator: Any) -> list[Any]:
     """List an estimator and those inside it, such as a Pipeline's steps."""
     params = {}
@@ -145,21 +126,3 @@ def nested_estimators(estimator: Any) -> list[Any]:
         params = estimator.get_params(deep=True)
     inner = (value for value in params.values() if not isinstance(value, type))
     return [estimator, *(value for value in inner if hasattr(value, "fit"))]
-
-
-def _snapshot(item: Any, objects: list[Any]) -> dict[str, Any]:
-    state = dict(vars(item))
-    # A fresh fit binds new values to the attributes, so holding the old ones is
-    # enough, and free. A warm start changes the values themselves.
-    if not state.get("warm_start"):
-        return state
-    fitted = {id(value) for key, value in state.items() if key.endswith("_")}
-    settings = [
-        value
-        for key, value in state.items()
-        if not key.startswith("_") and id(value) not in fitted
-    ]
-    try:
-        return copy.deepcopy(state, {id(kept): kept for kept in objects + settings})
-    except (TypeError, RuntimeError, copy.Error):
-        return state  # what cannot be copied must still be teachable

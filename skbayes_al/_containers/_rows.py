@@ -8,15 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from ._checks import check_container
 from ._datasets import DatasetRows, inputs_of, like_dict
-from ._validation import (
-    check_container,
-    from_tensor,
-    is_dataset,
-    is_dict,
-    is_instance,
-    is_tensor,
-)
+from ._kinds import from_tensor, is_dataset, is_dict, is_instance, is_tensor
 
 
 def count_rows(X: Any, name: str = "X") -> int:

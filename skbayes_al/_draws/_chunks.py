@@ -8,7 +8,7 @@ from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing  # public, despite its name
 
-from ._rows import copy_rows, count_rows, row_bytes
+from .._containers import copy_rows, count_rows, row_bytes
 from ._wrappers import unwrap
 
 PROBE_ROWS = 8  # these go first, to measure what a row turns into

@@ -11,16 +11,9 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from .._utils._datasets import DatasetRows, inputs_of, like_dict
-from .._utils._rows import count_rows
-from .._utils._validation import (
-    from_tensor,
-    is_dataset,
-    is_dict,
-    is_frame,
-    is_instance,
-    is_tensor,
-)
+from ._datasets import DatasetRows, inputs_of, like_dict
+from ._kinds import from_tensor, is_dataset, is_dict, is_frame, is_instance, is_tensor
+from ._rows import count_rows
 
 
 def stack_rows(blocks: Sequence[Any], name: str = "X") -> Any:

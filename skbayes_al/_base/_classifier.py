@@ -8,10 +8,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._pickling import stamp, unstamp
-from ._seeds import RandomStateLike, as_seed, child_seed
+from .._utils import RandomStateLike, as_seed, check_integer, child_seed, stamp, unstamp
+from ._features import check_features
 from ._targets import likeliest
-from ._validation import check_features, check_integer
 
 TINY = np.finfo(float).tiny
 TRAINING, _PREDICTION = range(2)  # the uses of a seed

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._validation import from_tensor, is_dataset, is_dict, is_instance
+from ._kinds import from_tensor, is_dataset, is_dict, is_instance
 
 # The names that transformers reserves for the targets.
 LABEL_KEYS = ("label", "labels", "label_ids")

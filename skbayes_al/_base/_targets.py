@@ -8,7 +8,8 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils.validation import column_or_1d
 
-from ._validation import check_number, from_tensor
+from .._containers import from_tensor
+from .._utils import check_number
 
 _BINARIZE = (
     "For lists of tags, sklearn.preprocessing.MultiLabelBinarizer makes the 0/1 matrix."
@@ -231,3 +232,16 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not weight.any():
         raise ValueError("sample_weight is zero for all rows; one must be positive.")
     return weight
+
+
+def check_flags(values: Any, name: str) -> np.ndarray:
+    """Return a flat array of booleans, given those or 0s and 1s."""
+    flags = np.asarray(from_tensor(values))
+    if flags.ndim != 1:
+        raise ValueError(f"{name} needs one value a row; got shape {flags.shape}.")
+    known = np.where(pd.isna(flags), np.nan, flags) if flags.dtype == object else flags
+    for value in flags[(known != 0) & (known != 1)][:1].tolist():
+        raise ValueError(
+            f"{name} must hold only True and False, or 1 and 0; got {value!r}."
+        )
+    return flags.astype(bool)

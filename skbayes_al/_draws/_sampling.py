@@ -10,18 +10,10 @@ from modAL.models import Committee, CommitteeRegressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.utils.validation import check_is_fitted
 
+from .._containers import RowError, copy_rows, count_rows, inputs_of, take_rows
+from .._utils import RandomStateLike, as_seed, check_integer
 from ._chunks import PROBE_ROWS, inner_bytes, rows_that_fit, transform_measuring
-from ._datasets import inputs_of
-from ._rows import copy_rows, count_rows, take_rows
-from ._seeds import RandomStateLike, as_seed
-from ._sklearn_draws import (
-    CLASSIFIERS,
-    REGRESSORS,
-    choose_members,
-    draw_proba,
-    draw_values,
-)
-from ._validation import RowError, check_integer
+from ._sklearn import CLASSIFIERS, REGRESSORS, choose_members, draw_proba, draw_values
 from ._wrappers import check_method, transform_by, unwrap
 
 # Takes transformed rows, the number of draws and a seed; either may be None.
