@@ -217,9 +217,10 @@ def test_a_stored_function_is_found():
 
 
 def test_a_stored_rule_keeps_its_dataset():
-    rule, (learner, _) = load("2-rule-dataset"), load("2-learner-dataset")
-    assert not rule.update(learner)
-    assert rule.update(learner, n_labels=100)
+    rule = load("2-rule-dataset")
+    net = BNNClassifier(calibration=None, random_state=0).fit(DATASET, NAMES)
+    assert not rule.update(net)
+    assert rule.update(net, n_labels=100) and rule.history == [(100, 1.0)]
 
 
 @pytest.mark.parametrize(
