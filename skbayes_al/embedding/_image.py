@@ -166,9 +166,8 @@ class ImageEmbedder(Embedder):
 
             return encode_images(source, images, device, precision)
 
-        version = digest("image", source.version, side, *shades or ())
-        if source.misread_at_first():
-            version = digest(version, "corrected")
+        # Keys that begin with "image" are never read: some hold wrong features.
+        version = digest("image 2", source.version, side, *shades or ())
         ahead = max(_MIN_AHEAD, 2 * self.batch_size)
         features = self._embed(Job(version, keys, load, encode, ahead), cache)
         if dim:

@@ -35,12 +35,6 @@ _PIXEL_STEPS = (
     *("include_top", "rescale_offset"),
     *("do_flip_channel_order", "do_flip_channels"),
 )
-# These have a class token or a pooled output, and their processors only normalise.
-_READ_RIGHT_AT_FIRST = (
-    *("dinov2", "dinov2_with_registers", "dinov3_vit", "vit", "deit", "beit"),
-    *("clip_vision_model", "siglip_vision_model", "swin", "swinv2"),
-    *("resnet", "regnet", "convnext", "convnextv2"),
-)
 
 
 def require(module: str) -> Any:
@@ -80,13 +74,6 @@ class Source:
     def has_own_pixel_steps(self) -> bool:
         """Tell whether the processor does more than to normalise each channel."""
         return any(map(self.pixel_settings().get, _PIXEL_STEPS))
-
-    def misread_at_first(self) -> bool:
-        """Tell whether release 0.1.0 may have cached wrong features for this model."""
-        vision = self.vision_settings()
-        no_head = False in (vision.get("use_head"), vision.get("vision_use_head"))
-        unknown = vision.get("model_type", "vit") not in _READ_RIGHT_AT_FIRST
-        return no_head or unknown or self.has_own_pixel_steps()
 
 
 def _read_json(path: Path) -> Any:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import joblib
@@ -19,7 +18,7 @@ from .._containers import count_rows, from_tensor, inputs_of
 from .._draws import check_model_takes
 from .._utils import RandomStateLike, as_seed, check_integer
 from ._arms import Strategies, resolve_arms
-from ._describe import copy_with, describe
+from ._describe import describe
 from ._folder import Folder
 from ._records import COLUMNS
 from ._runner import run_study
@@ -168,9 +167,6 @@ def compare_strategies(
             folder = stack.enter_context(
                 Folder.claim(out, study.settings() | model, describe(study.arms))
             )
-            if folder.kept:
-                parts = {k: vars(study)[k] for k in ("estimator", "arms", "scorers")}
-                study = replace(study, **copy_with(parts, folder.kept))
         return run_study(
             study,
             folder,

@@ -1,6 +1,5 @@
 """Settings and data as JSON that is the same in every process, and its differences."""
 
-import copy
 import hashlib
 import inspect
 import json
@@ -8,7 +7,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import joblib
 import numpy as np
@@ -33,17 +32,9 @@ _DEFAULTS = "(at their defaults)"
 
 
 class _Object(dict[str, Any]):
-    """An object's description, which knows the object."""
+    """An object's description, with its class's ``_as_released``."""
 
-    source: Any
-
-
-class Kept(NamedTuple):
-    """An argument left at its default, which a run needs at its released value."""
-
-    owner: Any
-    argument: str
-    value: Any
+    released: dict[str, Any]
 
 
 def checksum(*arrays: Any) -> str:
@@ -132,7 +123,8 @@ def _describe_object(value: Any, inner: Callable[[Any], Any]) -> dict[str, Any]:
     if at_default:
         described[_DEFAULTS] = " ".join(at_default)
     result = _Object({"class": inner(type(value)), **described})
-    result.source = value
+    released = getattr(value, "_as_released", {})
+    result.released = inner({k: v for k, v in released.items() if k in described})
     return result
 
 
@@ -149,38 +141,6 @@ def _defaults(value: Any) -> dict[str, Any]:
     return defaults
 
 
-def keep_released(old: Any, new: Any) -> Iterator[Kept]:
-    """Find the defaults that have changed since ``old``, as ``_as_released`` tells.
-
-    Both descriptions are edited to hold the values that the run goes on with. These
-    stay marked as defaults, so that the same script can go on again.
-    """
-    if isinstance(old, list) and isinstance(new, list):
-        old, new = dict(enumerate(old)), dict(enumerate(new))
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return
-    source = getattr(new, "source", None)
-    for key, value in getattr(source, "_as_released", {}).items():
-        left = _is_default(new, key) and (key not in old or _is_default(old, key))
-        released = describe(value)
-        if key in new:
-            old.setdefault(key, released)
-        if left and old[key] == released != new[key]:
-            new[key] = released
-            yield Kept(source, key, value)
-    for key, item in new.items():
-        yield from keep_released(old.get(key), item)
-
-
-def copy_with(value: Any, kept: list[Kept]) -> Any:
-    """Copy a value, and set these arguments of the objects within the copy."""
-    copies: dict[int, Any] = {}
-    value = copy.deepcopy(value, copies)
-    for owner, argument, released in kept:
-        setattr(copies[id(owner)], argument, released)
-    return value
-
-
 def _is_default(described: dict[str, Any], key: str) -> bool:
     return key in described.get(_DEFAULTS, "").split()
 
@@ -189,7 +149,7 @@ def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
     """Say, setting by setting, how a stored description differs from a new one.
 
     Releases add and drop parameters. One that only one side has, at its default, is
-    no difference.
+    no difference, unless that default gives other results than before.
     """
     if old == new or (isinstance(new, Code) and new.matches(old)):
         return
@@ -201,13 +161,18 @@ def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         yield f"{name} was {_brief(old)} and is now {_brief(new)}"
         return
+    released = new.released if isinstance(new, _Object) else {}
+    old = released | old  # what a run had before the parameter existed
     keys = [key for key in old | new if key != _DEFAULTS]
     if "class" in old and list(differences(old["class"], new.get("class"))):
         keys = ["class"]  # the parameters of two classes are not worth comparing
     for key in keys:
+        path = f"{name}.{key}" if name else key
         in_both = key in old and key in new
-        if in_both or not _is_default(old if key in old else new, key):
-            path = f"{name}.{key}" if name else key
+        if key in released and released[key] == old[key] != new[key]:
+            was, now = _brief(old[key]), _brief(new[key])
+            yield f"{path} was {was} and is now {now} (pass {key}={was})"
+        elif in_both or not _is_default(old if key in old else new, key):
             yield from differences(old.get(key, "unset"), new.get(key, "unset"), path)
 
 

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from .. import __version__
 from .._utils import write_atomically
-from ._describe import Kept, differences, keep_released
+from ._describe import differences
 from ._records import Curves, Record, to_frame
 
 _FORMAT_KEY, _FORMAT = "skbayes_al_run_format", 1
@@ -49,7 +49,6 @@ class Folder:
         self.path = path
         self.header = header
         self.curves = curves
-        self.kept: list[Kept] = []
 
     @classmethod
     def read(cls, out: str | os.PathLike[str]) -> "Folder":
@@ -102,8 +101,6 @@ class Folder:
         begun = {arm for arm, _ in earlier.curves}
         stored = {arm: how for arm, how in old["strategies"].items() if arm in begun}
         arms = stored | new["strategies"]
-        self.kept += keep_released(old["settings"], new["settings"])
-        self.kept += keep_released(stored, new["strategies"])
         changes = [
             *_changed_settings(old["settings"], new["settings"]),
             *differences(stored, {arm: arms[arm] for arm in stored}, "strategy"),
@@ -118,13 +115,6 @@ class Folder:
             warnings.warn(
                 f"Since the run in {self.path} began, {'; '.join(changes)}. New steps "
                 "may differ from those of an unbroken run.",
-                stacklevel=2,
-            )
-        for owner, argument, value in self.kept:
-            warnings.warn(
-                f"The run in {self.path} goes on with {type(owner).__name__}'s "
-                f"{argument}={value!r}, which is how it began. Pass that to silence "
-                "this warning, or use another output folder for today's default.",
                 stacklevel=2,
             )
         order = [arm for arm in old["strategies"] | arms if arm in arms]

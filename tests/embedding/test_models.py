@@ -185,12 +185,18 @@ def embed_from(hub, name, cache):
 
 
 @pytest.mark.parametrize("name", REPOSITORIES)
-def test_the_releases_features_are_found_and_nothing_needless_is_fetched(
-    hub, tmp_path, name
+def test_only_texts_old_features_are_served_and_nothing_needless_is_fetched(
+    hub, tmp_path, name, monkeypatch
 ):
     # Release 0.1.0 wrote this cache, with [1, -1] for every row. Never regenerate it.
     cache = shutil.copytree(Path(__file__).with_name("stored"), tmp_path / "features")
-    assert embed_from(hub, name, cache).tolist() == [[1, -1]]
+    fresh = [np.array([[-1.0, 1.0]])]  # only once: the second call must use the cache
+    monkeypatch.setattr(
+        "skbayes_al.embedding._networks.encode_images", lambda *args: fresh.pop()
+    )
+    expected = [[-1, 1]] if name.startswith("image") else [[1, -1]]
+    assert embed_from(hub, name, cache).tolist() == expected
+    assert embed_from(hub, name, cache).tolist() == expected
     folder = tmp_path / "hub/models--owner--model/snapshots" / hub.commit
     fetched = {file.relative_to(folder).as_posix() for file in files_in(folder)}
     assert fetched == {"config.json", *REPOSITORIES[name][0].split()}

@@ -9,7 +9,7 @@ import torch
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from skbayes_al.embedding import ImageEmbedder, _source
+from skbayes_al.embedding import ImageEmbedder
 
 VIT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 VIT |= {"intermediate_size": 16, "image_size": 32, "patch_size": 8}
@@ -91,21 +91,6 @@ def test_own_steps_without_their_processor_are_refused(vision, tmp_path, pixels)
     (folder / "preprocessor_config.json").write_text(json.dumps(settings))
     with pytest.raises(ValueError, match="its own image processor"):
         ImageEmbedder(folder).transform(pixels)
-
-
-def test_only_features_that_were_wrong_are_embedded_again(
-    hf, vision, tmp_path, pixels, embedded, monkeypatch
-):
-    save(hf, tmp_path / "model", "IJepa", **VIT)
-    embedders = [ImageEmbedder(m, image_size=32) for m in (vision, tmp_path / "model")]
-    with monkeypatch.context() as patch:  # the keys of the first release
-        patch.setattr(_source.Source, "misread_at_first", lambda self: False)
-        for embedder in embedders:
-            embedder.transform(pixels)
-    for embedder, n_again in zip(embedders, (0, len(pixels)), strict=True):
-        embedded.clear()
-        embedder.transform(pixels)
-        assert len(embedded) == n_again
 
 
 SWIN = {"image_size": 32, "patch_size": 4, "embed_dim": 8, "window_size": 4}

@@ -28,6 +28,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Bunch
 
 from skbayes_al import BBVILogisticRegression, BNNClassifier
+from skbayes_al.cli import main
 from skbayes_al.experiments import compare_strategies, load_results
 from skbayes_al.experiments._command import run_protocol
 from skbayes_al.experiments._describe import describe, differences
@@ -73,6 +74,13 @@ def test_a_stored_protocol_goes_on(name, tmp_path, monkeypatch):
     assert_frame_equal(after.query("repeat == 0").reset_index(drop=True), before)
 
 
+def test_a_stored_protocol_is_reported(tmp_path, capsys):
+    out = shutil.copytree(STORED / "digits", tmp_path / "run")
+    assert main(["report", str(out)]) == 0
+    printed = capsys.readouterr().out
+    assert all(arm in printed for arm in load_results(out)["strategy"])
+
+
 def test_a_stored_protocol_was_in_float32(tmp_path):
     out = shutil.copytree(STORED / "digits", tmp_path / "run")
     with pytest.raises(ValueError, match="precision was 'float32' and is now 'auto'"):
@@ -87,7 +95,6 @@ def test_a_changed_protocol_is_refused(tmp_path, monkeypatch):
         run_protocol("digits", out, epochs=1)
 
 
-@pytest.mark.filterwarnings("ignore:.* which is how it began")
 def test_a_stored_comparison_goes_on_with_a_new_parameter(tmp_path):
     out = shutil.copytree(STORED / "own", tmp_path / "run")
     header = json.loads((out / "run.json").read_text())
@@ -96,7 +103,7 @@ def test_a_stored_comparison_goes_on_with_a_new_parameter(tmp_path):
     X, y = load_iris(return_X_y=True)
 
     def extend(**settings):
-        net = BNNClassifier(max_epochs=1, n_samples=3, **settings)
+        net = BNNClassifier(max_epochs=1, n_samples=3, calibration=None, **settings)
         rows = X[::2], y[::2], X[1::2], y[1::2]
         return compare_strategies(net, ["bald"], *rows, n_steps=1, n_repeats=1, out=out)
 
@@ -114,19 +121,27 @@ def on_iris(estimator, strategies, out, n_steps=1):
     return compare_strategies(estimator, strategies, *rows, **sizes, out=out)
 
 
-DEFAULT_MODELS = {
-    "net": lambda: make_pipeline(StandardScaler(), BNNClassifier(max_epochs=5)),
-    "logistic": BBVILogisticRegression,
-}
+def scaled_net(**settings):
+    return make_pipeline(StandardScaler(), BNNClassifier(max_epochs=5, **settings))
 
 
-@pytest.mark.filterwarnings("ignore:.* which is how it began")
-@pytest.mark.parametrize("name", DEFAULT_MODELS)
-def test_a_stored_comparison_of_a_default_model_ends_as_it_did(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "make", "argument", "value"),
+    [
+        ("net", scaled_net, "calibration", None),
+        ("logistic", BBVILogisticRegression, "prior_scale", 1.0),
+    ],
+)
+def test_a_stored_comparison_of_a_default_model_ends_as_it_did_given_the_old_default(
+    name, make, argument, value, tmp_path
+):
     out = shutil.copytree(STORED / name, tmp_path / "run")
     journal = out / "steps.jsonl"
     journal.write_text(journal.read_text().splitlines(keepends=True)[0])
-    found = on_iris(DEFAULT_MODELS[name](), ["bald"], out, n_steps=2)
+    with pytest.raises(ValueError, match=re.escape(f"(pass {argument}={value})")):
+        on_iris(make(), ["bald"], out, n_steps=2)
+    assert (out / "run.json").read_text() == (STORED / name / "run.json").read_text()
+    found = on_iris(make(**{argument: value}), ["bald"], out, n_steps=2)
     assert_frame_equal(found, load_results(STORED / name))
 
 
@@ -175,27 +190,23 @@ PLACES = {
 
 @pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
 @pytest.mark.parametrize("added", [True, False])
-def test_a_run_keeps_the_default_that_it_began_with(
+def test_a_run_asks_for_the_default_that_it_began_with(
     place, added, tmp_path, monkeypatch
 ):
     if not added:
         release(monkeypatch, 0)
     expected = on_iris(*place(Model()), None, n_steps=3)
-    on_iris(*place(Model()), tmp_path / "left", n_steps=0)
-    shutil.copytree(tmp_path / "left", tmp_path / "passed")
+    on_iris(*place(Model()), tmp_path, n_steps=0)
     release(monkeypatch, 2)
     assert not on_iris(*place(Model()), None, n_steps=3).equals(expected)
 
     with pytest.raises(ValueError, match="shift was 0 and is now 1"):
-        on_iris(*place(Model(shift=1)), tmp_path / "left")
-    model = Model()
-    for n_steps in (1, 3):
-        with pytest.warns(UserWarning, match="goes on with Model's shift=0"):
-            found = on_iris(*place(model), tmp_path / "left", n_steps)
-    assert_frame_equal(found, expected)
-    assert model.shift == 2
-    with warnings.catch_warnings(action="error"):
-        found = on_iris(*place(Model(shift=0)), tmp_path / "passed", n_steps=3)
+        on_iris(*place(Model(shift=1)), tmp_path)
+    for n_steps in (1, 3):  # an extension must not make the folder forget
+        with pytest.raises(ValueError, match=r"was 0 and is now 2 \(pass shift=0\)"):
+            on_iris(*place(Model()), tmp_path, n_steps)
+        with warnings.catch_warnings(action="error"):
+            found = on_iris(*place(Model(shift=0)), tmp_path, n_steps)
     assert_frame_equal(found, expected)
 
 
