@@ -72,7 +72,7 @@ def loop(learner, pool, y, asked=range(12), rounds=2, between=lambda: None, **op
 def test_the_nine_line_loop_learns_digits():
     X, y = DIGITS.data, DIGITS.target
     X_pool, X_test, y_test = X[10:1000], X[1000:], y[1000:]
-    model = BNNClassifier(calibration=None, random_state=0)  # one net a round
+    model = BNNClassifier(random_state=0)
 
     learner = ActiveLearner(model, bald_sampling, X[:10], y[:10])
     before = learner.score(X_test, y_test)

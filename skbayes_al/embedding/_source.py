@@ -4,6 +4,7 @@ import json
 import os
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib import import_module
@@ -172,26 +173,36 @@ def _download(name: str, kind: str) -> Path:
         asked += more
         fetch(revision=folder.name, allow_patterns=asked)
     if "modules.json" in _absent(folder, kind):
-        _confirm_no_pooling(name, folder.name)
+        _confirm_no_pooling(name, folder)
     return folder
 
 
-def _confirm_no_pooling(name: str, revision: str) -> None:
+def _confirm_no_pooling(name: str, folder: Path) -> None:
     """Warn unless the Hub has said that a text model lacks its own pooling."""
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
-    if try_to_load_from_cache(name, "modules.json", revision=revision) is None:
-        try:
-            hf_hub_download(name, "modules.json", revision=revision)
-        except errors.LocalEntryNotFoundError:
+    revision = folder.name
+    if try_to_load_from_cache(name, "modules.json", revision=revision) is not None:
+        return
+    try:
+        hf_hub_download(name, "modules.json", revision=revision)
+    except errors.LocalEntryNotFoundError as error:
+        response = getattr(error.__cause__, "response", None)
+        if response is None or response.status_code != 404:
             warnings.warn(
                 f"The Hub cannot be asked whether {name!r} has its own pooling and "
                 "token limit, so its tokens are averaged. If it is a "
                 "sentence-transformers model, embed one text while connected.",
                 stacklevel=2,
             )
-        except errors.EntryNotFoundError:
-            pass  # the Hub's cache remembers this answer
+        elif response.headers.get("X-Repo-Commit") == revision:
+            # A mirror's 404 lacks the error code that makes the Hub's cache note it.
+            absent = folder.parents[1] / ".no_exist" / revision
+            with suppress(OSError):
+                absent.mkdir(parents=True, exist_ok=True)
+                (absent / "modules.json").touch()
+    except errors.EntryNotFoundError:
+        pass  # the Hub's cache remembers this answer
 
 
 def _absent(folder: Path, kind: str) -> list[str]:

@@ -44,7 +44,7 @@ class Hub(BaseHTTPRequestHandler):
         else:
             status, code = 404, "EntryNotFound"
         self.send_response(status)
-        if code:
+        if code and not hub.mirror:
             self.send_header("X-Error-Code", code)
         self.send_header("X-Repo-Commit", hub.commit)
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
@@ -73,7 +73,7 @@ def hub(text, tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.folder = shutil.copytree(text, tmp_path / "published")
     server.commit = hashlib.sha1(bytes(tmp_path)).hexdigest()
-    server.requests, server.refused = [], []
+    server.requests, server.refused, server.mirror = [], [], False
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     address = f"http://127.0.0.1:{server.server_port}"
     template = address + "/{repo_id}/resolve/{revision}/{filename}"
@@ -99,9 +99,14 @@ def assert_hub_gives_what_it_holds(hub):
     assert_allclose(TextEmbedder("owner/model").transform(TEXTS), expected, atol=1e-5)
 
 
-def test_a_model_is_fetched_once_and_revisions_are_kept_apart(hub, save_text, capfd):
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("mirror", [False, True])
+def test_a_model_is_fetched_once_and_revisions_are_kept_apart(
+    hub, save_text, capfd, mirror
+):
     from huggingface_hub import hf_hub_download
 
+    hub.mirror = mirror  # which answers a bare 404 for a file that the model lacks
     assert_hub_gives_what_it_holds(hub)
     hub.requests.clear()
     capfd.readouterr()
