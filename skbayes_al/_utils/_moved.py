@@ -15,6 +15,8 @@ MOVED = {
     "_models:predict_proba_samples": "_draws:predict_proba_samples",
     "_utils._datasets:DatasetRows": "_containers:DatasetRows",
     "_utils._draws": "_draws",
+    "gaussian_process._posterior:Posterior": "gaussian_process._process:Process",
+    "linear_model._posterior:Posterior": "linear_model._weights:GaussianWeights",
 }
 
 

@@ -11,8 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..nn._device import is_device_fault, resolve_device, reuse_large_blocks
-from ..nn._precision import computing_in, resolve_precision
+from ..nn import (
+    computing_in,
+    is_device_fault,
+    resolve_device,
+    resolve_precision,
+    reuse_large_blocks,
+)
 from ._pooling import pool_tokens, pooling_modes
 from ._source import Source, require
 from ._vision import feature_function, pixel_function, wrong_size

@@ -8,7 +8,7 @@ import joblib
 import psutil
 
 from ..neural_network import BNNClassifier
-from ..nn._device import count_devices, is_out_of_memory, resolve_device
+from ..nn import count_devices, is_out_of_memory, resolve_device
 from ._describe import describe
 from ._folder import Folder, check_free
 from ._protocols import ARMS, PROTOCOLS, point_accuracy, protocol_arms

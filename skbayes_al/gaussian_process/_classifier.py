@@ -23,7 +23,7 @@ from .._base import (
 from .._containers import check_finite
 from .._utils import RandomStateLike, as_seed, check_integer
 from ._link import base_rates
-from ._posterior import fit_posterior
+from ._process import fit_process
 
 
 class GPClassifier(BayesianClassifier):
@@ -133,7 +133,7 @@ class GPClassifier(BayesianClassifier):
             if len(self.classes_) == 2:
                 Y, shift = Y[:, 1:], np.diff(shift)
         self._seed = as_seed(self.random_state)
-        self._posterior, held_out = fit_posterior(X, Y, weight, shift, self.multilabel_)
+        self._posterior, held_out = fit_process(X, Y, weight, shift, self.multilabel_)
         self._loo_proba = self._by_class(held_out)
         self.n_samples_fit_ = len(y)
 

@@ -14,7 +14,7 @@ import numpy as np
 from ._gaussians import Covariance, Diagonal, PerClass
 from ._lbfgs import maximize
 from ._likelihood import log_likelihood
-from ._problem import Fit, Rows, curvature_at, row_width
+from ._problem import Fit, TrainingSet, curvature_at, row_width
 from ._reparameterization import Objective, Sample, draw_sample
 
 MAX_ITER = 200
@@ -139,7 +139,7 @@ def _affordable(n_pairs: float, budget: int, n_logits: int) -> int:
 
 
 def fit_reparameterization(
-    rows: Rows,
+    rows: TrainingSet,
     family: type[Covariance],
     mean: np.ndarray,
     rng: np.random.Generator,
@@ -159,7 +159,7 @@ def fit_reparameterization(
         n_pairs = n_draws // 2
     trace: list[float] = []
 
-    def stage(rows: Rows, limit: int) -> Sample:
+    def stage(rows: TrainingSet, limit: int) -> Sample:
         sample = draw_sample(rows, family, n_logits, n_pairs, rng)
         point.settle(sample, _ROUGH)
         trace.append(point.elbo)
@@ -200,7 +200,7 @@ def fit_reparameterization(
 
 def _start(
     mean: np.ndarray,
-    rows: Rows,
+    rows: TrainingSet,
     family: type[Covariance],
     n_pairs: int,
     rng: np.random.Generator,
@@ -221,7 +221,7 @@ def _is_large(mean: np.ndarray) -> bool:
 
 
 def _towards_mode(
-    mean: np.ndarray, rows: Rows, family: type[Covariance]
+    mean: np.ndarray, rows: TrainingSet, family: type[Covariance]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Climb the posterior, and return the point reached and the curvature there."""
     covariance = family.from_curvature(curvature_at(mean, rows, family))

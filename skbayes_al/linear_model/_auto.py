@@ -8,7 +8,7 @@ from .._base import find_recurring, group_equal_rows, weigh_held_out
 from ._gaussians import to_dense
 from ._lbfgs import maximize
 from ._likelihood import log_likelihood
-from ._problem import Rows
+from ._problem import TrainingSet
 
 _MAX_ROWS = 600
 _N_FOLDS = 4
@@ -36,7 +36,9 @@ def choose_spread(y: np.ndarray, n_logits: int) -> float:
 class Folds:
     """A sample of the rows, even among the classes, in its principal directions."""
 
-    def __init__(self, rows: Rows, n_logits: int, intercept_scale: float) -> None:
+    def __init__(
+        self, rows: TrainingSet, n_logits: int, intercept_scale: float
+    ) -> None:
         """Take distinct rows in a random order. A scale of 0 means no intercept."""
         by_class = np.argsort(rows.y, kind="stable")
         y = rows.y[by_class]

@@ -30,9 +30,9 @@ from .._utils import (
     child_seed,
 )
 from ._auto import Folds, choose_spread
-from ._posterior import Posterior
-from ._problem import Rows, merge_rows, restate
+from ._problem import TrainingSet, merge_rows, restate
 from ._solver import Solver
+from ._weights import GaussianWeights
 
 
 class BBVILogisticRegression(BayesianClassifier):
@@ -218,7 +218,7 @@ class BBVILogisticRegression(BayesianClassifier):
 
         seed = as_seed(self.random_state)
         rng = np.random.default_rng(child_seed(seed, TRAINING))
-        rows = merge_rows(Rows(_as_float(X), codes, weight), rng)
+        rows = merge_rows(TrainingSet(_as_float(X), codes, weight), rng)
         n_logits = len(self.classes_) if len(self.classes_) > 2 else 1
         self.prior_scale_, spread = self._choose_prior(rows, n_logits)
         scales = np.full(X.shape[1] + self.fit_intercept, self.prior_scale_)
@@ -235,7 +235,7 @@ class BBVILogisticRegression(BayesianClassifier):
         found = solver.optimize(rows, space, family, mean / scales, std / scales, rng)
         solver.warn_if_unreliable(found)
 
-        self._posterior = Posterior(
+        self._posterior = GaussianWeights(
             found.mean, found.covariance, space, self.fit_intercept, spread
         )
         self._seed = seed
@@ -246,7 +246,7 @@ class BBVILogisticRegression(BayesianClassifier):
         self.n_iter_ = len(found.elbo_trace)
         self.n_samples_fit_ = len(y)
 
-    def _choose_prior(self, rows: Rows, n_logits: int) -> tuple[float, float]:
+    def _choose_prior(self, rows: TrainingSet, n_logits: int) -> tuple[float, float]:
         """Return the prior's scale, and the factor on the draws' deviations."""
         if self.prior_scale != "auto":
             return float(self.prior_scale), 1.0

@@ -19,17 +19,17 @@ _MAX_JOINT_WEIGHTS = 1000
 _MAX_JOINT_CLASSES = 20
 
 
-class Rows(NamedTuple):
+class TrainingSet(NamedTuple):
     """Features (N, D), class positions (N,) and weights (N,)."""
 
     X: Any
     y: np.ndarray
     weight: np.ndarray
 
-    def take(self, index: slice | np.ndarray) -> "Rows":
-        return Rows(self.X[index], self.y[index], self.weight[index])
+    def take(self, index: slice | np.ndarray) -> "TrainingSet":
+        return TrainingSet(self.X[index], self.y[index], self.weight[index])
 
-    def chunks(self, width: int) -> Iterator["Rows"]:
+    def chunks(self, width: int) -> Iterator["TrainingSet"]:
         """Split the rows for work that needs ``width`` numbers a row."""
         step = max(_CHUNK // width, 1)
         for start in range(0, len(self.y), step):
@@ -72,7 +72,7 @@ def _times(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return np.tensordot(stack, matrix, axes=1)  # one product, where @ would loop
 
 
-def merge_rows(rows: Rows, rng: np.random.Generator) -> Rows:
+def merge_rows(rows: TrainingSet, rng: np.random.Generator) -> TrainingSet:
     """Merge equal rows, and shuffle in a way that ignores their given order.
 
     Each row gets its own random draws. This makes them follow its content, so that
@@ -85,8 +85,8 @@ def merge_rows(rows: Rows, rng: np.random.Generator) -> Rows:
 
 
 def restate(
-    rows: Rows, scales: np.ndarray, n_logits: int, *, full: bool
-) -> tuple[Rows, Space, type[Covariance]]:
+    rows: TrainingSet, scales: np.ndarray, n_logits: int, *, full: bool
+) -> tuple[TrainingSet, Space, type[Covariance]]:
     """Return the rows in the space that they span, and the covariance to fit there.
 
     ``scales`` has one more entry than X has columns if there is an intercept.
@@ -146,7 +146,7 @@ def _check_memory(n_numbers: int, n_rows: int, n_columns: int) -> None:
         )
 
 
-def row_width(family: type[Covariance], rows: Rows, n_logits: int) -> int:
+def row_width(family: type[Covariance], rows: TrainingSet, n_logits: int) -> int:
     """Count the numbers that a row takes up in a covariance's working arrays."""
     if family.joint:
         return n_logits**2 * rows.X.shape[1]
@@ -156,7 +156,9 @@ def row_width(family: type[Covariance], rows: Rows, n_logits: int) -> int:
     return min(max(rows.X.shape[1], n_logits), 256)
 
 
-def curvature_at(mean: np.ndarray, rows: Rows, family: type[Covariance]) -> np.ndarray:
+def curvature_at(
+    mean: np.ndarray, rows: TrainingSet, family: type[Covariance]
+) -> np.ndarray:
     """Return minus the log-likelihood's Hessian at ``mean``, as a family keeps it."""
     total: Any = None
     for X, _, weight in rows.chunks(row_width(family, rows, len(mean))):

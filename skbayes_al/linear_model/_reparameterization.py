@@ -12,19 +12,19 @@ from scipy.special import ndtr, ndtri
 
 from ._gaussians import Covariance
 from ._likelihood import log_likelihood
-from ._problem import Rows, row_width
+from ._problem import TrainingSet, row_width
 
 
 class Sample(NamedTuple):
     """Chunks of rows, and noise for their logits that is used with both signs."""
 
-    chunks: list[Rows]
+    chunks: list[TrainingSet]
     noise: list[np.ndarray]  # (S / 2, K, N) for each chunk
     mass: np.ndarray  # (S / 2,), the probability that a draw stands for
 
 
 def draw_sample(
-    rows: Rows,
+    rows: TrainingSet,
     family: type[Covariance],
     n_logits: int,
     n_pairs: int,

@@ -13,7 +13,7 @@ from scipy.linalg import helmert
 
 from ._gaussians import Covariance, Diagonal
 from ._likelihood import log_likelihood
-from ._problem import Fit, Rows
+from ._problem import Fit, TrainingSet
 
 _CLOSE = 0.15  # posterior standard deviations
 
@@ -28,7 +28,7 @@ class Iterate(NamedTuple):
 
 
 def log_ratios(
-    mean: np.ndarray, covariance: Covariance, noise: np.ndarray, rows: Rows
+    mean: np.ndarray, covariance: Covariance, noise: np.ndarray, rows: TrainingSet
 ) -> np.ndarray:
     """Return log p(y, z) - log q(z), (S,), for the draws z made from ``noise``."""
     draws = mean + covariance.scale(noise)  # (S, K, D)
@@ -61,7 +61,9 @@ def score_gradients(
     return in_mean, (squares - shares.sum() * np.eye(blocks.shape[1])) / 2
 
 
-def batches(rows: Rows, size: int | None, rng: np.random.Generator) -> Iterator[Rows]:
+def batches(
+    rows: TrainingSet, size: int | None, rng: np.random.Generator
+) -> Iterator[TrainingSet]:
     """Yield random mini-batches without end, each weighted to stand for all rows."""
     n_rows = len(rows.y)
     while True:
@@ -69,11 +71,11 @@ def batches(rows: Rows, size: int | None, rng: np.random.Generator) -> Iterator[
             yield rows
         else:
             X, y, weight = rows.take(rng.choice(n_rows, size, replace=False))
-            yield Rows(X, y, weight * (n_rows / size))
+            yield TrainingSet(X, y, weight * (n_rows / size))
 
 
 def adagrad_steps(
-    batches: Iterable[Rows],
+    batches: Iterable[TrainingSet],
     mean: np.ndarray,
     std: np.ndarray,
     scales: np.ndarray,
@@ -109,7 +111,7 @@ def adagrad_steps(
 
 
 def natural_steps(
-    batches: Iterable[Rows],
+    batches: Iterable[TrainingSet],
     mean: np.ndarray,
     covariance: Covariance,
     *,

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._utils import check_choice, check_flag, check_integer, check_number
 from ._ascent import MAX_ITER, fit_reparameterization
 from ._gaussians import Covariance, Diagonal
-from ._problem import Fit, Rows, Space, curvature_at
+from ._problem import Fit, Space, TrainingSet, curvature_at
 from ._score import adagrad_steps, batches, follow, natural_steps
 
 _MAX_NOISE = 1.0  # posterior standard deviations
@@ -61,7 +61,7 @@ class Solver:
 
     def optimize(
         self,
-        rows: Rows,
+        rows: TrainingSet,
         space: Space,
         family: type[Covariance],
         mean: np.ndarray,

@@ -21,20 +21,27 @@ from .._utils import (
     check_number,
     child_seed,
 )
-from ..nn._augment import AUGMENTATIONS
-from ..nn._backbone import start_training
-from ..nn._device import resolve_device, seeded
-from ..nn._keywords import Inputs, Keywords, row_shapes
-from ..nn._precision import computing_in, resolve_precision
-from ..nn._running import BATCH_NORMS, deep_copy, run_module
-from ..nn._survey import Survey
-from ..posteriors._base import make_posterior, posterior_class
-from ..posteriors._training import Batch, Likelihood
+from ..nn import (
+    AUGMENTATIONS,
+    BATCH_NORMS,
+    Inputs,
+    Keywords,
+    Survey,
+    computing_in,
+    deep_copy,
+    resolve_device,
+    resolve_precision,
+    row_shapes,
+    run_module,
+    seeded,
+    start_training,
+)
+from ..posteriors import Batch, Likelihood, make_posterior, posterior_class
 from ._batches import Batches, weighted_rows, weights_of
 from ._diagnostics import warn_if_nothing_learnt
 from ._inputs import KeywordSpec, augmented, oriented, scan
 from ._modules import build_module
-from ._reading import Rows, as_rows, check_entries, some_rows
+from ._reading import LazyRows, as_rows, check_entries, some_rows
 from ._skorch import SklearnNet
 from ._training import NetTraining
 
@@ -157,7 +164,11 @@ class BayesianNet(SklearnNet):
             elif y is None:
                 y = _own_labels(X)
             # A frame keeps its column names, which scoring callbacks will check.
-            X = X if hasattr(X, "columns") and not isinstance(array, Rows) else array
+            X = (
+                X
+                if hasattr(X, "columns") and not isinstance(array, LazyRows)
+                else array
+            )
             y = self._check_y(y, array.shape[0])
             weight = None if weight is None else check_sample_weight(weight, len(y))
             if not continuing:
@@ -244,7 +255,7 @@ class BayesianNet(SklearnNet):
             )
 
     def _train_posterior(self, training: NetTraining) -> None:
-        with training.recalling():
+        with training.caching_backbone():
             self.posterior_.train(training)
             # The built-in nets learn whatever can be learnt, unless lr is raised.
             if self.module is not None or self.lr > _DEFAULT_LR:
@@ -317,7 +328,7 @@ class BayesianNet(SklearnNet):
         """Settle what `check_features` compares later arrays with."""
         if isinstance(self._inputs, KeywordSpec):
             return
-        if isinstance(X, Rows):
+        if isinstance(X, LazyRows):
             first = self._inputs.fields.pick(X[:1].read())
             check_features(self, first, reset=True, allow_nd=True)
         if self._inputs.any_length and self._columns is None:  # tokens, not columns

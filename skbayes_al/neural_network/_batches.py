@@ -13,7 +13,7 @@ from torch.utils.data import Subset
 
 from .._base import group_equal_rows
 from .._utils import check_integer
-from ..posteriors._training import Batch
+from ..posteriors import Batch
 from ._inputs import Spec
 
 # Rows that merely happen to repeat are left alone: merging would change a seed's fit.

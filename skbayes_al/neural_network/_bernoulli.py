@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .._base import class_weights
-from ..nn._survey import Survey
-from ..posteriors._training import Likelihood
+from ..nn import Survey
+from ..posteriors import Likelihood
 from ._categorical import Categorical, beats_frequencies, sums_to_one
 
 _EPS = torch.finfo(torch.float32).eps

@@ -26,11 +26,10 @@ from torch import Tensor, nn
 
 from .._base import find_recurring
 from .._utils import child_seed
-from ..nn._builtin import CNN, MLP
-from ..nn._keywords import tensors_of
+from ..nn import CNN, MLP, tensors_of
 from ._inputs import oriented, scan
 from ._prediction import PredictingNet
-from ._reading import Rows, some_rows
+from ._reading import LazyRows, some_rows
 
 # Held-out rows are predicted with this many draws.
 _N_DRAWS = 25
@@ -382,7 +381,7 @@ def _logits(net: PredictingNet, X: Any, rows: np.ndarray) -> np.ndarray:
 
 
 def _readable(net: PredictingNet, X: Any) -> Any:
-    return oriented(X, net._inputs) if isinstance(X, Rows) else X
+    return oriented(X, net._inputs) if isinstance(X, LazyRows) else X
 
 
 def _prepared(net: PredictingNet, rows: Any) -> Any:
@@ -391,7 +390,7 @@ def _prepared(net: PredictingNet, rows: Any) -> Any:
 
 def _row_keys(net: PredictingNet, X: Any) -> np.ndarray:
     """Hash each row, as the module gets it."""
-    if isinstance(X, Rows):  # one at a time, so that none is padded
+    if isinstance(X, LazyRows):  # one at a time, so that none is padded
         reader = oriented(X, net._inputs)
         chunks: Any = (reader[i : i + 1] for i in range(len(X)))
     else:

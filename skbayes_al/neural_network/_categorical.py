@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..nn._survey import Survey
-from ..posteriors._training import MIN_GAIN, Likelihood
+from ..nn import Survey
+from ..posteriors import MIN_GAIN, Likelihood
 
 
 class Categorical(Likelihood):

@@ -21,8 +21,7 @@ from .._base import (
     likeliest,
 )
 from .._utils import RandomStateLike
-from ..nn._dropout import point_pass
-from ..nn._survey import Survey
+from ..nn import Survey, point_pass
 from ._base import can_continue
 from ._bernoulli import Bernoulli, tag_weights
 from ._calibration import (

@@ -9,12 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..nn._dropout import point_pass
-from ..nn._keywords import Inputs, tensors_of
-from ..nn._running import deep_copy, frozen
-from ..posteriors._base import Posterior
-from ..posteriors._prior import fan_in
-from ..posteriors._training import diverged, weighted
+from ..nn import Inputs, deep_copy, frozen, point_pass, tensors_of
+from ..posteriors import Posterior, diverged, fan_in, weighted
 from ._categorical import Categorical
 from ._gaussian import Gaussian
 from ._training import MAX_GROWTH, NetTraining

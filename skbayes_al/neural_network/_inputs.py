@@ -12,9 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from .._containers import check_finite
-from ..nn._augment import AUGMENTATIONS
-from ..nn._keywords import Inputs, Keywords, row_shapes
-from ._reading import Fields, Reader, Rows
+from ..nn import AUGMENTATIONS, Inputs, Keywords, row_shapes
+from ._reading import Fields, LazyRows, Reader
 
 _SCAN_VALUES = 2**22
 
@@ -145,7 +144,7 @@ class KeywordSpec:
 Spec: TypeAlias = Any
 
 
-def oriented(rows: Rows, spec: Spec) -> Reader:
+def oriented(rows: LazyRows, spec: Spec) -> Reader:
     """Return a reader that gives the rows in the module's layout."""
     fields = spec.fields
     return Reader(rows, fields.pad, lambda chunk: spec.orient(fields.pick(chunk)))

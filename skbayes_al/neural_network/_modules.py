@@ -13,15 +13,25 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
-from ..nn._backbone import hold_modes, release_modes
-from ..nn._builtin import CNN, MLP
-from ..nn._device import is_device_fault
-from ..nn._dropout import point_pass
-from ..nn._keywords import Inputs, row_shapes
-from ..nn._running import agree, deep_copy, frozen
-from ..nn._survey import Survey, accepts_channels_last, first_layer, survey
+from ..nn import (
+    CNN,
+    MLP,
+    Inputs,
+    Survey,
+    accepts_channels_last,
+    agree,
+    deep_copy,
+    first_layer,
+    frozen,
+    hold_modes,
+    is_device_fault,
+    point_pass,
+    release_modes,
+    row_shapes,
+    survey,
+)
 from ._inputs import InputSpec, KeywordSpec, Spec, scan, settle_inputs, settle_keyword
-from ._reading import Fields, Reader, Rows, choose_fields
+from ._reading import Fields, LazyRows, Reader, choose_fields
 
 _MAX_STATISTICS_VALUES = 2**23
 _MAX_CASTS = 32  # ways of casting a dict's integers that are tried
@@ -47,7 +57,7 @@ def build_module(
         # Even a class may have been given layers that the caller still holds. Only
         # the copy moves plain tensors, and only `to` moves lazy weights.
         module = deep_copy(module, device).to(device)
-    rows = X if isinstance(X, Rows) else None
+    rows = X if isinstance(X, LazyRows) else None
     fields = choose_fields(module, rows)
     X = X if rows is None else Reader(rows, fields.pad, fields.pick)
 
@@ -137,7 +147,7 @@ def _inputs_for(module: nn.Module, X: Any, input_format: str, device: str) -> In
 
 
 def _keywords_for(
-    module: nn.Module, rows: Rows, fields: Fields, input_format: str, device: str
+    module: nn.Module, rows: LazyRows, fields: Fields, input_format: str, device: str
 ) -> KeywordSpec:
     """Cast as few integer inputs to floats as lets the module run."""
     dtype, specs = _dtype(module), {}

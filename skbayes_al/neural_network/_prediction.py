@@ -11,12 +11,18 @@ from torch import Tensor, nn
 from .._containers import NonFiniteRowError, first_non_finite_row
 from .._draws import held
 from .._utils import RandomStateLike, as_seed, check_integer, child_seed
-from ..nn._device import is_device_fault, is_out_of_memory, reuse_large_blocks
-from ..nn._dropout import point_pass
-from ..nn._keywords import Inputs, join_rows, row_shapes
-from ..nn._memory import limits_of
-from ..nn._running import frozen
-from ..posteriors._last_layers import last_layer_features
+from ..nn import (
+    Inputs,
+    frozen,
+    is_device_fault,
+    is_out_of_memory,
+    join_rows,
+    limits_of,
+    point_pass,
+    reuse_large_blocks,
+    row_shapes,
+)
+from ..posteriors import last_layer_features
 from ._base import MAX_LIGHT_VALUES, BayesianNet
 
 # Values in the largest tensor of a chunk's pass. Beyond about 10 MiB a CPU spends its

@@ -23,7 +23,7 @@ from .._containers import (
 Chunk: TypeAlias = np.ndarray | dict[str, np.ndarray]
 
 
-class Rows:
+class LazyRows:
     """Rows that are yet to be read. Indexing, as skorch's splits do, gives a view."""
 
     def __init__(self, source: Any, positions: np.ndarray) -> None:
@@ -33,8 +33,8 @@ class Rows:
     def __len__(self) -> int:
         return len(self._positions)
 
-    def __getitem__(self, rows: Any) -> "Rows":
-        return Rows(self._source, self._positions[rows])
+    def __getitem__(self, rows: Any) -> "LazyRows":
+        return LazyRows(self._source, self._positions[rows])
 
     def read(self, pad: int = 0) -> Chunk:
         """Load them all, padding tokens with ``pad``."""
@@ -42,9 +42,9 @@ class Rows:
         return taken if isinstance(taken, np.ndarray) else read_rows(taken, pad)
 
 
-def as_rows(X: Any) -> Rows | None:
+def as_rows(X: Any) -> LazyRows | None:
     """Return the inputs of a Dataset or a dict, or None for any other container."""
-    if isinstance(X, Rows):
+    if isinstance(X, LazyRows):
         return X
     if isinstance(X, list) and X and is_dict(X[0]):  # a Dataset's items
         X = DatasetRows([X])
@@ -52,20 +52,22 @@ def as_rows(X: Any) -> Rows | None:
         return None
     if not (n_rows := count_rows(X)):
         raise ValueError("X has 0 rows, and at least one is needed.")
-    return Rows(inputs_of(X), np.arange(n_rows))
+    return LazyRows(inputs_of(X), np.arange(n_rows))
 
 
 def some_rows(X: Any, rows: np.ndarray) -> Any:
     """Take rows of a checked ``X``. Those of a memmap stay on disk."""
     if isinstance(X, np.memmap) or isinstance(getattr(X, "base", None), np.memmap):
-        return Rows(X, rows)
+        return LazyRows(X, rows)
     return take_rows(X, rows)
 
 
 class Reader:
     """Stands for an array, as a memmap does: indexing reads and converts the rows."""
 
-    def __init__(self, rows: Rows, pad: int, convert: Callable[[Chunk], Any]) -> None:
+    def __init__(
+        self, rows: LazyRows, pad: int, convert: Callable[[Chunk], Any]
+    ) -> None:
         self._rows, self._pad, self._convert = rows, pad, convert
         first = self[:1]
         if isinstance(first, dict):  # only the size of a row is of use
@@ -135,7 +137,7 @@ def check_entries(module: Any, X: Any) -> None:
         _numeric(rows[:1].read())
 
 
-def choose_fields(module: nn.Module | None, rows: Rows | None) -> Fields:
+def choose_fields(module: nn.Module | None, rows: LazyRows | None) -> Fields:
     """Match the rows' entries to the arguments of the module's ``forward``."""
     pad = 0 if module is None else _pad_token(module)
     if rows is None:

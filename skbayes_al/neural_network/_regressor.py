@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from .._base import check_targets
 from .._utils import RandomStateLike, check_choice, check_number
-from ..nn._survey import Survey
+from ..nn import Survey
 from ._base import can_continue
 from ._diagnostics import adopt_regressor, warn_if_confined, watching_squared_error
 from ._gaussian import Gaussian

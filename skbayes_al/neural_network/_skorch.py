@@ -14,8 +14,7 @@ from skorch.callbacks import EarlyStopping, PrintLog
 from skorch.exceptions import DeviceWarning
 
 from .._utils import stamp, unstamp
-from ..nn._device import resolve_device
-from ..nn._running import deep_copy
+from ..nn import deep_copy, resolve_device
 
 
 class StopTraining(Exception):

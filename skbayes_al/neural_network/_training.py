@@ -12,13 +12,16 @@ from skorch.dataset import Dataset
 from torch import Tensor, nn
 
 from .._utils import check_integer
-from ..nn._backbone import frozen_parts
-from ..nn._device import reuse_large_blocks
-from ..nn._dropout import point_pass
-from ..nn._keywords import Inputs
-from ..nn._recall import backbone_memory
-from ..nn._running import frozen, shortcut
-from ..posteriors._training import Batch, Likelihood, Training, diverged
+from ..nn import (
+    Inputs,
+    backbone_cache,
+    frozen,
+    frozen_parts,
+    point_pass,
+    reuse_large_blocks,
+    shortcut,
+)
+from ..posteriors import Batch, Likelihood, Training, diverged
 from ._batches import Batches, weights_of
 from ._skorch import StopTraining
 
@@ -142,13 +145,13 @@ class NetTraining(Training):
         self._train = None  # new batches adapt the new likelihood to the targets
         self._train = self._net.get_iterator(self.datasets[0], training=True)
 
-    def recalling(self) -> AbstractContextManager:
+    def caching_backbone(self) -> AbstractContextManager:
         """Return a context in which a frozen backbone runs once a row."""
         if self._augments or not self.n_epochs or not frozen_parts(self.module):
             return shortcut(None)
         [(x, _)] = self._batches_of(torch.arange(3) % self._n_new_rows, whole=True)
         n_rows = sum(len(dataset) for dataset in self.datasets if dataset is not None)
-        return shortcut(backbone_memory(self.module, x, n_rows))
+        return shortcut(backbone_cache(self.module, x, n_rows))
 
     def optimize(self) -> None:
         net = self._net

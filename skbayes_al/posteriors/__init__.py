@@ -1,16 +1,19 @@
 """Approximations to a net's posterior. An object here holds only settings."""
 
-from ._base import Posterior
+# ruff: noqa: F401
+from ._base import Posterior, make_posterior, posterior_class
 from ._concrete import ConcreteDropout
 from ._dropout import MCDropout
 from ._ensemble import Ensemble
 from ._hmc import HMC
 from ._laplace import Laplace
+from ._last_layers import last_layer_features
 from ._map import MAP
 from ._mean_field import MeanField
 from ._mnf import MNF
+from ._prior import fan_in
 from ._sgmcmc import SGMCMC
-from ._training import Training
+from ._training import MIN_GAIN, Batch, Likelihood, Training, diverged, weighted
 
 __all__ = [
     "HMC",

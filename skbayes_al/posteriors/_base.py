@@ -7,8 +7,7 @@ from sklearn.base import BaseEstimator, clone
 from torch import Tensor, nn
 
 from .._utils import check_choice
-from ..nn._keywords import Inputs
-from ..nn._survey import Survey
+from ..nn import Inputs, Survey
 from ._noise_calibration import optimize_with_honest_noise
 from ._training import Likelihood, Training
 

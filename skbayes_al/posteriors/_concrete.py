@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from ..nn._noisy import ConcreteNoise, Noise, NoiseSite, noisy_layers
+from ..nn import ConcreteNoise, Noise, NoiseSite, noisy_layers
 from ._prior import LengthScale, dropout_prior
 from ._training import Likelihood, Training
 from ._variational import NoisyPosterior, take_precision, weight_decay

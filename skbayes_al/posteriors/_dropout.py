@@ -5,11 +5,15 @@ import warnings
 from torch import nn
 
 from .._utils import check_choice
-from ..nn._device import is_device_fault
-from ..nn._dropout import FastSampler, Masks, PlainSampler
-from ..nn._keywords import Inputs
-from ..nn._running import frozen
-from ..nn._survey import Survey
+from ..nn import (
+    FastSampler,
+    Inputs,
+    Masks,
+    PlainSampler,
+    Survey,
+    frozen,
+    is_device_fault,
+)
 from ._base import Sampler
 from ._prior import LengthScale, WeightDecayPosterior
 from ._training import Likelihood

@@ -4,9 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from .._utils import check_integer
-from ..nn._dropout import point_pass
-from ..nn._running import State, frozen, snapshot
-from ..nn._survey import Survey
+from ..nn import State, Survey, frozen, point_pass, snapshot
 from ._base import Sampler, untreated_layers
 from ._noise_calibration import squared_errors, unknown_noise
 from ._prior import LengthScale, WeightDecayPosterior

@@ -11,9 +11,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from .._utils import check_integer
-from ..nn._dropout import point_pass
-from ..nn._running import frozen
-from ..nn._survey import Survey
+from ..nn import Survey, frozen, point_pass
 from ._mcmc import MIN_DRAWS, ChainPosterior, Target, typical_mixing
 from ._prior import LengthScale
 from ._training import Batch, Likelihood, Training, diverged

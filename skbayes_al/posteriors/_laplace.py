@@ -6,10 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..nn._dropout import point_pass
-from ..nn._keywords import Inputs
-from ..nn._running import agree, frozen
-from ..nn._survey import Survey
+from ..nn import Inputs, Survey, agree, frozen, point_pass
 from ._base import Sampler, untreated_layers
 from ._curvature import (
     MAX_DENSE_WEIGHTS,

@@ -10,10 +10,7 @@ from torch import Tensor, nn
 from torch.fx.node import map_aggregate
 from torch.nn import functional as F
 
-from ..nn._dropout import NoiseOff
-from ..nn._keywords import Inputs
-from ..nn._noisy import PRODUCTS
-from ..nn._running import find_all, frozen, run_module
+from ..nn import PRODUCTS, Inputs, NoiseOff, find_all, frozen, run_module
 
 _ARGUMENTS = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
 

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from ..nn._dropout import point_pass
+from ..nn import point_pass
 from ._base import Sampler
 from ._prior import LengthScale, WeightDecayPosterior
 

@@ -16,11 +16,19 @@ from scipy.stats import rankdata
 from torch import Tensor, nn
 
 from .._utils import check_integer
-from ..nn._backbone import start_training
-from ..nn._dropout import DropoutCall, NoiseOff
-from ..nn._keywords import Inputs
-from ..nn._running import State, agree, deep_copy, frozen, run_module, snapshot
-from ..nn._survey import Survey
+from ..nn import (
+    DropoutCall,
+    Inputs,
+    NoiseOff,
+    State,
+    Survey,
+    agree,
+    deep_copy,
+    frozen,
+    run_module,
+    snapshot,
+    start_training,
+)
 from ._base import Sampler, untreated_layers
 from ._last_layers import last_layers
 from ._prior import (

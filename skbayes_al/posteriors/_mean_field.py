@@ -5,7 +5,7 @@ from dataclasses import replace
 from torch import nn
 
 from .._utils import check_choice
-from ..nn._noisy import GaussianNoise, Noise, NoiseSite, Prior
+from ..nn import GaussianNoise, Noise, NoiseSite, Prior
 from ._prior import LengthScale
 from ._training import Likelihood
 from ._variational import VariationalPosterior

@@ -1,6 +1,6 @@
 """Multiplicative normalising flows."""
 
-from ..nn._noisy import MultiplicativeNoise, Noise, NoiseSite, Prior
+from ..nn import MultiplicativeNoise, Noise, NoiseSite, Prior
 from ._prior import LengthScale
 from ._variational import VariationalPosterior
 

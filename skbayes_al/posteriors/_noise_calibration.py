@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from ..nn._dropout import point_pass
-from ..nn._running import frozen
+from ..nn import frozen, point_pass
 from ._training import Batch, Training, row_mean, weighted
 
 # The most rows that an earlier fit's noise counts for, since the net has moved on.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrize import ParametrizationList
 
 from .._utils import check_number
-from ..nn._survey import Survey
+from ..nn import Survey
 from ._base import Posterior
 from ._training import Likelihood, Training
 

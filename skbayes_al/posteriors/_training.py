@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from ..nn._keywords import Inputs, join_rows, row_shapes
+from ..nn import Inputs, join_rows, row_shapes
 
 
 class Batch(tuple[Inputs, Tensor]):

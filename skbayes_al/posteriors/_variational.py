@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from torch import Tensor, nn
 
 from .._utils import check_number
-from ..nn._noisy import (
+from ..nn import (
     GaussianNoise,
     Noise,
     NoiseSite,
     NoisySampler,
     Prior,
+    Survey,
     add_noise,
     find_layers,
     noisy_layers,
@@ -19,7 +20,6 @@ from ..nn._noisy import (
     start_noisy_training,
     stop_noisy_training,
 )
-from ..nn._survey import Survey
 from ._base import Posterior, Sampler, untreated_layers
 from ._prior import LengthScale, fan_in, length_scales
 from ._training import Likelihood, Training

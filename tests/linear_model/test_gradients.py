@@ -9,7 +9,7 @@ from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
 
 from skbayes_al.linear_model._gaussians import Diagonal, Joint, PerClass
-from skbayes_al.linear_model._problem import Rows
+from skbayes_al.linear_model._problem import TrainingSet
 from skbayes_al.linear_model._reparameterization import Objective, draw_sample
 from skbayes_al.linear_model._score import batches, log_ratios, score_gradients
 
@@ -23,7 +23,7 @@ class Problem:
         self.family, self.n_logits = family, n_logits
         self.rng = rng = np.random.default_rng(0)
         y = np.arange(6) % max(n_logits, 2)
-        self.rows = Rows(rng.standard_normal((6, 2)), y, rng.uniform(0.5, 2, 6))
+        self.rows = TrainingSet(rng.standard_normal((6, 2)), y, rng.uniform(0.5, 2, 6))
         self.mean = rng.standard_normal((n_logits, 2)) + np.array([2, -2])
         roots = rng.standard_normal((1, 4, 4) if family.joint else (n_logits, 2, 2))
         self.curvature = roots[:, 0] ** 2 if family is Diagonal else roots @ roots.mT

@@ -147,7 +147,7 @@ def test_nothing_stale_is_recalled(make, blobs, monkeypatch):
     make(module).fit(Jittered(), y)
     assert sum(rows) > 5 * len(X)
     monkeypatch.setattr(
-        "skbayes_al.neural_network._training.backbone_memory", lambda *_: None
+        "skbayes_al.neural_network._training.backbone_cache", lambda *_: None
     )
     assert_allclose(recalled, draws(), atol=1e-4)
 

@@ -15,7 +15,7 @@ _CHUNK = 2**18  # logits computed at once
 _MAX_KEPT = 2**25  # drawn weights kept for the next call
 
 
-class Posterior:
+class GaussianWeights:
     """A Gaussian over weights (K, D + 1), whose last column is the intercept.
 
     ``spread`` multiplies the deviations of draws, and leaves `std` alone.

@@ -129,8 +129,8 @@ class _Chain:
         return None if thawed else self._store
 
 
-class _Memory:
-    """Called on a module and a batch, gives a context that recalls the chains."""
+class _BackboneCache:
+    """Called on a module and a batch, gives a context that looks the chains up."""
 
     def __init__(self, chains: list[list[str]], probe: Inputs, n_rows: int) -> None:
         self._names, self._probe, self._max_rows = chains, probe, _MAX_COPIES * n_rows
@@ -156,9 +156,9 @@ class _Memory:
         x = self._probe[[2, 0]]
         with frozen(module):
             with shortcut(self):
-                recalled = point_pass(module, x.clone())
+                cached = point_pass(module, x.clone())
             with shortcut(None):
-                return agree(recalled, point_pass(module, x))
+                return agree(cached, point_pass(module, x))
 
     @contextmanager
     def __call__(self, module: nn.Module, x: Inputs) -> Iterator[None]:
@@ -170,11 +170,11 @@ class _Memory:
         for chain in self._chains[module]:
             if (store := chain.store()) is not None:
                 stand_ins |= dict.fromkeys(chain.layers, _put_off)
-                stand_ins[chain.layers[-1]] = partial(self._recall, store, len(x))
+                stand_ins[chain.layers[-1]] = partial(self._look_up, store, len(x))
         with _standing_in(stand_ins):
             yield
 
-    def _recall(self, store: _Store, n_rows: int, *call: Any) -> Any:
+    def _look_up(self, store: _Store, n_rows: int, *call: Any) -> Any:
         pending = _put_off(*call)
         given = pending.args, pending.kwargs
         try:
@@ -268,7 +268,7 @@ def _multiplies(module: nn.Module, chain: list[str]) -> bool:
     )
 
 
-def backbone_memory(module: nn.Module, x: Inputs, n_rows: int) -> _Memory | None:
+def backbone_cache(module: nn.Module, x: Inputs, n_rows: int) -> _BackboneCache | None:
     """Return the `shortcut` for a fit on ``n_rows``, of which ``x`` are three."""
     parts = frozen_parts(module)
     if not parts or "" in parts:
@@ -277,6 +277,6 @@ def backbone_memory(module: nn.Module, x: Inputs, n_rows: int) -> _Memory | None
         calls = _watch(module, x, parts)
         for join in (True, False):
             chains = [c for c in _chains(calls, join) if _multiplies(module, c)]
-            if chains and (memory := _Memory(chains, x, n_rows)).is_sound(module):
-                return memory
+            if chains and (cache := _BackboneCache(chains, x, n_rows)).is_sound(module):
+                return cache
     return None

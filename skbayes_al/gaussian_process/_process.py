@@ -33,7 +33,7 @@ class _Group(NamedTuple):
     picks: np.ndarray  # (S, K), positions among the functions and then their negatives
 
 
-class Posterior:
+class Process:
     """A distribution over functions from rows to K probabilities."""
 
     def __init__(self, metric: Metric, regression: Regression, link: Link) -> None:
@@ -116,9 +116,9 @@ class Posterior:
         return group
 
 
-def fit_posterior(
+def fit_process(
     X: Any, Y: sp.csr_array, weight: np.ndarray, shift: np.ndarray, tags: bool
-) -> tuple[Posterior, np.ndarray]:
+) -> tuple[Process, np.ndarray]:
     """Fit to 0/1 targets (N, K); also return each row's held-out probabilities.
 
     ``shift`` is added to the logits after they have been calibrated.
@@ -160,7 +160,7 @@ def fit_posterior(
     link = fit_link(held_out, targets, left_out, evidence, totals, n_rows, softmax)
     link = replace(link, offset=link.offset + shift)
 
-    posterior = Posterior(metric, regression, link)
+    posterior = Process(metric, regression, link)
     probabilities = members.T @ link.expected(
         link.logits(held_out.mean), held_out.variance
     )
