@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .linear_model import BBVILogisticRegression
     from .neural_network import BNNClassifier, BNNRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BBVILogisticRegression",
     "BNNClassifier",
