@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 from skbayes_al import GPClassifier
 from skbayes_al.embedding import NeighborSmoother
-from skbayes_al.labeling._encoding import _tfidf
+from skbayes_al.labeling._source._encoding import _tfidf
 
 
 def main() -> None:

@@ -26,12 +26,8 @@ from page_user import (
 )
 from playwright.sync_api import Page
 
-from skbayes_al.labeling._answers import Answers, answers_in
-from skbayes_al.labeling._data import open_data
-from skbayes_al.labeling._job import Job
-from skbayes_al.labeling._results import Model
-from skbayes_al.labeling._session import Session
-from skbayes_al.labeling._words import Notes
+from skbayes_al.labeling import Job, Notes, SavedModel, Session, open_source
+from skbayes_al.labeling._store import Answers, answers_in
 
 N_LABELS = 300
 ROUND = 20
@@ -47,7 +43,7 @@ def in_rounds(session: Session, truth: dict[str, str]) -> Answers:
     for _ in range(N_LABELS // ROUND):
         session.refit()
         for row in session.suggest(ROUND):
-            session.label(row, truth[session.data.ids[row]])
+            session.store.label(row, truth[session.source.ids[row]])
     return session.answers
 
 
@@ -82,19 +78,19 @@ def on_the_page(job: Job, truth: dict[str, str], ahead: int) -> pd.DataFrame:
 def compare(source: Path, folder: Path, seed: int, paces: list[int]) -> Iterator[dict]:
     data, truth = make_banking77(source, folder)
     test = read(source / "banking77_test.csv")
-    new = open_data(Job(make_table(test, "category", folder / "new.csv")[0]), Notes())
+    new = open_source(Job(make_table(test, "category", folder / "new.csv")[0]), Notes())
     (session := Session(job := Job(data, seed=seed))).embed()
 
     def score(answers: Answers) -> float:
-        session.answers = answers
+        session.store.answers = answers
         session.refit()
-        predictions = Model.of(session).apply(new, Notes())[1]
+        predictions = SavedModel.of(session).apply(new, Notes())[1]
         return 100 * (predictions.label == test["category"]).mean()
 
     def first(lines: pd.DataFrame) -> Answers:
         assert len(lines) >= N_LABELS
         lines.head(N_LABELS).to_csv(path := folder / "first.csv", index=False)
-        return answers_in([path], job, session.data, Notes())
+        return answers_in([path], job, session.source, Notes())
 
     by_command = score(in_rounds(session, truth))
     for ahead in paces:

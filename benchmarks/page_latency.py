@@ -68,8 +68,7 @@ def prepare(source: Path, work: Path) -> None:
     from labeling_user import make_banking77, make_cats_dogs
 
     from skbayes_al.embedding import _base, _image
-    from skbayes_al.labeling._job import Job
-    from skbayes_al.labeling._session import Session
+    from skbayes_al.labeling import Job, Session
 
     def random_job(version, keys, *_):
         def draw(rows, *_):

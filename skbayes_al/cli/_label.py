@@ -30,11 +30,15 @@ def add_command(commands: Any) -> None:
 
 def _label(args: argparse.Namespace) -> None:
     job = _labeling.to_job(args)
-    from ..labeling._session import Session
-    from ..labeling._words import count
-    from ..web._desk import Desk
-    from ..web._server import check_extra, listen, serve
-    from ..web._store import LabelsFile, claimed, with_own_file, without_empty_file
+    from .._utils import count
+    from ..labeling import (
+        LabelsFile,
+        Session,
+        claimed,
+        with_own_file,
+        without_empty_file,
+    )
+    from ..web import RowQueue, check_extra, listen, serve
     from ._printing import command, say, say_note
 
     check_extra()
@@ -47,7 +51,7 @@ def _label(args: argparse.Namespace) -> None:
     with claimed(path), listen(args.port) as listener:
         try:
             session = Session(without_empty_file(job), say_note)
-            file = LabelsFile(job, session)
+            file = LabelsFile(job, session.store)
             if path not in named:
                 file.check_is_for_data()
         except ValueError as error:
@@ -58,7 +62,7 @@ def _label(args: argparse.Namespace) -> None:
                 f"name a new file, as in --labels {job.data.stem}-labels.csv."
             ) from error
         session.embed(0)  # a table that can't be modelled is refused here
-        serve(Desk(file), listener, announce, not args.no_browser)
+        serve(RowQueue(session, file), listener, announce, not args.no_browser)
     if not path.exists():
         say("No label was given, so nothing was written.")
         return

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ._arguments import class_name, encoding, integer, path, rate
 
 if TYPE_CHECKING:
-    from ..labeling._job import Job
+    from ..labeling import Job
 
 _DATA = "a folder of images, or a table: CSV, TSV, xlsx, Parquet or JSON"
 
@@ -239,7 +239,7 @@ def _add_output_options(parser: argparse.ArgumentParser) -> None:
 
 def to_job(args: argparse.Namespace) -> "Job":
     """Gather the arguments of `add_command` and `add_session_options`."""
-    from ..labeling._job import Job
+    from ..labeling import Job
 
     if args.data is None:
         if len(args.labels) < 2:
@@ -307,7 +307,7 @@ def _predict(args: argparse.Namespace) -> None:
 
 
 def _apply(args: argparse.Namespace) -> None:
-    from ..labeling._job import Job
+    from ..labeling import Job
     from ._predict import apply
 
     job = Job(

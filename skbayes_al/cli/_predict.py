@@ -7,23 +7,34 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..labeling._data import Data, open_data
-from ..labeling._files import check_can_write_predictions, write_predictions
-from ..labeling._folder import UNSORTED, copy_into, folder_name
-from ..labeling._job import Job, same_file
-from ..labeling._results import (
+from .._utils import count, listing
+from ..labeling import (
     CHECK,
-    Model,
+    TASKS,
+    UNSORTED,
+    Find,
+    FolderSource,
+    Job,
+    Notes,
+    SavedModel,
+    Session,
+    Source,
+    TableSource,
+    Task,
     audit_size,
     check_can_save_model,
+    check_can_write_predictions,
     check_max_error,
+    copy_into,
+    folder_name,
+    open_source,
     predictions_table,
+    same_file,
     session_predictions,
+    write_predictions,
 )
-from ..labeling._session import Session
-from ..labeling._words import Notes, count, listing
 from ._printing import command_line, progress_bar, say, say_note
-from ._standing import fit, say_quality, say_search
+from ._status import fit, say_quality, say_search
 
 
 def predict(
@@ -39,23 +50,23 @@ def predict(
         if same_file(model_file, out):
             raise ValueError(f"--out and --save-model both name {out}. Change one.")
         check_can_save_model(model_file)
-    _check_has_classes(job.task, copy_to)
+    _check_has_classes(TASKS[job.task], copy_to)
     # A search's own model only ranks, and its probabilities would mislead.
     session = Session(replace(job, find=None), say_note)
     session.check_can_learn()
     if max_error is not None:
-        check_max_error(max_error, job.task, bool(session.answers.audited.any()))
+        check_max_error(max_error, session.task, bool(session.answers.audited.any()))
 
     status = fit(session)
-    model = Model.of(session, max_error)
+    model = SavedModel.of(session, max_error)
     say_quality(session, status, every_class=True)
     if job.find is not None:
-        say_search(session, session.search(job.find))
+        say_search(session, Find(job, job.find).search(session.now()))
     frame = session_predictions(session, model.threshold())
-    _write(frame, session.data, model, out, copy_to)
+    _write(frame, session.source, model, out, copy_to)
     if model_file is not None:
         model.save(model_file)
-        new = "NEW_FOLDER" if session.data.table is None else "NEW_TABLE"
+        new = "NEW_FOLDER" if session.source.has_images else "NEW_TABLE"
         say(f"Saved the model to {model_file}. To use it on other data:")
         say(command_line("apply", model_file, new, "--out", "new-predictions.csv"))
 
@@ -68,13 +79,13 @@ def apply(
     copy_to: Path | None,
 ) -> None:
     """Write a saved model's label for every row of other data."""
-    model = Model.load(model_file, job.device)
+    model = SavedModel.load(model_file, job.device)
     _check_outputs(job, out, copy_to)
-    _check_has_classes(model.target.task, copy_to)
+    _check_has_classes(model.task, copy_to)
     model.max_error = max_error or model.max_error
     threshold = model.threshold()
-    data = open_data(job, notes := Notes(say_note))
-    if data.table is not None and not job.id_column:
+    data = open_source(job, notes := Notes(say_note))
+    if isinstance(data, TableSource) and not job.id_column:
         data = _with_old_ids(data, model)
     with progress_bar() as progress:
         rows, predictions, are_alike = model.apply(data, notes, progress)
@@ -85,9 +96,8 @@ def apply(
     _write(frame, data, model, out, copy_to)
 
 
-def _with_old_ids(data: Data, model: Model) -> Data:
+def _with_old_ids(data: TableSource, model: SavedModel) -> Source:
     """Name rows by the column that named the old ones, if it is there and can."""
-    assert data.table is not None
     if model.id_column and (column := data.table.find(model.id_column)):
         ids = data.table.frame[column]
         if ids.str.strip().all() and ids.is_unique:
@@ -114,15 +124,19 @@ def _check_outputs(job: Job, out: Path, copy_to: Path | None) -> None:
         raise NotADirectoryError(f"--copy-to needs a folder, and {copy_to} is a file.")
 
 
-def _check_has_classes(task: str, copy_to: Path | None) -> None:
-    if copy_to is not None and task == "number":
+def _check_has_classes(task: Task | type[Task], copy_to: Path | None) -> None:
+    if copy_to is not None and not task.noun:
         raise ValueError(
             "--copy-to sorts by class or tag, and these labels are numbers."
         )
 
 
 def _write(
-    frame: pd.DataFrame, data: Data, model: Model, out: Path, copy_to: Path | None
+    frame: pd.DataFrame,
+    data: Source,
+    model: SavedModel,
+    out: Path,
+    copy_to: Path | None,
 ) -> None:
     write_predictions(out, frame)
     predicted = frame[frame["source"] == "model"]
@@ -130,16 +144,18 @@ def _write(
     if n_given := len(frame) - len(predicted):
         text += f": {n_given:,} that you gave, and {len(predicted):,} from the model"
     say("", f"{text}.")
-    if counts := model.target.counts(predicted["label"]):
+    if counts := model.task.counts(predicted["label"]):
         each = listing((f"{name} {n:,}" for name, n in counts.most_common()), 10)
         say(f"The model's answers: {each}.")
     if model.max_error is not None and len(predicted):
         _say_decisions(predicted, model, model.max_error)
-    if copy_to is not None:
+    if copy_to is not None and isinstance(data, FolderSource):
         _copy(frame, data, model, copy_to)
 
 
-def _say_decisions(predicted: pd.DataFrame, model: Model, max_error: float) -> None:
+def _say_decisions(
+    predicted: pd.DataFrame, model: SavedModel, max_error: float
+) -> None:
     assert model.audit is not None
     rate, n_audited = f"{100 * max_error:g}%", len(model.audit[0])
     if math.isinf(threshold := model.threshold() or 0):
@@ -161,7 +177,9 @@ def _say_decisions(predicted: pd.DataFrame, model: Model, max_error: float) -> N
     )
 
 
-def _copy(frame: pd.DataFrame, data: Data, model: Model, root: Path) -> None:
+def _copy(
+    frame: pd.DataFrame, data: FolderSource, model: SavedModel, root: Path
+) -> None:
     n_new = n_old = 0
     held_more = root.exists() and any(root.iterdir())
     doubtful = (
@@ -170,7 +188,7 @@ def _copy(frame: pd.DataFrame, data: Data, model: Model, root: Path) -> None:
     for row, label, is_doubtful in zip(
         frame.index, frame["label"], doubtful, strict=True
     ):
-        names = model.target.split(label) or ["no tags"]
+        names = model.task.split(label) or ["no tags"]
         for name in [UNSORTED] if is_doubtful else names:
             is_new = copy_into(data.image(row), root / folder_name(name))
             n_new, n_old = n_new + is_new, n_old + (not is_new)

@@ -11,9 +11,7 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from ..labeling._encoding import Progress
-from ..labeling._job import Job
-from ..labeling._words import Note
+from ..labeling import Job, Note, Progress
 
 
 def say(*lines: str) -> None:

@@ -8,28 +8,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..labeling._answers import answers_in
-from ..labeling._files import (
+from .._tables import is_free
+from .._utils import count
+from ..labeling import (
+    Job,
+    Notes,
+    Session,
+    TableSource,
+    answers_in,
+    check_can_write_sheet,
     check_can_write_suggestions,
     find_typing,
-    is_free,
+    same_file,
     write_label_studio,
     write_rows,
+    write_sheet,
 )
-from ..labeling._job import Job, same_file
-from ..labeling._session import Session
-from ..labeling._sheet import check_can_write_sheet, write_sheet
-from ..labeling._words import Notes, count
 from ._printing import command, say, say_note
-from ._standing import fit, say_quality, say_search
+from ._status import fit, say_quality, say_search
 
 _USUAL_PICKS = 20
 _MAX_ASKED = 10_000
-_HOW_TO_FILL = {
-    "classes": "Fill in its label column",
-    "tags": "Under label, type tags with ; between them, or ; alone for none",
-    "number": "Type a number under label for each row",
-}
 
 
 def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
@@ -43,14 +42,12 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
     _check_out(job, out, session)
 
     status = fit(session)
-    if job.find is None:
+    if (search := session.search()) is None:
         say_quality(session, status, every_class=False)
-        drawn = session.audit_rows(n_audit)
-        picks = session.suggest(n_picks, exclude=drawn)
     else:
-        say_search(session, search := session.search())
-        drawn = session.random_rows(n_picks if search.needs_random else 0)
-        picks = session.suggest(0 if search.needs_random else n_picks)
+        say_search(session, search)
+    n_picked, n_drawn = session.goal.n_to_draw(search, n_picks, n_audit)
+    picks = session.suggest(n_picked, exclude=(drawn := session.draw(n_drawn)))
     if not len(picks) + len(drawn):
         say("No row is left to label, so nothing was written. To gather the labels:")
         say(command("predict", job, job.labels))
@@ -77,7 +74,10 @@ def _check_sheet(job: Job, out: Path) -> None:
 
 
 def _typing_in(path: Path, session: Session) -> str | None:
-    typed = find_typing(path, session.data.ids, session.data.table)
+    data = session.source
+    typed = find_typing(
+        path, data.ids, data.table if isinstance(data, TableSource) else None
+    )
     return typed and (
         f"{path} will not be overwritten: {typed}, is not from the data. If that "
         "is a label, it counts only under 'label'."
@@ -112,7 +112,7 @@ def _was_copied(session: Session, path: Path) -> bool:
     """Tell whether a file has labels, all of which the given files repeat."""
     job, answers = session.job, session.answers
     try:
-        held = answers_in([path], job, session.data, Notes())
+        held = answers_in([path], job, session.source, Notes())
     except (ValueError, OSError):
         return False
     done = (held.label != "") | (held.status == "skip")
@@ -133,12 +133,12 @@ def _was_copied(session: Session, path: Path) -> bool:
 def _write(
     session: Session, picks: np.ndarray, drawn: np.ndarray, out: Path, n_picks: int
 ) -> None:
-    job, data = session.job, session.data
+    job, data = session.job, session.source
     rows = np.concatenate([picks, drawn])
-    status = [""] * len(picks) + ["random" if job.find else "audit"] * len(drawn)
+    status = [""] * len(picks) + [session.goal.reason] * len(drawn)
     # The model's guesses stay out: people tend to agree with what they are shown.
     frame = data.with_content(rows, pd.DataFrame({"label": "", "status": status}))
-    images = job.data if data.table is None else None
+    images = job.data if data.has_images else None
 
     wrote = f"Wrote {count(len(rows), 'image' if images else 'row')} to label to {out}"
     if not len(drawn):
@@ -150,7 +150,7 @@ def _write(
     if _is_json(out):
         texts = [name for name in session.encoding.text_columns[-1:] if name in frame]
         config = write_label_studio(
-            out, frame, session.classes, images, next(iter(texts), None), job.task
+            out, frame, session.store.classes, images, next(iter(texts), None), job.task
         )
         filled = out.with_name(f"{out.stem}-export.json")
         todo = (
@@ -163,7 +163,9 @@ def _write(
             sheet = out.with_suffix(".html")
             write_sheet(sheet, data, rows, f"Images to label in {out.name}")
             wrote += f" Open {sheet} in a browser to see them."
-        todo = f"{_HOW_TO_FILL[job.task]} (or put skip under status), save it, and run:"
+        todo = (
+            f"{session.task.how_to_fill} (or put skip under status), save it, and run:"
+        )
     labels = [path for path in job.labels if not same_file(path, filled)] + [filled]
     flags = ["-n", str(n_picks)] if n_picks not in (0, _USUAL_PICKS) else []
     if out.suffix.lower() in (".json", ".xlsx"):
@@ -173,7 +175,10 @@ def _write(
 
 
 def _described(session: Session) -> dict[str, str]:
-    return {name: session.listed_classes.get(name, "") for name in session.classes}
+    return {
+        name: session.store.listed_classes.get(name, "")
+        for name in session.store.classes
+    }
 
 
 def _numbered_after(path: Path) -> Path:
@@ -196,20 +201,20 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
     if doubts.empty:
         say("Every label has been reviewed, so nothing was written.")
         return
-    views = ["low", "high"] if job.task == "number" else ["confidence"]
+    views = ["low", "high"] if not session.task.noun else ["confidence"]
     columns = doubts[["label", "suggested"]].assign(status="", **doubts[views].round(4))
-    frame = session.data.with_content(doubts.index, columns)
+    frame = session.source.with_content(doubts.index, columns)
     _check_review(job, out)
     write_rows(out, frame, _described(session), job.task)
 
     wrote = f"Wrote the {count(len(frame), 'label')} likeliest to be wrong to {out}."
-    if session.data.table is None:
+    if session.source.has_images:
         pairs = zip(frame["label"], frame["suggested"], strict=True)
         remarks = [f"label: {given}, suggested: {other}" for given, other in pairs]
         sheet, title = out.with_suffix(".html"), f"Labels to check in {out.name}"
-        write_sheet(sheet, session.data, doubts.index, title, remarks)
+        write_sheet(sheet, session.source, doubts.index, title, remarks)
         wrote += f" Open {sheet} in a browser to see the images."
-    if job.task == "number":
+    if not session.task.noun:
         given, low, high = (frame[c].astype(float) for c in ("label", "low", "high"))
         differ = (
             f"{((given < low) | (given > high)).sum():,} of them are outside its range"

@@ -1,4 +1,52 @@
-"""A session over a user's data and labels, for the commands. It has no public names.
+"""A labelling project, for the commands and the page. None of its names is public.
 
-Nothing here prints. `Session` is the way in.
+Nothing here prints. `Session` joins the parts, and is the way in.
 """
+
+# ruff: noqa: F401
+from ._claims import (
+    CHECK,
+    Audit,
+    ClassScore,
+    Search,
+    Settling,
+    Share,
+    audit_size,
+    check_max_error,
+)
+from ._goal import PICKS_PER_AUDIT, Find
+from ._job import Job, same_file
+from ._model import Fit, OwnLearner
+from ._notes import Note, Notes
+from ._predictions import predictions_table, session_predictions
+from ._saved_model import SavedModel, check_can_save_model
+from ._session import Session, Status
+from ._source import (
+    UNSORTED,
+    FolderSource,
+    PoolSource,
+    Progress,
+    Source,
+    TableSource,
+    copy_into,
+    folder_name,
+    open_source,
+)
+from ._store import (
+    LabelsFile,
+    Store,
+    answers_in,
+    check_can_write_predictions,
+    check_can_write_sheet,
+    check_can_write_suggestions,
+    claimed,
+    find_typing,
+    status_of,
+    with_own_file,
+    without_empty_file,
+    write_label_studio,
+    write_predictions,
+    write_rows,
+    write_sheet,
+)
+from ._task import TASKS, Task

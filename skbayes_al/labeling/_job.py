@@ -28,7 +28,7 @@ class Job:
 
     def __post_init__(self) -> None:
         if self.device not in ("auto", "cpu"):  # now, though cached features need none
-            from ..nn._device import resolve_device
+            from ..nn import resolve_device
 
             resolve_device(self.device)
 

@@ -11,12 +11,19 @@ from modAL.models import ActiveLearner
 
 from .._containers import count_rows
 from .._utils import check_flag, check_integer
-from ..labeling._job import Job
-from ._desk import Desk
-from ._own_learner import LearnerSession, task_of
-from ._pool import Pool
+from ..labeling import (
+    Job,
+    LabelsFile,
+    Notes,
+    OwnLearner,
+    PoolSource,
+    Session,
+    Store,
+    claimed,
+    without_empty_file,
+)
+from ._queue import RowQueue
 from ._server import check_extra, listen, serve
-from ._store import LabelsFile, claimed, without_empty_file
 
 
 def label(
@@ -92,9 +99,8 @@ def label(
             f"display must have an entry for each of the {n_rows:,} rows of X_pool; "
             f"got {n_shown:,}."
         )
-    pool = Pool.of(X_pool, "X_pool") if display is None else Pool.of(display, "display")
-    pool.path = Path("X_pool")
-    job = Job(pool.path, [path], task=task_of(learner))
+    pool, model = PoolSource.of(X_pool, display), OwnLearner(learner, X_pool, classes)
+    job = Job(pool.path, [path], task=model.task)
 
     def announce(address: str) -> None:
         print(f"Label here, then press Finish:\n{address}", flush=True)
@@ -102,23 +108,23 @@ def label(
     port = None if port is None else check_integer(port, "port", 0)
     # Threads that silence warnings at the same time can leave them silenced.
     with claimed(path), listen(port) as listener, warnings.catch_warnings():
-        session = LearnerSession(
-            without_empty_file(job), pool, learner, X_pool, classes
-        )
-        (file := LabelsFile(job, session)).check_is_for_data()
-        serve(Desk(file, session.values), listener, announce, open_browser)
+        store = Store(without_empty_file(job), pool, Notes(), model.admit)
+        (file := LabelsFile(job, store)).check_is_for_data()
+        model.find_seed(store.answers)
+        session = Session(job, store=store, model=model)
+        serve(RowQueue(session, file, model.values), listener, announce, open_browser)
     answers = session.answers
     rows = answers.oldest_first(np.flatnonzero(answers.training))
-    if session.can_learn(answers, rows):
+    if model.can_learn(answers, rows):
         try:
-            session.teach(learner, answers, rows)
+            model.teach(learner, answers, rows)
         except Exception as error:
             error.add_note(f"The learner is unchanged. Your labels are safe in {path}.")
             raise
     elif len(rows):
         warnings.warn(
-            f"The learner was not taught, as it needs {session.kind.needs}. Your "
+            f"The learner was not taught, as it needs {session.task.needs}. Your "
             f"labels are in {path}.",
             stacklevel=2,
         )
-    return rows, session.y(answers.label[rows])
+    return rows, model.y(answers.label[rows])

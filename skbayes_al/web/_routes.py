@@ -13,7 +13,8 @@ from flask import Flask, Response, abort, jsonify, request, send_from_directory
 from werkzeug.exceptions import HTTPException
 
 from .._images import UnreadableImageError
-from ._desk import Change, Desk
+from ..labeling import TableSource
+from ._queue import Change, RowQueue
 from ._views import Json, Views
 
 MAX_REQUEST_BYTES = 2**20
@@ -39,13 +40,13 @@ _WRONG_TOKEN = (
 )
 
 
-def make_app(desk: Desk, token: str, finish: Callable[[], None]) -> Flask:
+def make_app(queue: RowQueue, token: str, finish: Callable[[], None]) -> Flask:
     """Return the page as a WSGI application. ``finish`` is to stop its server."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     _add_guards(app, token)
-    views = Views(desk)
-    _add_labelling(app, desk, views)
+    views = Views(queue)
+    _add_labelling(app, queue, views)
     _add_looking(app, views)
 
     @app.get("/")
@@ -97,11 +98,11 @@ def _add_guards(app: Flask, token: str) -> None:
         return Response(text, status, mimetype="text/plain")
 
 
-def _add_labelling(app: Flask, desk: Desk, views: Views) -> None:
+def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
     # Names the unsaved labels that a browser keeps, so that they go to no other data.
-    data, job = desk.session.data, desk.session.job
-    facts = [*map(os.path.realpath, (data.path, desk.file.path)), job.task, data.ids]
-    if data.table is not None:
+    data, job = queue.session.source, queue.session.job
+    facts = [*map(os.path.realpath, (data.path, queue.file.path)), job.task, data.ids]
+    if isinstance(data, TableSource):
         facts.append(data.table.frame.iloc[:: 1 + len(data.ids) // 1000].to_csv())
     project = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
@@ -124,54 +125,54 @@ def _add_labelling(app: Flask, desk: Desk, views: Views) -> None:
             abort(400, f"A request may be for at most {_MAX_ROWS} rows.")
         reply: Json = {"saved": True, "problem": None, "refused": {}}
         try:
-            reply["refused"] = desk.save(changes)
+            reply["refused"] = queue.save(changes)
         except BlockingIOError:  # over in a moment, so not worth a message
             reply["saved"] = False
         except (OSError, ValueError) as error:
             reply |= {"saved": False, "problem": _cause(error)}
-        new, reply["lost"] = desk.deal(body["tab"], held, body["want"], body["need"])
+        new, reply["lost"] = queue.deal(body["tab"], held, body["want"], body["need"])
         reply["items"] = views.items(list(new))
         for item, status in zip(reply["items"], new.values(), strict=True):
             item["status"] = held[item["id"]] = status
-        hints = desk.worker.hints
+        hints = queue.worker.hints
         reply["hints"] = {
             name: hint
             for name, status in held.items()
-            if not status and (hint := hints.get(desk.row_of.get(name, -1)))
+            if not status and (hint := hints.get(queue.row_of.get(name, -1)))
         }
         return reply | {"state": views.state()}
 
     @app.post("/api/leave")
     def leave() -> Json:
-        desk.leave(_body(tab=str)["tab"])
+        queue.leave(_body(tab=str)["tab"])
         return {}
 
     @app.post("/api/classes")
     def add_class() -> Json:
-        desk.add_class(_body(name=str)["name"])
+        queue.add_class(_body(name=str)["name"])
         return views.state()
 
     @app.post("/api/rename")
     def rename_class() -> Json:
-        desk.rename_class(**_body(old=str, new=str))
+        queue.rename_class(**_body(old=str, new=str))
         return views.state()
 
     @app.post("/api/audit")
     def audit() -> Json:
-        desk.n_audits_wanted = max(_body(rows=int)["rows"], 0)
+        queue.n_audits_wanted = max(_body(rows=int)["rows"], 0)
         return {}
 
     @app.post("/api/retry")
     def retry() -> Json:
-        desk.worker.retry()
+        queue.worker.retry()
         return {}
 
     @app.get("/image")
     def image() -> Response:
         """Send a new JPEG, never the file: that could be any format, or no image."""
-        row = desk.row_of.get(request.args.get("id", ""))
+        row = queue.row_of.get(request.args.get("id", ""))
         side = _SIDES.get(request.args.get("size", "large"))
-        if row is None or side is None or not views.has_images:
+        if row is None or side is None or not data.has_images:
             abort(404, "The data has no such image.")
         try:
             picture = data.thumbnail(row, side)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
 
-from ._desk import Desk
+from ._queue import RowQueue
 from ._worker import spare_a_core
 
 # A browser keeps unsaved labels by port, so a restart should find the same one.
@@ -42,7 +42,7 @@ def listen(port: int | None) -> socket.socket:
 
 @contextmanager
 def running(
-    desk: Desk, listener: socket.socket
+    queue: RowQueue, listener: socket.socket
 ) -> Iterator[tuple[str, threading.Event]]:
     """Serve in the background. Give the address, and the event that Finish sets."""
     from waitress import create_server, wasyncore
@@ -53,7 +53,7 @@ def running(
     connections: dict[int, Any] = {}
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a grid's thumbnails
     server = create_server(
-        make_app(desk, token, finished.set),
+        make_app(queue, token, finished.set),
         map=connections,
         sockets=[listener],
         threads=8,
@@ -69,7 +69,7 @@ def running(
     thread = threading.Thread(target=poll, name="skbayes-al page", daemon=True)
     address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
     thread.start()
-    desk.worker.start()
+    queue.worker.start()
     try:
         yield address, finished
     finally:
@@ -79,11 +79,11 @@ def running(
         thread.join()
         # Not on the polling thread, which could close the trigger as it is pulled.
         wasyncore.close_all(connections)
-        desk.worker.stop()
+        queue.worker.stop()
 
 
 def serve(
-    desk: Desk,
+    queue: RowQueue,
     listener: socket.socket,
     announce: Callable[[str], None],
     open_browser: bool,
@@ -91,7 +91,7 @@ def serve(
     """Serve until Finish is pressed on the page, or until an interrupt."""
     with (
         spare_a_core(),
-        running(desk, listener) as (address, finished),
+        running(queue, listener) as (address, finished),
         suppress(KeyboardInterrupt),
     ):
         announce(address)

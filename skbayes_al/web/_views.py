@@ -13,14 +13,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..labeling._audit import Audit, Share
-from ..labeling._files import write_predictions
-from ..labeling._models import Fit
-from ..labeling._results import Model, session_predictions
-from ._desk import Desk
-from ._own_learner import LearnerSession
-from ._pool import Pool
-from ._store import status_of
+from ..labeling import (
+    Audit,
+    Fit,
+    OwnLearner,
+    SavedModel,
+    Share,
+    session_predictions,
+    status_of,
+    write_predictions,
+)
+from ._queue import RowQueue
 
 Json = dict[str, Any]
 
@@ -32,10 +35,10 @@ _CURVE_POINTS, _FIND_POINTS = 8, 200
 
 
 class Views:
-    """Reads a desk. `state` and `items` are quick, and the rest may use the model."""
+    """Reads a queue. `state` and `items` are quick, and the rest may use the model."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self.session, self.worker = desk, desk.session, desk.worker
+    def __init__(self, queue: RowQueue) -> None:
+        self.queue, self.session, self.worker = queue, queue.session, queue.worker
         self._kept: dict[str, tuple[Any, Any]] = {}
         self._earlier: dict[tuple[Any, ...], Fit | None] = {}
         self._slow = threading.Lock()
@@ -47,26 +50,25 @@ class Views:
             kept = self._kept[name] = source, make()
         return kept[1]
 
-    @property
-    def has_images(self) -> bool:
-        data = self.session.data
-        return data.has_images if isinstance(data, Pool) else data.table is None
-
     def state(self) -> Json:
-        session, worker, desk = self.session, self.worker, self.desk
+        session, worker, queue = self.session, self.worker, self.queue
         is_busy = worker.is_busy  # first, so that "not busy" never goes with an old fit
         answers, encoding, fit = session.answers, session.encoding, session.fit
-        counts = self._once("counts", answers, desk.counts)
+        counts = self._once("counts", answers, queue.counts)
         readable = encoding.readable
         settling = worker.settling
         return {
-            "name": session.data.path.absolute().name,
-            "file": str(desk.file.path),
+            "name": session.source.path.absolute().name,
+            "file": str(queue.file.path),
             "task": session.job.task,
-            "images": self.has_images,
+            "images": self.session.source.has_images,
             "classes": [
-                {"name": n, "count": counts[n], "about": session.listed_classes.get(n)}
-                for n in desk.classes
+                {
+                    "name": n,
+                    "count": counts[n],
+                    "about": session.store.listed_classes.get(n),
+                }
+                for n in queue.classes
             ],
             "rows": len(readable),
             "pending": int(encoding.pending.sum()),
@@ -74,14 +76,14 @@ class Views:
             "labels": int(answers.training.sum()),
             "audited": int(answers.audited.sum()),
             "skipped": int((answers.status == "skip").sum()),
-            "auditsLeft": self._once("audits", answers, desk.n_audits_left),
+            "auditsLeft": self._once("audits", answers, queue.n_audits_left),
             "learnt": fit and len(fit.rows),
-            "needs": session.kind.needs,
+            "needs": session.task.needs,
             "busy": is_busy,
             "errors": worker.errors,
             "warnings": [note.text for note in session.notes if note.is_warning]
             + worker.warnings,
-            "news": desk.news,
+            "news": queue.news,
             "audit": self._once("audit", worker.audit, lambda: _audit(worker.audit)),
             "settled": settling.is_settled,
             "checks": [
@@ -94,7 +96,7 @@ class Views:
 
     def items(self, rows: Sequence[int]) -> list[Json]:
         """Return the rows' ids, answers and cells. Images are fetched apart."""
-        data, answers = self.session.data, self.session.answers
+        data, answers = self.session.source, self.session.answers
         items = [
             {
                 "id": data.ids[r],
@@ -103,8 +105,8 @@ class Views:
             }
             for r in rows
         ]
-        if items and not self.has_images:
-            frame = data.shown(rows) if isinstance(data, Pool) else data.content(rows)
+        if items and not self.session.source.has_images:
+            frame = data.shown(rows)
             headers = list(frame.columns[:_MAX_COLUMNS])
             for item, cells in zip(items, frame.to_numpy(), strict=True):
                 item["cells"] = list(zip(headers, map(_cut, cells), strict=False))
@@ -145,7 +147,7 @@ class Views:
     def _finds(self, name: str) -> list[Json]:
         session, answers = self.session, self.session.answers
         read = answers.oldest_first(np.flatnonzero(answers.label != ""))
-        hits = session.kind.has(answers.label[read], name)
+        hits = session.task.has(answers.label[read], name)
         n_found = np.cumsum([0, *hits]).tolist()
         steps = np.unique(np.linspace(0, len(read), _FIND_POINTS).astype(int)).tolist()
         return [{"labels": n, "value": n_found[n]} for n in steps if len(read)]
@@ -156,11 +158,13 @@ class Views:
         chosen = answers.status == "skip" if skipped else answers.label != ""
         rows = answers.oldest_first(np.flatnonzero(chosen))[::-1]
         if name:
-            rows = rows[session.kind.has(answers.label[rows], name)]
+            rows = rows[session.task.has(answers.label[rows], name)]
         if words := query.casefold().split():
-            cells = session.data.content(rows).to_numpy()
+            cells = session.source.content(rows).to_numpy()
             texts = (
-                " ".join([session.data.ids[row], answers.label[row], *line]).casefold()
+                " ".join(
+                    [session.source.ids[row], answers.label[row], *line]
+                ).casefold()
                 for row, line in zip(rows, cells, strict=True)
             )
             rows = rows[[all(word in text for word in words) for text in texts]]
@@ -190,10 +194,10 @@ class Views:
                 self._kept.pop("predictions", None)
             frame = self._once("predictions", fit, predict)
         frame = frame[session.answers.open[frame.index]]
-        counts: Counter[str] = fit.target.counts(frame["label"])
+        counts: Counter[str] = fit.task.counts(frame["label"])
         if name:
-            frame = frame.loc[fit.target.has(frame["label"], name)]
-        key = frame["confidence" if fit.target.names else "label"].astype(float)
+            frame = frame.loc[fit.task.has(frame["label"], name)]
+        key = frame["confidence" if fit.task.names else "label"].astype(float)
         if (sought := session.job.find) is not None:  # a ranking, not probabilities
             key = key.where(frame["label"] == sought, 1 - key)
             frame = frame.assign(confidence=np.nan)
@@ -210,7 +214,7 @@ class Views:
         session = self.session
         if (fit := session.refit() if refit else session.fit) is None:
             raise ValueError(
-                f"There is no model yet: it needs {session.kind.needs}. Label some "
+                f"There is no model yet: it needs {session.task.needs}. Label some "
                 "more, and come back."
             )
         return fit
@@ -229,9 +233,9 @@ class Views:
         self._check_features()
         with self._slow:
             fit = self._current_fit()
-            if isinstance(self.session, LearnerSession):
+            if isinstance(self.session.model, OwnLearner):
                 return pickle.dumps(fit.learner)
-            return Model.of(self.session).to_bytes()
+            return SavedModel.of(self.session).to_bytes()
 
     def _check_features(self) -> None:
         if n_pending := int(self.session.encoding.pending.sum()):

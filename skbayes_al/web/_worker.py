@@ -10,10 +10,7 @@ import numpy as np
 from joblib import cpu_count
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ..labeling._audit import Audit
-from ..labeling._models import Fit
-from ..labeling._search import Search
-from ..labeling._session import Session, Settling
+from ..labeling import Audit, Fit, Search, Session, Settling
 
 # Enough for a minute of quick labelling, should a refit take that long.
 _QUEUE = 48
@@ -143,8 +140,7 @@ class Worker:
             return
         with self._reporting("query"):
             self.warnings = session.status().warnings
-            if session.job.find is not None:
-                self.search = session.search()
+            self.search = session.search()
             asked = self._on_screen()
             # These will be labelled before the query ends, so it must avoid their like.
             is_open = session.answers.open
@@ -162,7 +158,7 @@ class Worker:
         # A search's scores rank the rows, and are not probabilities.
         if not rows or session.job.find or (view := session.predict(rows)) is None:
             return {}
-        hints, names = {}, view.target.names
+        hints, names = {}, view.task.names
         for row, guess, outputs in zip(rows, view.label, view.outputs, strict=True):
             best = np.argsort(-outputs, kind="stable")[: _HINTS if names else 0]
             chances = [(names[i], round(float(outputs[i]), 3)) for i in best]

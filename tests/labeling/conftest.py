@@ -73,14 +73,15 @@ class User:
 @pytest.fixture
 def user(tmp_path, monkeypatch, capsys):
     """A user of the base install, whose nets train briefly."""
-    from skbayes_al.labeling import _encoding, _models
+    from skbayes_al.labeling import _task
+    from skbayes_al.labeling._source import _encoding
 
-    def brief(job, make=_models._net):
+    def brief(job, make=_task._net):
         if job.task == "number":
             return make(job).set_params(max_epochs=40)
         return make(job).set_params(max_epochs=25, calibration=None, n_samples=10)
 
-    monkeypatch.setattr(_models, "_net", brief)
+    monkeypatch.setattr(_task, "_net", brief)
     monkeypatch.setattr(_encoding, "_has_extra", lambda: False)
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.chdir(tmp_path)

@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import binom, chisquare
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
-from skbayes_al.labeling._audit import audit_order, interval
-from skbayes_al.labeling._targets import Classes, Tags
+from skbayes_al.labeling._claims._audit import audit_order, interval, score
+from skbayes_al.labeling._task import Classes, Tags
 
 
 def audit_ids(user, path):
@@ -106,9 +106,9 @@ def test_precision_and_recall_are_scikit_learns(kind):
     labels = np.array(rng.choice(choices, 80), dtype=object)
     target, outputs = kind.of(list(labels)), rng.dirichlet([1, 1, 1], 80)
     true, predicted = (target.y(list(side)) for side in (labels, target.best(outputs)))
-    audit = target.audit(outputs, labels)
+    audit = score(target, outputs, labels)
     expected = precision_recall_fscore_support(true, predicted)[:2]
-    found = [[hits / n for hits, n in score[1:]] for score in audit.by_class]
+    found = [[hits / n for hits, n in one[1:]] for one in audit.by_class]
     np.testing.assert_allclose(np.transpose(found), expected)
     assert audit.right.n_right / 80 == accuracy_score(true, predicted)
 

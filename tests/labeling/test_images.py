@@ -13,10 +13,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from skbayes_al.labeling import _encoding, _folder
-from skbayes_al.labeling._job import Job
-from skbayes_al.labeling._session import Session
-from skbayes_al.labeling._words import Notes
+from skbayes_al.labeling import Job, Notes, Session
+from skbayes_al.labeling._source import _encoding, _folder
 
 
 @pytest.mark.parametrize("pretrained", [False, True])
@@ -165,7 +163,7 @@ def test_pretrained_features_are_smoothed_and_so_are_new_rows(
     first, again = (user.read(name) for name in ("predictions.csv", "again.csv"))
     assert first["uncertainty"].equals(again["uncertainty"])
     assert "smoothed" not in user.run(f"predict photos {flags} --task tags")
-    monkeypatch.setattr("skbayes_al.labeling._session._MAX_SMOOTHED_LABELS", 3)
+    monkeypatch.setattr("skbayes_al.labeling._model._default._MAX_SMOOTHED_LABELS", 3)
     assert "smoothed" not in user.run(f"predict photos {flags}")
     assert b"NeighborSmoother" not in Path("m.pkl").read_bytes()
     assert user.accuracy() == 1

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from skbayes_al.labeling._class_names import texts_of, toward_pool
-from skbayes_al.labeling._folder import folder_name
+from skbayes_al.labeling._model._class_names import texts_of, toward_pool
+from skbayes_al.labeling._source._folder import folder_name
 
 
 def test_a_column_holds_labels_and_is_never_shown_or_learnt_from(user):

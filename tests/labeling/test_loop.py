@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from skbayes_al.cli import main
-from skbayes_al.labeling._session import Session
+from skbayes_al.labeling import Session
 
 
 def next_command(output):
@@ -31,7 +31,7 @@ def test_the_printed_commands_lead_to_good_predictions(user):
         line = next_command(outputs[-1])
         assert "--seed 3" in line
     assert len(set(asked)) == 80
-    assert "have settled" not in outputs[1] and "have settled" in outputs[3]
+    assert "too early" in outputs[1] and "have settled" in outputs[3]
     assert 'pip install "skbayes-al[embedding]"' in outputs[0]
     counts = pd.Series([user.truth[name] for name in asked[:60]]).value_counts()
     assert all(f"{name} {n}" in outputs[3] for name, n in counts.items())

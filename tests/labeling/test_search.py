@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skbayes_al.labeling._job import Job
-from skbayes_al.labeling._session import Session
+from skbayes_al.labeling import Job, Session
 from skbayes_al.stopping import GuaranteedRecall
 
 
@@ -50,13 +49,13 @@ def test_random_rows_after_a_gap_do_not_count(user):
     session = Session(Job(Path("data.csv"), find="owl"))
     session.embed()
     for row in range(0, 400, 5):
-        session.label(row, "owl")
+        session.store.label(row, "owl")
     before = session.search().n_random_left
-    first, *rest = session.random_rows(before)
+    first, *rest = session.draw(before)
     for row in rest:
-        session.label(row, "no", at_random=True)
-    assert not session.search().is_done and session.random_rows(1).tolist() == [first]
-    session.label(first, "no", at_random=True)
+        session.store.label(row, "no", at_random=True)
+    assert not session.search().is_done and session.draw(1).tolist() == [first]
+    session.store.label(first, "no", at_random=True)
     assert session.search().is_done
 
 

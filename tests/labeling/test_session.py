@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 from modAL.models import ActiveLearner
 
-from skbayes_al.labeling import _session
-from skbayes_al.labeling._job import Job
-from skbayes_al.labeling._session import Session
+from skbayes_al.labeling import Job, Session
+from skbayes_al.labeling._model import _default
 from skbayes_al.stopping import SettledPredictions
 
 
@@ -24,7 +23,7 @@ def opened(user, n_labels=0, **flags):
 
 def answer(user, session, rows, **options):
     for row in rows:
-        session.label(row, user.truth[session.data.ids[row]], **options)
+        session.store.label(row, user.truth[session.source.ids[row]], **options)
 
 
 def test_a_loop_in_memory_picks_as_the_commands_do_and_prints_nothing(user, capsys):
@@ -35,7 +34,7 @@ def test_a_loop_in_memory_picks_as_the_commands_do_and_prints_nothing(user, caps
     assert type(session.refit().learner) is ActiveLearner
     assert session.refit() is session.fit and not session.status().is_stale
     second = session.suggest(12)
-    answer(user, session, session.audit_rows(10), audit=True)
+    answer(user, session, session.draw(10), audit=True)
     assert session.audit().right == (10, 10)
     assert session.status().n_labels == 12
     assert capsys.readouterr() == ("", "") and list(Path().glob("*.*")) == [
@@ -43,22 +42,22 @@ def test_a_loop_in_memory_picks_as_the_commands_do_and_prints_nothing(user, caps
     ]
     assert "Read 120 rows" in session.notes[0].text
 
-    user.label([session.data.ids[row] for row in first])
+    user.label([session.source.ids[row] for row in first])
     user.run("suggest data.csv --labels labels.csv -n 12")
     assert user.read("next.csv")["id"].tolist() == [f"{row:03}" for row in second]
 
 
 def test_changed_and_removed_labels_leave_no_trace(user):
     session, fresh = opened(user, 9), opened(user, 9)
-    session.label(0, "wrong")
-    session.label(20, "extra")
-    session.skip(21)
+    session.store.label(0, "wrong")
+    session.store.label(20, "extra")
+    session.store.skip(21)
     session.refit()
-    assert session.classes == ["NA", "card", "extra", "loan", "wrong"]
+    assert session.store.classes == ["NA", "card", "extra", "loan", "wrong"]
     assert 21 not in session.suggest(200)
-    session.label(0, " card ")
-    session.forget(20)
-    session.forget(21)
+    session.store.label(0, " card ")
+    session.store.forget(20)
+    session.store.forget(21)
     for one in (session, fresh):
         one.refit()
     rows = range(120)
@@ -71,22 +70,22 @@ def test_changed_and_removed_labels_leave_no_trace(user):
 def test_rows_that_someone_holds_are_not_suggested_again(user):
     session = opened(user, 9)
     session.refit()
-    held = [*session.suggest(10), *session.audit_rows(5)]
-    more = [*session.suggest(10, asked=held), *session.audit_rows(5, exclude=held)]
+    held = [*session.suggest(10), *session.draw(5)]
+    more = [*session.suggest(10, asked=held), *session.draw(5, exclude=held)]
     assert len({*held, *more}) == 30
 
 
 def test_classes_are_added_renamed_and_merged(user):
     session = opened(user, 6)
-    session.label(7, "loan", audit=True)
-    session.add_class("fees", "charges and costs")
-    assert session.rename_class("loan", "card").tolist() == [1, 4, 7]
-    session.rename_class("fees", "costs")
-    assert session.classes == ["costs", "NA", "card"]
-    assert session.listed_classes == {"costs": "charges and costs"}
+    session.store.label(7, "loan", audit=True)
+    session.store.add_class("fees", "charges and costs")
+    assert session.store.rename_class("loan", "card").tolist() == [1, 4, 7]
+    session.store.rename_class("fees", "costs")
+    assert session.store.classes == ["costs", "NA", "card"]
+    assert session.store.listed_classes == {"costs": "charges and costs"}
     assert session.status().counts == {"card": 4, "NA": 2}
     with pytest.raises(ValueError, match="not the name of one class"):
-        session.add_class(" ")
+        session.store.add_class(" ")
 
 
 @pytest.mark.parametrize(
@@ -94,7 +93,7 @@ def test_classes_are_added_renamed_and_merged(user):
     [("tags", "b; a;b", "a;b"), ("number", "1 234,5", "1234.5"), ("number", "7", "7")],
 )
 def test_typed_labels_are_tidied(user, task, typed, kept):
-    assert opened(user, task=task).label(0, typed) == kept
+    assert opened(user, task=task).store.label(0, typed) == kept
 
 
 @pytest.mark.parametrize("typed", ["", "heavy", "3,750", "NA"])
@@ -102,7 +101,7 @@ def test_a_refused_label_changes_nothing(user, typed):
     session = opened(user, task="number")
     before = session.answers
     with pytest.raises(ValueError, match=r"empty|one clear number"):
-        session.label(0, typed)
+        session.store.label(0, typed)
     assert session.answers is before
 
 
@@ -118,7 +117,7 @@ def test_labelling_goes_on_during_a_refit_and_after_a_failed_one(user, monkeypat
 
     answer(user, session, [6])
     with monkeypatch.context() as patch, ThreadPoolExecutor(1) as pool:
-        patch.setattr(_session, "teach", fail)
+        patch.setattr(_default, "teach", fail)
         refit = pool.submit(session.refit)
         assert started.wait(30)
         answer(user, session, [7])
@@ -138,7 +137,7 @@ def test_a_folder_is_embedded_in_instalments(user):
     assert session.embed(14) == 46
     ready = session.encoding.ready.copy()
     assert ready[session.answers.training].all()
-    picks, audit = session.suggest(60), session.audit_rows(60)
+    picks, audit = session.suggest(60), session.draw(60)
     assert len(picks) and ready[picks].all() and len(audit) and ready[audit].all()
     with pytest.raises(ValueError, match="none yet"):
         session.predict(np.flatnonzero(~ready))
@@ -148,12 +147,12 @@ def test_a_folder_is_embedded_in_instalments(user):
     assert steps == [(46, 60), (60, 60)]
     whole.embed()
     np.testing.assert_array_equal(session.encoding.X, whole.encoding.X)
-    assert audit.tolist() == whole.audit_rows(len(audit)).tolist()
+    assert audit.tolist() == whole.draw(len(audit)).tolist()
 
 
 def test_settling_is_the_public_rule(user):
     session = opened(user, 14)
-    session.label(13, "other")
+    session.store.label(13, "other")
     fit = session.refit()
     check = session.settling().checks[0]
     rule = SettledPredictions(fit.X)

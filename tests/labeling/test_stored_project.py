@@ -8,12 +8,9 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from skbayes_al.labeling._files import (
-    check_can_write_predictions,
-    check_can_write_suggestions,
-    read_classes,
-    read_labels,
-)
+from skbayes_al.labeling import check_can_write_predictions, check_can_write_suggestions
+from skbayes_al.labeling._store._classes_file import read_classes
+from skbayes_al.labeling._store._reading import read_labels
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.InconsistentVersionWarning"

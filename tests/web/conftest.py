@@ -13,10 +13,10 @@ import pytest
 import requests
 from PIL import Image
 
-from skbayes_al.labeling import _encoding, _models
-from skbayes_al.labeling._job import Job
-from skbayes_al.labeling._session import Session
-from skbayes_al.web import _desk, _store, _worker
+from skbayes_al import labeling
+from skbayes_al.labeling import Job, Session, _task
+from skbayes_al.labeling._source import _encoding
+from skbayes_al.web import _queue, _worker
 from skbayes_al.web._server import listen, running
 
 PATIENCE_MS = 120_000
@@ -115,13 +115,13 @@ class Project:
     def open(self, data="data.csv", labels=(), port=0, **flags):
         """Start a page as the command does, after stopping any other."""
         self.close()
-        job = _store.with_own_file(Job(Path(data), list(map(Path, labels)), **flags))
-        self.stack.enter_context(_store.claimed(job.labels[-1]))
-        session = Session(_store.without_empty_file(job))
-        self.desk = _desk.Desk(_store.LabelsFile(job, session))
+        job = labeling.with_own_file(Job(Path(data), list(map(Path, labels)), **flags))
+        self.stack.enter_context(labeling.claimed(job.labels[-1]))
+        session = Session(labeling.without_empty_file(job))
+        self.queue = _queue.RowQueue(session, labeling.LabelsFile(job, session.store))
         listener = self.stack.enter_context(listen(port))
         self.port = listener.getsockname()[1]
-        address, self.finished = self.stack.enter_context(running(self.desk, listener))
+        address, self.finished = self.stack.enter_context(running(self.queue, listener))
         return Client(address)
 
     def close(self):
@@ -148,16 +148,16 @@ def project(tmp_path, monkeypatch):
     from sklearn.pipeline import make_pipeline
 
     from skbayes_al import GPClassifier
-    from skbayes_al.labeling._steps import Flatten
+    from skbayes_al.labeling._source._steps import Flatten
 
     def stand_in(job):
         if job.task == "number":
             return BayesianRidge()
         return make_pipeline(Flatten(), GPClassifier(random_state=0))
 
-    monkeypatch.setattr(_models, "_net", stand_in)
+    monkeypatch.setattr(_task, "_net", stand_in)
     monkeypatch.setattr(_encoding, "_has_extra", lambda: False)
-    monkeypatch.setattr(_desk, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(_queue, "_PATIENCE_SECONDS", 0)
     monkeypatch.setattr(_worker, "_IDLE_SECONDS", 0.2)
     monkeypatch.chdir(tmp_path)
     yield (project := Project())

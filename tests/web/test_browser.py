@@ -237,6 +237,6 @@ def test_users_text_stays_text_and_fits_a_phone(page, project, monkeypatch):
         expect(page.locator("main")).to_contain_text(markup)
         expect(page.locator("main img, main b")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
-    monkeypatch.setattr(project.desk.session, "refit", fail)
+    monkeypatch.setattr(project.queue.session, "refit", fail)
     client.save({"m3": "loan"})
     expect(page.locator("#banners")).to_contain_text(f"RuntimeError: {markup}")

@@ -19,7 +19,7 @@ def test_every_route_but_the_scripts_needs_the_token(project):
 
     project.messages()
     project.open()
-    app = make_app(project.desk, "right", lambda: None)
+    app = make_app(project.queue, "right", lambda: None)
     rules = [rule for rule in app.url_map.iter_rules() if rule.endpoint != "static"]
     assert len(rules) > 10
     for rule in rules:

@@ -5,9 +5,10 @@ import time
 from pathlib import Path
 
 from skbayes_al.cli import main
-from skbayes_al.labeling._encoding import Encoding
-from skbayes_al.labeling._session import Session
-from skbayes_al.web import _desk
+from skbayes_al.labeling import Session
+from skbayes_al.labeling._model import DefaultModel
+from skbayes_al.labeling._source._encoding import Encoding
+from skbayes_al.web import _queue
 
 
 def ids(reply):
@@ -19,8 +20,8 @@ def test_rows_are_the_sessions_picks_and_audit_rows_get_no_hint(project):
     (client := project.open()).wait()
     client.save({f"m{i}": project.truth[f"m{i}"] for i in range(9)})
     client.wait()
-    session = project.desk.session
-    picks, audit = session.suggest(48)[:9], session.audit_rows(1)
+    session = project.queue.session
+    picks, audit = session.suggest(48)[:9], session.draw(1)
     reply = client.sync(want=10)
     assert ids(reply) == [f"m{row}" for row in [*picks, *audit]]
     guesses = {name: hint["guess"] for name, hint in reply["hints"].items()}
@@ -36,12 +37,12 @@ def test_a_query_avoids_what_a_quick_labeller_reaches_meanwhile(project, monkeyp
 
     project.messages()
     (client := project.open()).wait()
-    worker, real, calls = project.desk.worker, Session.suggest, []
+    worker, real, calls = project.queue.worker, Session.suggest, []
     monkeypatch.setattr(Session, "suggest", suggest)
     client.post("retry")
     client.wait()
     (first, _), (second, before) = calls
-    due = [row for row in before if project.desk.session.answers.open[row]][:4]
+    due = [row for row in before if project.queue.session.answers.open[row]][:4]
     assert not first and second == due == worker.picks[:4]
 
 
@@ -53,7 +54,7 @@ def test_tabs_share_no_row_until_one_leaves_or_falls_silent(project, monkeypatch
     assert len({*mine, *theirs}) == len(mine + theirs) == 90
     first.post("leave", tab=first.tab)
     assert set(ids(third.sync(want=9))) == set(mine)
-    monkeypatch.setattr(_desk, "_LEASE_SECONDS", 0)
+    monkeypatch.setattr(_queue, "_LEASE_SECONDS", 0)
     first.held = {}
     assert len(ids(first.sync(want=200))) == 90
 
@@ -67,7 +68,7 @@ def test_labelling_goes_on_through_a_slow_refit_and_a_failed_one(project, monkey
     client, release = project.open(), threading.Event()
     client.wait()
     with monkeypatch.context() as patch:
-        patch.setattr(Session, "_fit", fail)
+        patch.setattr(DefaultModel, "fit", fail)
         try:
             assert [len(client.label(project.truth, 35)) for _ in range(2)] == [35, 35]
         finally:
@@ -81,22 +82,22 @@ def test_labelling_goes_on_through_a_slow_refit_and_a_failed_one(project, monkey
 
 
 def test_a_state_that_is_not_busy_has_the_last_refit(project, monkeypatch):
-    fit, counts, release = Session._fit, _desk.Desk.counts, threading.Event()
+    fit, counts, release = DefaultModel.fit, _queue.RowQueue.counts, threading.Event()
 
     def fit_when_released(*args, **kwargs):
         release.wait()
         return fit(*args, **kwargs)
 
-    def count_until_the_refit_ends(desk):
+    def count_until_the_refit_ends(queue):
         release.set()
-        while desk.worker.is_busy:
+        while queue.worker.is_busy:
             time.sleep(0.01)
-        return counts(desk)
+        return counts(queue)
 
     project.messages()
     (client := project.open()).wait()
-    monkeypatch.setattr(Session, "_fit", fit_when_released)
-    monkeypatch.setattr(_desk.Desk, "counts", count_until_the_refit_ends)
+    monkeypatch.setattr(DefaultModel, "fit", fit_when_released)
+    monkeypatch.setattr(_queue.RowQueue, "counts", count_until_the_refit_ends)
     try:
         changes = [{"id": f"m{i}", "label": project.truth[f"m{i}"]} for i in range(12)]
         state = client.sync(*changes)["state"]
@@ -118,7 +119,7 @@ def test_a_folder_opens_before_all_its_features_are_made(project, monkeypatch):
     client = project.open("photos")
     try:
         assert client.wait(lambda s: s["pending"] < 80)["pending"] == 48
-        client.wait(lambda state: project.desk.worker.picks)
+        client.wait(lambda state: project.queue.worker.picks)
         client.label(project.truth, 8)
         assert client.wait(lambda state: state["learnt"] == 8)["pending"] == 48
         assert "yet to read 48" in client.get("download/predictions.csv").text

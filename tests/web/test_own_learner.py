@@ -17,8 +17,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from skbayes_al import GPClassifier, web
+from skbayes_al.labeling._source._pool import fingerprint
 from skbayes_al.strategies import auto_sampling, bald_sampling, random_sampling
-from skbayes_al.web._pool import fingerprint
 
 
 @pytest.fixture

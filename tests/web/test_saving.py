@@ -10,14 +10,13 @@ from pathlib import Path
 import pytest
 
 from skbayes_al.cli import main
-from skbayes_al.labeling._job import Job
-from skbayes_al.labeling._session import Session
-from skbayes_al.web import _store
+from skbayes_al.labeling import Job, Session
+from skbayes_al.labeling._store import _labels_file
 
 
 def reread(*files, **flags):
     session = Session(Job(Path("data.csv"), list(map(Path, files)), **flags))
-    pairs = zip(session.data.ids, session.answers.label, strict=True)
+    pairs = zip(session.source.ids, session.answers.label, strict=True)
     return {name: label for name, label in pairs if label}
 
 
@@ -111,7 +110,7 @@ def test_a_broken_half_written_or_open_file_is_left_alone(project, monkeypatch):
     assert Path("labels.csv").read_text() == broken
 
     with monkeypatch.context() as patch:
-        patch.setattr(_store, "_SETTLING_SECONDS", 60)
+        patch.setattr(_labels_file, "_SETTLING_SECONDS", 60)
         Path("labels.csv").write_text("id,label\nm0,fe")
         assert not client.sync(change)["saved"]
     project.edit("id,label\nm0,fee\n")
@@ -148,7 +147,7 @@ def test_labels_from_a_column_can_be_corrected_without_touching_the_data(project
     assert reread("labels.csv", label_column="kind") == expected
     assert Path("data.csv").read_bytes() == before
     project.open(label_column="kind")
-    assert not project.desk.session.answers.reviewed.any()
+    assert not project.queue.session.answers.reviewed.any()
 
 
 def test_a_later_review_file_is_not_contradicted(project):
@@ -185,9 +184,9 @@ def test_the_default_file_is_not_taken_for_other_data(project, capsys, other):
 def test_classes_keep_their_keys_between_runs(project):
     project.messages()
     project.open().save({"m9": "zoo", "m1": "ant", "m5": "zoo", "m0": "bee"})
-    assert project.desk.classes == ["zoo", "ant", "bee"]
+    assert project.queue.classes == ["zoo", "ant", "bee"]
     project.open()
-    assert project.desk.classes == ["zoo", "ant", "bee"]
+    assert project.queue.classes == ["zoo", "ant", "bee"]
 
 
 def test_the_command_holds_its_file_until_it_is_killed(project, capsys):

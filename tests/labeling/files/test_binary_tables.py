@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from skbayes_al.labeling._files import _text, read_labels, read_table
+from skbayes_al._tables import _text, read_table
+from skbayes_al.labeling._store._reading import read_labels
 
 openpyxl = pytest.importorskip("openpyxl")
 pytest.importorskip("pyarrow")

@@ -7,14 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skbayes_al.labeling._files import (
-    find_typing,
-    read_labels,
-    read_table,
-    shown_columns,
-    write_label_studio,
-    write_rows,
-)
+from skbayes_al._tables import read_table
+from skbayes_al.labeling import find_typing, write_label_studio, write_rows
+from skbayes_al.labeling._source._headers import shown_columns
+from skbayes_al.labeling._store._reading import read_labels
 
 WEEK_1 = "id,text\n1,I lost my card today\n2,I need a loan please\n3,close my account\n"
 WEEK_2 = "id,text\n1,can I borrow more\n2,my card was stolen\n3,repayment is late\n"

@@ -12,7 +12,8 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from skbayes_al.labeling._files import read_labels, write_label_studio
+from skbayes_al.labeling import write_label_studio
+from skbayes_al.labeling._store._reading import read_labels
 
 STORED = Path(__file__).parent / "stored"
 IDS = ["001", "002", "003", "004", "005"]

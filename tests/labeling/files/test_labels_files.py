@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from skbayes_al.labeling._files import read_classes, read_labels, split_tags
+from skbayes_al.labeling._store._classes_file import read_classes
+from skbayes_al.labeling._store._reading import read_labels
+from skbayes_al.labeling._task import split_tags
 
 STORED = Path(__file__).parent / "stored"
 IDS = ["001", "002", "003", "004", "005"]

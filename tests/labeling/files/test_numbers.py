@@ -5,7 +5,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_allclose
 
-from skbayes_al.labeling._files import read_table
+from skbayes_al._tables import read_table
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skbayes_al.labeling._files import _text, read_table
+from skbayes_al._tables import _text, read_table
 
 HEADER = ["id", "city", "message"]
 ROWS = [

@@ -3,13 +3,13 @@
 import pandas as pd
 import pytest
 
-from skbayes_al.labeling._files import (
+from skbayes_al._tables import read_table
+from skbayes_al.labeling import (
     check_can_write_predictions,
     check_can_write_suggestions,
-    read_labels,
-    read_table,
     write_rows,
 )
+from skbayes_al.labeling._store._reading import read_labels
 
 openpyxl = pytest.importorskip("openpyxl")
 

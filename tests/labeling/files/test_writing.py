@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skbayes_al.labeling._files import (
+from skbayes_al.labeling import (
     check_can_write_predictions,
     check_can_write_suggestions,
-    read_labels,
     write_predictions,
     write_rows,
 )
+from skbayes_al.labeling._store._reading import read_labels
 
 STORED = Path(__file__).parent / "stored"
 CHECKS = [check_can_write_predictions, check_can_write_suggestions]

@@ -1,0 +1,17 @@
+"""Reading and writing tables, with every cell as text."""
+
+# ruff: noqa: F401
+from ._cells import as_text, filled, fold
+from ._formulas import escape, unescape
+from ._numbers import is_number, is_word, read_number
+from ._old_row_numbers import convert_row_numbers, unconfirmed_row_numbers
+from ._reading import TOTAL, Table, read_table
+from ._text import first_bytes, import_extra, json_values, read_text
+from ._writing import (
+    as_cells,
+    csv_lines,
+    is_free,
+    refusal,
+    spreadsheet_lock,
+    write_file,
+)

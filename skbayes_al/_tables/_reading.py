@@ -1,0 +1,536 @@
+"""Reading a table, from CSV, TSV, JSON, xlsx or Parquet, as a frame of text.
+
+Where DATA has no ids, labels name rows by number. So any change to which rows count
+must set `Table.recounted` for the files that it touches.
+"""
+
+import csv
+import io
+import os
+import re
+import statistics
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._utils import listing
+from ._cells import as_text, filled, fold, is_empty, is_value
+from ._numbers import is_number, is_word, marks_shown, plain_numbers, read_number
+from ._text import check_size, first_bytes, import_extra, json_values, read_text
+
+# Real sheets pack about 10 to 1, and ones of a single repeated value about 100 to 1.
+_MAX_PACKING, _ALWAYS_UNPACKED = 200, 10_000_000
+_SAMPLE, _PEEK = 200, 2_000_000  # the rows and characters that settle a layout
+# Ties go to the first: commas are common inside cells, tabs and semicolons are not.
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
+TOTAL = re.compile(r"((grand )?total[es]?|sum(me)?|gesamt):?")
+_UNIT = re.compile(r"[(\[]\D+[)\]]|[$€£¥%]|°[CF]|[kcm][gml]|g|EUR|USD|GBP")
+_YEAR = re.compile(r"(19|20)\d\d")
+_ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F)_")  # as xlsx stores control codes
+_OTHER_KINDS = {
+    rb"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
+    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|%PDF-": "a picture or a PDF",
+    rb"\x93NUMPY|\x80[\x02-\x05]|SQLite format|ARROW1|\{\\rtf": "in another format",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)": "a web page or XML",
+}
+
+Record = Sequence[str]
+Records = Sequence[Record]
+
+
+@dataclass
+class Table:
+    """A table's cells as text, with ``""`` for an empty one."""
+
+    path: Path
+    frame: pd.DataFrame
+    rows: list[int]  # each row's number, as a spreadsheet shows it
+    notes: list[str]  # how the file was read; `numbers` may add to them
+    separator: str | None = None
+    typed: set[Any] = field(default_factory=set)  # columns stored as numbers
+    header_row: int | None = None  # if the user gave it
+    header_at: int = 1  # where it was found
+    recounted: bool = False  # the first release may have numbered the rows otherwise
+
+    def find(self, name: str) -> str | None:
+        """Return the header that is ``name``, or else the first like it in any case."""
+        if name in self.frame.columns:
+            return name
+        return next((h for h in self.frame.columns if fold(h) == fold(name)), None)
+
+    def numbers(self, column: str) -> np.ndarray | None:
+        """Return a column as floats with NaN for gaps, or None if it isn't numeric."""
+        codes, distinct = pd.factorize(self.frame[column])
+        cells = distinct.tolist()
+        if (values := plain_numbers(cells, column in self.typed)) is None:
+            if any(map(is_word, cells)):
+                return None
+            readings = np.array(list(map(read_number, cells)), dtype=float)
+            point, comma = readings[:, 0], readings[:, 1]
+            if self._mark(column, cells, point, comma) == ",":
+                point, comma = comma, point
+            values = np.where(np.isnan(point), comma, point)
+        return None if np.isnan(values).all() else values[codes]
+
+    def _mark(self, column: str, cells: Record, point: Any, comma: Any) -> str:
+        """Choose the decimal mark of a column, which may have cells such as 1.234."""
+        if not (unsure := np.abs(point - comma) > 0).any():
+            return "."
+        own, is_csv = marks_shown(cells), self.separator == ","
+        if len(marks := own or ({"."} if column in self.typed else self._marks)) == 1:
+            return min(marks)
+        cell = cells[at := unsure.argmax()]
+        told = f"{cell!r} in the column {column!r}"
+        # Readings that differ by one factor are alike once the feature is scaled.
+        scaled = len(set((point[unsure] / comma[unsure]).round(3))) == 1
+        if own or not (is_csv or (scaled and not np.nansum(abs(point[~unsure])))):
+            raise ValueError(
+                f"{self.path}, row {self.rows[(self.frame[column] == cell).argmax()]}: "
+                f"{told} could be {point[at]:g} or {comma[at]:g}. Save the column "
+                "without thousands marks, or with four decimals, or save it as xlsx."
+            )
+        mark = "." if is_csv or "." in cell else ","
+        if "," in cell or not is_csv:
+            self.notes.append(f"{told} is read as {read_number(cell)[mark == ',']:g}")
+        return mark
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        head = self.frame.head(_SAMPLE).drop(columns=list(self.typed), errors="ignore")
+        columns = (head[name].unique() for name in head)
+        return marks_shown(x for c in columns if not any(map(is_word, c)) for x in c)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    names: Sequence[str] = (),
+    *,
+    encoding: str | None = None,
+    header_row: int | None = None,
+) -> Table:
+    """Read a table, whatever its extension.
+
+    ``names`` are lower-case headers that the table is expected to have. They help to
+    find the sheet, the separator and the header row, and need not be there.
+    """
+    start = first_bytes(path := Path(path))
+    table = Table(path, pd.DataFrame(), [], [], header_row=header_row)
+    for pattern, kind in _OTHER_KINDS.items():
+        if re.match(pattern, start):
+            raise ValueError(f"{path} is {kind}. Save the table as CSV or xlsx.")
+    if binary := re.match(rb"(PK\x03\x04)|PAR1[\x00-\x1f]", start):
+        kind, read = ("xlsx", _read_xlsx) if binary[1] else ("Parquet", _read_parquet)
+        try:
+            with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+                records = read(table, file, names)
+        except Exception as error:  # damage surfaces as nearly any type
+            if (why := str(error).partition("\n")[0]).startswith(str(path)):
+                raise
+            raise ValueError(f"{path} is a damaged {kind} file: {why}") from error
+    else:
+        text, table.notes = read_text(path, encoding)
+        check_size(path, rows=max(text.count("\n"), text.count("\r")) - 1)
+        if fenced := re.fullmatch(r"(?s)```\w*([\r\n].*[\r\n])```\s*", text):
+            text = fenced[1]  # pasted from Markdown
+        is_json = re.match(r'\s*(\[\s*)?\{\s*"|//.*\s+\{"', text)
+        records = (_read_json_lines if is_json else _read_csv)(table, text, names)
+        table.recounted |= bool(fenced) and table.separator == "\0"
+    _fill(table, records, names)
+    return table
+
+
+def _fill(table: Table, records: Records, names: Record) -> None:
+    """Make the frame. A format that has a header of its own has set the rows."""
+    path, notes, rows = table.path, table.notes, table.rows
+    known = 0 if rows else _find_named(records, names)
+    start = guess = _under_titles(records) if known is None else known
+    if known is None:
+        start = row - 1 if (row := table.header_row) else _step_back(records, guess)
+        if row is not None and (row < 1 or not _used(records[start:row])):
+            raise ValueError(f"--header-row {row}: that row of {path} is empty.")
+        table.recounted |= start != guess
+    if start >= len(records) or not records[start]:
+        raise ValueError(f"{path} is empty.")
+    if not table.header_row and _used(records[:start]):
+        notes.append(f"the header is row {start + 1} (--header-row names another)")
+    header, table.header_at = records[start], start + 1
+    key = list(map(fold, header))
+    body = [index for index in _used(records) if index > start]
+    if len(key) > 1 and not is_value(key[-1]):  # joined files repeat their header
+        alike = (i for i in body if fold(records[i][0]) == key[0])
+        if again := [i for i in alike if list(map(fold, records[i])) == key]:
+            notes.append(f"skipped the header again in row {again[0] + 1}")
+            body = sorted(set(body).difference(again))
+    if known is None and body and not table.header_row:
+        _check_header(table, records, start, body)
+    for check in (_check_last, _check_first):
+        if known is None and len(body) > 2:
+            check(table, records, body)
+    width = max(len(records[index]) for index in [start, *body])
+    check_size(path, columns=width, cells=width * len(body))
+    cells = np.full((len(body) + 1, width), "", dtype=object)
+    for target, index in zip(cells, [start, *body], strict=True):
+        record = target[: len(records[index])] = records[index]
+        if table.separator and not is_empty(record[len(header) :]):
+            raise ValueError(
+                f"{path}, row {index + 1}: there are {len(record)} cells, but the "
+                f"header in row {start + 1} has {len(header)}. Name every column, put "
+                f"quotes around cells with {table.separator!r}, or give --header-row."
+            )
+    kept = {i: cells[0, i] for i in range(width) if not is_empty(cells[:, i])}
+    named = _name_columns(kept, notes)
+    table.frame = pd.DataFrame(cells[1:, list(kept)], None, list(named), dtype=object)
+    table.typed = {name for name, index in named.items() if index in table.typed}
+    table.rows = [rows[index - 1] if rows else index + 1 for index in body]
+
+
+def _used(records: Records) -> list[int]:
+    return [index for index, record in enumerate(records) if not is_empty(record)]
+
+
+def _name_columns(header: dict[int, str], notes: list[str]) -> dict[str, int]:
+    """Trim the headers, fill in the empty ones and number the repeats."""
+    given = {i: " ".join(c.replace("\ufeff", "").split()) for i, c in header.items()}
+    names, taken, counts = dict[str, int](), set(given.values()), Counter[str]()
+    for index, cell in given.items():
+        name = stem = cell or f"column {index + 1}"
+        while name in names or (name != cell and name in taken):
+            counts[stem] += 1
+            name = f"{stem} ({counts[stem] + 1})"
+        if name != cell:
+            which = f"a repeat of {cell!r}" if cell else "a nameless column"
+            notes.append(f"{which} is called {name!r}")
+        names[name] = index
+    return names
+
+
+def _find_named(records: Records, names: Record) -> int | None:
+    """Return the first record that holds all of ``names``, if there are any."""
+    heads = enumerate(records[:_SAMPLE] if names else [])
+    return next((i for i, r in heads if set(names) <= set(map(fold, r))), None)
+
+
+def _under_titles(records: Records) -> int:
+    """Return the first record that is neither empty nor short enough for a title."""
+    sample = list(islice((i for i, r in enumerate(records) if filled(r)), _SAMPLE))
+    rows = [filled(records[index]) for index in sample]
+    for k, index in enumerate(sample[:-1]):
+        cells, below = rows[k], [len(row) for row in rows[k + 1 :]]
+        # The next row counts too: a header is full even where the data is sparse.
+        width = max(statistics.median_high(below), below[0])
+        has_index = not records[index][0].strip() and records[sample[-1]][0].strip()
+        apart = sample[k + 1] > index + 1 and not any(map(is_value, rows[k + 1]))
+        if apart and len(cells) == 2 and is_value(cells[1]):  # Exported:, a date
+            continue
+        remark = cells[0][0] == "#" or ":" in cells[0] or any(map(is_value, cells))
+        full = len(cells) + bool(has_index and len(cells) == width - 1) >= width
+        if full or not (apart or remark or len(cells) == 1 or 2 * len(cells) < width):
+            return index
+    return sample[-1] if sample else len(records)
+
+
+def _step_back(records: Records, start: int) -> int:
+    """Take the row above for a header with nameless columns, if this one is data."""
+    titles, blank = _used(records[:start]), not _used(records[start + 1 : start + 2])
+    if not titles or titles[-1] < start - 1 - blank:  # some files double all line ends
+        return start
+    record, names = records[start], filled(records[titles[-1]])
+    below = [r for r in records[start + 1 : start + _SAMPLE] if r != record]
+    by_column = map(filled, zip_longest(*below, fillvalue=""))
+    columns = list(zip(record, by_column, strict=False))
+    if any(is_word(name) and c and all(map(is_value, c)) for name, c in columns):
+        return start
+    signs = (
+        any(is_value(cell) and not _YEAR.fullmatch(cell) for cell in record)
+        or (len(record) == 2 and any(len(cell.split()) > 3 for cell in record))
+        or (len(names) == 1 and any(cell[:1] == " " for cell in record))  # prose
+        or (len(names) > 1 and all(":" in name[:-1] for name in names))  # Q1: why
+    )
+    return titles[-1] if signs or any(n.strip() in c for n, c in columns) else start
+
+
+def _is_data(cells: Record, below: str) -> bool:
+    """Tell a first row of data from headers such as 0, 1, 2, years or wavelengths."""
+    found = [cell for cell in cells if re.fullmatch(r"-?\d+([.,]\d+)?", cell)]
+    numbers = np.array([float(cell.replace(",", ".")) for cell in found])
+    steps, mixed = np.diff(numbers), len(found) < len(cells)
+    numbered = mixed and cells[0].isdecimal() and below.isdecimal()
+    if numbered and float(below) == numbers[0] + 1:
+        return True
+    years = steps.all() and all(map(_YEAR.fullmatch, found))
+    series = len(found) >= 5 and ((steps > 0).all() or (steps < 0).all())
+    count = (steps > 0).all() and not (numbers % 1).any() and (mixed or not numbers[0])
+    return 2 * len(found) >= len(cells) and not (years or series or count)
+
+
+def _check_header(table: Table, records: Records, start: int, body: list[int]) -> None:
+    """Refuse a guessed header of values, and point out one that may be a title."""
+    names = filled(records[start])
+    told = f"row {start + 1} ({listing(names, 4)})"
+    if _is_data(names, records[body[0]][0].strip()):
+        raise ValueError(
+            f"{table.path} has no header: {told} holds values. Add a row of column "
+            f"names above them, or give --header-row {start + 1}."
+        )
+    wordy = len(" ".join(names).split()) > 1 or body[0] > start + 1
+    if wordy and all(is_empty(records[index][1:]) for index in body[:_SAMPLE]):
+        advice = f"if that is a title, give --header-row {body[0] + 1}"
+        table.notes.append(f"the header is {told}; {advice}")
+
+
+def _check_last(table: Table, records: Records, body: list[int]) -> None:
+    """Leave out totals that add up. Keep and name other totals, and a footnote."""
+    *rows, last = (records[index] for index in body)
+    if TOTAL.fullmatch(fold(word := filled(last)[0])) and any(map(is_number, last)):
+        sure = fold(word) != "sum" and not any(word in row for row in rows)
+        for column in zip_longest(last, *rows, fillvalue=""):
+            if column[0].strip() not in ("", word):
+                values = np.array(list(map(read_number, column)), dtype=float)
+                sure &= np.isclose(values[0], np.nansum(values[1:], axis=0)).any()
+        _margin(table, body, body[-1], "totals", sure)
+    elif body[-1] > body[-2] + 1 and is_empty(last[1:]) and not is_empty(rows[0][1:]):
+        _margin(table, body, body[-1], "a footnote", False)
+
+
+def _check_first(table: Table, records: Records, body: list[int]) -> None:
+    """Leave out known units. Keep and name other words over columns of numbers."""
+    rows = [records[index] for index in body[:_SAMPLE]]
+    words = [c for c in zip_longest(*rows, fillvalue="") if is_word(c[0])]
+    odd = [c for c in words if any(map(is_number, c))]
+    odd = [c for c in odd if not any(map(is_word, c[1:-6]))]  # totals and footnotes
+    if odd and not any(map(is_number, rows[0])):
+        sure = all(_UNIT.fullmatch(column[0].strip()) for column in words)
+        sure &= not any(is_word(cell) for column in words for cell in column[1:])
+        table.recounted |= not sure and odd == words
+        _margin(table, body, body[0], "units or headers", sure)
+
+
+def _margin(table: Table, body: list[int], at: int, kind: str, drop: bool) -> None:
+    if drop:
+        body.remove(at)
+    told = "skipped row {} as {}" if drop else "kept row {}; remove it if it is {}"
+    table.notes.append(told.format(at + 1, kind))
+
+
+def _read_csv(table: Table, text: str, names: Record) -> Records:
+    text, path = text.removesuffix("\x1a"), table.path  # old Windows's end mark
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"{path} is damaged: line {line} holds a zero byte.")
+    if not re.search(r"[^\s,;]", text):
+        return []
+    limit = csv.field_size_limit(len(text))
+    try:
+        if declared := re.match(r'"?sep=([^\r\n"])"?[,;\t]*(\r\n?|\n)', text, re.I):
+            text = text[declared.end() :]  # a spreadsheet does not show this line
+        mark = declared[1] if declared else _find_separator(table, text[:_PEEK], names)
+        top = re.split("[\r\n]", text[:_PEEK], maxsplit=1)[0]
+        check_size(path, cells=text.count(mark), columns=top.count(mark))
+        if mark not in ",\0":
+            table.notes.append(f"separated by {_SEPARATORS.get(mark, repr(mark))}")
+        table.separator = mark
+        return _parse(table, text, mark)
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _split(text: str, separator: str, **options: Any) -> Any:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, **options)
+
+
+def _find_separator(table: Table, text: str, names: Record) -> str:
+    """Return the separator that fits most rows to their header, or NUL for none."""
+    scores, allowed, row = {"\0": 0.0}, {"\0": 0.0}, table.header_row
+    for mark in _SEPARATORS:
+        whole = list(islice(_split(text, mark), _SAMPLE + (row or 0)))
+        parsed = filter(None, _split(text, mark, skipinitialspace=True))
+        named = _find_named(records := list(islice(parsed, _SAMPLE)), names)
+        start = _under_titles(records) if named is None else named
+        top = records[start] if 0 < start < len(records) and mark == "," else []
+        decimal = len(top) == 2 and is_value("".join(top))  # such as 1,5
+        scores[mark] = 0 if decimal else _fit(records, start, named is not None)
+        at = _step_back(whole, _under_titles(whole)) if scores[mark] else 0
+        if row:
+            allowed[mark] = _fit(whole[row - 1 :], 0, False)
+        elif named is not None or not start or mark == "\t" or len(whole[at]) > 1:
+            allowed[mark] = scores[mark]
+    best = max(allowed, key=allowed.__getitem__)
+    table.recounted |= best != max(scores, key=scores.__getitem__)
+    return best
+
+
+def _fit(records: Records, start: int, named: bool) -> float:
+    lengths = [len(record) for record in records[start:] if not is_empty(record)]
+    fits = [1.0 if length == lengths[0] else 0.5 * (length > 1) for length in lengths]
+    # One column of sentences is not a table under a title.
+    poor = start and not named and (len(fits) < 2 or sum(fits) < 0.75 * len(fits))
+    if poor or not lengths or lengths[0] < 2:
+        return 0.0
+    return sum(fits) / (start + len(fits)) + named
+
+
+def _parse(table: Table, text: str, mark: str) -> Records:
+    sample: list[list[str]] = [*islice(_split(text[:_PEEK], mark), _SAMPLE), []]
+    header = sample[start := min(_under_titles(sample), len(sample) - 1)]
+    padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+    tidy, edge, records = text, rf"{re.escape(mark)}\r\n", list[list[str]]()
+    if re.search(rf'" +([{edge}]|$)', text):  # drop spaces after a closing quote
+        quoted = rf'(?<![^{edge}])({" *" * padded}"(?:[^"]+|"")*+") *'
+        tidy = re.sub(quoted, r"\1", text)
+    reader, failed = _split(tidy, mark, strict=True, skipinitialspace=padded), False
+    try:
+        records.extend(reader)
+    except csv.Error:
+        failed = True
+    if (failed or reader.line_num > len(records)) and not text.startswith('"'):
+        # Many programs write TSV with no quoting, so a quote is just a character.
+        plain = list(_split(text, mark, quoting=csv.QUOTE_NONE))
+        if all(len(line) == len(header) for line in plain[start:] if line):
+            counted = all(is_value(line[0]) for line in plain[start + 1 :] if line)
+            if mark == "\t" or (mark == "\0" if failed else counted):
+                table.notes.append("each line is a row, and its quotes are text")
+                table.recounted |= not failed
+                return plain
+            table.notes.append("lines between quotation marks are read as one cell")
+    if failed:
+        raise ValueError(
+            f"{table.path}, row {len(records) + 1}: a quotation mark opens a cell and "
+            "does not close it. Put quotes around the cell, and double those inside."
+        )
+    top, *rest = [*filter(None, records)] or [[]]
+    is_r = top == header and len(top) > 1 and (mark == "\t" or text.startswith('"'))
+    if is_r and {len(r) for r in rest} == {len(top) + 1} and any(r[-1] for r in rest):
+        top.insert(0, "")  # R gives its row names no header, not even an empty one
+    return records
+
+
+def _read_json_lines(table: Table, text: str, names: Record) -> Records:
+    lines, values = zip(*json_values(table.path, text, parse_int=str), strict=True)
+    if len(values) == 1 and isinstance(values[0], list):
+        lines, values = tuple(range(1, len(values[0]) + 1)), tuple(values[0])
+    if not all(isinstance(value, dict) for value in values):
+        raise ValueError(f"{table.path} is JSON, but not with one object a row.")
+    width, table.rows = len(set().union(*values)), list(lines)
+    check_size(table.path, columns=width, cells=width * len(values))
+    return _from_frame(table, pd.json_normalize(list(values)))
+
+
+def _read_parquet(table: Table, file: Any, names: Record) -> Records:
+    import_extra("pyarrow", table.path)
+    parquet = import_extra("pyarrow.parquet", table.path)
+    about = parquet.read_metadata(file)
+    headers, n = [column.path for column in about.schema], about.num_rows
+    size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+    check_size(table.path, rows=n, cells=n * len(headers), bytes=size)
+    # As dictionaries, a long text that is stored once is also held once.
+    stored = parquet.ParquetFile(file, read_dictionary=headers).read()
+    frame = stored.to_pandas(integer_object_nulls=True)
+    levels = [name for name in frame.index.names if name is not None]
+    table.rows = list(range(2, n + 2))
+    return _from_frame(table, frame.reset_index(levels, allow_duplicates=True))
+
+
+def _from_frame(table: Table, frame: pd.DataFrame) -> Records:
+    columns, nested = list[list[str]](), []
+    for name, column in frame.items():
+        if column.dtype in ("float16", "float32"):  # 0.1, and not 0.10000000149
+            column = pd.Series(column.to_numpy().astype(np.str_).astype(float))
+        is_coded = column.dtype == "category"
+        codes, values = pd.factorize(column) if is_coded else (slice(-1), column)
+        try:
+            cells = np.array([*map(_spell, values), ""], dtype=object)
+        except (TypeError, UnicodeDecodeError):
+            nested.append(name)
+            continue
+        if pd.api.types.infer_dtype(column) in ("floating", "decimal", "mixed"):
+            table.typed.add(len(columns))
+        columns.append([str(name), *cells[codes]])
+    check_size(table.path, bytes=sum(sum(map(len, cells)) for cells in columns))
+    if nested:
+        table.notes.append(f"left out columns of lists or bytes: {listing(nested)}")
+    return list(zip(*columns, strict=True))
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, np.ndarray | dict):
+        raise TypeError
+    if isinstance(value, list):  # of tags
+        return ";".join(value)
+    return "" if value is pd.NA else as_text(value)
+
+
+def _read_xlsx(table: Table, file: Any, names: Record) -> Records:
+    """Read the sheet with the headers ``names``, or else the first with a table."""
+    path, members = table.path, zipfile.ZipFile(file).infolist()
+    if not any(re.search(r"workbook\w*\.xml$", m.filename) for m in members):
+        raise ValueError(f"{path} is an archive, but not an xlsx workbook. Unpack it.")
+    check_size(path, bytes=(size := sum(member.file_size for member in members)))
+    if size > max(_ALWAYS_UNPACKED, _MAX_PACKING * path.stat().st_size):
+        raise ValueError(
+            f"{path} is too large: it unpacks to over {_MAX_PACKING} times its size, "
+            "which is the limit. Save it as CSV."
+        )
+    load = import_extra("openpyxl", path).load_workbook
+    book = load(file, read_only=True, keep_links=False)
+    titles = [s.title for s in book.worksheets if s.sheet_state == "visible"]
+    sheets, tables, named = {}, [], []
+    for title in titles:
+        records, _, _ = sheets[title] = _read_sheet(path, book[title], set())
+        tables += [title] * (sum(not is_empty(record[1:]) for record in records) > 1)
+        named += [title] * (_find_named(records, names) is not None)
+        if tables and not names:
+            break
+    if len(named) > 1:
+        raise ValueError(f"{path} has labels on several sheets: {listing(named)}.")
+    title = [*named, *tables, max(sheets, key=lambda t: len(sheets[t][0]))][0]
+    records, table.typed, formulas = sheets[title]
+    if formulas:
+        book = load(file, read_only=True, data_only=True, keep_links=False)
+        records, table.typed, _ = _read_sheet(path, book[title], formulas)
+    if not named and (others := [repr(other) for other in titles if other != title]):
+        table.notes.append(f"read the sheet {title!r}, not {listing(others)}")
+    return records
+
+
+def _read_sheet(path: Path, sheet: Any, formulas: set[Any]) -> tuple[Records, Any, Any]:
+    """Return the cells, the columns of numbers, and where formulas are."""
+    sheet.reset_dimensions()  # some programs declare the wrong ones
+    records, found, numeric, spelt, n_cells, n_bytes = [], set(), set(), set(), 0, 0
+    for row, cells in enumerate(sheet.iter_rows()):
+        record: list[str] = []
+        for column, cell in enumerate(cells):
+            if cell.value is None:
+                if (row, column) in formulas and cell.data_type != "str":
+                    raise ValueError(
+                        f"{path}, row {row + 1}: the formula in column {column + 1} "
+                        "has no result. Open the file in a spreadsheet and save it."
+                    )
+                continue
+            text = as_text(cell.value)
+            if cell.data_type == "f":
+                found.add((row, column))
+            elif cell.data_type == "b":
+                text = text.upper()  # as shown, and as saved in CSV
+            elif cell.data_type == "n":
+                numeric.add(column)
+                if text.isdigit() and not cell.number_format.strip("0"):
+                    text = text.zfill(len(cell.number_format))  # shown as 007
+            elif "_x00" in text:
+                text = _ESCAPED.sub(lambda code: chr(int(code[1], 16)), text)
+            elif is_value(text):
+                spelt.add(column)
+            record += [*[""] * (column - len(record)), text]
+        records.append(record)
+        n_cells, n_bytes = n_cells + len(cells), n_bytes + sum(map(len, record))
+        check_size(path, rows=row, cells=n_cells, bytes=n_bytes)
+    return records, numeric - spelt, found

@@ -1,0 +1,128 @@
+"""What the labelling is for: which rows come next, and what says when to stop."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ._claims import Search, reserved, search
+from ._job import Job
+from ._model import DefaultModel, Model, RankingModel, Snapshot
+from ._task import TASKS
+
+# On the page one row in ten is an audit row, which costs the model little.
+PICKS_PER_AUDIT = 9
+
+
+@dataclass(frozen=True)
+class Goal(ABC):
+    """Some rows are picked by the model. Others are drawn, for a claim to rest on."""
+
+    job: Job
+    reason: ClassVar[str]  # of the drawn rows
+    gives_probabilities: ClassVar[bool]  # or only a ranking
+
+    @abstractmethod
+    def model(self) -> Model:
+        """Return the model that suits this goal."""
+
+    @abstractmethod
+    def pick(
+        self,
+        model: Model,
+        now: Snapshot,
+        n_rows: int,
+        free: np.ndarray,
+        asked: np.ndarray,
+    ) -> np.ndarray:
+        """Return the best of the ``free`` rows, unlike those being ``asked`` for."""
+
+    @abstractmethod
+    def draw(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
+        """Return the ``free`` rows that may be drawn, in their random order."""
+
+    def search(self, now: Snapshot) -> Search | None:
+        """Say how the search stands, if this is one."""
+        return None
+
+    @abstractmethod
+    def n_to_draw(
+        self, search: Search | None, n_picks: int, n_audit: int
+    ) -> tuple[int, int]:
+        """Return how many rows to pick and to draw, given the numbers asked for."""
+
+
+class Train(Goal):
+    """Label the rows that teach the model most, and audit it on random ones."""
+
+    reason, gives_probabilities = "audit", True
+
+    def model(self) -> Model:
+        return DefaultModel(self.job)
+
+    def pick(
+        self,
+        model: Model,
+        now: Snapshot,
+        n_rows: int,
+        free: np.ndarray,
+        asked: np.ndarray,
+    ) -> np.ndarray:
+        """Rows kept for audits come only when no others are left, then blank ones."""
+        kept = np.zeros_like(free)
+        kept[reserved(now.readable_order)] = True
+        blank = free & now.answers.listed
+        if 2 * blank.sum() > free.sum():  # a list of all rows, not of questions
+            blank = np.zeros_like(free)
+        groups = [~blank & ~kept, ~blank & kept, blank]
+        known, picks = np.union1d(now.training_rows, asked), np.empty(0, dtype=int)
+        for group in groups[: 1 if now.encoding.pending.any() else None]:
+            if (n_more := n_rows - len(picks)) and (free & group).any():
+                found = model.query(now, n_more, free & group, np.r_[known, picks])
+                picks = np.r_[picks, found]
+        return picks
+
+    def draw(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
+        order = now.readable_order
+        return order[(free & now.answers.open)[order]]
+
+    def n_to_draw(
+        self, search: Search | None, n_picks: int, n_audit: int
+    ) -> tuple[int, int]:
+        return n_picks, n_audit
+
+
+@dataclass(frozen=True)
+class Find(Goal):
+    """Read the likeliest rows of one class, and random ones to show that few remain."""
+
+    sought: str
+    reason, gives_probabilities = "random", False
+
+    def model(self) -> Model:
+        return RankingModel(self.job, self.sought)
+
+    def pick(
+        self,
+        model: Model,
+        now: Snapshot,
+        n_rows: int,
+        free: np.ndarray,
+        asked: np.ndarray,
+    ) -> np.ndarray:
+        if now.fit is None:
+            return self.draw(now, free)[:n_rows]
+        return model.query(now, n_rows, free, asked)
+
+    def draw(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
+        order = now.readable_order
+        return order[free[order]]
+
+    def search(self, now: Snapshot) -> Search:
+        return search(now, TASKS[self.job.task], self.sought)
+
+    def n_to_draw(
+        self, search: Search | None, n_picks: int, n_audit: int
+    ) -> tuple[int, int]:
+        return (0, n_picks) if search is None or search.needs_random else (n_picks, 0)

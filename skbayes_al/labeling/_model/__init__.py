@@ -1,0 +1,8 @@
+"""What learns from the labels: the commands' models, or a user's own learner."""
+
+# ruff: noqa: F401
+from ._base import Fit, Model, Predictions, Snapshot
+from ._class_names import texts_of
+from ._default import DefaultModel
+from ._own_learner import OwnLearner
+from ._ranking import RankingModel

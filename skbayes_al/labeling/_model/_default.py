@@ -1,0 +1,112 @@
+"""The commands' model: the task's own, helped by smoothing and the classes' names."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from modAL.models import ActiveLearner
+from sklearn.preprocessing import normalize
+
+from ..._containers import stack_rows, take_rows
+from ...gaussian_process import GPClassifier
+from ...strategies import auto_sampling
+from .._job import Job
+from .._source import Encoding
+from .._task import TASKS, Classes, Task
+from ._base import MAX_CANDIDATES, Fit, Model, Predictions, Snapshot
+from ._class_names import names_mislead, texts_of, toward_pool
+from ._neighbors import neighbors_vote
+
+# With more labels, smoothing gains nothing and harms calibration.
+_MAX_SMOOTHED_LABELS = 999
+
+
+class DefaultModel(Model):
+    def __init__(self, job: Job) -> None:
+        self.job, self.task = job, TASKS[job.task]
+        self._names: tuple[tuple[Any, ...], Any, Any] | None = None
+
+    def _learner(self, encoding: Encoding) -> tuple[ActiveLearner, str]:
+        estimator, words = self.task.estimator(self.job, encoding.has_pixels)
+        return ActiveLearner(estimator, auto_sampling), words
+
+    def describe(self, now: Snapshot) -> str:
+        smoothed = ", on features smoothed over similar rows"
+        return self._learner(now.encoding)[1] + smoothed * _smooths(now)
+
+    def fit(self, now: Snapshot, rows: np.ndarray) -> Fit | None:
+        encoding, labels = now.encoding, list(now.answers.label[rows])
+        if not encoding.ready.any():
+            return None
+        names, X_names, X_taught = self._named_rows(now)
+        X = take_rows(encoding.X, rows)
+        if names and names_mislead(X_names, names, X, labels, self.task):
+            names = []
+        steps, X_all = [("features", encoding.encoder)], encoding.X
+        if names:
+            X = stack_rows([X, X_taught])
+        if _smooths(now) and (smoothed := encoding.smoothed) and X.shape[0]:
+            smoother, X_all = smoothed
+            steps, X = [*steps, ("smoother", smoother)], smoother.transform(X)
+        X, labels, task = self._training_set(now, X, labels + names)
+        if len(set(labels)) < 2:
+            return None
+        teach(learner := self._learner(encoding)[0], X, task.y(labels))
+        return Fit(learner, task, X_all, rows, labels, now.answers, steps, len(names))
+
+    def _training_set(
+        self, now: Snapshot, X: Any, labels: list[str]
+    ) -> tuple[Any, list[str], Task]:
+        return X, labels, self.task.of(labels)
+
+    def _named_rows(self, now: Snapshot) -> tuple[list[str], Any, Any]:
+        """Return the names that can be taught, their features, and those to teach."""
+        encoding, texts = now.encoding, texts_of(now.listed_classes)
+        if not texts or not encoding.text_columns:
+            return [], None, None
+        key = texts, encoding, (is_smoothed := _smooths(now))
+        if self._names is None or self._names[0] != key:
+            X = encoding.of_texts(list(texts.values()))
+            self._names = key, X, toward_pool(X, encoding.X) if is_smoothed else X
+        return list(texts), *self._names[1:]
+
+    def query(
+        self, now: Snapshot, n_rows: int, candidates: np.ndarray, known: np.ndarray
+    ) -> np.ndarray:
+        encoding, fit = now.encoding, now.fit
+        learner = self._learner(encoding)[0] if fit is None else fit.learner
+        X = fit.X if fit else encoding.smoothed[1] if encoding.smoothed else encoding.X
+        return learner.query(
+            X,
+            n_instances=n_rows,
+            exclude=~candidates,
+            subsample=MAX_CANDIDATES,
+            random_state=self.job.seed,
+            X_labeled=take_rows(X, known) if len(known) else None,
+        )[0]
+
+    def held_out(self, now: Snapshot, fit: Fit) -> Predictions:
+        if not isinstance(estimator := fit.learner.estimator, GPClassifier):
+            return super().held_out(now, fit)
+        outputs = estimator._loo_proba[:, : len(fit.task.names)]
+        if self.task is Classes:
+            codes = np.searchsorted(
+                estimator.classes_, np.array(fit.labels, dtype=object)
+            )
+            X = estimator.embed(fit.learner.X_training)
+            votes = neighbors_vote(X, codes, outputs.shape[1])
+            outputs = normalize(np.sqrt(outputs * votes), "l1")
+        return Predictions(fit.task, outputs[: len(fit.rows)])
+
+
+def _smooths(now: Snapshot) -> bool:
+    few = now.answers.training.sum() <= _MAX_SMOOTHED_LABELS
+    return now.encoding.smoothed is not None and bool(few)
+
+
+def teach(learner: ActiveLearner, X: Any, y: np.ndarray) -> None:
+    """Fit the learner afresh."""
+    with warnings.catch_warnings():
+        # Early rounds of a task with many classes do have about one label each.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        learner.fit(X, y)

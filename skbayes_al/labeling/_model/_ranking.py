@@ -1,0 +1,70 @@
+"""A search's model, which ranks the rows by their likeness to one class."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from modAL.models import ActiveLearner
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.extmath import row_norms
+
+from ..._containers import stack_rows, take_rows
+from ...strategies import relevance_sampling
+from .._job import Job
+from .._source import Encoding, Flatten
+from .._task import Classes, Task
+from ._base import Snapshot
+from ._default import DefaultModel
+
+_C = 10.0  # for rows of length 1, from trials on literature reviews
+_STAND_INS = 100
+
+
+class RankingModel(DefaultModel):
+    def __init__(self, job: Job, sought: str) -> None:
+        super().__init__(job)
+        self.sought = sought
+
+    def _learner(self, encoding: Encoding) -> tuple[ActiveLearner, str]:
+        X = take_rows(encoding.X, np.flatnonzero(encoding.ready)[:100])
+        X = Flatten().transform(X) if encoding.has_pixels else X
+        model = LogisticRegression(
+            C=_C / (float(row_norms(X, squared=True).mean()) or 1.0),
+            class_weight="balanced",
+            solver="liblinear",
+            dual=sparse.issparse(X),
+            random_state=self.job.seed,
+        )
+        model = make_pipeline(Flatten(), model) if encoding.has_pixels else model
+        words = "logistic regression, to rank the rows"
+        return ActiveLearner(model, relevance_sampling), words
+
+    def as_learnt(self, labels: Iterable[str], now: Snapshot) -> np.ndarray:
+        """Return the class sought, or one name for all else."""
+        others = {*now.listed_classes, *now.answers.label} - {self.sought, ""}
+        plain = len(others) == 1 and self.task is Classes
+        names = np.array(
+            [others.pop() if plain else f"not {self.sought}", self.sought], object
+        )
+        return names[self.task.has(labels, self.sought).astype(int)]
+
+    def _training_set(
+        self, now: Snapshot, X: Any, labels: list[str]
+    ) -> tuple[Any, list[str], Task]:
+        labels = list(self.as_learnt(labels, now))
+        if set(labels) == {self.sought}:  # it is rare: random rows stand for the others
+            others = now.order[now.encoding.ready[now.order]][::-1][:_STAND_INS]
+            X = stack_rows([X, take_rows(now.encoding.X, others)])
+            labels += [f"not {self.sought}"] * len(others)
+        return X, labels, Classes.of(labels)
+
+    def query(
+        self, now: Snapshot, n_rows: int, candidates: np.ndarray, known: np.ndarray
+    ) -> np.ndarray:
+        assert now.fit is not None
+        options = {"exclude": ~candidates, "random_state": self.job.seed}
+        return now.fit.learner.query(now.fit.X, n_rows, target=self.sought, **options)[
+            0
+        ]

@@ -1,0 +1,205 @@
+"""The file of a finished model, and its use on other data."""
+
+import copy
+import os
+import pickle
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from .._tables import is_free, write_file
+from .._utils import listing
+from ..embedding import ImageEmbedder, TextEmbedder
+from ._claims import threshold
+from ._model import Predictions
+from ._notes import Notes
+from ._session import Session
+from ._source import (
+    ColumnsStep,
+    Encoding,
+    NumberColumns,
+    Progress,
+    Reference,
+    Source,
+    TableSource,
+    column_changes,
+    column_numbers,
+    pass_on_notes,
+    steps_of,
+)
+from ._task import TASKS, Task
+
+# Unpickling stops before this, so it can mark a file as ours without being run.
+_MARK = b"\nsaved by skbayes-al predict, format %d\n"
+_FORMAT = 2  # which added the Pipeline's attribute `labeling_`
+
+
+@dataclass
+class SavedModel:
+    """A fitted Pipeline, with what it takes to use it on other data.
+
+    ``audit`` holds the confidence in each audit row, and whether it was right.
+    ``reference`` tells whether new rows are like the old. Format 1 had neither.
+    """
+
+    pipeline: Pipeline
+    task: Task
+    id_column: str | None = None
+    audit: tuple[np.ndarray, np.ndarray] | None = None
+    max_error: float | None = None
+    reference: Reference | None = None
+
+    @classmethod
+    def of(cls, session: Session, max_error: float | None = None) -> Self:
+        """Take a session's last fit."""
+        fit, (rows, labels) = session.need_fit(), session.audited()
+        steps = [*fit.steps, ("classifier", fit.learner.estimator)]
+        model = cls(
+            Pipeline(steps), fit.task, session.source.id_column, None, max_error
+        )
+        if len(rows) and fit.task.names:
+            frame = fit.predict(rows).frame()
+            right = frame["label"].to_numpy() == labels
+            model.audit = frame["confidence"].to_numpy().clip(0, 1), right
+        model.reference = Reference.of(session.encoding)
+        return model
+
+    def threshold(self) -> float | None:
+        """Return the confidence from which to accept a label, given ``max_error``."""
+        return self.max_error and threshold(self.task, self.audit, self.max_error)
+
+    def to_bytes(self) -> bytes:
+        """Return the file: a pickled Pipeline, whose ``labeling_`` is plain data."""
+        pipeline = Pipeline(self.pipeline.steps)
+        pipeline.labeling_ = {
+            "task": self.task.name,
+            **asdict(self.task),
+            "id_column": self.id_column,
+            "audit": self.audit,
+            "max_error": self.max_error,
+            "reference": self.reference and vars(self.reference),
+        }
+        return pickle.dumps(pipeline, protocol=5) + _MARK % _FORMAT
+
+    def save(self, path: Path) -> None:
+        check_can_save_model(path)
+        write_file(path, self.to_bytes())
+
+    @classmethod
+    def load(cls, path: Path, device: str = "auto") -> Self:
+        """Open a saved model. Like any pickle, the file can run code."""
+        if not path.is_file() or (version := _format_of(path)) is None:
+            fault = "is not a saved model" if path.exists() else "does not exist"
+            raise ValueError(
+                f"{path} {fault}. MODEL comes before DATA, and is a file that predict "
+                "--save-model wrote."
+            )
+        if version > _FORMAT:
+            raise ValueError(f"A newer skbayes-al saved {path}. Upgrade to use it.")
+        try:
+            pipeline = pickle.loads(path.read_bytes())
+        except Exception as error:  # unpickling can raise anything
+            raise ValueError(
+                f"Cannot open the model {path} ({type(error).__name__}: {error}). It "
+                "is damaged, or needs other versions of the libraries. Save it again "
+                "with predict --save-model."
+            ) from error
+        for step in steps_of(pipeline, ImageEmbedder | TextEmbedder):
+            step.set_params(device=device, progress=False)
+        if device != "auto" and "device" in pipeline[-1].get_params():
+            # A net moves to its device when it is loaded or copied.
+            name, net = pipeline.steps[-1]
+            pipeline.steps[-1] = name, copy.copy(net.set_params(device=device))
+        if version == 1:
+            return cls(pipeline, TASKS["classes"](tuple(pipeline.classes_)))
+        facts = dict(pipeline.labeling_)
+        kind, reference = TASKS[facts.pop("task")], facts.pop("reference")
+        kept = {name: facts.pop(name) for name in ("id_column", "audit", "max_error")}
+        reference = reference and Reference(**reference)
+        return cls(pipeline, kind(**facts), **kept, reference=reference)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the model reads. A model for images has none."""
+        steps = steps_of(self.pipeline, ColumnsStep)
+        return list(dict.fromkeys(name for step in steps for name in step.columns))
+
+    def apply(
+        self, data: Source, notes: Notes, progress: Progress | None = None
+    ) -> tuple[np.ndarray, Predictions, bool]:
+        """Return new data's readable rows, their predictions, and if they are alike.
+
+        The audit vouches only for rows like the old.
+        """
+        encoder = self.pipeline[0]
+        encoding = Encoding(encoder, data, self._frame(data, notes))
+        encoding.fill(np.arange(len(data.ids)), progress)
+        encoding.note_unreadable(notes)
+        rows = np.flatnonzero(encoding.ready)
+        X = encoding.X if encoding.ready.all() else encoding.X[rows]
+        changes = (
+            [] if encoding.frame is None else column_changes(encoder, encoding.frame)
+        )
+        if self.reference is not None:
+            changes += [] if changes else self.reference.changes(X)
+        elif encoding.frame is None or encoding.text_columns:
+            notes.add(
+                "This model was saved by an earlier release, which kept nothing to "
+                "compare new text or images with. Check that they are of the same kind."
+            )
+        if changes:
+            notes.warn(
+                f"The new rows look unlike those that the model was made from: "
+                f"{'; '.join(changes)}. Its labels, its confidence and its measured "
+                "accuracy may not hold. Check a sample by eye."
+            )
+        outputs = self.task.outputs(self.pipeline[1:], X, np.arange(len(rows)))
+        return rows, Predictions(self.task, outputs), not changes
+
+    def _frame(self, data: Source, notes: Notes) -> pd.DataFrame | None:
+        """Take the model's columns, under the names and as the types that it knows."""
+        table = data.table if isinstance(data, TableSource) else None
+        columns = self.columns
+        if (table is None) != (not columns):
+            takes = f"a table with {listing(map(repr, columns))}"
+            raise ValueError(
+                f"The model takes {takes if columns else 'a folder of images'}, and "
+                f"{data.path} is a {'folder' if table is None else 'file'}."
+            )
+        if table is None:
+            return None
+        found = {name: table.find(name) for name in columns}
+        if missing := [name for name in columns if found[name] is None]:
+            raise ValueError(
+                f"{data.path} lacks columns that the model needs: "
+                f"{listing(map(repr, missing), 30)}. It has "
+                f"{listing(map(repr, table.frame.columns), 30)}. Add or rename them."
+            )
+        frame = pd.DataFrame({name: table.frame[found[name]] for name in columns})
+        for step in steps_of(self.pipeline, NumberColumns):
+            for name in step.columns:  # this file may write them in another way
+                if (numbers := column_numbers(table, str(found[name]))) is not None:
+                    frame[name] = numbers
+        pass_on_notes(table, notes)
+        return frame
+
+
+def check_can_save_model(path: Path) -> None:
+    """Refuse to replace anything but an earlier model."""
+    if not is_free(path) and _format_of(path) is None:
+        raise FileExistsError(
+            f"{path} was not saved by predict, so it will not be overwritten. Move it, "
+            "or choose another --save-model."
+        )
+
+
+def _format_of(path: Path) -> int | None:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * len(_MARK)))
+        found = re.search(_MARK.replace(b"%d", rb"(\d+)") + rb"\Z", file.read())
+    return int(found[1]) if found else None

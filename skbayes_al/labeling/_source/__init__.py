@@ -1,0 +1,24 @@
+"""Rows, what a person sees of them, and their features."""
+
+# ruff: noqa: F401
+from .._job import Job
+from .._notes import Notes
+from ._base import Positions, Source
+from ._columns import column_numbers
+from ._drift import Reference, column_changes
+from ._encoding import Encoding, Progress, builtin_encoding, choose_encoding, steps_of
+from ._folder import UNSORTED, FolderSource, copy_into, folder_name, open_folder
+from ._headers import MARKS, STATUSES, match_columns
+from ._pool import PoolSource, fingerprint
+from ._steps import ColumnsStep, Flatten, NumberColumns
+from ._table import TableSource, open_table, pass_on_notes
+
+
+def open_source(job: Job, notes: Notes) -> Source:
+    """Open DATA as the kind of source that it is."""
+    if not job.data.exists():
+        raise FileNotFoundError(
+            f"There is no file or folder {job.data}. DATA must be a folder of images "
+            "or a table."
+        )
+    return (open_folder if job.data.is_dir() else open_table)(job, notes)

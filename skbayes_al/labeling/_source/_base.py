@@ -1,0 +1,57 @@
+"""What every source of rows offers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from ..._tables import Table
+from .._job import Job
+from .._notes import Notes
+
+Positions = np.ndarray | Sequence[int]
+
+
+@dataclass
+class Source:
+    """Rows, each with an id, and what a person needs to see to label them."""
+
+    path: Path
+    ids: list[str]
+    id_column: str | None = field(default=None, kw_only=True)
+    label_column: str | None = field(default=None, kw_only=True)
+    has_images: bool = field(default=False, kw_only=True)
+
+    def content(self, rows: Positions, beside: Sequence[str] = ()) -> pd.DataFrame:
+        """Return the cells that our files repeat: all but the id and the label.
+
+        Headers that our files use, or that are in ``beside``, gain " (data)".
+        """
+        return pd.DataFrame(index=range(len(rows)))
+
+    def with_content(self, rows: Positions, columns: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows as our files list them: id, these columns, the content."""
+        ids = pd.Series([self.ids[row] for row in rows], name="id", dtype=object)
+        content = self.content(rows, list(columns))
+        return pd.concat([ids, columns.reset_index(drop=True), content], axis=1)
+
+    def shown(self, rows: Positions) -> pd.DataFrame:
+        """Return the cells that the page shows, if the rows are not images."""
+        return self.content(rows)
+
+    def thumbnail(self, row: int, side: int) -> Image.Image:
+        """Return a row's image as the model sees it, or raise UnreadableImageError."""
+        raise NotImplementedError
+
+    def given_labels(
+        self, job: Job, classes: Iterable[str], notes: Notes
+    ) -> list[Table]:
+        """Return any labels that the data itself holds, laid out as labels files."""
+        return []
+
+    def moved(self, name: str, label: str) -> list[int]:
+        """Return the rows that an unknown id with this label could have become."""
+        return []

@@ -1,0 +1,207 @@
+"""Guessing how the model should use each column of a table."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ..._tables import Table, is_word, read_number
+from ..._utils import count, listing
+from .._notes import Notes
+from ._headers import are_statuses
+from ._table import TableSource, pass_on_notes
+
+NUMBER, CATEGORY, TEXT = "number", "category", "text"
+IDENTIFIER = "an identifier"
+MAX_CATEGORIES = 100
+
+_SAMPLE = 2000
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$)|[a-z]I[dD]$")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"(\w+day,? |\w{3},? )?(\d{4}[-/.]\d\d?[-/.]\d\d?|"
+    rf"(\d\d?[-/.]\d\d?|\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[-/. ](\d\d){{1,2}})"
+    r"(,?[T ]\d\d?:\d\d.{0,20})?",
+    re.IGNORECASE,
+)
+# A word, or two letters of a script that has no spaces between words.
+_WORD = re.compile(
+    r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u9fff]+"
+)
+_CODE = re.compile(r"[\d@/\\]")
+_GENERIC_LABEL = re.compile(r"[-+\d.]+|yes|no|true|false|.")
+_MAX_CHANCE = 1e-3
+_MIN_MIRRORED = 20
+
+
+@dataclass
+class Columns:
+    """The columns to learn from. In ``frame``, those of numbers hold floats."""
+
+    frame: pd.DataFrame
+    by_role: dict[str, list[str]]
+    decimal_commas: list[str]
+
+
+def choose_columns(data: TableSource, labels: np.ndarray, notes: Notes) -> Columns:
+    """Give each column a role, and note which. ``labels`` are for training, or ""."""
+    table = data.table
+    label_column = table.find("label")
+    by_role: dict[str, list[str]] = defaultdict(list)
+    used: dict[str, pd.Series | np.ndarray] = {}
+    commas = []
+    for name, cells in table.frame.items():
+        numbers = None
+        if name == data.id_column:
+            role = "the id"
+        elif name == data.label_column:
+            role = "the labels"
+        elif name in data.ignore:
+            role = "ignored"
+        elif name == label_column:
+            role = "labels, which count only with --label or --labels"
+        elif name in data.text:
+            role = TEXT if cells.str.strip().any() else "empty"
+        elif name == table.find("status") and are_statuses(cells):
+            role = "marks of skip and audit"
+        elif copies_labels(cells, labels):
+            role = "a copy of the labels"
+        else:
+            role = guess_role(name, cells, numbers := column_numbers(table, name))
+        by_role[role].append(name)
+        if role == NUMBER and numbers is not None:
+            used[name] = numbers
+            commas += [name] if _has_decimal_commas(cells, numbers) else []
+        elif role in (CATEGORY, TEXT):
+            used[name] = cells
+    pass_on_notes(table, notes)
+    _note_roles(data, by_role, notes)
+    if not used:
+        raise ValueError(
+            f"{table.path} has no column to learn from. If one holds text, name it "
+            "with --text."
+        )
+    for name in by_role[NUMBER] + by_role[CATEGORY]:
+        if mirrors_labels(table.frame[name], labels):
+            notes.warn(
+                f"The column {name} matches the labels one to one. If it is the answer "
+                "in another form, leave it out with --ignore."
+            )
+    for role in (NUMBER, CATEGORY):  # so that moving a column changes nothing
+        by_role[role].sort()
+    # Models read only the start of a long text, so a subject goes before a body.
+    by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
+    return Columns(pd.DataFrame(used), by_role, commas)
+
+
+def column_numbers(table: Table, name: str) -> np.ndarray | None:
+    """Read a column of numbers, even with remarks in up to a tenth of its cells."""
+    cells = table.frame[name]
+    filled = cells[cells != ""]
+    sample = filled.iloc[:: max(1, len(filled) // _SAMPLE)]
+    share = np.mean([is_word(cell) for cell in sample] or [True])
+    if share > 0.1:
+        return None
+    if share == 0 and (numbers := table.numbers(name)) is not None:
+        return numbers  # without a look at each cell of a long column
+    odd = cells.isin([c for c in filled.unique() if is_word(c)])
+    if odd.any():
+        first = int(odd.argmax())
+        table.notes.append(
+            f"{name!r} has {count(odd.sum(), 'cell')} with no number, taken as empty, "
+            f"such as {cells[first][:40]!r} in row {table.rows[first]}"
+        )
+        table = replace(table, frame=cells.mask(odd, "").to_frame())
+    return table.numbers(name)
+
+
+def _note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -> None:
+    titles = {TEXT: "Text", NUMBER: "Numbers", CATEGORY: "Categories"}
+    for role in sorted(by_role, key=lambda role: role not in titles):
+        title = titles.get(role, f"Not used ({role})")
+        notes.add(f"  {title}: {listing(by_role[role], 20)}")
+    if data.id_column is None:
+        text = "  Ids are row numbers, from 1: keep the order, and add rows at the end."
+        rows = data.table.rows
+        if n_skipped := rows[-1] - rows[0] + 1 - len(rows):
+            text += f" They pass over {count(n_skipped, 'row')} with no data."
+        notes.add(text)
+
+
+def _has_decimal_commas(cells: pd.Series, numbers: np.ndarray) -> bool:
+    return any(
+        read_number(cell)[0] != number
+        for cell, number in zip(cells[:_SAMPLE], numbers[:_SAMPLE], strict=True)
+        if ("," in cell or "." in cell) and np.isfinite(number)
+    )
+
+
+def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
+    """Return NUMBER, CATEGORY or TEXT, or the reason to leave the column out."""
+    cells = cells.str.strip()
+    filled = cells[cells != ""]
+    if cells.nunique() < 2:
+        return "the same in every row" if len(filled) else "empty"
+    distinct = filled.unique()
+    mostly_distinct = len(distinct) > max(len(filled) / 2, 2)
+    if _ID_NAME.search(name):
+        return IDENTIFIER if mostly_distinct else CATEGORY
+    if numbers is not None:
+        if not np.isfinite(numbers).any():
+            return "empty"
+        return IDENTIFIER if _counts_rows(name, numbers) else NUMBER
+
+    sample = list(distinct[:: max(1, len(distinct) // _SAMPLE)])
+    if np.mean([_DATE.fullmatch(cell) is not None for cell in sample]) > 0.9:
+        return "dates"
+    n_words = np.mean([len(_WORD.findall(cell[:200])) for cell in sample])
+    if n_words >= 4 or (n_words >= 1.5 and len(distinct) > MAX_CATEGORIES):
+        return TEXT
+    if not mostly_distinct or len(distinct) <= 10:
+        return CATEGORY
+    codes = np.mean([_CODE.search(cell) is not None for cell in sample])
+    return IDENTIFIER if n_words < 1.5 and codes > 0.5 else TEXT
+
+
+def _counts_rows(name: str, numbers: np.ndarray) -> bool:
+    """Spot a row counter, such as a saved pandas index, even if shuffled."""
+    if name.lower() in ("column 1", "unnamed: 0", "index"):
+        return len(np.unique(numbers)) == len(numbers) and not (numbers % 1).any()
+    return len(numbers) >= 10 and bool((np.diff(np.sort(numbers)) == 1).all())
+
+
+def copies_labels(cells: pd.Series, labels: np.ndarray) -> bool:
+    """Tell whether the column, where it is filled, is the labels given."""
+    cell, label = _beside_labels(cells, labels)
+    same = cell == label
+    telling = any(not _GENERIC_LABEL.fullmatch(name) for name in set(label[same]))
+    if telling:
+        return bool(same.mean() >= 0.9)  # a few may have been corrected since
+    # A column of 0 and 1, or of yes and no, may match a few labels by luck.
+    counts = np.unique(label, return_counts=True)[1]
+    chance = np.prod((counts / len(label)) ** counts)
+    return bool(same.all() and chance < _MAX_CHANCE)
+
+
+def mirrors_labels(cells: pd.Series, labels: np.ndarray) -> bool:
+    """Tell whether the column looks like the labels under other names."""
+    cell, label = _beside_labels(cells, labels)
+    n_pairs = len(set(zip(cell, label, strict=True)))
+    enough = len(cell) >= max(_MIN_MIRRORED, 2 * n_pairs)
+    return enough and 1 < n_pairs == len(set(cell)) == len(set(label))
+
+
+def _beside_labels(
+    cells: pd.Series, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    # Audit rows have no say, here or anywhere else in the model.
+    rows = labels != ""
+    cell, label = (
+        np.array(
+            [text.strip().casefold().removesuffix(".0") for text in side], dtype=object
+        )
+        for side in (cells[rows], labels[rows])
+    )
+    return cell[cell != ""], label[cell != ""]

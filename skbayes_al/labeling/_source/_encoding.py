@@ -1,0 +1,272 @@
+"""From DATA to features, by pretrained or built-in steps. No label is needed."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    RobustScaler,
+    StandardScaler,
+)
+
+from ..._utils import count, listing
+from ...embedding import ImageEmbedder, NeighborSmoother, TextEmbedder
+from .._job import Job
+from .._notes import Notes
+from ._base import Source
+from ._columns import CATEGORY, MAX_CATEGORIES, NUMBER, TEXT, Columns, choose_columns
+from ._pool import PoolSource
+from ._steps import CategoryColumns, NumberColumns, TextColumns, Thumbnails
+from ._table import TableSource, open_table
+
+BUILTIN = "builtin"
+# Beside TF-IDF's rows of length 1, a scaled number would drown the text.
+_BESIDE_TFIDF = 0.1
+# In a search, words beat the pretrained model on abstracts, and lose on Banking77's
+# sentences. The cut between them is a guess.
+_LONG_TEXT = 40  # words
+# Smoothing is done anew in every run, in time that grows with rows times graph rows.
+_SMOOTHED_ROWS = range(200, 100_001)
+_GRAPH_ROWS = 12_000
+_FIRST_INSTALMENT = 32
+_INSTALMENT_SECONDS = 1.0
+
+Progress = Callable[[int, int], None]  # rows done, and rows in all
+
+
+class Encoding:
+    """The features of the data's rows, filled in by instalments.
+
+    ``encoder`` turns raw rows into ``X``: image paths, or the rows of ``frame``. ``X``
+    is None until a row is ``ready``, and holds zeros for the others. ``pending`` marks
+    the rows not yet tried, and ``unreadable`` says why an image failed. After `smooth`,
+    ``smoothed`` may hold a fitted smoother, and ``X`` as that transforms it.
+    """
+
+    def __init__(self, encoder: Any, data: Any, frame: pd.DataFrame | None) -> None:
+        self.encoder, self.data, self.frame = encoder, data, frame
+        self.columns: Columns | None = None
+        self.X: Any = None
+        self.ready = np.zeros(len(data.ids), dtype=bool)
+        self.pending = ~self.ready
+        self.unreadable: dict[int, str] = {}
+        self.smoothed: tuple[NeighborSmoother, np.ndarray] | None = None
+
+    @property
+    def readable(self) -> np.ndarray:
+        """Mask of the rows that have features, or may yet get them."""
+        return self.ready | self.pending
+
+    @property
+    def is_pretrained(self) -> bool:
+        return bool(steps_of(self.encoder, ImageEmbedder | TextEmbedder))
+
+    @property
+    def has_pixels(self) -> bool:
+        return isinstance(self.encoder, Thumbnails)
+
+    @property
+    def text_columns(self) -> list[str]:
+        """The columns that are read as text, the longest last."""
+        return [c for step in steps_of(self.encoder, TextColumns) for c in step.columns]
+
+    def fill(self, rows: np.ndarray, progress: Progress | None = None) -> None:
+        """Encode these pending rows, and report after about every second's work."""
+        if self.frame is not None and not self.is_pretrained:
+            if self.X is None:  # quick, and sparse rows can't be filled in
+                self.X = self.encoder.transform(self.frame)
+                self.ready[:], self.pending[:] = True, False
+            return
+        if self.frame is not None:  # texts of like length share a batch, unpadded
+            texts = self.frame[self.text_columns[-1]].iloc[rows]
+            rows = rows[np.argsort(texts.str.len().to_numpy(), kind="stable")]
+        size = _FIRST_INSTALMENT
+        while len(rows):
+            start = time.perf_counter()
+            self._encode(rows[:size])
+            rows = rows[size:]
+            if progress is not None:
+                progress(int((~self.pending).sum()), len(self.pending))
+            quick = time.perf_counter() - start < _INSTALMENT_SECONDS
+            size = min(2 * size, 4096) if quick else max(size // 2, _FIRST_INSTALMENT)
+
+    def _encode(self, rows: np.ndarray) -> None:
+        if self.frame is not None:
+            X, reasons = self.encoder.transform(self.frame.iloc[rows]), {}
+        else:
+            paths = [os.fspath(self.data.image(row)) for row in rows]
+            X, reasons = self.encoder._transform_readable(paths)
+        if len(good := np.delete(rows, list(reasons))):
+            if self.X is None:
+                self.X = np.zeros((len(self.ready), *X.shape[1:]), X.dtype)
+            self.X[good] = X
+        self.unreadable |= {int(rows[i]): reason for i, reason in reasons.items()}
+        self.ready[good], self.pending[rows] = True, False
+
+    def smooth(self, order: np.ndarray) -> None:
+        """Smooth the features if all are pretrained. ``order`` must be random."""
+        rows = order[self.ready[order]]
+        mixed = self.frame is not None and len(self.encoder.transformer_list) > 1
+        if self.is_pretrained and not mixed and len(rows) in _SMOOTHED_ROWS:
+            smoother = NeighborSmoother().fit(self.X[np.sort(rows[-_GRAPH_ROWS:])])
+            self.smoothed = smoother, smoother.transform(self.X)
+
+    def note_unreadable(self, notes: Notes) -> None:
+        """Name the images that failed, and raise if all did."""
+        faults = listing(
+            f"{self.data.ids[row]} ({reason})"
+            for row, reason in sorted(self.unreadable.items())
+        )
+        if not self.ready.any():
+            raise ValueError(f"No image in {self.data.path} can be read: {faults}")
+        if self.unreadable:
+            skipped = count(len(self.unreadable), "unreadable image")
+            notes.add(f"Skipped {skipped}: {faults}")
+
+    def of_texts(self, texts: Sequence[str]) -> Any:
+        """Return the features of made-up rows that hold only a text."""
+        assert self.frame is not None
+        frame = pd.DataFrame(np.nan, range(len(texts)), self.frame.columns)
+        return self.encoder.transform(frame.assign(**{self.text_columns[-1]: texts}))
+
+
+def steps_of(encoder: Any, kind: Any) -> list[Any]:
+    """Return the steps of a class, at any depth of an encoder."""
+    parts = [encoder, *encoder.get_params().values()]
+    return [part for part in parts if isinstance(part, kind)]
+
+
+def choose_encoding(
+    job: Job, data: Source, labels: np.ndarray, notes: Notes
+) -> Encoding:
+    """Take a pool's own features, the model asked for, or the best to be had."""
+    if isinstance(data, PoolSource):
+        encoding = Encoding(FunctionTransformer(), data, None)
+        encoding.X, encoding.ready[:], encoding.pending[:] = data.X, True, False
+        return encoding
+    columns = (
+        choose_columns(data, labels, notes) if isinstance(data, TableSource) else None
+    )
+    if columns is not None and not columns.by_role[TEXT]:
+        if job.model not in (None, BUILTIN):
+            raise ValueError(
+                "--model is for images and text, and no column is read as text. Name "
+                "one with --text, or leave --model out."
+            )
+        return _encoding(data, columns, None)
+    if job.find and job.model in (None, BUILTIN) and columns and _is_long(columns):
+        notes.add("Features: TF-IDF of words, which suits a search in long texts.")
+        rarest = 2 if len(columns.frame) > 200 else 1
+        words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=rarest)
+        return _encoding(data, columns, words)
+    if job.model == BUILTIN:
+        return builtin_encoding(data, columns, notes)
+    if job.model is None and not _has_extra():
+        advice = (
+            " A pretrained model needs far fewer labels: "
+            'pip install "skbayes-al[embedding]"'
+        )
+        return builtin_encoding(data, columns, notes, advice)
+    kind = ImageEmbedder if columns is None else TextEmbedder
+    embedder = kind(device=job.device, progress=False)
+    if job.model is not None:
+        # A saved Pipeline must find the folder from anywhere.
+        path = os.path.abspath(os.path.expanduser(job.model))
+        embedder.set_params(model=path if os.path.isdir(path) else job.model)
+    notes.add(
+        f"Features: from the pretrained model {embedder.model}. Only the first pass "
+        "is slow."
+    )
+    return _encoding(data, columns, embedder)
+
+
+def builtin_encoding(
+    data: Source, columns: Columns | None, notes: Notes, advice: str = ""
+) -> Encoding:
+    """Use no pretrained model."""
+    what = "small copies of the images" if columns is None else "TF-IDF of the text"
+    notes.add(f"Features: the built-in fallback, {what}.{advice}")
+    return _encoding(data, columns, None)
+
+
+def encode_table(path: Path, ignore: Sequence[str] = ()) -> Any:
+    """Return a table's rows as the commands encode them, with TF-IDF for any text."""
+    data = open_table(Job(Path(path), ignore=ignore), notes := Notes())
+    columns = choose_columns(data, np.full(len(data.ids), ""), notes)
+    return _table_encoder(columns, None).transform(columns.frame)
+
+
+def _has_extra() -> bool:
+    try:  # without importing it, which a full cache makes needless
+        return find_spec("transformers") is not None
+    except ImportError:
+        return False
+
+
+def _encoding(data: Any, columns: Columns | None, embedder: Any) -> Encoding:
+    if columns is None:
+        encoder = (embedder or Thumbnails()).set_params(value_range=data.value_range)
+        return Encoding(encoder, data, None)
+    encoding = Encoding(_table_encoder(columns, embedder), data, columns.frame)
+    encoding.columns = columns
+    return encoding
+
+
+def _table_encoder(columns: Columns, embedder: Any) -> FeatureUnion:
+    branches, texts = _plain_branches(columns), columns.by_role[TEXT]
+    weights = None
+    if texts and not isinstance(embedder, TextEmbedder):
+        weights = dict.fromkeys(branches, _BESIDE_TFIDF)
+    if texts:
+        branches["text"] = make_pipeline(TextColumns(texts), embedder or _tfidf())
+    union = FeatureUnion(list(branches.items()), transformer_weights=weights)
+    return union.fit(columns.frame)
+
+
+def _is_long(columns: Columns) -> bool:
+    sample = columns.frame.iloc[:: 1 + len(columns.frame) // 2000]
+    texts = TextColumns(columns.by_role[TEXT]).transform(sample)
+    return bool(np.median([len(text.split()) for text in texts]) >= _LONG_TEXT)
+
+
+def _plain_branches(columns: Columns) -> dict[str, Any]:
+    numbers, categories = columns.by_role[NUMBER], columns.by_role[CATEGORY]
+    branches = {}
+    if numbers:
+        branches["numbers"] = make_pipeline(
+            NumberColumns(numbers, columns.decimal_commas),
+            RobustScaler(),
+            FunctionTransformer(np.arcsinh),  # tames long tails and slips of the pen
+            StandardScaler(),
+            SimpleImputer(strategy="constant", fill_value=0, add_indicator=True),
+        )
+    if categories:
+        one_hot = OneHotEncoder(
+            handle_unknown="infrequent_if_exist",
+            max_categories=MAX_CATEGORIES,
+            sparse_output=False,
+            dtype=np.float32,
+        )
+        branches["categories"] = make_pipeline(CategoryColumns(categories), one_hot)
+    return branches
+
+
+def _tfidf() -> TfidfVectorizer:
+    # Letters, not words: they bear typing slips, and suit any language.
+    return TfidfVectorizer(
+        analyzer="char_wb",
+        ngram_range=(2, 4),
+        max_features=10_000,
+        sublinear_tf=True,
+        dtype=np.float32,
+    )

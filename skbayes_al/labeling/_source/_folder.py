@@ -1,0 +1,202 @@
+"""The images in a folder, and the subfolders that name their classes."""
+
+import filecmp
+import itertools
+import os
+import re
+import shutil
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from ..._images import find_value_range, read_image
+from ..._tables import Table
+from ..._utils import count, listing
+from .._job import Job
+from .._notes import Notes
+from ._base import Source
+
+MAX_IMAGES = 2_000_000
+# Some of these need a plug-in for Pillow; without it they are named as unreadable.
+SUFFIXES = {
+    *("", ".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe"),
+    *(".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff"),
+    ".webp",
+}
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir"}  # which hold shadows of the real files
+UNSORTED = "unsorted"
+_NOT_CLASSES = re.compile(r"_?(un(sorted|labell?ed)|to[ _-]?(sort|label|do))", re.I)
+
+
+class FolderSource(Source):
+    """A folder of images, whose ids are their paths in it."""
+
+    def image(self, row: int) -> Path:
+        return self.path / self.ids[row]
+
+    @cached_property
+    def value_range(self) -> tuple[float, float] | None:
+        """One black and one white for all of the images of over 8 bits."""
+        return find_value_range(f"{self.path}/{name}" for name in self.ids)
+
+    def thumbnail(self, row: int, side: int) -> Image.Image:
+        image = read_image(self.image(row), side, self.value_range)
+        image.thumbnail((side, side))
+        return image
+
+    def given_labels(
+        self, job: Job, classes: Iterable[str], notes: Notes
+    ) -> list[Table]:
+        if not job.from_folders:
+            return []
+        labels = folder_labels(self.ids, classes, notes)
+        frame = pd.DataFrame(labels.items(), columns=["id", "label"], dtype=object)
+        name = Path(f"the folders of {self.path}")
+        return [Table(name, frame, list(range(1, len(frame) + 1)), [])]
+
+    def moved(self, name: str, label: str) -> list[int]:
+        """Return the images that have an id's file name, in the label's folder."""
+        file = re.split(r"[/\\]", name)[-1]
+        return self._by_folder.get((_folded(label), _folded(file)), [])
+
+    @cached_property
+    def _by_folder(self) -> dict[tuple[str, str], list[int]]:
+        places: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for at, (*folders, file) in enumerate(name.split("/") for name in self.ids):
+            for folder in set(map(_folded, folders)):
+                places[folder, _folded(file)].append(at)
+        return places
+
+
+def open_folder(job: Job, notes: Notes) -> FolderSource:
+    """List DATA's images, and note what else it holds."""
+    if any([job.id_column, job.text, job.ignore, job.label_column, job.header_row]):
+        raise ValueError(
+            "--id, --text, --ignore, --label and --header-row are for a table, and "
+            f"{job.data} is a folder. Leave them out. Labels files go after "
+            "--labels, and --from-folders takes labels from subfolders' names."
+        )
+    return FolderSource(job.data, find_images(job.data, notes), has_images=True)
+
+
+def find_images(folder: Path, notes: Notes) -> list[str]:
+    """Return the ids of the files that are named like images, sorted."""
+    ids: list[str] = []
+    others: list[str] = []
+    closed: list[OSError] = []
+    seen = {os.path.realpath(folder)}
+    for parent, folders, files in os.walk(folder, True, closed.append, True):
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        folders[:] = [name for name in sorted(folders) if _enter(parent, name, seen)]
+        for name in files:
+            if not name.startswith("."):
+                (ids if _is_image(parent, name) else others).append(prefix + name)
+        if len(ids) + len(others) > MAX_IMAGES:
+            raise ValueError(
+                f"{folder} holds more than {MAX_IMAGES:,} files, which is the limit. "
+                "Give a folder inside it."
+            )
+    misnamed = [name for name in ids if not _is_unicode(name)]
+    ids = sorted(set(ids).difference(misnamed))
+    notes.add(f"Found {count(len(ids), 'image')} in {folder}.")
+    for names, noun, reason in [
+        (others, "other file", ""),
+        (misnamed, "image", " whose name is not valid Unicode"),
+        ([error.filename for error in closed], "folder", " that can't be opened"),
+    ]:
+        if names:
+            notes.add(
+                f"Skipped {count(len(names), noun)}{reason}: {listing(sorted(names))}"
+            )
+    if not ids:
+        raise ValueError(
+            f"{folder} holds no images. DATA must be a folder of images, such as JPEG "
+            "or PNG files, or one table."
+        )
+    return ids
+
+
+def _enter(parent: str, name: str, seen: set[str]) -> bool:
+    """Follow links to folders, but not round a loop or to a folder inside."""
+    if name.startswith(".") or name in _SYSTEM_FOLDERS:
+        return False
+    if not os.path.islink(path := os.path.join(parent, name)):
+        return True
+    real = Path(path).resolve()
+    if any(real.is_relative_to(old) or Path(old).is_relative_to(real) for old in seen):
+        return False
+    seen.add(str(real))
+    return True
+
+
+def _is_image(parent: str, name: str) -> bool:
+    suffix = os.path.splitext(name)[1].lower()
+    return suffix in SUFFIXES and os.path.isfile(os.path.join(parent, name))
+
+
+def _is_unicode(name: str) -> bool:
+    return name.encode(errors="replace").decode() == name
+
+
+def folder_labels(
+    ids: Sequence[str], classes: Iterable[str], notes: Notes
+) -> dict[str, str]:
+    """Label each image by its top subfolder, if that is one of any classes given."""
+    listed = {_folded(name): name for name in classes}
+    labels, passed, deeper = {}, set(), []
+    for name in ids:
+        top, _, rest = name.partition("/")
+        if _folded(top) in listed and rest:
+            labels[name] = listed[_folded(top)]
+        elif rest and not listed and not _NOT_CLASSES.fullmatch(top):
+            labels[name] = top
+        elif rest:
+            passed.add(top)
+        if name in labels and "/" in rest:
+            deeper.append(name)
+    if passed:
+        notes.add(f"Taken as not yet labelled: the images in {listing(sorted(passed))}")
+    if deeper:
+        notes.warn(
+            f"Only the top folder names a class, so {deeper[0]} is labelled "
+            f"{labels[deeper[0]]!r}. If the inner folders are the classes, give the "
+            "folder that holds them as DATA."
+        )
+    return labels
+
+
+def folder_name(label: str) -> str:
+    """Return a name for a class's folder that is plain and legal on any system."""
+    name = re.sub(r'[\x00-\x1f<>:"/\\|?*]|^\.|[. ]$', "_", label.strip()[:80])
+    return (
+        f"{name}_" if re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d", name) else name
+    )
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", folder_name(name)).casefold()
+
+
+def copy_into(image: Path, folder: Path) -> bool:
+    """Copy an image under a free name. Return False if a copy is there already."""
+    folder.mkdir(parents=True, exist_ok=True)
+    numbered = (f"{image.stem} ({i}){image.suffix}" for i in itertools.count(2))
+    for name in itertools.chain([image.name], numbered):
+        try:
+            (target := folder / name).touch(exist_ok=False)  # claims the name
+        except FileExistsError:
+            if target.is_file() and filecmp.cmp(image, target, shallow=False):
+                return False
+            continue
+        try:
+            shutil.copyfile(image, target)
+        except BaseException:
+            target.unlink()
+            raise
+        break
+    return True

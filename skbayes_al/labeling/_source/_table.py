@@ -1,0 +1,129 @@
+"""A table as a source of rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ..._tables import Table, read_table
+from ..._utils import count, listing
+from .._job import Job, same_file
+from .._notes import Notes
+from ._base import Positions, Source
+from ._headers import MARKS, are_statuses, shown_columns
+
+
+@dataclass
+class TableSource(Source):
+    """A table, whose flags have been resolved to its columns."""
+
+    table: Table
+    text: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+    def content(self, rows: Positions, beside: Sequence[str] = ()) -> pd.DataFrame:
+        frame = self.table.frame.iloc[np.asarray(rows, dtype=int)]
+        hidden = {self.id_column, self.label_column, self.table.find("label")} - {None}
+        frame = frame.reset_index(drop=True).drop(columns=list(hidden))
+        return shown_columns(frame, taken=list(beside))
+
+    def given_labels(
+        self, job: Job, classes: Iterable[str], notes: Notes
+    ) -> list[Table]:
+        is_named = any(same_file(path, self.path) for path in job.labels)
+        return [self._as_labels()] if self.label_column or is_named else []
+
+    def _as_labels(self) -> Table:
+        """Return the table as a labels file: with its ids, however they were chosen."""
+        frame, status = self.table.frame, self.table.find("status")
+        if self.label_column is not None:
+            labels = pd.DataFrame({"label": frame[self.label_column]})
+            if status not in (None, self.label_column) and are_statuses(frame[status]):
+                labels["status"] = frame[status]
+            frame = labels
+        elif status and not (
+            are_statuses(frame[status])
+            or frame[status].str.strip().str.lower().isin(MARKS).any()
+        ):
+            frame = frame.drop(columns=status)  # such as "open" and "closed"
+        return replace(self.table, frame=frame.assign(id=self.ids), notes=[])
+
+
+def open_table(job: Job, notes: Notes) -> TableSource:
+    """Read DATA, and note what it holds."""
+    if job.from_folders:
+        raise ValueError(
+            f"--from-folders is for a folder of images, and {job.data} is a file. If "
+            "one of its columns holds labels, name that with --label."
+        )
+
+    table = read_table(job.data, encoding=job.encoding, header_row=job.header_row)
+    n_rows, n_columns = table.frame.shape
+    notes.add(
+        f"Read {count(n_rows, 'row')} and {count(n_columns, 'column')} in {job.data}."
+    )
+    pass_on_notes(table, notes)
+    if not n_rows:
+        raise ValueError(f"{job.data} has a header and no rows.")
+    id_column, label_column = table.find("id"), None
+    if job.id_column is not None:
+        id_column = _find(table, job.id_column, "--id")
+    if job.label_column is not None:
+        label_column = _find(table, job.label_column, "--label")
+        if label_column == id_column:
+            raise ValueError(
+                f"--label {label_column}: that column holds the ids. Name another."
+            )
+    text = tuple(_find(table, name, "--text") for name in job.text)
+    ignore = tuple(_find(table, name, "--ignore") for name in job.ignore)
+    for name in text:
+        if name in (id_column, label_column, table.find("label"), *ignore):
+            raise ValueError(
+                f"--text {name}: the id, the label and ignored columns are never "
+                "features. Name another column."
+            )
+    if id_column is None:
+        ids = [str(i + 1) for i in range(n_rows)]
+    else:
+        ids = _read_ids(table, id_column)
+    return TableSource(
+        job.data,
+        ids,
+        table,
+        text,
+        ignore,
+        id_column=id_column,
+        label_column=label_column,
+    )
+
+
+def pass_on_notes(table: Table, notes: Notes) -> None:
+    """Move the reader's new notes to the session's."""
+    while table.notes:
+        notes.add(f"{table.path}: {table.notes.pop(0)}")
+
+
+def _find(table: Table, name: str, flag: str) -> str:
+    if (found := table.find(name)) is None:
+        raise ValueError(
+            f"{flag} {name}: {table.path} has no such column. It has "
+            f"{listing(map(repr, table.frame.columns), 30)}."
+        )
+    return found
+
+
+def _read_ids(table: Table, column: str) -> list[str]:
+    ids = table.frame[column]
+    keys, rows = ids.str.strip(), np.array(table.rows)
+    if (keys == "").any():
+        fault = f"is empty in row {listing(map(str, rows[keys == '']))}"
+    elif (again := keys[keys.duplicated()]).size:
+        same = rows[keys == again.iloc[0]]
+        fault = f"has {again.iloc[0]!r} in rows {listing(map(str, same))}"
+    else:
+        return ids.tolist()
+    raise ValueError(
+        f"{table.path}: the column {column!r} {fault}. Each row needs an id of its "
+        "own: put that right, or name another column with --id."
+    )

@@ -1,0 +1,93 @@
+"""Labels that were probably not meant: typing slips, or another task's."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from ..._tables import is_word
+from ..._utils import count, listing
+from ._answers import Answers
+
+_MIN_AMOUNTS = 10
+_MAX_SLIPS = 2  # times that one slip is made
+_ALIKE = 0.85  # difflib's ratio: one letter added to three, or changed among seven
+
+
+def find_typos(
+    answers: Answers, task: str, counts: Counter[str], listed: Mapping[str, str]
+) -> list[str]:
+    """Return warnings about the labels, whose classes or tags have these counts."""
+    if task == "number":
+        return []
+    if task == "classes" and not listed and (other := _another_task(counts)):
+        return [other]
+
+    def named(name: str) -> str:
+        rows = np.flatnonzero(answers.label == name)
+        place = answers.place.get(int(rows[0])) if len(rows) else None
+        return f"{name!r} ({place})" if place else repr(name)
+
+    noun = "tag" if task == "tags" else "class"
+    pairs = dict(_misspelt(counts, listed))
+    found = [
+        f"{named(rare)} may be a slip for {common!r}. As it is, it counts as a {noun} "
+        "of its own, and can be predicted."
+        for rare, common in pairs.items()
+    ]
+    if listed and (extra := sorted(counts.keys() - listed.keys() - pairs.keys())):
+        found.append(
+            "These labels are used, but are not in the --classes file: "
+            + listing(map(named, extra))
+        )
+    if task == "tags" and (commas := [name for name in counts if "," in name]):
+        found.append(f"{commas[0]!r} counts as one tag. Separate tags with ';'.")
+    if counts["NA"] > counts.total() / 2 and "NA" not in listed:
+        found.append(
+            f"{count(counts['NA'], 'row')} have the label 'NA', which counts as a "
+            f"{noun}. If they are not labelled yet, empty those cells."
+        )
+    return found
+
+
+def _another_task(counts: Counter[str]) -> str | None:
+    numbers = [name for name in counts if not is_word(name)]
+    if len(numbers) >= max(_MIN_AMOUNTS, 0.9 * len(counts)):
+        # Classes numbered from 0 or 1 repeat, or stay near their own count.
+        codes = all(n.isdecimal() and int(n) <= 2 * len(counts) for n in numbers)
+        if not codes and len(counts) > counts.total() / 5:
+            return (
+                f"The labels are numbers, such as {listing(numbers[:3])}, and each of "
+                f"the {len(counts):,} counts as a class. If they are amounts, add "
+                "--task number."
+            )
+    if joined := [name for name in counts if re.search(r"[^;\s]\s*;\s*[^;\s]", name)]:
+        return (
+            f"Labels such as {joined[0]!r} each count as one class. If they are "
+            "several tags, add --task tags."
+        )
+    return None
+
+
+def _misspelt(
+    counts: Counter[str], listed: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    for name, n in counts.items():
+        if name in listed or (n > _MAX_SLIPS and not listed):
+            continue
+        usual = listed or [other for other, m in counts.most_common() if m > 2 * n]
+        if meant := next((other for other in usual if _is_slip(name, other)), None):
+            yield name, meant
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    a, b = typed.casefold(), meant.casefold()
+    if min(len(a), len(b)) < 3 or re.findall(r"\d+", a) != re.findall(r"\d+", b):
+        return False  # such as class_1 and class_2
+    if len(a) == len(b):
+        n_changed = sum(x != y for x, y in zip(a, b, strict=True))
+        if (n_changed == 2 and sorted(a) == sorted(b)) or (n_changed == 1 < len(a) - 3):
+            return not re.search(r"[\W_][a-z]$", b)  # such as type_a and type_b
+    return bool(difflib.get_close_matches(a, [b], 1, _ALIKE))
