@@ -76,7 +76,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from ..experiments._command import run_protocol
+    from ..experiments import run_protocol
 
     out = Path(args.out or Path("runs", args.protocol)).expanduser()
     tables = run_protocol(
@@ -97,7 +97,7 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _report(args: argparse.Namespace) -> None:
-    from ..experiments._publish import republish
+    from ..experiments import republish
 
     _show(republish(args.folder), Path(args.folder))
 
