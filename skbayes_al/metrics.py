@@ -1,16 +1,14 @@
 """Measures of learning curves and of calibration, and a threshold to trust."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from ._base import check_flags, check_labels, encode_labels
 from ._binomial import passing_counts
-from ._containers import from_tensor
+from ._containers import from_tensor, to_dense
 from ._utils import check_choice, check_integer, check_share
 
 __all__ = [
@@ -215,8 +213,7 @@ def calibration_bins(
     """Give the accuracy, mean confidence and size of each bin that is not empty."""
     n_bins = check_integer(n_bins, "n_bins")
     proba = np.asarray(from_tensor(y_proba), dtype=np.float64)
-    given: Any = from_tensor(y_true)
-    truth = given.toarray() if sp.issparse(given) else np.asarray(given)
+    truth = to_dense(y_true)
     if truth.ndim == 2 and truth.shape[1] > 1:
         confidence, correct = _judge_tags(truth, proba)
     else:

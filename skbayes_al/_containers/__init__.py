@@ -12,6 +12,13 @@ from ._checks import (
 )
 from ._datasets import DatasetRows, inputs_of, own_labels, read_rows
 from ._fingerprints import fingerprint
-from ._kinds import from_tensor, is_dataset, is_dict, is_frame, is_instance, is_tensor
-from ._rows import copy_rows, count_rows, row_bytes, take_rows
-from ._stacking import stack_labels, stack_rows
+from ._kinds import from_tensor, is_dataset, is_dict, is_frame, is_tensor, to_dense
+from ._rows import (
+    adapter_of,
+    copy_rows,
+    count_rows,
+    row_bytes,
+    stack_labels,
+    stack_rows,
+    take_rows,
+)

@@ -1,13 +1,17 @@
 """Datasets and dicts of arrays: their inputs, apart from the labels that they carry."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
+from ._arrays import Adapter
 from ._kinds import from_tensor, is_dataset, is_dict, is_instance
+from ._values import as_array, item_bytes
 
 # The names that transformers reserves for the targets.
 LABEL_KEYS = ("label", "labels", "label_ids")
@@ -61,6 +65,42 @@ class DatasetRows:
         """Return these rows followed by the other's."""
         rows = np.concatenate([self._rows, other._rows + self._starts[-1]])
         return DatasetRows(self._sources + other._sources, rows)
+
+
+class DatasetAdapter(Adapter):
+    """A torch or Hugging Face Dataset, or `DatasetRows`. Taking rows reads none."""
+
+    def take(self, X: Any, rows: Any) -> Any:
+        if isinstance(X, DatasetRows) or isinstance(rows, int):
+            return X[rows]
+        positions = np.arange(len(X))[rows].tolist()
+        if is_instance(X, "datasets", "Dataset"):
+            return X.select(positions, keep_in_memory=True)
+        return sys.modules["torch.utils.data"].Subset(X, positions)
+
+    def row_bytes(self, X: Any) -> int:
+        return item_bytes(inputs_of(X)[0])
+
+    def parts(self, X: Any) -> Iterable[tuple[Any, Any]]:
+        rows = inputs_of(X)
+        return (("", read_rows(rows[i : i + 1])) for i in range(len(rows)))
+
+    def stack(self, old: Any, new: Any, name: str) -> Any:
+        return _as_dataset(old).joined(_as_dataset(new))
+
+
+def _as_dataset(block: Any) -> DatasetRows:
+    if is_instance(block, "datasets", "Dataset") and not block.cache_files:
+        # A selection holds its whole pool, which a pickle would repeat for each lesson.
+        table = block.with_format("arrow")[:].take(np.arange(len(block)))
+        form = dict(block.format)
+        form |= form.pop("format_kwargs")
+        block = type(block)(table, info=block.info.copy()).with_format(**form)
+    if is_dataset(block):
+        return inputs_of(block)
+    if sp.issparse(block):
+        block = block.toarray()
+    return DatasetRows([block if is_dict(block) else as_array(block)])
 
 
 def inputs_of(X: Any) -> Any:

@@ -4,21 +4,18 @@ import hashlib
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from ._kinds import from_tensor, is_dict
+from ._kinds import is_dict, to_dense
 
 
 def fingerprint(row: Any) -> str:
     """Return a digest of one row, the same in any container and float precision."""
     if is_dict(row):
         content = "".join(fingerprint(row[key]) for key in sorted(row)).encode()
+    elif (values := to_dense(row)).dtype.kind in "biuf":
+        content = values.astype(np.float32).tobytes()
     else:
-        values = row.toarray() if sp.issparse(row) else np.asarray(from_tensor(row))
-        if values.dtype.kind in "biuf":
-            content = values.astype(np.float32).tobytes()
-        else:
-            content = ascii(values.ravel().tolist()).encode()
+        content = ascii(values.ravel().tolist()).encode()
     # Letters only, which a spreadsheet can't take for a number or a date.
     digest = hashlib.blake2b(content, digest_size=12).digest()
     return bytes(ord("a") + byte % 26 for byte in digest).decode()

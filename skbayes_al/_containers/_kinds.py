@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
@@ -46,3 +47,8 @@ def from_tensor(data: Any) -> Any:
     data = data.detach().cpu()
     # numpy has no bfloat16.
     return (data.float() if str(data.dtype) == "torch.bfloat16" else data).numpy()
+
+
+def to_dense(data: Any) -> np.ndarray:
+    """Turn a sparse matrix, a tensor or any array-like into a numpy array."""
+    return data.toarray() if sp.issparse(data) else np.asarray(from_tensor(data))

@@ -6,6 +6,7 @@ import json
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -15,14 +16,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 from .._containers import (
+    adapter_of,
     from_tensor,
-    inputs_of,
     is_dataset,
-    is_dict,
-    is_frame,
-    is_instance,
     is_tensor,
-    read_rows,
 )
 from ._code import Code, describe_code
 from ._isolation import seeded
@@ -41,33 +38,18 @@ def checksum(*arrays: Any) -> str:
     """Identify data by its content."""
     digest = hashlib.sha256()
     for array in arrays:
-        for chunk in _content(from_tensor(array)):
+        for chunk in _content(array):
             digest.update(chunk)
     return digest.hexdigest()[:16]
 
 
 def _content(data: Any) -> Iterator[bytes]:
-    if sp.issparse(data):
-        entries = data.tocoo()
-        for part in (entries.shape, entries.row, entries.col, entries.data):
-            yield from _content(np.asarray(part, dtype=np.float64))
-    elif isinstance(data, pd.DataFrame):
-        for name, column in data.items():
-            yield str(name).encode()
-            yield from _content(column.to_numpy())
-    elif is_frame(data):  # polars
-        yield from _content(data.to_dict())
-    elif is_instance(data, "polars", "Series"):
-        yield from _content(data.to_numpy())
-    elif is_dict(data):
-        for name, values in data.items():
-            yield str(name).encode()
-            yield from _content(from_tensor(values))
-    elif is_dataset(data):
-        with seeded(0):  # it may augment its rows at random
-            rows = inputs_of(data)
-            for row in range(len(rows)):
-                yield from _content(read_rows(rows[row : row + 1]))
+    data = from_tensor(data)
+    if (parts := adapter_of(data).parts(data)) is not None:
+        with seeded(0) if is_dataset(data) else nullcontext():  # it may augment rows
+            for name, part in parts:
+                yield str(name).encode()
+                yield from _content(part)
     elif isinstance(data, np.ndarray) and data.dtype.kind != "O":
         yield f"{data.dtype.str}{data.shape}".encode()
         rows = np.atleast_1d(data)

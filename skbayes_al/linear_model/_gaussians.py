@@ -7,8 +7,9 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import helmert
+
+from .._containers import to_dense
 
 # Keeps a row of zeros, whose logits cannot vary, from dividing by zero.
 _JITTER = 1e-12
@@ -204,11 +205,6 @@ class Joint(PerClass):
 def _squared_rows(X: Any, factors: np.ndarray) -> np.ndarray:
     products = (factor if X is None else X @ factor for factor in factors)
     return np.array([np.vecdot(rows, rows) for rows in products])
-
-
-def to_dense(X: Any) -> np.ndarray:
-    """Return an array or a sparse matrix as an array."""
-    return X.toarray() if sp.issparse(X) else X
 
 
 def _invert_cholesky(precision: np.ndarray, out: np.ndarray) -> None:

@@ -5,9 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from .._containers import check_finite, from_tensor
+from .._containers import check_finite, from_tensor, to_dense
 from .._draws import (
     call_estimator,
     check_method,
@@ -143,7 +142,7 @@ def _rarest(query: Query, classes: list[Any]) -> int:
         chunks = _scores(sample, slice(None), False)
         counts = np.sum([values.sum(axis=0) for _, values in chunks], axis=0)
     else:
-        y = y.toarray() if sp.issparse(y) else np.asarray(from_tensor(y))
+        y = to_dense(y)
         tags = y.ndim == 2 and y.shape[1] > 1
         counts = y.sum(axis=0) if tags else np.array([np.sum(y == c) for c in classes])
         counts = np.where(counts > 0, counts, np.inf)

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skbayes_al import GPClassifier, strategies
-from skbayes_al.gaussian_process import _posterior
+from skbayes_al.gaussian_process import _process
 
 X, Y = make_blobs(200, 5, centers=4, cluster_std=3, random_state=0)
 close = np.testing.assert_allclose
@@ -152,7 +152,7 @@ def test_tags_are_learnt_each_by_itself():
 
 @pytest.mark.parametrize("n_centres", [2000, 60])
 def test_held_out_probabilities_expose_wrong_labels(n_centres, monkeypatch):
-    monkeypatch.setattr(_posterior, "MAX_CENTRES", n_centres)
+    monkeypatch.setattr(_process, "MAX_CENTRES", n_centres)
     Z, y = make_moons(300, noise=0.1, random_state=0)
     y[:10] = 1 - y[:10]
     model = fit(Z, y, np.arange(300) != 3)
@@ -161,7 +161,7 @@ def test_held_out_probabilities_expose_wrong_labels(n_centres, monkeypatch):
 
 
 def test_memory_is_linear_in_the_labels_and_flat_in_the_pool(monkeypatch, peak_of):
-    monkeypatch.setattr(_posterior, "MAX_CENTRES", 100)
+    monkeypatch.setattr(_process, "MAX_CENTRES", 100)
     Z, y = make_moons(10_000, noise=0.2, random_state=0)
     model = GPClassifier()
     assert peak_of(model.fit, Z, y) < 20e6  # a kernel matrix would take 800e6

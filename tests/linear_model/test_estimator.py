@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skbayes_al import BBVILogisticRegression
-from skbayes_al.linear_model import _bbvi, _posterior, _problem
+from skbayes_al.linear_model import _bbvi, _problem, _weights
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("kept", [0, 2**25])
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_draws_are_whole_functions(model, simulate, monkeypatch, n_classes, kept):
-    monkeypatch.setattr(_posterior, "_MAX_KEPT", kept)
-    monkeypatch.setattr(_posterior, "_CHUNK", 1)
+    monkeypatch.setattr(_weights, "_MAX_KEPT", kept)
+    monkeypatch.setattr(_weights, "_CHUNK", 1)
     X, y = simulate(150, 3, n_classes)
     X[-1] = X[0]
     model.set_params(n_samples=45, random_state=None).fit(X, y)
@@ -206,7 +206,7 @@ def test_no_setting_is_ignored(model, simulate, covariance, gradient):
 
 @pytest.mark.parametrize("wrap", [np.asarray, sp.csr_array])
 def test_rows_that_are_not_finite_are_named(model, simulate, monkeypatch, wrap):
-    monkeypatch.setattr(_posterior, "_CHUNK", 1)
+    monkeypatch.setattr(_weights, "_CHUNK", 1)
     X, y = simulate()
     model.fit(X, y)
     assert np.isfinite(model.decision_function(X * 1e4)).all()
@@ -234,7 +234,7 @@ def test_a_failed_or_interrupted_fit_changes_nothing(model, simulate, monkeypatc
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_bbvi.Posterior, "std", interrupt)
+    monkeypatch.setattr(_bbvi.GaussianWeights, "std", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*simulate(50, 5, 3))
     assert pickle.dumps(model) == before

@@ -132,7 +132,7 @@ def test_the_thesis_method_step_by_step(line):
     x, y = line
     rows, scale = np.column_stack([x, np.ones(len(x))]), 10_000
     steps = adagrad_steps(
-        [_problem.Rows(rows * scale, y, np.ones(len(y)))] * 20,
+        [_problem.TrainingSet(rows * scale, y, np.ones(len(y)))] * 20,
         np.zeros((1, 2)),
         np.full((1, 2), 1 / scale),
         np.full(2, scale),
