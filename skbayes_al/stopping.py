@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from modAL.models.base import BaseCommittee
 from numpy.typing import ArrayLike
 from scipy.special import gammaln
@@ -13,9 +12,15 @@ from sklearn.base import is_regressor
 from sklearn.metrics import cohen_kappa_score
 
 from ._base import check_flags
-from ._containers import RowError, copy_rows, count_rows, from_tensor, take_rows
+from ._containers import (
+    RowError,
+    copy_rows,
+    count_rows,
+    take_rows,
+    to_dense,
+)
 from ._draws import check_method, unwrap
-from ._utils import check_integer, check_number, check_share, stamp, unstamp
+from ._utils import Versioned, check_integer, check_number, check_share
 
 __all__ = ["GuaranteedRecall", "SettledPredictions"]
 
@@ -32,7 +37,7 @@ _MIN_NEW_LABELS = 10
 _DRY_SHARE = 0.5
 
 
-class SettledPredictions:
+class SettledPredictions(Versioned):
     """Say when more labels have stopped changing a model's predictions.
 
     Each check compares the predictions on fixed, unlabelled rows with those at the
@@ -141,11 +146,10 @@ class SettledPredictions:
     def _predict(self, model: Any) -> np.ndarray:
         try:
             # A step such as StandardScaler(copy=False) would write to the rows.
-            given = from_tensor(model.predict(copy_rows(self._X)))
+            predictions = to_dense(model.predict(copy_rows(self._X))).copy()
         except RowError as error:
             error.renumber(self._rows)
             raise
-        predictions = given.toarray() if sp.issparse(given) else np.array(given)
         if predictions.shape[1:] == (1,):
             predictions = predictions.ravel()
         numeric = _is_regressor(model)
@@ -165,14 +169,8 @@ class SettledPredictions:
             raise ValueError("The regressor predicted NaN or infinity.")
         return predictions
 
-    def __getstate__(self) -> dict[str, Any]:
-        return stamp(vars(self))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(unstamp(self, state))
-
-
-class GuaranteedRecall:
+class GuaranteedRecall(Versioned):
     """Say when a search for a rare class has found enough of its rows.
 
     The probability that the rule ever says to stop with less than ``recall`` of the
@@ -324,12 +322,6 @@ class GuaranteedRecall:
 
     def _stands(self, log_ratios: np.ndarray) -> np.ndarray:
         return log_ratios < -math.log(1 - self.confidence_level)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return stamp(vars(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(unstamp(self, state))
 
 
 def _log_orderings(n: np.ndarray, k: int) -> np.ndarray:

@@ -1,9 +1,17 @@
 """What the estimators share. Nothing here imports torch."""
 
 # ruff: noqa: F401
-from ._classifier import TINY, TRAINING, BayesianClassifier
-from ._distinct import find_recurring, group_equal_rows, weigh_held_out
+from ._classifier import TINY, TRAINING, BayesianClassifier, Block, Functions, by_class
 from ._features import check_features
+from ._holdout import (
+    MAX_FOLD_ROWS,
+    Copies,
+    downweight_singletons,
+    find_recurring,
+    fractional_folds,
+    observations,
+    stratified_folds,
+)
 from ._rollback import restored_on_failure
 from ._targets import (
     check_flags,

@@ -1,36 +1,113 @@
 """What the classifiers that need no torch share."""
 
-from typing import Any, Self
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils import RandomStateLike, as_seed, check_integer, child_seed, stamp, unstamp
+from .._draws import DrawCache
+from .._utils import RandomStateLike, Versioned, as_seed, check_integer, child_seed
 from ._features import check_features
 from ._targets import likeliest
 
 TINY = np.finfo(float).tiny
 TRAINING, _PREDICTION = range(2)  # the uses of a seed
+#: Some draws and some rows, with their probabilities (S, N, K).
+Block = tuple[slice, slice, np.ndarray]
 
 
-class BayesianClassifier(ClassifierMixin, BaseEstimator):
+class Functions(ABC):
+    """A fitted distribution over functions from rows to K probabilities."""
+
+    @cached_property
+    def _cache(self) -> DrawCache:
+        return DrawCache()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_cache"}
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """K."""
+
+    @abstractmethod
+    def at_mean(self, X: Any) -> np.ndarray:
+        """Return the probabilities (N, K) under the mean function."""
+
+    @abstractmethod
+    def _blocks(self, X: Any, seed: int, n_draws: int) -> Iterator[Block]: ...
+
+    def sample(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
+        """Return the probabilities (S, N, K) under each draw."""
+        samples = np.empty((n_draws, X.shape[0], self.width))
+        for draws, rows, block in self._blocks(X, seed, n_draws):
+            samples[draws, rows] = block
+        return samples
+
+    def average(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
+        """Return the mean of `sample` without holding all of it."""
+        total = np.zeros((X.shape[0], self.width))
+        for _, rows, block in self._blocks(X, seed, n_draws):
+            total[rows] += block.sum(axis=0)
+        total /= n_draws
+        return total
+
+
+def by_class(proba: np.ndarray) -> np.ndarray:
+    """Give two classes that share one function a column each."""
+    return proba if proba.shape[-1] > 1 else np.concatenate([1 - proba, proba], -1)
+
+
+class BayesianClassifier(Versioned, ClassifierMixin, BaseEstimator):
     """A classifier whose ``_fit`` sets ``classes_``, ``_seed`` and ``_posterior``."""
 
     classes_: np.ndarray
     multilabel_ = False
     n_samples: int
     _seed: int
+    _posterior: Functions
 
-    def _fit_whole(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Self:
-        """Fit a copy and take its state, so that a failure changes nothing."""
-        scratch = object.__new__(type(self))
-        scratch.__dict__.update(self.__dict__)
-        scratch._fit(X, y, sample_weight)
-        self.__dict__ = scratch.__dict__
-        return self
+    def predict_proba_samples(
+        self, X: Any, n_samples: int | None = None, random_state: RandomStateLike = None
+    ) -> np.ndarray:
+        """Return probabilities under functions drawn from the posterior.
+
+        A draw is the same for every row and call, and the first draws do not depend
+        on ``n_samples``. Draws come in pairs mirrored about the posterior mean.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Features.
+        n_samples : int, default=None
+            Number of draws; by default the estimator's.
+        random_state : int, RandomState or Generator, default=None
+            Seeds other draws than those that `fit` fixed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_rows, n_classes)
+            For tags, the last axis has each tag's own probability.
+        """
+        X = self._check_rows(X)
+        draws = self._draws(n_samples, random_state)
+        return by_class(self._posterior.sample(X, *draws))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the mean of `predict_proba_samples`, of shape (n_rows, n_classes)."""
+        X = self._check_rows(X)
+        return by_class(self._posterior.average(X, *self._draws()))
+
+    def predict_proba_point(self, X: Any) -> np.ndarray:
+        """Return probabilities (n_rows, n_classes) under the posterior mean alone."""
+        X = self._check_rows(X)
+        return by_class(self._posterior.at_mean(X))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithm of `predict_proba`, kept finite."""
@@ -66,9 +143,3 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        return stamp(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(unstamp(self, state))

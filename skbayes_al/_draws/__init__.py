@@ -1,6 +1,7 @@
 """Predictions and posterior draws from any model, however it is wrapped."""
 
 # ruff: noqa: F401
+from ._cache import DrawCache, lending, lent_cache
 from ._chunks import (
     PROBE_ROWS,
     flattened,
@@ -8,7 +9,6 @@ from ._chunks import (
     rows_that_fit,
     transform_measuring,
 )
-from ._held import held, holding
 from ._sampling import chunk_sampler, predict_proba_samples, predict_samples
 from ._tags import class_or_tag_proba, is_multilabel
 from ._wrappers import (

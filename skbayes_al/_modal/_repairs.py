@@ -4,12 +4,14 @@ Only modAL's own modules and classes are changed, and in place, so it does not m
 whether modAL was imported, or a learner made, before this package.
 """
 
+import copy
 import functools
 import inspect
 import re
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -179,11 +181,27 @@ def _all_or_nothing(method: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         learners = list(self) if isinstance(self, BaseCommittee) else [self]
         parts = [part for one in learners for part in nested_estimators(one.estimator)]
-        with restored_on_failure([self, *learners, *parts]):
+        objects = [x for x in (self, *learners, *parts) if hasattr(x, "__dict__")]
+        with ExitStack() as stack:
+            for item in objects:
+                stack.enter_context(restored_on_failure(item, _copies(item, objects)))
             return method(self, *args, **kwargs)
 
     vars(wrapper)["_all_or_nothing"] = True
     return wrapper
+
+
+def _copies(item: Any, objects: list[Any]) -> dict[str, Any] | None:
+    """Copy the fitted state of an estimator whose warm start changes it in place."""
+    state = vars(item)
+    if not state.get("warm_start"):
+        return None
+    fitted = {id(value) for key, value in state.items() if key.endswith("_")}
+    settings = [v for k, v in state.items() if k[0] != "_" and id(v) not in fitted]
+    try:
+        return copy.deepcopy(state, {id(kept): kept for kept in objects + settings})
+    except (TypeError, RuntimeError, copy.Error):
+        return None  # what cannot be copied must still be teachable
 
 
 _FIT = _all_or_nothing(_fit)

@@ -11,6 +11,6 @@ from ._arguments import (
 )
 from ._atomic import write_atomically
 from ._moved import forward_removed_modules, forwarding
-from ._pickling import stamp, unstamp
+from ._pickling import Versioned, stamp, unstamp
 from ._seeds import RandomStateLike, as_seed, child_seed
 from ._wording import count, listing

@@ -25,10 +25,17 @@ def unstamp(estimator: Any, state: dict[str, Any]) -> dict[str, Any]:
             f"This estimator was pickled in format {found}, and this release of "
             f"skbayes-al reads formats up to {_FORMAT}. Upgrade skbayes-al."
         )
-    return _added_arguments(type(estimator)) | state
-
-
-def _added_arguments(kind: type) -> dict[str, Any]:
-    arguments = inspect.signature(kind).parameters.values()
+    arguments = inspect.signature(type(estimator)).parameters.values()
     defaults = {a.name: a.default for a in arguments if a.default is not a.empty}
-    return defaults | getattr(kind, "_as_released", {})
+    return defaults | getattr(estimator, "_as_released", {}) | state
+
+
+class Versioned:
+    """A mixin that pickles through `stamp` and `unstamp`."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: Any = super().__getstate__()
+        return stamp(state)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        getattr(super(), "__setstate__", vars(self).update)(unstamp(self, state))

@@ -13,13 +13,13 @@ from sklearn.utils import Tags
 from tqdm.auto import tqdm
 
 from .._containers import check_array_like, count_rows, from_tensor
-from .._utils import PRECISIONS, check_choice, check_integer, stamp, unstamp
+from .._utils import PRECISIONS, Versioned, check_choice, check_integer
 from ._ahead import map_ahead
 from ._cache import Cache, digest
 
 
 @dataclass(frozen=True)
-class Job:
+class Work:
     """The rows of one call, and how to embed them."""
 
     version: bytes  # of the model and of every setting that changes features
@@ -29,7 +29,7 @@ class Job:
     ahead: int = 0  # rows that threads may load before their turn
 
 
-class Embedder(TransformerMixin, BaseEstimator, ABC):
+class Embedder(Versioned, TransformerMixin, BaseEstimator, ABC):
     """A stateless transformer: all that it remembers is in the cache."""
 
     model: str | os.PathLike[str]
@@ -87,12 +87,6 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        return stamp(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(unstamp(self, state))
-
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
@@ -110,12 +104,12 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         # The delay keeps the many small calls of a learning loop quiet.
         return tqdm(items, label, total, leave=False, disable=hide, delay=1, unit="")
 
-    def _embed(self, job: Job, cache: Cache) -> np.ndarray:
+    def _embed(self, work: Work, cache: Cache) -> np.ndarray:
         """Give the features of the rows that load, in the order of their positions."""
         places: dict[bytes, list[int]] = {}
-        for row, content in job.keys.items():
-            places.setdefault(digest(job.version, content), []).append(row)
-        size = max(job.keys, default=-1) + 1
+        for row, content in work.keys.items():
+            places.setdefault(digest(work.version, content), []).append(row)
+        size = max(work.keys, default=-1) + 1
         features = np.empty((0, 0), np.float32)
         done = np.zeros(size, bool)
 
@@ -130,7 +124,7 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
         def load(key: bytes) -> tuple[bytes, Any]:
             # Copies of a file stand in for one another, and each reports its fault.
             while places[key]:
-                if (item := job.load(places[key][0])) is not None:
+                if (item := work.load(places[key][0])) is not None:
                     return key, item
                 del places[key][0]
             return key, None
@@ -147,12 +141,12 @@ class Embedder(TransformerMixin, BaseEstimator, ABC):
             device, precision = choose(self.device, self.precision)
             with (
                 cache.writing() as keep,
-                map_ahead(load, missing, job.ahead) as results,
+                map_ahead(load, missing, work.ahead) as results,
                 self._bar(results, "Embedding", len(missing)) as counted,
             ):
                 loaded = ((key, item) for key, item in counted if item is not None)
                 while batch := dict(islice(loaded, self.batch_size)):
-                    vectors = job.encode(list(batch.values()), device, precision)
+                    vectors = work.encode(list(batch.values()), device, precision)
                     for key, vector in zip(batch, self._scale(vectors), strict=True):
                         value = vector.tobytes()
                         keep(key if precision == "float32" else _rounded(key), value)

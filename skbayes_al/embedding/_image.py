@@ -20,7 +20,7 @@ from .._images import (
 )
 from .._utils import check_integer
 from ._ahead import map_ahead
-from ._base import Embedder, Job, one_column
+from ._base import Embedder, Work, one_column
 from ._cache import Cache, digest, hash_file, is_settled, stamp
 from ._pixels import to_picture
 from ._source import Source, find_model
@@ -169,7 +169,7 @@ class ImageEmbedder(Embedder):
         # Keys that begin with "image" are never read: some hold wrong features.
         version = digest("image 2", source.version, side, *shades or ())
         ahead = max(_MIN_AHEAD, 2 * self.batch_size)
-        features = self._embed(Job(version, keys, load, encode, ahead), cache)
+        features = self._embed(Work(version, keys, load, encode, ahead), cache)
         if dim:
             first = os.fspath(rows[min(dim)])
             warnings.warn(

@@ -18,9 +18,9 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import check_features
+from .._base import check_features, restored_on_failure
 from .._containers import check_finite
-from .._utils import check_integer, check_number, stamp, unstamp
+from .._utils import Versioned, check_integer, check_number
 
 # Chosen on held-out training rows of Banking77 and CIFAR-10, with rare classes too.
 _STEPS, _SPREAD = 10, 0.9  # of the diffusion, and the neighbours' share in each step
@@ -35,7 +35,9 @@ _TINY = 1e-6  # a distance that float32 cannot tell from 0
 _Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
 
-class NeighborSmoother(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class NeighborSmoother(
+    Versioned, OneToOneFeatureMixin, TransformerMixin, BaseEstimator
+):
     """Move each row towards its neighbours in the unlabelled pool.
 
     Rows of one cluster become more alike, so a classifier needs fewer labels. This is
@@ -117,18 +119,16 @@ class NeighborSmoother(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             if n_neighbors != self._pool.n_neighbors:
                 self._pool = _Pool(self._pool.rows, n_neighbors)
             return self
-        scratch = super().__sklearn_clone__()  # a failed fit leaves the last in place
-        scratch._pool = _Pool(scratch._check_rows(X, reset=True), n_neighbors)
-        scratch._keeps_fit = y is None
-        if y is not None:
-            warnings.warn(
-                "NeighborSmoother has no pool, so it learns from the labelled rows "
-                "alone. Fit it on the pool first, without y: "
-                "make_pipeline(NeighborSmoother().fit(X_pool), classifier).",
-                stacklevel=2,
-            )
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(scratch.__dict__)
+        with restored_on_failure(self):
+            self._pool = _Pool(self._check_rows(X, reset=True), n_neighbors)
+            self._keeps_fit = y is None
+            if y is not None:
+                warnings.warn(
+                    "NeighborSmoother has no pool, so it learns from the labelled rows "
+                    "alone. Fit it on the pool first, without y: "
+                    "make_pipeline(NeighborSmoother().fit(X_pool), classifier).",
+                    stacklevel=2,
+                )
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -174,12 +174,6 @@ class NeighborSmoother(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        return stamp(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(unstamp(self, state))
 
 
 class _Pool:

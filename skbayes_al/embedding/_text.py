@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils import Tags
 
 from .._containers import RowError
-from ._base import Embedder, Job, one_column
+from ._base import Embedder, Work, one_column
 from ._cache import digest
 from ._source import find_model
 
@@ -111,7 +111,7 @@ class TextEmbedder(Embedder):
         order = sorted(range(len(texts)), key=lambda row: -len(texts[row]))
         keys = {row: digest(texts[row]) for row in order}
         version = digest("text", source.version)
-        return self._embed(Job(version, keys, texts.__getitem__, encode), cache)
+        return self._embed(Work(version, keys, texts.__getitem__, encode), cache)
 
 
 def _to_text(item: Any, row: int) -> str:

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from .._base import (
     TINY,
     BayesianClassifier,
+    by_class,
     check_features,
     check_labels,
     check_sample_weight,
@@ -19,11 +20,12 @@ from .._base import (
     encode_labels,
     find_classes,
     find_tags,
+    restored_on_failure,
 )
 from .._containers import check_finite
 from .._utils import RandomStateLike, as_seed, check_integer
 from ._link import base_rates
-from ._process import fit_process
+from ._process import Process, fit_process
 
 
 class GPClassifier(BayesianClassifier):
@@ -80,6 +82,7 @@ class GPClassifier(BayesianClassifier):
     (100, 178, 3)
     """
 
+    _posterior: Process
     # Each training row's probabilities had it been left out, shaped as predict_proba's.
     _loo_proba: np.ndarray
 
@@ -112,7 +115,9 @@ class GPClassifier(BayesianClassifier):
         -------
         self
         """
-        return self._fit_whole(X, y, sample_weight)
+        with restored_on_failure(self):
+            self._fit(X, y, sample_weight)
+        return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         check_integer(self.n_samples, "n_samples")
@@ -134,7 +139,7 @@ class GPClassifier(BayesianClassifier):
                 Y, shift = Y[:, 1:], np.diff(shift)
         self._seed = as_seed(self.random_state)
         self._posterior, held_out = fit_process(X, Y, weight, shift, self.multilabel_)
-        self._loo_proba = self._by_class(held_out)
+        self._loo_proba = by_class(held_out)
         self.n_samples_fit_ = len(y)
 
     def _class_shift(self, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -154,42 +159,6 @@ class GPClassifier(BayesianClassifier):
         given: Any = self.class_weight or {}
         return np.log([max(given.get(tag, 1), TINY) for tag in range(y.shape[1])])
 
-    def predict_proba_samples(
-        self, X: Any, n_samples: int | None = None, random_state: RandomStateLike = None
-    ) -> np.ndarray:
-        """Return probabilities under functions drawn from the posterior.
-
-        A draw is the same for every row and call, and the first draws do not depend
-        on ``n_samples``. Draws come in pairs mirrored about the posterior mean.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_rows, n_features)
-            Features.
-        n_samples : int, default=None
-            Number of draws; by default the estimator's.
-        random_state : int, RandomState or Generator, default=None
-            Seeds other draws than those that `fit` fixed.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_rows, n_classes)
-            For tags, the last axis has each tag's own probability.
-        """
-        X = self._check_rows(X)
-        draws = self._draws(n_samples, random_state)
-        return self._by_class(self._posterior.sample(X, *draws))
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the mean of `predict_proba_samples`, of shape (n_rows, n_classes)."""
-        X = self._check_rows(X)
-        return self._by_class(self._posterior.average(X, *self._draws()))
-
-    def predict_proba_point(self, X: Any) -> np.ndarray:
-        """Return probabilities (n_rows, n_classes) under the posterior mean alone."""
-        X = self._check_rows(X)
-        return self._by_class(self._posterior.at_mean(X))
-
     def embed(self, X: Any) -> Any:
         """Return the rows with the kernel's weight on each column.
 
@@ -198,12 +167,6 @@ class GPClassifier(BayesianClassifier):
         X = self._check_rows(X)
         check_finite(X)
         return replace(self._posterior.metric, origin=None)(X)
-
-    def _by_class(self, latent: np.ndarray) -> np.ndarray:
-        """Give two classes, which share one latent function, a column each."""
-        if latent.shape[-1] > 1:
-            return latent
-        return np.concatenate([1 - latent, latent], axis=-1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

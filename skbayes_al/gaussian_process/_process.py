@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
 
-from .._base import find_recurring, group_equal_rows, weigh_held_out
+from .._base import Block, Copies, Functions, downweight_singletons, find_recurring
 from .._containers import NonFiniteRowError
 from ._kernel import Metric, fit_metric
 from ._link import BLOCK, Link, base_rates, fit_link
@@ -33,37 +34,21 @@ class _Group(NamedTuple):
     picks: np.ndarray  # (S, K), positions among the functions and then their negatives
 
 
-class Process:
-    """A distribution over functions from rows to K probabilities."""
+class Process(Functions):
+    """A regression on the rows in a metric, and the link to probabilities."""
 
     def __init__(self, metric: Metric, regression: Regression, link: Link) -> None:
         self.metric = metric
         self.regression = regression
         self.link = link
-        self._kept: dict[tuple[int, int], _Group] = {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_kept": {}}
+    @property
+    def width(self) -> int:
+        return len(self.link.slope)
 
     def at_mean(self, X: Any) -> np.ndarray:
-        """Return the probabilities (N, K) under the mean function."""
         logits = (logits for *_, logits in self._chunks(X))
         return np.concatenate(list(map(self.link.probabilities, logits)))
-
-    def sample(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
-        """Return the probabilities (S, N, K) under each draw."""
-        samples = np.empty((n_draws, X.shape[0], len(self.link.slope)))
-        for draws, rows, block in self._blocks(X, seed, n_draws):
-            samples[draws, rows] = block.swapaxes(0, 1)
-        return samples
-
-    def average(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
-        """Return the mean of `sample` without holding all of it."""
-        total = np.zeros((X.shape[0], len(self.link.slope)))
-        for _, rows, block in self._blocks(X, seed, n_draws):
-            total[rows] += block.sum(axis=1)
-        total /= n_draws
-        return total
 
     def _chunks(self, X: Any) -> Iterator[tuple[int, Any, np.ndarray, np.ndarray]]:
         """Yield each chunk's start, rows in the metric, kernel and mean logits."""
@@ -79,12 +64,10 @@ class Process:
             logits = self.link.logits(similarities @ self.regression.coefficients)
             yield start, rows, similarities, logits
 
-    def _blocks(
-        self, X: Any, seed: int, n_draws: int
-    ) -> Iterator[tuple[slice, slice, np.ndarray]]:
-        """Yield some draws and some rows, with their probabilities (N, S, K)."""
+    def _blocks(self, X: Any, seed: int, n_draws: int) -> Iterator[Block]:
         for first in range(0, n_draws, 2 * _PAIRS):
-            group = self._group(seed, first)
+            draw = partial(self._group, seed, first)
+            group = self._cache.get(seed, first, draw, _MAX_KEPT)
             picks = group.picks[: n_draws - first]
             draws, step = slice(first, first + len(picks)), -(-BLOCK // picks.size)
             for start, rows, similarities, logits in self._chunks(X):
@@ -93,27 +76,20 @@ class Process:
                 for i in range(0, len(logits), step):
                     some = slice(i, i + step)
                     block = self.link.drawn(logits[some], values[some], picks)
-                    yield draws, slice(start + i, start + i + len(block)), block
+                    at = slice(start + i, start + i + len(block))
+                    yield draws, at, block.swapaxes(0, 1)
 
     def _group(self, seed: int, first: int) -> _Group:
         """Return the draws from number ``first`` on, which depend on nothing else."""
-        # Strategies ask for the same draws on one chunk of the pool after another.
-        kept = self._kept
-        if (seed, first) in kept:
-            return kept[seed, first]
         rng = np.random.default_rng([seed, first])
-        k = len(self.link.slope)
+        k = self.width
         per_stock = min(max(_FUNCTIONS // k, 1), _PAIRS)
         n = per_stock * k
         deals = [rng.permutation(n) for _ in range(0, _PAIRS, per_stock)]
         picks = np.reshape(deals, (-1, k))[:_PAIRS]
         picks += n * rng.integers(2, size=picks.shape)
         picks = np.stack([picks, (picks + n) % (2 * n)], axis=1).reshape(-1, k)
-        group = _Group(self.regression.draw(n, rng), picks)
-        if first < _MAX_KEPT * len(picks):
-            same_seed = {key: value for key, value in kept.items() if key[0] == seed}
-            self._kept = same_seed | {(seed, first): group}
-        return group
+        return _Group(self.regression.draw(n, rng), picks)
 
 
 def fit_process(
@@ -136,7 +112,7 @@ def fit_process(
         rows,
         targets - rates,
         counts,
-        _telling(targets, left_out, totals, n_rows, tags).mean(),
+        _singleton_weights(targets, left_out, totals, n_rows, tags).mean(),
         len(totals) if softmax else 2,
     )
 
@@ -156,7 +132,9 @@ def fit_process(
         left_out / counts,
         _centres(targets, rates),
     )
-    evidence = counts * worth * _telling(targets, left_out, totals, n_rows, tags)
+    evidence = (
+        counts * worth * _singleton_weights(targets, left_out, totals, n_rows, tags)
+    )
     link = fit_link(held_out, targets, left_out, evidence, totals, n_rows, softmax)
     link = replace(link, offset=link.offset + shift)
 
@@ -177,13 +155,14 @@ def _merge(
     Return each group's first row, a 0/1 matrix of its members, its weight and its mean
     targets. Groups are shuffled by content alone, so the first ones are a fair sample.
     """
-    order, starts = group_equal_rows(X, kinds, weight)
+    copies = Copies(X, kinds, weight)
+    order, starts = copies.order, copies.starts
     entries = np.ones(len(order)), order, np.append(starts, len(order))
     shuffle = np.random.default_rng(0).permutation(len(starts))
     members = sp.csr_array(entries, shape=(len(starts), len(weight)))[shuffle]
     counts, targets = members @ weight, (members @ (Y * weight[:, None])).toarray()
     targets /= counts[:, None]
-    return order[starts[shuffle]], members, counts, targets
+    return copies.firsts[shuffle], members, counts, targets
 
 
 def _centres(targets: np.ndarray, rates: np.ndarray) -> np.ndarray | None:
@@ -195,18 +174,18 @@ def _centres(targets: np.ndarray, rates: np.ndarray) -> np.ndarray | None:
     return rng.choice(len(odds), MAX_CENTRES, replace=False, p=odds / odds.sum())
 
 
-def _telling(
+def _singleton_weights(
     targets: np.ndarray,
     left_out: np.ndarray,
     totals: np.ndarray,
     n_rows: float,
     tags: bool,
 ) -> np.ndarray:
-    """Return `weigh_held_out` for merged rows."""
+    """Return `downweight_singletons` for merged rows."""
     if tags:
         return np.ones(len(targets))
     if len(totals) == 1:
         targets = np.hstack([1 - targets, targets])
         totals = np.append(n_rows - totals, totals)
     alone = (targets @ totals) <= left_out * (1 + 1e-9)
-    return weigh_held_out(alone, totals)
+    return downweight_singletons(alone, totals)

@@ -1,11 +1,9 @@
 """What ``prior_scale="auto"`` chooses: a scale by cross-validation, and a spread."""
 
-from typing import Any
-
 import numpy as np
 
-from .._base import find_recurring, group_equal_rows, weigh_held_out
-from ._gaussians import to_dense
+from .._base import downweight_singletons, fractional_folds
+from .._containers import to_dense
 from ._lbfgs import maximize
 from ._likelihood import log_likelihood
 from ._problem import TrainingSet
@@ -49,11 +47,13 @@ class Folds:
         self.intercept_scale = intercept_scale
         self.X = _principal(X, centre=intercept_scale > 0)
 
-        held, recurs, self.copies = _deal(X, self.weight, rows.weight.mean())
+        held, recurs, self.copies = fractional_folds(
+            X, self.weight, rows.weight.mean(), _N_FOLDS
+        )
         self.training = self.weight * (1 - held)  # (folds, N)
         counts = np.bincount(self.y, minlength=max(n_logits, 2))
-        telling = weigh_held_out((counts[self.y] == 1) & ~recurs, counts)
-        self.scoring = self.weight * held * telling / self.copies
+        trust = downweight_singletons((counts[self.y] == 1) & ~recurs, counts)
+        self.scoring = self.weight * held * trust / self.copies
 
     def _design(self, scale: float) -> np.ndarray:
         """Return the rows as seen by weights with a standard normal prior."""
@@ -103,27 +103,6 @@ class Folds:
         return maximize(
             log_posterior, start, lambda g: g / curvature, tolerance, _MAX_STEPS
         )[0]
-
-
-def _deal(
-    X: Any, counts: np.ndarray, mean_count: float
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the share (folds, N) of each row that each fold holds out.
-
-    Also return `find_recurring` for the rows, which may be equal in all but the label.
-    """
-    order, starts = group_equal_rows(X, np.zeros(len(counts)), counts)
-    cells = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
-    cells = cells[order.argsort()]
-    recurs, copies = find_recurring(np.bincount(cells, counts))
-    recurs = recurs[cells]
-    if mean_count < 1.2:  # class weights, whose mean is 1, make no row recur
-        recurs[:], copies = False, 1.0
-    held = np.eye(_N_FOLDS)[np.minimum.reduceat(order, starts)[cells] % _N_FOLDS]
-    whole = np.clip(counts[recurs], 1, 1e9).round().astype(np.int64)
-    dealt = np.random.default_rng(0).multinomial(whole, [1 / _N_FOLDS] * _N_FOLDS)
-    held[recurs] = dealt / whole[:, None]
-    return held.T, recurs, copies
 
 
 def _principal(X: np.ndarray, centre: bool) -> np.ndarray:

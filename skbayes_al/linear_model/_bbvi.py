@@ -18,6 +18,7 @@ from .._base import (
     class_weights,
     encode_labels,
     find_classes,
+    restored_on_failure,
 )
 from .._containers import check_finite
 from .._utils import (
@@ -141,6 +142,7 @@ class BBVILogisticRegression(BayesianClassifier):
     coef_std_: np.ndarray
     intercept_: np.ndarray
     intercept_std_: np.ndarray
+    _posterior: GaussianWeights
     _as_released: ClassVar = {"prior_scale": 1.0}
 
     def __init__(
@@ -196,7 +198,9 @@ class BBVILogisticRegression(BayesianClassifier):
         -------
         self
         """
-        return self._fit_whole(X, y, sample_weight)
+        with restored_on_failure(self):
+            self._fit(X, y, sample_weight)
+        return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         self._check_settings()
@@ -263,40 +267,6 @@ class BBVILogisticRegression(BayesianClassifier):
         check_number(self.intercept_prior_scale, "intercept_prior_scale")
         for name in ("fit_intercept", "warm_start"):
             check_flag(getattr(self, name), name)
-
-    def predict_proba_samples(
-        self, X: Any, n_samples: int | None = None, random_state: RandomStateLike = None
-    ) -> np.ndarray:
-        """Return class probabilities under draws of the weights.
-
-        A draw is the same for every row and call, and the first draws do not depend
-        on ``n_samples``. Draws come in pairs mirrored about the posterior mean.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_rows, n_features)
-            Features.
-        n_samples : int, default=None
-            Number of draws; by default the estimator's.
-        random_state : int, RandomState or Generator, default=None
-            Seeds other draws than those that `fit` fixed.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_rows, n_classes)
-        """
-        X = self._check_rows(X)
-        return self._posterior.sample(X, *self._draws(n_samples, random_state))
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the mean of `predict_proba_samples`, of shape (n_rows, n_classes)."""
-        X = self._check_rows(X)
-        return self._posterior.average(X, *self._draws())
-
-    def predict_proba_point(self, X: Any) -> np.ndarray:
-        """Return probabilities (n_rows, n_classes) under the posterior mean alone."""
-        X = self._check_rows(X)
-        return self._posterior.at_mean(X)
 
     def embed(self, X: Any) -> Any:
         """Return a linear model's last-layer features: ``X``, sparse if it was."""

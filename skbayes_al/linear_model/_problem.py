@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import group_equal_rows
-from ._gaussians import Covariance, Diagonal, Joint, PerClass, to_dense
+from .._base import Copies
+from .._containers import to_dense
+from ._gaussians import Covariance, Diagonal, Joint, PerClass
 from ._likelihood import logit_curvature
 
 _CHUNK = 2**20  # numbers in a working array
@@ -78,10 +79,9 @@ def merge_rows(rows: TrainingSet, rng: np.random.Generator) -> TrainingSet:
     Each row gets its own random draws. This makes them follow its content, so that
     a weight of two and a repeated row give the same fit.
     """
-    order, starts = group_equal_rows(*rows)
-    weight = np.add.reduceat(rows.weight[order], starts)
-    shuffle = rng.permutation(len(starts))
-    return rows.take(order[starts[shuffle]])._replace(weight=weight[shuffle])
+    copies = Copies(*rows)
+    shuffle = rng.permutation(len(copies.firsts))
+    return rows.take(copies.firsts[shuffle])._replace(weight=copies.totals[shuffle])
 
 
 def restate(

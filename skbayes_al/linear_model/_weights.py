@@ -1,11 +1,14 @@
 """A fitted posterior in the features' own units, and draws from it."""
 
+import copy
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from .._base import Block, Functions
 from .._containers import NonFiniteRowError, check_finite, first_non_finite_row
 from ._gaussians import Covariance, Diagonal
 from ._likelihood import probabilities
@@ -15,7 +18,7 @@ _CHUNK = 2**18  # logits computed at once
 _MAX_KEPT = 2**25  # drawn weights kept for the next call
 
 
-class GaussianWeights:
+class GaussianWeights(Functions):
     """A Gaussian over weights (K, D + 1), whose last column is the intercept.
 
     ``spread`` multiplies the deviations of draws, and leaves `std` alone.
@@ -35,11 +38,11 @@ class GaussianWeights:
         self._covariance = covariance
         self._space = space
         self._intercept = intercept
-        self._kept: tuple[int, list[np.ndarray]] | None = None
         self.mean = self._to_features(space.expand(mean))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_kept": None}
+    @property
+    def width(self) -> int:
+        return max(len(self.mean), 2)
 
     def _to_features(self, weights: np.ndarray) -> np.ndarray:
         weights = weights * self._space.scales
@@ -61,58 +64,32 @@ class GaussianWeights:
             variances = variances * (1 - 2 / n_logits) + shared
         return self._to_features(np.sqrt(variances))
 
-    def _groups(self, seed: int, n_draws: int) -> Iterator[np.ndarray]:
-        """Yield at least ``n_draws`` draws, in groups whose size never varies."""
-        n_pairs = int(np.clip(2**20 // self.mean.size, 1, 10))
-        n_groups = -(-n_draws // (2 * n_pairs))
-        kept = self._kept
-        if kept is not None and kept[0] == seed and len(kept[1]) >= n_groups:
-            yield from kept[1][:n_groups]
-            return
-        rng = np.random.default_rng(seed)
-        groups = (self._draw(n_pairs, rng) for _ in range(n_groups))
-        if n_draws * self.mean.size > _MAX_KEPT:
-            yield from groups
-        else:
-            # Strategies ask for the same draws on one chunk of the pool after another.
-            self._kept = kept = (seed, list(groups))
-            yield from kept[1]
+    def _blocks(self, X: Any, seed: int, n_draws: int) -> Iterator[Block]:
+        # A group's size never varies, so the first draws do not depend on n_draws.
+        size = 2 * int(np.clip(2**20 // self.mean.size, 1, 10))
+        n_kept = n_draws if n_draws * self.mean.size <= _MAX_KEPT else 0
+        rng: Any = seed
+        for first in range(0, n_draws, size):
+            draw = partial(self._draw, size // 2, rng)
+            weights, rng = self._cache.get(seed, first, draw, n_kept)
+            for rows, block in _chunk_probabilities(X, weights):
+                yield slice(first, first + size), rows, block[: n_draws - first]
 
-    def _draw(self, n_pairs: int, rng: np.random.Generator) -> np.ndarray:
-        """Draw weights as (D + 1, S, K), in pairs mirrored about the mean."""
-        space = self._space
+    def _draw(self, n_pairs: int, rng: Any) -> tuple[np.ndarray, np.random.Generator]:
+        """Draw weights as (D + 1, S, K), in pairs mirrored about the mean.
+
+        Also return the generator for the next group; the one given is left as it is.
+        """
+        space, rng = self._space, np.random.default_rng(copy.deepcopy(rng))
         noise = rng.standard_normal((n_pairs, len(self.mean), len(space.scales)))
         inside = space.project(noise)
         noise += space.expand(self._covariance.scale(inside) - inside)
         offsets = self._to_features(self._spread * noise).transpose(2, 0, 1)
         pairs = np.stack([offsets, -offsets], axis=2)
         draws = pairs.reshape(len(pairs), 2 * n_pairs, -1) + self.mean.T[:, None]
-        return np.ascontiguousarray(draws)
-
-    def sample(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
-        """Return the probabilities (S, N, C) under each draw."""
-        samples = np.empty((n_draws, X.shape[0], max(len(self.mean), 2)))
-        done = 0
-        for weights in self._groups(seed, n_draws):
-            group = samples[done : done + weights.shape[1]]
-            for rows, chunk in _chunk_probabilities(X, weights):
-                group[:, rows] = chunk[: len(group)]
-            done += len(group)
-        return samples
-
-    def average(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
-        """Return the mean of `sample` without holding all of it."""
-        total = np.zeros((X.shape[0], max(len(self.mean), 2)))
-        left = n_draws
-        for weights in self._groups(seed, n_draws):
-            for rows, chunk in _chunk_probabilities(X, weights):
-                total[rows] += chunk[:left].sum(axis=0)
-            left -= weights.shape[1]
-        total /= n_draws
-        return total
+        return np.ascontiguousarray(draws), rng
 
     def at_mean(self, X: Any) -> np.ndarray:
-        """Return the probabilities (N, C) under the mean weights."""
         weights = np.ascontiguousarray(self.mean.T[:, None])
         return np.concatenate([p[0] for _, p in _chunk_probabilities(X, weights)])
 

@@ -1,5 +1,6 @@
 """Fitting a net and its posterior: all that does not depend on the kind of target."""
 
+import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Self
@@ -11,7 +12,7 @@ from skorch.history import History
 from skorch.utils import data_from_dataset
 from torch import Tensor, nn
 
-from .._base import check_features, check_sample_weight
+from .._base import check_features, check_sample_weight, restored_on_failure
 from .._containers import RowError, own_labels
 from .._utils import (
     PRECISIONS,
@@ -154,7 +155,10 @@ class BayesianNet(SklearnNet):
         self, X: Any, y: Any, weight: Any = None, *, partial: bool, **target_kwargs: Any
     ) -> Self:
         continuing = self.initialized_ and (partial or bool(self.warm_start))
-        with self._all_or_nothing(continuing):
+        copies = None
+        if continuing:
+            copies = self._copy_trained_parts() | {"history_": copy.copy(self.history_)}
+        with restored_on_failure(self, copies):
             self._check_settings(continuing)
             if not continuing:
                 self.initialize()

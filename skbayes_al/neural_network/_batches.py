@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Subset
 
-from .._base import group_equal_rows
+from .._base import Copies
 from .._utils import check_integer
 from ..posteriors import Batch
 from ._inputs import Spec
@@ -38,8 +38,8 @@ def weighted_rows(
         labels, weighted = codes[1].ravel(), (given[rows] != 1).any()
         if weighted or _is_repeated(X, rows, labels):
             with np.errstate(invalid="ignore"):  # such rows are named later
-                order, starts = group_equal_rows(_flat(X[rows]), labels, given[rows])
-            return rows[order[starts]], np.add.reduceat(given[rows][order], starts)
+                copies = Copies(_flat(X[rows]), labels, given[rows])
+            return rows[copies.firsts], copies.totals
     given = given[rows]
     return None if len(rows) == len(y) else rows, None if (given == 1).all() else given
 

@@ -24,7 +24,7 @@ from scipy.special import softmax
 from skorch.callbacks import GradientNormClipping, LRScheduler, ParamMapper
 from torch import Tensor, nn
 
-from .._base import find_recurring
+from .._base import MAX_FOLD_ROWS, observations, stratified_folds
 from .._utils import child_seed
 from ..nn import CNN, MLP, tensors_of
 from ._inputs import oriented, scan
@@ -35,12 +35,7 @@ from ._reading import LazyRows, some_rows
 _N_DRAWS = 25
 # The share of max_epochs="auto"'s steps that a fold's net takes.
 _FOLD_EFFORT = 0.5
-#: The most rows that set the prior, make up a fold, or count toward the slope.
-MAX_ROWS = 500
-_N_FOLDS = 3
 _N_SIZED = 100  # rows on which two nets' logits are compared in size
-_ENOUGH_ROWS = 300  # held out, after which further folds are skipped
-_NOTABLE_SHARE = 0.1  # of rows that are copies, or of copied rows whose labels differ
 _FOLD_SEEDS = 3  # their `child_seed` key, after the three in _base.py
 # Of a set too large to hold, a fold takes a sample.
 _MAX_FOLD_VALUES = 2**28
@@ -101,56 +96,12 @@ def choose_prior(
     # not standardised, and a deeper net's mode would be a constant function.
     if not isinstance(module, MLP) or len(module.head) > 7 or hasattr(X, "nnz"):
         return
-    rows = np.sort(np.random.default_rng(0).permutation(len(codes))[:MAX_ROWS])
+    rows = np.sort(np.random.default_rng(0).permutation(len(codes))[:MAX_FOLD_ROWS])
     x = module.standardize(_prepared(net, _readable(net, X)[rows])).flatten(1)
     targets = codes[rows] if codes.ndim > 1 else np.eye(net._n_outputs)[codes[rows]]
     n_rows = len(codes) if weight is None else weight.sum()
     found = length_scale(x.cpu().double().numpy(), targets, n_rows)
     net.criterion_.length_scale = max(found, type(net.criterion_).length_scale)
-
-
-def observations(
-    inputs: np.ndarray, keys: np.ndarray, weight: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the row, key and weight of each observation that a fold may hold out.
-
-    ``inputs`` hashes the rows, and ``keys`` hashes them with their labels. Copies of a
-    row usually share a key, or they would give its label away. But in a table of a few
-    categories, equal rows are independent observations. The signs are a row that recurs
-    often, or copies whose labels differ. Then each copy gets its own key, and a
-    weighted row is split into several.
-    """
-    cells = np.unique(inputs, return_inverse=True)[1]
-    sizes = np.bincount(cells, weight)
-    n_labels = np.bincount(cells[np.unique(keys, return_index=True)[1]])
-    apart, copied = find_recurring(sizes)[0], sizes >= 2
-    if sizes[copied].sum() > _NOTABLE_SHARE * sizes.sum():
-        apart |= np.mean(n_labels[copied] > 1) > _NOTABLE_SHARE
-    n_parts = np.where(apart[cells], weight.clip(1, _N_FOLDS), 1).astype(int)
-    rows = np.repeat(np.arange(len(keys)), n_parts)
-    own = np.arange(len(rows), dtype=np.uint64)
-    return rows, np.where(apart[cells[rows]], own, keys[rows]), (weight / n_parts)[rows]
-
-
-def folds(
-    keys: np.ndarray, codes: np.ndarray, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """Return the rows that each fold holds out, stratified by class.
-
-    Copies of a row, which have equal ``keys``, stay together. A class's only row is
-    never held out, since no net could then predict it.
-    """
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    order = rng.permutation(np.argsort(firsts))  # by position, whatever the keys are
-    labels = codes[firsts]
-    order = order[np.bincount(labels)[labels[order]] > 1]
-    order = order[np.argsort(labels[order], kind="stable")]
-    n_folds = max(_N_FOLDS, math.ceil(len(order) / MAX_ROWS))
-    found: list[np.ndarray] = []
-    for fold in range(min(n_folds, len(order))):
-        if sum(map(len, found)) < _ENOUGH_ROWS:
-            found.append(np.flatnonzero(np.isin(groups, order[fold::n_folds])))
-    return found
 
 
 @dataclass
@@ -170,7 +121,7 @@ class Evidence:
     def add(self, logits: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
         """Score (S, N, C) logits of rows that their net was not trained on."""
         # Discount older rows, as they were scored by a net that has since changed.
-        kept = min(self.n_held_out, max(0, MAX_ROWS - len(codes)))
+        kept = min(self.n_held_out, max(0, MAX_FOLD_ROWS - len(codes)))
         fit = self.fit * (kept / max(self.n_held_out, 1))
         draws = torch.from_numpy(logits)
         for i, log_slope in enumerate(_LOG_SLOPES):
@@ -257,7 +208,7 @@ def calibrating(
     else:
         counts = earlier.counts + _counts(codes, weight * is_new, net._n_outputs)
         seen = np.union1d(earlier.seen, keys)
-    fresh = np.flatnonzero(is_new & (not has_all))[-MAX_ROWS:]
+    fresh = np.flatnonzero(is_new & (not has_all))[-MAX_FOLD_ROWS:]
     held_out = [(_logits(net, X, fresh), fresh, weight[fresh])] if len(fresh) else []
 
     yield
@@ -314,11 +265,11 @@ def _cross_validate(
     codes = codes[rows]
     rng = np.random.default_rng(child_seed(net._seed, _FOLD_SEEDS))
     most = max(1, _MAX_FOLD_VALUES // sum(s.numel() for s in net._row_shapes or ()))
-    for number, held in enumerate(folds(keys, _strata(codes), rng)):
+    for number, held in enumerate(stratified_folds(keys, _strata(codes), rng)):
         rest = np.setdiff1d(np.arange(len(codes)), held)
         if len(rest) > most and not hasattr(X, "nnz"):
             rest = np.sort(rng.choice(rest, most, replace=False))
-        held = np.sort(rng.permutation(held)[:MAX_ROWS])
+        held = np.sort(rng.permutation(held)[:MAX_FOLD_ROWS])
         twin = _unfitted_twin(net, child_seed(net._seed, _FOLD_SEEDS, number))
         # The net's own fit has given the same warnings.
         with warnings.catch_warnings(action="ignore"):

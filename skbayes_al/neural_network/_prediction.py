@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from .._containers import NonFiniteRowError, first_non_finite_row
-from .._draws import held
+from .._draws import lent_cache
 from .._utils import RandomStateLike, as_seed, check_integer, child_seed
 from ..nn import (
     Inputs,
@@ -139,7 +139,9 @@ class PredictingNet(BayesianNet):
             stop = min(start + _MAX_DRAWS, n_draws)
             key = (self.module_, seed, range(start, stop))
             with frozen(self.module_):
-                sampler = held(key, partial(self.posterior_.draw, *key))
+                draw = partial(self.posterior_.draw, *key)
+                # Only one is kept, even in a committee, as each may be large.
+                sampler = lent_cache().get(None, key, draw, size=1)
             for rows, values in self._stream(X, sampler, link):
                 yield slice(start, stop), rows, values
 

@@ -2,8 +2,6 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import torch
@@ -110,22 +108,6 @@ class SklearnNet(NeuralNet):
 
     def check_is_fitted(self, *args: Any, **kwargs: Any) -> None:
         check_is_fitted(self)
-
-    @contextmanager
-    def _all_or_nothing(self, continuing: bool) -> Iterator[None]:
-        """Undo whatever the block did to the fitted state, if it fails."""
-        before = dict(vars(self))
-        n_epochs = len(self.history_ or ())
-        if continuing:
-            before |= self._copy_trained_parts()
-        try:
-            yield
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            if continuing:
-                del self.history_[n_epochs:]
-            raise
 
     def get_default_callbacks(self) -> list:
         # PrintLog lays out a table every epoch, even when it prints nothing.

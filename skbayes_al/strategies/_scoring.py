@@ -21,12 +21,13 @@ from .._containers import (
 )
 from .._draws import (
     PROBE_ROWS,
+    DrawCache,
     check_method,
     chunk_sampler,
     class_or_tag_proba,
     has_transformers,
-    holding,
     inner_bytes,
+    lending,
     rows_that_fit,
     transform_measuring,
     unwrap,
@@ -137,14 +138,14 @@ def map_chunks(
     """
     max_rows = rows_per_chunk(query)
     start = 0
-    samplers: dict = {}
+    cache = DrawCache()
     with tqdm(total=query.n_candidates, unit="row", disable=not progress) as bar:
         while start < query.n_candidates:
             size = min(max_rows, _MAX_OUTPUTS // (outputs_per_row or _MAX_OUTPUTS))
             stop = min(start + max(1, size), query.n_candidates)
             positions = query.positions(np.arange(start, stop))
             try:
-                with holding(samplers):
+                with lending(cache):
                     outputs = _predict(predict, query, positions)
                 values = reduce(outputs)
             except RowError as error:

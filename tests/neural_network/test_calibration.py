@@ -17,10 +17,10 @@ from skorch.callbacks import Callback, Checkpoint
 from torch import nn
 
 from skbayes_al import BNNClassifier
+from skbayes_al._base import stratified_folds
 from skbayes_al.neural_network import _calibration
 from skbayes_al.neural_network._calibration import (
     Evidence,
-    folds,
     get_map,
     noise_share,
 )
@@ -67,7 +67,7 @@ def test_folds_keep_copies_together_and_every_class_in_training(seed):
     rng = np.random.default_rng(seed)
     keys = rng.integers(40, size=60)
     codes = np.where(keys == keys[0], 7, keys % 7)
-    held = folds(keys, codes, rng)
+    held = stratified_folds(keys, codes, rng)
     alone = [c for c in set(codes) if len(set(keys[codes == c])) == 1]
     assert_array_equal(np.sort(np.hstack(held)), np.flatnonzero(~np.isin(codes, alone)))
     for rows in held:
@@ -88,7 +88,9 @@ def test_a_table_of_a_few_categories_is_believed(n_cells, merged):
 
 
 def test_a_large_set_needs_one_fold():
-    held = folds(np.arange(10_000), np.arange(10_000) % 2, np.random.default_rng(0))
+    held = stratified_folds(
+        np.arange(10_000), np.arange(10_000) % 2, np.random.default_rng(0)
+    )
     assert [len(rows) for rows in held] == [500]
 
 

@@ -1,0 +1,44 @@
+"""Keeping draws, since strategies ask for the same ones on chunk after chunk."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class DrawCache:
+    """The first ``size`` values that were made for the last seed."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[Hashable, dict] = None, {}
+
+    def get(self, seed: Hashable, key: Hashable, make: Callable[[], T], size: int) -> T:
+        last, values = self._kept  # read once, as threads may predict at the same time
+        if seed != last:
+            self._kept = _, values = seed, {}
+        if key in values:
+            return values[key]
+        value = make()
+        if len(values) < size:
+            values[key] = value
+        return value
+
+
+_LENT: ContextVar[DrawCache | None] = ContextVar("lent", default=None)
+
+
+@contextmanager
+def lending(cache: DrawCache) -> Iterator[None]:
+    """Lend a query's cache to nets, whose weights may change between queries."""
+    token = _LENT.set(cache)
+    try:
+        yield
+    finally:
+        _LENT.reset(token)
+
+
+def lent_cache() -> DrawCache:
+    """Return the cache of the query that is under way, or else a new one."""
+    return _LENT.get() or DrawCache()
