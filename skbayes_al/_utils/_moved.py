@@ -17,6 +17,7 @@ MOVED = {
     "_utils._draws": "_draws",
     "gaussian_process._posterior:Posterior": "gaussian_process._process:Process",
     "linear_model._posterior:Posterior": "linear_model._weights:GaussianWeights",
+    "neural_network._calibration:Evidence": "neural_network._temperature:HeldOutScores",
     "labeling._steps": "labeling._source._steps",
 }
 

@@ -40,7 +40,7 @@ from ..nn import (
 from ..posteriors import Batch, Likelihood, make_posterior, posterior_class
 from ._batches import Batches, weighted_rows, weights_of
 from ._diagnostics import warn_if_nothing_learnt
-from ._inputs import KeywordSpec, augmented, oriented, scan
+from ._inputs import KeywordSpec, augmented, readable, scan
 from ._modules import build_module
 from ._reading import LazyRows, as_rows, check_entries, some_rows
 from ._skorch import SklearnNet
@@ -87,8 +87,6 @@ class BayesianNet(SklearnNet):
     _columns: list | None
     #: The weights of the batch that a step is working on.
     _batch_weight: Tensor | None = None
-    #: The share of ``max_epochs="auto"``'s steps that a fit takes.
-    _effort = 1.0
     #: The ``precision`` of the last fit.
     _precision = "float32"
 
@@ -131,21 +129,20 @@ class BayesianNet(SklearnNet):
         """Return a context that judges the module, around a run of the loop."""
         raise NotImplementedError
 
+    def _effort(self) -> float:
+        """Return the share of ``max_epochs="auto"``'s steps that a fit takes."""
+        return 1.0
+
     def _choose_prior(
         self, module: nn.Module, X: Any, y: np.ndarray, weight: np.ndarray | None
     ) -> None:
         """Adapt a new likelihood's default prior to the data."""
 
-    def _calibrating(
-        self,
-        X: Any,
-        y: np.ndarray,
-        weight: np.ndarray | None,
-        continuing: bool,
-        partial: bool,
-    ) -> AbstractContextManager:
-        """Return a context that calibrates the net, around its training."""
-        return nullcontext()
+    def _train_calibrated(
+        self, training: NetTraining, X: Any, y: np.ndarray, weight: Any, partial: bool
+    ) -> None:
+        """Train the posterior. A subclass may calibrate the net around that."""
+        self._train_posterior(training)
 
     def _beside_weights(self) -> str | None:
         """Name what a fit keeps that ``save_params`` does not write."""
@@ -225,17 +222,14 @@ class BayesianNet(SklearnNet):
                 n_earlier=n_earlier,
                 continues=continuing,
                 min_steps=self.posterior_._min_steps,
-                effort=self._effort,
+                effort=self._effort(),
                 prepare=self._prepare,
                 rebuild=lambda: self._rebuild(array, y, weight),
                 diagnose=self._diagnose,
             )
             n_rows = training.n_rows
             self.n_samples_fit_: float = int(n_rows) if n_rows % 1 == 0 else n_rows
-            self._n_epochs = training.n_epochs
-            with self._calibrating(array, y, weight, continuing, partial):
-                self._train_posterior(training)
-                del self._training
+            self._train_calibrated(training, array, y, weight, partial)
         self.module_.zero_grad()
         self.module_.eval()
 
@@ -264,6 +258,7 @@ class BayesianNet(SklearnNet):
             # The built-in nets learn whatever can be learnt, unless lr is raised.
             if self.module is not None or self.lr > _DEFAULT_LR:
                 warn_if_nothing_learnt(training, self.posterior_, self.lr)
+        del self._training
 
     def _check_settings(self, continuing: bool) -> None:
         self._check_param_names()
@@ -374,7 +369,7 @@ class BayesianNet(SklearnNet):
     def _check_rows(self, X: Any) -> Any:
         """Return ``X`` in the module's layout. Its values are yet to be checked."""
         if (rows := as_rows(X)) is not None:
-            return oriented(rows, self._inputs)
+            return readable(rows, self._inputs)
         if isinstance(self._inputs, KeywordSpec):
             raise TypeError(
                 f"The model was fitted on the inputs {list(self._inputs.specs)}, but X "

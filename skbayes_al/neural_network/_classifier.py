@@ -1,7 +1,7 @@
 """The Bayesian neural network classifier."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,20 +22,18 @@ from .._base import (
 )
 from .._utils import RandomStateLike
 from ..nn import Survey, point_pass
+from ._auto_prior import choose_length_scale
 from ._base import can_continue
 from ._bernoulli import Bernoulli, tag_weights
-from ._calibration import (
-    calibrated,
-    calibrating,
-    choose_prior,
-    expect_map,
-    get_map,
-    set_map,
-)
+from ._calibration import FOLD, FOLD_EFFORT, Calibration
 from ._categorical import Categorical
 from ._diagnostics import check_adopted_classifier, check_adopted_tagger
+from ._inputs import row_hashes
 from ._prediction import PredictingNet
+from ._temperature import HeldOutScores, calibrated, expect_map, get_map, set_map
 from ._training import NetTraining
+
+_N_HELD_OUT_DRAWS = 25
 
 
 class BNNClassifier(ClassifierMixin, PredictingNet):
@@ -152,6 +150,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
 
     criterion_: Categorical | Bernoulli
     _multilabel = False
+    _held_out: HeldOutScores | None = None
     _as_released: ClassVar = {"calibration": None}
 
     def __init__(
@@ -335,7 +334,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         return proba[..., 1] if self._multilabel else proba
 
     def _calibrates(self) -> bool:
-        if self.calibration not in ("auto", "cv", None):
+        if self.calibration not in ("auto", "cv", None, FOLD):
             raise ValueError(
                 f"calibration must be 'auto', 'cv' or None; got {self.calibration!r}."
             )
@@ -343,25 +342,48 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
             return self.module is None and self.max_epochs != 0
         return self.calibration == "cv"
 
+    def _effort(self) -> float:
+        return FOLD_EFFORT if self.calibration is FOLD else 1.0
+
     def _choose_prior(
         self, module: nn.Module, X: Any, y: np.ndarray, weight: np.ndarray | None
     ) -> None:
         set_map(module, None)  # it may be another estimator's module_
-        is_fold = self._effort < 1
-        if (self._calibrates() or is_fold) and self.module is None:
-            choose_prior(self, module, X, self._codes(y), weight)
+        if (self._calibrates() or self.calibration is FOLD) and self.module is None:
+            n_rows = len(y) if weight is None else weight.sum()
+            found = choose_length_scale(
+                module, self._inputs, X, self._codes(y), self._n_outputs, n_rows
+            )
+            self.criterion_.length_scale = max(found, self.criterion_.length_scale)
 
-    def _calibrating(
-        self,
-        X: Any,
-        y: np.ndarray,
-        weight: np.ndarray | None,
-        continuing: bool,
-        partial: bool,
-    ) -> AbstractContextManager:
+    def _train_calibrated(
+        self, training: NetTraining, X: Any, y: np.ndarray, weight: Any, partial: bool
+    ) -> None:
         if not self._calibrates():
-            return nullcontext()
-        return calibrating(self, X, self._codes(y), weight, continuing, partial)
+            return self._train_posterior(training)
+        calibration = Calibration(
+            self,
+            X,
+            self._codes(y),
+            np.ones(len(y)) if weight is None else weight,
+            row_hashes(X, self._inputs, self.device_),
+            row_size=sum(shape.numel() for shape in self._row_shapes or ()),
+            seed=self._seed,
+            n_epochs=training.n_epochs,
+            fit=BNNClassifier.fit,
+            draw_logits=BNNClassifier._draw_logits,
+        )
+        earlier = self._held_out if training._continues else None
+        self._held_out = calibration.around_training(
+            lambda: self._train_posterior(training), earlier, partial
+        )
+        self._held_out.store(self.module_)
+
+    def _draw_logits(self, X: Any) -> np.ndarray:
+        def link(output: Tensor) -> Tensor:
+            return self.criterion_.logits(output).float().clamp_min(-1e4)  # never -inf
+
+        return self._draws(X, link, _N_HELD_OUT_DRAWS, None)
 
     def _check_y(self, y: Any, n_rows: int) -> np.ndarray:
         y = check_labels(y, n_rows, allow_tags=True)
@@ -426,6 +448,11 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
                 torch.tensor(weights, dtype=torch.float32)
             )
         return torch.from_numpy(codes).long()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_evidence" in state:  # its name in version 0.1
+            self._held_out = self.__dict__.pop("_evidence")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

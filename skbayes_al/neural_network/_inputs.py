@@ -1,5 +1,6 @@
 """From the user's rows to the tensors that a module takes."""
 
+import hashlib
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from .._containers import check_finite
-from ..nn import AUGMENTATIONS, Inputs, Keywords, row_shapes
+from ..nn import AUGMENTATIONS, Inputs, Keywords, row_shapes, tensors_of
 from ._reading import Fields, LazyRows, Reader
 
 _SCAN_VALUES = 2**22
@@ -144,10 +145,33 @@ class KeywordSpec:
 Spec: TypeAlias = Any
 
 
-def oriented(rows: LazyRows, spec: Spec) -> Reader:
-    """Return a reader that gives the rows in the module's layout."""
+def readable(X: Any, spec: Spec) -> Any:
+    """Wrap lazy rows in a reader that gives them in the module's layout."""
+    if not isinstance(X, LazyRows):
+        return X
     fields = spec.fields
-    return Reader(rows, fields.pad, lambda chunk: spec.orient(fields.pick(chunk)))
+    return Reader(X, fields.pad, lambda chunk: spec.orient(fields.pick(chunk)))
+
+
+def prepared(rows: Any, spec: Spec, device: Any) -> Any:
+    """Return rows that are in memory as the module takes them."""
+    return spec.prepare(spec.tensor(rows, device))
+
+
+def row_hashes(X: Any, spec: Spec, device: str) -> np.ndarray:
+    """Hash each row, as the module gets it."""
+    if isinstance(X, LazyRows):  # one at a time, so that none is padded
+        reader = readable(X, spec)
+        chunks: Any = (reader[i : i + 1] for i in range(len(X)))
+    else:
+        chunks = (rows for _, rows in scan(X))
+    digests = []
+    for rows in chunks:
+        batch = tensors_of(prepared(rows, spec, device))
+        for parts in zip(*(x.cpu().float().numpy() for x in batch), strict=True):
+            content = b"".join(part.tobytes() for part in parts)
+            digests.append(hashlib.blake2b(content, digest_size=8).digest())
+    return np.frombuffer(b"".join(digests), np.uint64)
 
 
 def augmented(x: Inputs, spec: Spec, augment: str | Callable) -> Inputs:

@@ -30,7 +30,15 @@ from ..nn import (
     row_shapes,
     survey,
 )
-from ._inputs import InputSpec, KeywordSpec, Spec, scan, settle_inputs, settle_keyword
+from ._inputs import (
+    InputSpec,
+    KeywordSpec,
+    Spec,
+    prepared,
+    scan,
+    settle_inputs,
+    settle_keyword,
+)
 from ._reading import Fields, LazyRows, Reader, choose_fields
 
 _MAX_STATISTICS_VALUES = 2**23
@@ -76,7 +84,7 @@ def build_module(
     if module is None:
         module = _built_in(inputs, X, n_outputs, settings).to(device)
 
-    x = inputs.prepare(inputs.tensor(_three_rows(X), device))
+    x = prepared(_three_rows(X), inputs, device)
     holds = trains and hold_modes(module)
     found = _checked_survey(module, x, X.shape)
     if holds and needs_dropout and not found.drops:
@@ -104,7 +112,7 @@ def _built_in(
         size = math.prod(X.shape[1:])
         n_rows = min(len(X), max(256, _MAX_STATISTICS_VALUES // size))
         rows = X[np.linspace(0, len(X) - 1, n_rows).round().astype(int)]
-        module.standardize.adapt(inputs.prepare(inputs.tensor(rows, "cpu")))
+        module.standardize.adapt(prepared(rows, inputs, "cpu"))
     return module
 
 
@@ -162,7 +170,7 @@ def _keywords_for(
         cast = {name: dataclasses.replace(specs[name], dtype=dtype) for name in names}
         inputs = KeywordSpec(specs | cast, fields, dtype)
         with suppress(RuntimeError, IndexError, TypeError, ValueError), frozen(module):
-            point_pass(module, inputs.prepare(inputs.tensor(three, device)))
+            point_pass(module, prepared(three, inputs, device))
             return inputs
     return KeywordSpec(specs, fields, dtype)  # the survey reports any fault
 
@@ -171,7 +179,7 @@ def _check_padding(module: nn.Module, inputs: Spec, X: Reader, found: Survey) ->
     """Warn if the padding that evens out a batch changes a row's output."""
 
     def read(rows: list[int]) -> Inputs:
-        return inputs.prepare(inputs.tensor(X[rows], str(found.input.device)))
+        return prepared(X[rows], inputs, found.input.device)
 
     order = sorted(range(min(len(X), _N_PADDED)), key=lambda i: read([i]).numel())
     bare, padded = read([order[0]] * 2), read([order[0], order[-1]])

@@ -71,6 +71,10 @@ class MLP(nn.Module):
         n_inputs = math.prod(shape)
         self.head = nn.Sequential(*_head(n_inputs, n_outputs, hidden_sizes, dropout))
 
+    @property
+    def n_hidden_layers(self) -> int:
+        return sum(isinstance(layer, nn.Linear) for layer in self.head) - 1
+
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.standardize(x).flatten(1))
 

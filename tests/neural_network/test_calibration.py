@@ -18,12 +18,8 @@ from torch import nn
 
 from skbayes_al import BNNClassifier
 from skbayes_al._base import stratified_folds
-from skbayes_al.neural_network import _calibration
-from skbayes_al.neural_network._calibration import (
-    Evidence,
-    get_map,
-    noise_share,
-)
+from skbayes_al.neural_network._auto_prior import noise_share
+from skbayes_al.neural_network._temperature import HeldOutScores, get_map
 from skbayes_al.nn._builtin import CNN
 
 
@@ -56,9 +52,9 @@ def test_a_planted_temperature_is_recovered(temperature):
     logits = rng.normal(size=(3000, 4)) * 2
     codes = (logits + rng.gumbel(size=logits.shape)).argmax(1)
     counts, module = np.bincount(codes), nn.Linear(1, 1)
-    evidence = Evidence(counts, counts, np.empty(0), 0)
-    evidence.add(temperature * logits[None], codes, np.ones(3000))
-    evidence.store(module)
+    scores = HeldOutScores(counts, counts, np.empty(0), 0)
+    scores.add(temperature * logits[None], codes, np.ones(3000))
+    scores.store(module)
     assert 1 / get_map(module)[0, 0] == pytest.approx(temperature, rel=0.08)
 
 
@@ -205,10 +201,10 @@ def test_a_cnns_temperature_allows_for_the_size_of_its_folds_logits(monkeypatch)
     model = BNNClassifier(max_epochs=10, random_state=0)
     expected = model.fit(X, y).predict_proba(X)
     assert isinstance(model.module_, CNN)
-    logits = _calibration._logits
+    logits = BNNClassifier._draw_logits
 
     def timid_folds(net, *args):
         return logits(net, *args) / (1 if net is model else 3)
 
-    monkeypatch.setattr(_calibration, "_logits", timid_folds)
+    monkeypatch.setattr(BNNClassifier, "_draw_logits", timid_folds)
     np.testing.assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=0.01)

@@ -154,6 +154,12 @@ def test_a_new_fit_has_the_fitted_attributes_of_a_stored_one(example):
     assert [key for key in stored if not hasattr(fresh, key)] == []
 
 
+def test_a_stored_temperature_counts_in_a_fit_that_continues():
+    model, _ = load("2-classifier-calibrated")
+    model.partial_fit(X[:6] + 1, NAMES[:6])
+    assert model._held_out.n_held_out == len(X) + 6
+
+
 def test_a_stored_loop_goes_on():
     learner, rule = load("1-loop")
     positions, rows = learner.query(X, n_instances=14, exclude=range(10))
