@@ -12,13 +12,7 @@ from sklearn.base import is_regressor
 from sklearn.metrics import cohen_kappa_score
 
 from ._base import check_flags
-from ._containers import (
-    RowError,
-    copy_rows,
-    count_rows,
-    take_rows,
-    to_dense,
-)
+from ._containers import copy_rows, count_rows, renumbering, take_rows, to_dense
 from ._draws import check_method, unwrap
 from ._utils import Versioned, check_integer, check_number, check_share
 
@@ -144,12 +138,9 @@ class SettledPredictions(Versioned):
         )
 
     def _predict(self, model: Any) -> np.ndarray:
-        try:
+        with renumbering(self._rows):
             # A step such as StandardScaler(copy=False) would write to the rows.
             predictions = to_dense(model.predict(copy_rows(self._X))).copy()
-        except RowError as error:
-            error.renumber(self._rows)
-            raise
         if predictions.shape[1:] == (1,):
             predictions = predictions.ravel()
         numeric = _is_regressor(model)

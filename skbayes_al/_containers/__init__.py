@@ -9,6 +9,7 @@ from ._checks import (
     check_no_gaps,
     check_numeric_columns,
     first_non_finite_row,
+    renumbering,
 )
 from ._datasets import DatasetRows, inputs_of, own_labels, read_rows
 from ._fingerprints import fingerprint

@@ -1,6 +1,7 @@
 """Refusing containers and rows that no model can take."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -99,19 +100,26 @@ def check_no_gaps(X: Any) -> None:
 
 
 class RowError(ValueError):
-    """One row is at fault. Callers convert its index in a chunk to the pool's."""
+    """One row is at fault. Whoever passes on a chunk uses `renumbering`."""
 
     def __init__(self, row: int, *problem: str) -> None:
         super().__init__(row, *problem)
         self.row = row
 
-    def renumber(self, positions: np.ndarray) -> None:
-        """Name the row by its place in the whole, given the chunk's positions."""
-        self.row = int(positions[self.row])
-        self.args = (self.row, *self.args[1:])
-
     def __str__(self) -> str:
         return f"Row {self.row} of X (counting from 0) {self.args[1]}"
+
+
+@contextmanager
+def renumbering(positions: Any) -> Iterator[None]:
+    """Convert a `RowError`'s index in a chunk to that in the whole, if they differ."""
+    try:
+        yield
+    except RowError as error:
+        if positions is not None:
+            error.row = int(positions[error.row])
+            error.args = (error.row, *error.args[1:])
+        raise
 
 
 class NonFiniteRowError(RowError):

@@ -10,7 +10,7 @@ from modAL.models import Committee, CommitteeRegressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from .._containers import RowError, copy_rows, count_rows, inputs_of, take_rows
+from .._containers import copy_rows, count_rows, inputs_of, renumbering, take_rows
 from .._utils import RandomStateLike, as_seed, check_integer
 from ._chunks import PROBE_ROWS, inner_bytes, rows_that_fit, transform_measuring
 from ._sklearn import CLASSIFIERS, REGRESSORS, choose_members, draw_proba, draw_values
@@ -141,16 +141,13 @@ def _in_chunks(
     while start < n_rows:
         stop = min(start + size, n_rows)
         rows = copy_rows(take_rows(X, slice(start, stop)))
-        try:
+        with renumbering(range(start, stop)):
             if start == 0:
                 rows, largest = transform_measuring(steps, rows)
                 size = rows_that_fit(max(largest, inner_bytes(estimator, rows)))
             else:
                 rows = transform_by(steps, rows)
             chunk = np.asarray(sample(rows, n_samples, seed))
-        except RowError as error:
-            error.renumber(np.arange(start, stop))
-            raise
         if start == 0:
             draws = np.empty((len(chunk), n_rows, *chunk.shape[2:]), chunk.dtype)
         draws[:, start:stop], start = chunk, stop

@@ -22,11 +22,11 @@ from modAL.utils.selection import multi_argmax
 
 from .._base import restored_on_failure
 from .._containers import (
-    RowError,
     copy_rows,
     count_rows,
     inputs_of,
     own_labels,
+    renumbering,
     stack_labels,
     stack_rows,
     take_rows,
@@ -152,11 +152,8 @@ def _fit_estimator(
     for key, value in fit_kwargs.items():
         if is_weight(key) and np.ndim(value):
             fit_kwargs[key] = take_rows(value, rows)
-    try:
+    with renumbering(rows):
         self.estimator.fit(take_rows(X, rows), take_rows(y, rows), **fit_kwargs)
-    except RowError as error:
-        error.renumber(rows)
-        raise
     return self
 
 

@@ -15,12 +15,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from .._containers import (
-    adapter_of,
-    from_tensor,
-    is_dataset,
-    is_tensor,
-)
+from .._containers import adapter_of, from_tensor, is_dataset, is_tensor
 from ._code import Code, describe_code
 from ._isolation import seeded
 

@@ -115,5 +115,5 @@ class Solver:
             f"The fit has not converged {reason}, so the posterior may be wrong. "
             + advice,
             ConvergenceWarning,
-            stacklevel=5,
+            stacklevel=4,
         )

@@ -13,7 +13,7 @@ from skorch.utils import data_from_dataset
 from torch import Tensor, nn
 
 from .._base import check_features, check_sample_weight, restored_on_failure
-from .._containers import RowError, own_labels
+from .._containers import own_labels, renumbering
 from .._utils import (
     PRECISIONS,
     as_seed,
@@ -181,12 +181,8 @@ class BayesianNet(SklearnNet):
             if rows is not None:
                 some = some_rows(array, rows)
                 X, array, y = some if X is array else some_rows(X, rows), some, y[rows]
-            try:
+            with renumbering(rows):
                 self._train(X, array, y, weight, continuing, partial)
-            except RowError as error:
-                if rows is not None:
-                    error.renumber(rows)
-                raise
         return self
 
     def _train(

@@ -20,7 +20,6 @@ from tqdm.auto import tqdm
 
 from .._containers import (
     NonFiniteRowError,
-    RowError,
     check_no_gaps,
     check_numeric_columns,
     count_rows,
@@ -30,6 +29,7 @@ from .._containers import (
     is_dict,
     is_frame,
     read_rows,
+    renumbering,
 )
 from .._draws import (
     PROBE_ROWS,
@@ -96,11 +96,8 @@ class Features:
         ordered, parts, done = np.sort(positions), [], 0
         with tqdm(total=len(positions), unit="row", disable=not progress) as bar:
             for rows in take_chunks(query, ordered, self._steps):
-                try:
+                with renumbering(ordered[done:]):
                     parts.append(self._of(rows))
-                except RowError as error:
-                    error.renumber(ordered[done:])
-                    raise
                 done += parts[-1].shape[0]
                 bar.update(parts[-1].shape[0])
         stacked = sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.vstack(parts)

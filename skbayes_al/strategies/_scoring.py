@@ -16,6 +16,7 @@ from .._containers import (
     RowError,
     copy_rows,
     is_dataset,
+    renumbering,
     row_bytes,
     take_rows,
 )
@@ -144,13 +145,10 @@ def map_chunks(
             size = min(max_rows, _MAX_OUTPUTS // (outputs_per_row or _MAX_OUTPUTS))
             stop = min(start + max(1, size), query.n_candidates)
             positions = query.positions(np.arange(start, stop))
-            try:
+            with renumbering(positions):
                 with lending(cache):
                     outputs = _predict(predict, query, positions)
                 values = reduce(outputs)
-            except RowError as error:
-                error.renumber(positions)
-                raise
             outputs_per_row = outputs.size // len(positions)
             del outputs  # or two chunks' draws would be held at once
             bar.update(len(positions))

@@ -252,8 +252,9 @@ def test_score_gradients_on_mini_batches(line):
     ],
 )
 def test_a_fit_that_stops_short_warns(simulate, settings):
-    with pytest.warns(ConvergenceWarning, match="not converged after"):
+    with pytest.warns(ConvergenceWarning, match="not converged after") as caught:
         model = fit(*simulate(30, 6), prior_scale=5, **settings)
+    assert caught[0].filename == __file__
     assert model.n_iter_ == settings.get("max_iter", 1)
 
 
