@@ -16,8 +16,6 @@ from .._utils import check_integer
 from ..posteriors import Batch
 from ._inputs import Spec
 
-# Rows that merely happen to repeat are left alone: merging would change a seed's fit.
-_MIN_COPIES = 1 / 3
 _MAX_RESIDENT_VALUES = 2**28  # at most 1 GiB; a larger set is streamed
 
 
@@ -28,33 +26,20 @@ def weighted_rows(
 
     Weights and repeated rows give the same loss, but not the same random numbers.
     scikit-learn asks for the same fit. So a set of at most ``max_merged`` rows, if it
-    has weights or looks like the result of ``np.repeat``, is sorted by content, and its
-    equal rows are merged.
+    has weights or copies, is sorted by content, and its equal rows are merged.
     """
     given = np.ones(len(y)) if weight is None else weight
     rows = np.flatnonzero(given)
     if len(rows) <= max_merged and (isinstance(X, np.ndarray) or sp.issparse(X)):
         codes = np.unique(y[rows], axis=0 if y.ndim > 1 else None, return_inverse=True)
-        labels, weighted = codes[1].ravel(), (given[rows] != 1).any()
-        if weighted or _is_repeated(X, rows, labels):
-            with np.errstate(invalid="ignore"):  # such rows are named later
-                copies = Copies(_flat(X[rows]), labels, given[rows])
+        some = X[rows]
+        flat = sp.csr_array(some) if sp.issparse(X) else some.reshape(len(rows), -1)
+        with np.errstate(invalid="ignore", over="ignore"):  # such rows are named later
+            copies = Copies(flat, codes[1].ravel(), given[rows])
+        if len(copies.firsts) < len(rows) or (given[rows] != 1).any():
             return rows[copies.firsts], copies.totals
     given = given[rows]
     return None if len(rows) == len(y) else rows, None if (given == 1).all() else given
-
-
-def _flat(X: Any) -> Any:
-    return sp.csr_array(X) if sp.issparse(X) else X.reshape(len(X), -1)
-
-
-def _is_repeated(X: Any, rows: np.ndarray, labels: np.ndarray) -> bool:
-    suspects = np.flatnonzero(labels[1:] == labels[:-1])
-    least = math.ceil(_MIN_COPIES * len(rows))
-    if len(suspects) < least:
-        return False
-    differences = (_flat(X[rows[suspects]]) != _flat(X[rows[suspects + 1]])).sum(axis=1)
-    return bool(np.sum(differences == 0) >= least)
 
 
 def weights_of(dataset: Any) -> np.ndarray | None:

@@ -195,6 +195,13 @@ def test_a_weight_counts_as_that_many_rows(make, blobs):
         )
 
 
+def test_one_copy_in_a_small_set_fits_as_a_weight_does(make, blobs):
+    X, y = (values[:20] for values in blobs)
+    rows, model = np.r_[:20, 4], make(max_epochs=2)
+    expected = model.fit(X, y, np.bincount(rows)).predict_proba(X)
+    assert_array_equal(model.fit(X[rows], y[rows]).predict_proba(X), expected)
+
+
 def test_weights_of_zero_and_one_only_choose_rows(make, blobs, tmp_path):
     X, y = blobs
     weight = np.arange(60) >= 7
