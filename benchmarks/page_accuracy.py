@@ -26,8 +26,7 @@ from page_user import (
 )
 from playwright.sync_api import Page
 
-from skbayes_al.labeling import Job, Notes, SavedModel, Session, open_source
-from skbayes_al.labeling._store import Answers, answers_in
+from skbayes_al.labeling import Job, Notes, SavedModel, Session, Store, open_source
 
 N_LABELS = 300
 ROUND = 20
@@ -38,13 +37,13 @@ CAUGHT_UP = """async (most) => {
 }"""
 
 
-def in_rounds(session: Session, truth: dict[str, str]) -> Answers:
+def in_rounds(session: Session, truth: dict[str, str]) -> Store:
     """Make the calls that ``suggest`` makes, without opening the data each round."""
     for _ in range(N_LABELS // ROUND):
         session.refit()
         for row in session.suggest(ROUND):
             session.store.label(row, truth[session.source.ids[row]])
-    return session.answers
+    return session.store
 
 
 def add_class(page: Page, name: str) -> None:
@@ -81,16 +80,16 @@ def compare(source: Path, folder: Path, seed: int, paces: list[int]) -> Iterator
     new = open_source(Job(make_table(test, "category", folder / "new.csv")[0]), Notes())
     (session := Session(job := Job(data, seed=seed))).embed()
 
-    def score(answers: Answers) -> float:
-        session.store.answers = answers
+    def score(store: Store) -> float:
+        session.store = store
         session.refit()
         predictions = SavedModel.of(session).apply(new, Notes())[1]
         return 100 * (predictions.label == test["category"]).mean()
 
-    def first(lines: pd.DataFrame) -> Answers:
+    def first(lines: pd.DataFrame) -> Store:
         assert len(lines) >= N_LABELS
         lines.head(N_LABELS).to_csv(path := folder / "first.csv", index=False)
-        return answers_in([path], job, session.source, Notes())
+        return Store(Job(data, [path]), session.source, Notes())
 
     by_command = score(in_rounds(session, truth))
     for ahead in paces:

@@ -1,5 +1,6 @@
 """Writing a table as CSV, and never over a file that someone has open."""
 
+import codecs
 import csv
 import io
 import os
@@ -11,6 +12,9 @@ import pandas as pd
 from .._utils import write_atomically
 from ._formulas import escape
 from ._text import first_bytes
+
+# Without it, Excel on Windows opens and saves a CSV file in the local code page.
+BOM = codecs.BOM_UTF8
 
 
 def is_free(path: Path) -> bool:

@@ -13,7 +13,8 @@ def add_command(commands: Any) -> None:
         "label",
         "label in the browser, while a model learns and picks what to show next",
         "Labels are added to the last --labels file if that is a .csv file, and "
-        "otherwise to labels.csv.",
+        "otherwise to labels.csv or, if that is for other data, to a file named after "
+        "DATA.",
     )
     parser.set_defaults(command=_label)
     parser.add_argument(
@@ -31,38 +32,22 @@ def add_command(commands: Any) -> None:
 def _label(args: argparse.Namespace) -> None:
     job = _labeling.to_job(args)
     from .._utils import count
-    from ..labeling import (
-        LabelsFile,
-        Session,
-        claimed,
-        with_own_file,
-        without_empty_file,
-    )
+    from ..labeling import Notes, Session, Store, claimed, open_source, with_page_file
     from ..web import RowQueue, check_extra, listen, serve
     from ._printing import command, say, say_note
 
     check_extra()
-    named, job = job.labels, with_own_file(job)
+    source = open_source(job, notes := Notes(say_note))
+    job = with_page_file(job, source, notes)
     path = job.labels[-1]
 
     def announce(address: str) -> None:
         say(f"Labels are saved to {path}. To stop, press Ctrl-C. Label here:", address)
 
-    with claimed(path), listen(args.port) as listener:
-        try:
-            session = Session(without_empty_file(job), say_note)
-            file = LabelsFile(job, session.store)
-            if path not in named:
-                file.check_is_for_data()
-        except ValueError as error:
-            if path in named or not str(error).startswith(str(path)):
-                raise
-            raise ValueError(
-                f"{error}\nThe page goes on from {path} by default. For other data, "
-                f"name a new file, as in --labels {job.data.stem}-labels.csv."
-            ) from error
+    with claimed(path), listen(args.port, path) as listener:
+        session = Session(job, notes, store=Store(job, source, notes, writes=True))
         session.embed(0)  # a table that can't be modelled is refused here
-        serve(RowQueue(session, file), listener, announce, not args.no_browser)
+        serve(RowQueue(session), listener, announce, not args.no_browser)
     if not path.exists():
         say("No label was given, so nothing was written.")
         return

@@ -52,7 +52,7 @@ def predict(
         check_can_save_model(model_file)
     _check_has_classes(TASKS[job.task], copy_to)
     # A search's own model only ranks, and its probabilities would mislead.
-    session = Session(replace(job, find=None), say_note)
+    session = Session(replace(job, find=None), Notes(say_note))
     session.check_can_learn()
     if max_error is not None:
         check_max_error(max_error, session.task, bool(session.answers.audited.any()))
@@ -61,7 +61,8 @@ def predict(
     model = SavedModel.of(session, max_error)
     say_quality(session, status, every_class=True)
     if job.find is not None:
-        say_search(session, Find(job, job.find).search(session.now()))
+        goal = Find(job, session.store.class_named(job.find))
+        say_search(session, goal.search(session.now()))
     frame = session_predictions(session, model.threshold())
     _write(frame, session.source, model, out, copy_to)
     if model_file is not None:
@@ -181,6 +182,8 @@ def _copy(
     frame: pd.DataFrame, data: FolderSource, model: SavedModel, root: Path
 ) -> None:
     n_new = n_old = 0
+    for draft in root.glob("*/.*.????????.part"):
+        draft.unlink()  # left by a kill
     held_more = root.exists() and any(root.iterdir())
     doubtful = (
         frame["decision"] == CHECK if "decision" in frame else [False] * len(frame)

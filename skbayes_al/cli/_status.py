@@ -52,7 +52,7 @@ def _say_counts(session: Session, status: Status) -> None:
         (
             status.n_audit_blank,
             "audit row",
-            "left blank: the accuracy is sound once all are in",
+            "left blank or skipped: the accuracy is sound once all are in",
         ),
         (status.n_unreadable, "label", "of unreadable images: not learnt from"),
     ]:

@@ -3,19 +3,20 @@
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from .._tables import is_free
 from .._utils import count
 from ..labeling import (
     Job,
     Notes,
+    OtherDataError,
     Session,
+    Store,
     TableSource,
-    answers_in,
     check_can_write_sheet,
     check_can_write_suggestions,
     find_typing,
@@ -37,7 +38,7 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
         raise ValueError(f"-n and --audit may ask for at most {_MAX_ASKED:,} rows.")
     if out is not None:
         _check_out(job, out)
-    session = Session(job, say_note)
+    session = Session(job, Notes(say_note))
     out = out or _default_out(session)
     _check_out(job, out, session)
 
@@ -109,20 +110,24 @@ def _default_out(session: Session) -> Path:
 
 
 def _was_copied(session: Session, path: Path) -> bool:
-    """Tell whether a file has labels, all of which the given files repeat."""
+    """Tell whether a file is for other data, or has labels that are all given."""
     job, answers = session.job, session.answers
     try:
-        held = answers_in([path], job, session.source, Notes())
+        alone = replace(job, labels=[path], label_column=None, from_folders=False)
+        held = Store(alone, session.source, Notes()).answers
+    except OtherDataError:
+        say(f"{path} is for other data, and is left as it is.")
+        return True
     except (ValueError, OSError):
         return False
-    done = (held.label != "") | (held.status == "skip")
+    done = ~held.unanswered
     if answers.open[done].any():
         raise FileExistsError(
             f"{path} holds labels that --labels does not give. To use them, run\n"
             f"{command('suggest', job, [*job.labels, path])}\n"
             "To go on without them, choose another file with --out."
         )
-    if n_lost := answers.training[held.status == "audit"].sum():
+    if n_lost := answers.training[held.reason == "audit"].sum():
         say(
             f"Learning from {count(n_lost, 'audit row')} of {path}, whose status was "
             "not copied with the label. To measure accuracy with them, copy it too."
@@ -137,7 +142,7 @@ def _write(
     rows = np.concatenate([picks, drawn])
     status = [""] * len(picks) + [session.goal.reason] * len(drawn)
     # The model's guesses stay out: people tend to agree with what they are shown.
-    frame = data.with_content(rows, pd.DataFrame({"label": "", "status": status}))
+    frame = session.store.questions(rows, status)
     images = job.data if data.has_images else None
 
     wrote = f"Wrote {count(len(rows), 'image' if images else 'row')} to label to {out}"
@@ -150,7 +155,12 @@ def _write(
     if _is_json(out):
         texts = [name for name in session.encoding.text_columns[-1:] if name in frame]
         config = write_label_studio(
-            out, frame, session.store.classes, images, next(iter(texts), None), job.task
+            out,
+            frame,
+            list(_described(session)),
+            images,
+            next(iter(texts), None),
+            job.task,
         )
         filled = out.with_name(f"{out.stem}-export.json")
         todo = (
@@ -175,10 +185,9 @@ def _write(
 
 
 def _described(session: Session) -> dict[str, str]:
-    return {
-        name: session.store.listed_classes.get(name, "")
-        for name in session.store.classes
-    }
+    """Return the classes to choose from: those listed, then the others by name."""
+    listed = session.store.listed_classes
+    return listed | dict.fromkeys(sorted({*session.store.classes} - {*listed}), "")
 
 
 def _numbered_after(path: Path) -> Path:
@@ -194,7 +203,7 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
         raise ValueError(f"-n may ask for at most {_MAX_ASKED:,} rows.")
     out = out or _default_review(job)
     _check_review(job, out)
-    session = Session(job, say_note)
+    session = Session(job, Notes(say_note))
     session.check_can_learn()
     fit(session)
     doubts = session.review(n_rows)
@@ -203,7 +212,7 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
         return
     views = ["low", "high"] if not session.task.noun else ["confidence"]
     columns = doubts[["label", "suggested"]].assign(status="", **doubts[views].round(4))
-    frame = session.source.with_content(doubts.index, columns)
+    frame = session.store.corrections(doubts.index, columns)
     _check_review(job, out)
     write_rows(out, frame, _described(session), job.task)
 

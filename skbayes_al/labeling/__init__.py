@@ -14,7 +14,7 @@ from ._claims import (
     audit_size,
     check_max_error,
 )
-from ._goal import PICKS_PER_AUDIT, Find
+from ._goal import Find
 from ._job import Job, same_file
 from ._model import Fit, OwnLearner
 from ._notes import Note, Notes
@@ -33,20 +33,18 @@ from ._source import (
     open_source,
 )
 from ._store import (
-    LabelsFile,
+    OtherDataError,
     Store,
-    answers_in,
     check_can_write_predictions,
     check_can_write_sheet,
     check_can_write_suggestions,
     claimed,
     find_typing,
-    status_of,
-    with_own_file,
-    without_empty_file,
+    predictions_csv,
+    with_page_file,
     write_label_studio,
     write_predictions,
     write_rows,
     write_sheet,
 )
-from ._task import TASKS, Task
+from ._task import TASKS, Classes, Task

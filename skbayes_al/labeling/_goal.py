@@ -11,15 +11,13 @@ from ._job import Job
 from ._model import DefaultModel, Model, RankingModel, Snapshot
 from ._task import TASKS
 
-# On the page one row in ten is an audit row, which costs the model little.
-PICKS_PER_AUDIT = 9
-
 
 @dataclass(frozen=True)
 class Goal(ABC):
     """Some rows are picked by the model. Others are drawn, for a claim to rest on."""
 
     job: Job
+    sought: str | None = None  # the class of a search
     reason: ClassVar[str]  # of the drawn rows
     gives_probabilities: ClassVar[bool]  # or only a ranking
 
@@ -41,6 +39,10 @@ class Goal(ABC):
     @abstractmethod
     def draw(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
         """Return the ``free`` rows that may be drawn, in their random order."""
+
+    def draw_in_passing(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
+        """Return those to mix in with the picks, where rows come one at a time."""
+        return self.draw(now, free)
 
     def search(self, now: Snapshot) -> Search | None:
         """Say how the search stands, if this is one."""
@@ -87,6 +89,12 @@ class Train(Goal):
         order = now.readable_order
         return order[(free & now.answers.open)[order]]
 
+    def draw_in_passing(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
+        """Return the audit's rows that were left blank, then those kept for it."""
+        asked = np.flatnonzero(now.answers.reason == "audit")
+        rows = np.concatenate([asked, reserved(now.readable_order)])
+        return rows[free[rows]]
+
     def n_to_draw(
         self, search: Search | None, n_picks: int, n_audit: int
     ) -> tuple[int, int]:
@@ -97,7 +105,7 @@ class Train(Goal):
 class Find(Goal):
     """Read the likeliest rows of one class, and random ones to show that few remain."""
 
-    sought: str
+    sought: str = ""
     reason, gives_probabilities = "random", False
 
     def model(self) -> Model:

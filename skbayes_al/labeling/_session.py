@@ -2,7 +2,6 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from . import _claims
 from ._goal import Find, Goal, Train
 from ._job import Job
 from ._model import Fit, Model, Predictions, Snapshot, texts_of
-from ._notes import Note, Notes
+from ._notes import Notes
 from ._source import (
     Encoding,
     Positions,
@@ -33,9 +32,9 @@ class Status:
     """Where the labelling stands. Audit rows are not among ``n_labels`` or ``counts``.
 
     ``n_open`` rows have features and may be asked for. ``n_blank`` are in a labels file
-    without a label, as are ``n_audit_blank`` of the audit's. ``n_unreadable`` labels
-    belong to images that can't be read. ``is_stale`` says that `Session.refit` has work
-    to do.
+    without a label, and ``n_audit_blank`` of the audit's are blank or skipped.
+    ``n_unreadable`` labels belong to images that can't be read. ``is_stale`` says that
+    `Session.refit` has work to do.
     """
 
     n_open: int
@@ -60,24 +59,30 @@ class Session:
     Any method may be called from any thread. The store, `status` and `predict` never
     wait for `embed`, `refit` or `suggest`. A call that fails changes nothing.
 
-    ``notes`` say how the data was read and modelled, and ``on_note`` hears each as it
-    is made. A ``store`` and a ``model`` replace those that the job describes.
+    ``notes`` gathers how the data was read and modelled. A ``store`` and a ``model``
+    replace those that the job describes.
     """
 
     def __init__(
         self,
         job: Job,
-        on_note: Callable[[Note], None] | None = None,
+        notes: Notes | None = None,
         *,
         store: Store | None = None,
         model: Model | None = None,
     ) -> None:
-        self.job, self.notes, self.task = job, Notes(on_note), TASKS[job.task]
-        if not self.task.noun and (job.classes or job.find):
-            raise ValueError("--task number has no classes for --classes or --find.")
+        self.job, self.notes, self.task = (
+            job,
+            Notes() if notes is None else notes,
+            TASKS[job.task],
+        )
         self.store = store or Store(job, open_source(job, self.notes), self.notes)
         self.source: Source = self.store.source
-        self.goal: Goal = Train(job) if job.find is None else Find(job, job.find)
+        self.goal: Goal = (
+            Train(job)
+            if job.find is None
+            else Find(job, self.store.class_named(job.find))
+        )
         self.model = model or self.goal.model()
         self.fit: Fit | None = None
         self._order = _claims.audit_order(self.source.ids, job.seed)
@@ -252,9 +257,9 @@ class Session:
             n_open=int((answers.open & encoding.ready).sum()),
             n_labels=int(training.sum()),
             counts=self.task.counts(answers.label[training]),
-            n_skipped=int((answers.status == "skip").sum()),
+            n_skipped=int(answers.skipped.sum()),
             n_blank=int((answers.open & answers.listed).sum()),
-            n_audit_blank=int(((answers.status == "audit") & ~audited).sum()),
+            n_audit_blank=int(((answers.reason == "audit") & ~audited).sum()),
             n_unreadable=int((training & ~encoding.readable).sum()),
             is_stale=_fit_inputs(now) != self._fitted_to,
             warnings=find_typos(answers, self.job.task, given, now.listed_classes),

@@ -13,14 +13,13 @@ from .._containers import count_rows
 from .._utils import check_flag, check_integer
 from ..labeling import (
     Job,
-    LabelsFile,
     Notes,
+    OtherDataError,
     OwnLearner,
     PoolSource,
     Session,
     Store,
     claimed,
-    without_empty_file,
 )
 from ._queue import RowQueue
 from ._server import check_extra, listen, serve
@@ -45,9 +44,9 @@ def label(
     Parameters
     ----------
     learner : ActiveLearner
-        Fitted or not. Its query strategy must take ``n_instances``. A regressor is
-        given numbers, a learner whose training set has a 0/1 matrix is given tags,
-        and any other is given classes.
+        Unfitted, or holding the rows that it was fitted to. Its query strategy must
+        take ``n_instances``. A regressor is given numbers, a learner whose training
+        set has a 0/1 matrix is given tags, and any other is given classes.
     X_pool : array-like
         The unlabelled rows, as the learner takes them.
     display : array-like, default=None
@@ -58,7 +57,8 @@ def label(
         each column. Labels typed on the page are strings, unless these are integers.
     labels : path, default="labels.csv"
         The CSV file that keeps the labels, in which a row's id is its position plus
-        one. If it exists, labelling goes on from it, and no row is taught twice.
+        one. If it exists, labelling goes on from it, and the learner ends with just
+        the labels that it holds, besides its own.
     port : int, default=None
         By default 8750, or any free port if that is taken.
     open_browser : bool, default=True
@@ -107,21 +107,30 @@ def label(
 
     port = None if port is None else check_integer(port, "port", 0)
     # Threads that silence warnings at the same time can leave them silenced.
-    with claimed(path), listen(port) as listener, warnings.catch_warnings():
-        store = Store(without_empty_file(job), pool, Notes(), model.admit)
-        (file := LabelsFile(job, store)).check_is_for_data()
-        model.find_seed(store.answers)
-        session = Session(job, store=store, model=model)
-        serve(RowQueue(session, file, model.values), listener, announce, open_browser)
+    with claimed(path), listen(port, path) as listener, warnings.catch_warnings():
+        notes = Notes()
+        try:
+            store = Store(
+                job, pool, notes, writes=True, fixed=model.values, admit=model.admit
+            )
+            store.check_is_for_data()
+        except OtherDataError as error:
+            advice = (
+                'For another pool, name a new file, as in labels="more-labels.csv".'
+            )
+            raise ValueError(f"{error}\n{advice}") from None
+        model.find_seed(store.answers, path)
+        session = Session(job, notes, store=store, model=model)
+        serve(RowQueue(session), listener, announce, open_browser)
     answers = session.answers
     rows = answers.oldest_first(np.flatnonzero(answers.training))
-    if model.can_learn(answers, rows):
+    if model.is_outdated(rows) and model.can_learn(answers, rows):
         try:
-            model.teach(learner, answers, rows)
+            model.finish(answers, rows)
         except Exception as error:
             error.add_note(f"The learner is unchanged. Your labels are safe in {path}.")
             raise
-    elif len(rows):
+    elif model.is_outdated(rows):
         warnings.warn(
             f"The learner was not taught, as it needs {session.task.needs}. Your "
             f"labels are in {path}.",

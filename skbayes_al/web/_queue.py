@@ -1,30 +1,31 @@
 """Handing rows to tabs and taking their answers. Nothing here waits for the model."""
 
-import re
 import threading
 import time
-import unicodedata
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from ..labeling import PICKS_PER_AUDIT, LabelsFile, Session
+from ..labeling import Classes, Session
 from ._worker import Worker
 
-MAX_NAME = 200
+# One row in ten is an audit row, which costs the model little. Users can ask for more.
+_PICKS_PER_AUDIT = 9
 _LEASE_SECONDS = 150.0  # browsers wake a hidden tab only once a minute
 _PATIENCE_SECONDS = 2.0  # for the first picks, after which random rows will do
 _LOW_QUEUE = 16
+_DRAWN = ("audit", "random")
 
 
 class Change(NamedTuple):
     """A tab's answer for a row that it saw with the label ``was``.
 
     With no label, the status "skip" skips the row, and "" forgets its answer.
+    ``reason`` and ``checksum`` are those that the row came with.
     """
 
     key: str
@@ -32,6 +33,12 @@ class Change(NamedTuple):
     label: str
     status: str
     was: str
+    reason: str = ""
+    checksum: str = ""
+
+
+class _RowIsGoneError(ValueError):
+    """An answer that a browser kept is for a row that the data no longer has."""
 
 
 @dataclass
@@ -41,22 +48,17 @@ class _Tab:
 
 
 class RowQueue:
-    """The page's state: who holds which rows, the classes, and what is on disk."""
+    """Knows which tab holds which rows, and passes their answers to the store."""
 
-    def __init__(
-        self, session: Session, file: LabelsFile, classes: Iterable[str] = ()
-    ) -> None:
-        self.file, self.session = file, session
-        self.worker = Worker(self.session, self._on_screen)
-        self.row_of = {name: row for row, name in enumerate(self.session.source.ids)}
-        self.news: list[str] = []
+    def __init__(self, session: Session) -> None:
+        self.session, self.store = session, session.store
+        self.worker = Worker(session, self._on_screen)
+        self.row_of = {name: row for row, name in enumerate(session.source.ids)}
         self.n_audits_wanted = 0
-        self._fixed = list(classes)
-        self._classes = dict.fromkeys([*classes, *self._used_classes()])
-        if (sought := self.session.job.find) is not None:
-            self._classes = dict.fromkeys([sought, *self._classes])
-            if len(self._classes) == 1 and self.session.job.task == "classes":
-                self._classes[f"not {sought}"] = None
+        if (sought := session.goal.sought) is not None:
+            self.store.offer([sought])
+            if len(self.store.classes) == 1 and session.task is Classes:
+                self.store.offer([f"not {sought}"])
         self._tabs: dict[str, _Tab] = {}
         self._returned: list[int] = []
         self._applied: deque[str] = deque(maxlen=2000)
@@ -64,125 +66,80 @@ class RowQueue:
         self._lock = threading.RLock()
         self._opened = time.monotonic()
 
-    # Labels
+    # Labels and classes
 
     @contextmanager
-    def _saving(self) -> Iterator[list[int]]:
-        """Write the rows that are put in the list, or undo the changes to them."""
-        session = self.session
+    def saving(self) -> Iterator[None]:
+        """Save the changes to the store that are made inside, and refit if need be."""
         with self._lock:
-            if news := self.file.follow():
-                self.news.append(news)
-                self._list_used_classes()
-                self.worker.wake()
-            before, rows = (session.answers, session.store.listed_classes), list[int]()
+            before = self.store.answers, self.store.round
             try:
-                yield rows
-                if rows:
-                    self.file.save(list(dict.fromkeys(rows)))
-            except BaseException:
-                session.store.answers, session.store.listed_classes = before
-                raise
-            if rows:
-                self.worker.wake()
+                with self.store.saving():
+                    yield
+            finally:
+                if self.store.answers is not before[0] or self.store.round != before[1]:
+                    self.worker.wake()
 
-    def save(self, changes: Sequence[Change]) -> dict[str, str]:
-        """Put changes on disk, and return why any were refused, by key.
+    def save(self, changes: Sequence[Change]) -> tuple[dict[str, str], list[str]]:
+        """Put changes on disk. Return why any were refused, and which have no row.
 
         If it raises, none is saved. A change that is sent twice counts once.
         """
-        refused = {}
+        refused, strays = {}, []
         with self._lock:
-            with self._saving() as rows:
+            with self.saving():
                 for change in changes:
                     try:
                         if change.key not in self._applied:
-                            rows.append(self._apply(change))
+                            self._apply(change)
                     except ValueError as error:
                         refused[change.key] = str(error)
+                        strays += [change.key] * isinstance(error, _RowIsGoneError)
             self._applied.extend(c.key for c in changes if c.key not in refused)
-            if rows:
-                self._list_used_classes()
-        return refused
+        return refused, strays
 
-    def _apply(self, change: Change) -> int:
-        session = self.session
-        if (row := self.row_of.get(change.id)) is None:
-            raise ValueError("The data has no row with that id.")
-        label, now = self._tidy(change.label), session.answers.label[row]
-        if now not in (label, change.was) and now != session.task.tidy(change.was):
+    def _apply(self, change: Change) -> None:
+        store, row = self.store, self._row(change)
+        label, now = store.tidy(change.label), store.answers.label[row]
+        if now not in (label, change.was) and now != store.tidy(change.was):
             raise ValueError(
                 "Another tab or program has since "
                 + (f"labelled it {now!r}." if now else "removed its label.")
             )
-        if label != now:
-            self.file.check_can_change(row, forget=not (label or change.status))
-        if label:
-            audit, drawn = (change.status == s and not now for s in ("audit", "random"))
-            session.store.label(row, label, audit=audit, at_random=drawn)
-        elif change.status == "skip":
-            session.store.skip(row)
-        else:
-            session.store.forget(row)
+        reasons = change.reason, change.status, self._held().get(row, "")
+        reason = "" if now else next((r for r in reasons if r in _DRAWN), "")
+        if label and (label != now or change.was):  # or else it was sent before
+            store.label(row, label, reason)
+        elif not label and change.status == "skip":
+            store.skip(row, reason)
+        elif not label:
+            store.forget(row)
+
+    def _row(self, change: Change) -> int:
+        """Find a change's row, which may have been answered before the data changed."""
+        row, checksums = self.row_of.get(change.id), self.session.source.checksums
+        if change.checksum and (
+            row is None or not checksums.fits(change.checksum, row)
+        ):
+            row = (
+                found[0] if len(found := checksums.find(change.checksum)) == 1 else None
+            )
+        if row is None:
+            raise _RowIsGoneError("The data has no such row.")
         return row
-
-    def _tidy(self, text: str) -> str:
-        """Spell a label as it will be read back from the file."""
-        label = self.session.task.tidy(unicodedata.normalize("NFC", text))
-        for name in self.session.task.split(label):
-            is_odd = len(name) > MAX_NAME or re.search(r"[\0-\x1f\ud800-\udfff]", name)
-            if is_odd and name not in self._classes:
-                raise ValueError(
-                    f"A name must be one line of at most {MAX_NAME} characters."
-                )
-        return label
-
-    # Classes
 
     @property
     def classes(self) -> list[str]:
-        """The classes or tags, in an order that new ones do not disturb."""
-        return list(self._classes)
-
-    def _used_classes(self) -> list[str]:
-        """Return those listed, then the rest by first use, so keys outlast a run."""
-        session, answers = self.session, self.session.answers
-        rows = answers.oldest_first(np.flatnonzero(answers.label != ""))
-        used = session.task.counts(dict.fromkeys(answers.label[rows]))
-        return [*session.store.listed_classes, *used]
-
-    def _list_used_classes(self) -> None:
-        for name in self._used_classes():
-            if name not in self._classes:
-                self._list_class(name)
-
-    def _list_class(self, name: str) -> None:
-        self._classes = self._classes | {name: None}
-        if (listed := self.session.store.listed_classes) and name not in listed:
-            self.session.store.add_class(name)
-
-    def add_class(self, name: str) -> None:
-        with self._lock:
-            self._list_class(self.session.store.one_name(self._tidy(name)))
+        """The classes or tags, in the order of their keys. One that is sought leads."""
+        return sorted(
+            self.store.classes, key=lambda name: name != self.session.goal.sought
+        )
 
     def rename_class(self, old: str, new: str) -> None:
-        """Rename a class or, if ``new`` is one already, merge the two."""
-        with self._lock:
-            if old not in self._classes:
-                raise ValueError(f"There is no class {old[:MAX_NAME]!r} any more.")
-            if old in self._fixed:
-                raise ValueError(f"{old!r} is named in your code, so rename it there.")
-            if old == self.session.job.find:
-                raise ValueError(f"{old!r} is named in --find, so it keeps its name.")
-            new = self.session.store.one_name(self._tidy(new))
-            with self._saving() as rows:
-                rows += self.session.store.rename_class(old, new).tolist()
-                for row in rows:
-                    self.file.check_can_change(row)
-            is_merge = new in self._classes and new != old
-            names = [name for name in self._classes if name != old or not is_merge]
-            self._classes = dict.fromkeys(new if n == old else n for n in names)
-            self.worker.wake()
+        if old == self.session.goal.sought:
+            raise ValueError(f"{old!r} is named in --find, so it keeps its name.")
+        with self.saving():
+            self.store.rename_class(old, new)
 
     # Rows to label
 
@@ -201,7 +158,7 @@ class RowQueue:
             rows = self._tabs.pop(name, _Tab()).rows
             self._returned += [row for row, status in rows.items() if not status]
             if "audit" in rows.values():
-                self._n_picks_since_audit = PICKS_PER_AUDIT
+                self._n_picks_since_audit = _PICKS_PER_AUDIT
 
     def deal(
         self, name: str, held: dict[str, str], n_wanted: int, n_needed: int
@@ -242,40 +199,30 @@ class RowQueue:
 
     def _next(self, free: np.ndarray, is_needed: bool) -> tuple[int, str] | None:
         session, worker = self.session, self.worker
-        answers = session.answers
-        if session.job.find is not None:
-            if worker.search is None or worker.search.needs_random:
-                order = session.now().readable_order
-                return next(((int(row), "random") for row in order[free[order]]), None)
-        elif self.n_audits_wanted or self._n_picks_since_audit >= PICKS_PER_AUDIT:
-            rows = self._audit_rows(free)
+        goal, now = session.goal, session.now()
+        is_due = self.n_audits_wanted or self._n_picks_since_audit >= _PICKS_PER_AUDIT
+        n_picks, n_drawn = goal.n_to_draw(worker.search, 1, int(bool(is_due)))
+        if n_drawn:
+            rows = goal.draw_in_passing(now, free)
             self._n_picks_since_audit = 0
-            self.n_audits_wanted = min(self.n_audits_wanted, len(rows))
-            if len(rows):
-                self.n_audits_wanted = max(self.n_audits_wanted - 1, 0)
-                return int(rows[0]), "audit"
+            self.n_audits_wanted = max(min(self.n_audits_wanted, len(rows)) - 1, 0)
+            if len(rows) or not n_picks:
+                return next(((int(row), goal.reason) for row in rows), None)
         row = next((r for r in self._returned + (worker.picks or []) if free[r]), None)
         waited = time.monotonic() - self._opened > _PATIENCE_SECONDS
         # While the model loads, a tab is kept full, so that it fetches images ahead.
         if row is None and (waited if worker.picks is None else is_needed):
-            order = session.now().readable_order
+            order = now.readable_order
             # From the far end, since audits take the front.
             row = next(map(int, order[free[order]][::-1]), None)
         if row is None:
             return None
         self._n_picks_since_audit += 1
-        return row, answers.status[row]
-
-    def _audit_rows(self, free: np.ndarray) -> np.ndarray:
-        """Return the audit's rows left blank in a file, then those kept for it."""
-        status = self.session.answers.status
-        rows = np.concatenate(
-            [np.flatnonzero(status == "audit"), self.session.kept_for_audits]
-        )
-        return rows[free[rows]]
+        return row, "audit" if now.answers.reason[row] == "audit" else ""
 
     def n_audits_left(self) -> int:
-        return len(set(self._audit_rows(self.session.answers.unanswered)))
+        now = self.session.now()
+        return len(set(self.session.goal.draw_in_passing(now, now.answers.unanswered)))
 
     def counts(self) -> Counter[str]:
         """Count each class's rows, with the audit's."""

@@ -99,33 +99,36 @@ def _add_guards(app: Flask, token: str) -> None:
 
 
 def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
-    # Names the unsaved labels that a browser keeps, so that they go to no other data.
     data, job = queue.session.source, queue.session.job
-    facts = [*map(os.path.realpath, (data.path, queue.file.path)), job.task, data.ids]
+    # These name the unsaved answers that a browser keeps. Those of format 1 have no
+    # checksum, so their name holds a digest of the data.
+    facts: list[Any] = [*map(os.path.realpath, (data.path, job.labels[-1])), job.task]
+    old = [*facts, data.ids]
     if isinstance(data, TableSource):
-        facts.append(data.table.frame.iloc[:: 1 + len(data.ids) // 1000].to_csv())
-    project = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+        old.append(data.table.frame.iloc[:: 1 + len(data.ids) // 1000].to_csv())
+    prefixes = [
+        f"skbayes-al/{version}/{hashlib.sha256(ascii(name).encode()).hexdigest()[:16]}/"
+        for version, name in [(2, facts), (1, old)]
+    ]
 
     @app.get("/api/project")
     def identify() -> Json:
-        return {"project": project}
+        return {"prefixes": prefixes}
 
     @app.post("/api/sync")
     def sync() -> Json:
         """Save a tab's answers, and give it more rows and the latest state."""
         body = _body(tab=str, changes=list, held=dict, want=int, need=int)
-        changes = [
-            Change(**_checked(c, Change.__annotations__)) for c in body["changes"]
-        ]
+        changes = list(map(_change, body["changes"]))
         held = body["held"]
         statuses = [*held.values(), *(change.status for change in changes)]
         if any(status not in ("", "skip", "audit", "random") for status in statuses):
             abort(400, "A status must be empty, skip, audit or random.")
         if max(len(changes), body["want"]) > _MAX_ROWS:
             abort(400, f"A request may be for at most {_MAX_ROWS} rows.")
-        reply: Json = {"saved": True, "problem": None, "refused": {}}
+        reply: Json = {"saved": True, "problem": None, "refused": {}, "strays": []}
         try:
-            reply["refused"] = queue.save(changes)
+            reply["refused"], reply["strays"] = queue.save(changes)
         except BlockingIOError:  # over in a moment, so not worth a message
             reply["saved"] = False
         except (OSError, ValueError) as error:
@@ -133,7 +136,7 @@ def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
         new, reply["lost"] = queue.deal(body["tab"], held, body["want"], body["need"])
         reply["items"] = views.items(list(new))
         for item, status in zip(reply["items"], new.values(), strict=True):
-            item["status"] = held[item["id"]] = status
+            item["status"] = item["reason"] = held[item["id"]] = status
         hints = queue.worker.hints
         reply["hints"] = {
             name: hint
@@ -149,7 +152,8 @@ def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
 
     @app.post("/api/classes")
     def add_class() -> Json:
-        queue.add_class(_body(name=str)["name"])
+        with queue.saving():
+            queue.store.add_class(_body(name=str)["name"])
         return views.state()
 
     @app.post("/api/rename")
@@ -215,6 +219,14 @@ def _add_looking(app: Flask, views: Views) -> None:
 
 def _body(**types: type) -> Json:
     return _checked(request.get_json(), types)
+
+
+def _change(sent: Any) -> Change:
+    fields = Change._field_defaults | sent if isinstance(sent, dict) else sent
+    change = Change(**_checked(fields, Change.__annotations__))
+    if not re.fullmatch(r"([0-9]{1,15}-[0-9a-f]+)?", change.checksum):
+        abort(400, "A checksum must be one that came with a row.")
+    return change
 
 
 def _checked(value: Any, types: dict[str, type]) -> Json:

@@ -9,8 +9,10 @@ import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
+from .._utils import write_atomically
 from ._queue import RowQueue
 from ._worker import spare_a_core
 
@@ -25,11 +27,22 @@ def check_extra() -> None:
         )
 
 
-def listen(port: int | None) -> socket.socket:
-    """Take the port or, by default, the usual one if it is free and else any."""
-    if port is None:
-        with suppress(OSError):
-            return listen(DEFAULT_PORT)
+def _port_file(labels: Path) -> Path:
+    return labels.with_name(f".{labels.name}.port")
+
+
+def _last_port(labels: Path) -> int | None:
+    """Return the port of a page on this labels file that stopped without Finish."""
+    with suppress(OSError, ValueError):
+        return int(_port_file(labels).read_text())
+    return None
+
+
+def listen(port: int | None, labels: Path) -> socket.socket:
+    """Take the port or, by default, the last or usual one if it is free, else any."""
+    for usual in [_last_port(labels), DEFAULT_PORT] if port is None else []:
+        with suppress(OSError, ValueError):
+            return listen(usual or DEFAULT_PORT, labels)
     if port is not None and not 0 <= port < 2**16:
         raise ValueError(f"The port must be between 0 and 65535; got {port}.")
     try:
@@ -67,7 +80,8 @@ def running(
             wasyncore.loop(timeout=1, use_poll=True, map=connections, count=1)
 
     thread = threading.Thread(target=poll, name="skbayes-al page", daemon=True)
-    address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
+    address = f"http://127.0.0.1:{(port := listener.getsockname()[1])}/?token={token}"
+    _remember_port(queue, port)
     thread.start()
     queue.worker.start()
     try:
@@ -80,6 +94,20 @@ def running(
         # Not on the polling thread, which could close the trigger as it is pulled.
         wasyncore.close_all(connections)
         queue.worker.stop()
+        if finished.is_set():
+            _port_file(queue.session.job.labels[-1]).unlink(missing_ok=True)
+
+
+def _remember_port(queue: RowQueue, port: int) -> None:
+    labels = queue.session.job.labels[-1]
+    if (last := _last_port(labels)) not in (None, port):
+        queue.session.notes.warn(
+            f"The page last ran on port {last}, and a browser keeps unsaved answers by "
+            "port. If it showed any as not saved, start again on that port, or press "
+            '"Download unsaved" in the old tab and add that file to --labels.'
+        )
+    with suppress(OSError):  # a full disk is reported when a label is saved
+        write_atomically(_port_file(labels), str(port))
 
 
 def serve(

@@ -2,12 +2,10 @@
 
 import math
 import pickle
-import tempfile
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,9 +17,8 @@ from ..labeling import (
     OwnLearner,
     SavedModel,
     Share,
+    predictions_csv,
     session_predictions,
-    status_of,
-    write_predictions,
 )
 from ._queue import RowQueue
 
@@ -59,7 +56,7 @@ class Views:
         settling = worker.settling
         return {
             "name": session.source.path.absolute().name,
-            "file": str(queue.file.path),
+            "file": str(session.job.labels[-1]),
             "task": session.job.task,
             "images": self.session.source.has_images,
             "classes": [
@@ -75,7 +72,7 @@ class Views:
             "left": int((answers.unanswered & readable).sum()),
             "labels": int(answers.training.sum()),
             "audited": int(answers.audited.sum()),
-            "skipped": int((answers.status == "skip").sum()),
+            "skipped": int(answers.skipped.sum()),
             "auditsLeft": self._once("audits", answers, queue.n_audits_left),
             "learnt": fit and len(fit.rows),
             "needs": session.task.needs,
@@ -83,14 +80,15 @@ class Views:
             "errors": worker.errors,
             "warnings": [note.text for note in session.notes if note.is_warning]
             + worker.warnings,
-            "news": queue.news,
+            "news": session.store.news,
+            "round": session.store.round,
             "audit": self._once("audit", worker.audit, lambda: _audit(worker.audit)),
             "settled": settling.is_settled,
             "checks": [
                 {"from": check.n_before, "to": check.n_after, "passed": check.passed}
                 for check in settling.checks
             ],
-            "find": session.job.find,
+            "find": session.goal.sought,
             "search": worker.search and asdict(worker.search),
         }
 
@@ -101,7 +99,9 @@ class Views:
             {
                 "id": data.ids[r],
                 "label": answers.label[r],
-                "status": status_of(answers, r),
+                "status": answers.status(r),
+                "reason": answers.reason[r],
+                "checksum": data.checksums.of(r),
             }
             for r in rows
         ]
@@ -127,8 +127,8 @@ class Views:
     def curve(self) -> Json:
         """Score fits to the oldest labels on today's audit rows, or count the finds."""
         session = self.session
-        if session.job.find is not None:
-            return {"points": self._finds(session.job.find)}
+        if session.goal.sought is not None:
+            return {"points": self._finds(session.goal.sought)}
         with self._slow:
             if (fit := session.fit) is None or not session.answers.audited.any():
                 return {"points": []}
@@ -155,7 +155,7 @@ class Views:
     def labels(self, query: str, name: str, skipped: bool, start: int) -> Json:
         """List the answers, newest first, whose id, label or cells hold every word."""
         session, answers = self.session, self.session.answers
-        chosen = answers.status == "skip" if skipped else answers.label != ""
+        chosen = answers.skipped if skipped else answers.label != ""
         rows = answers.oldest_first(np.flatnonzero(chosen))[::-1]
         if name:
             rows = rows[session.task.has(answers.label[rows], name)]
@@ -198,7 +198,7 @@ class Views:
         if name:
             frame = frame.loc[fit.task.has(frame["label"], name)]
         key = frame["confidence" if fit.task.names else "label"].astype(float)
-        if (sought := session.job.find) is not None:  # a ranking, not probabilities
+        if (sought := session.goal.sought) is not None:  # a ranking, not probabilities
             key = key.where(frame["label"] == sought, 1 - key)
             frame = frame.assign(confidence=np.nan)
         order = np.argsort((-key if surest else key).to_numpy(), kind="stable")
@@ -222,11 +222,9 @@ class Views:
     def predictions_file(self) -> bytes:
         """Return the file that ``predict`` would write."""
         self._check_features()
-        with self._slow, tempfile.TemporaryDirectory() as folder:
+        with self._slow:
             self._current_fit()
-            path = Path(folder, "predictions.csv")
-            write_predictions(path, session_predictions(self.session))
-            return path.read_bytes()
+            return predictions_csv(session_predictions(self.session))
 
     def model_file(self) -> bytes:
         """Return the file of ``predict --save-model``, or a user's learner, pickled."""

@@ -145,7 +145,7 @@ class Worker:
             # These will be labelled before the query ends, so it must avoid their like.
             is_open = session.answers.open
             due = [row for row in self.picks or [] if is_open[row] and row not in asked]
-            due = due[: 0 if session.job.find else self._pace]
+            due = due[: 0 if session.goal.sought else self._pace]
             picks = due + session.suggest(_QUEUE, asked=asked + due).tolist()
             self._pace = max(session.answers.training.sum() - n_labels, 0)
             self.hints = self._hints([*picks, *self._on_screen()])
@@ -155,8 +155,11 @@ class Worker:
     def _hints(self, rows: list[int]) -> dict[int, dict[str, Any]]:
         session = self.session
         rows = [row for row in rows if session.encoding.ready[row]]
-        # A search's scores rank the rows, and are not probabilities.
-        if not rows or session.job.find or (view := session.predict(rows)) is None:
+        if (
+            not rows
+            or not session.goal.gives_probabilities
+            or (view := session.predict(rows)) is None
+        ):
             return {}
         hints, names = {}, view.task.names
         for row, guess, outputs in zip(rows, view.label, view.outputs, strict=True):
@@ -168,7 +171,7 @@ class Worker:
     def _check_settling(self, is_idle: bool) -> None:
         """Run the stopping rule, but seldom while labels arrive: it costs two fits."""
         fit = self.session.fit
-        if fit is self._settled or self.session.job.find is not None:
+        if fit is self._settled or self.session.goal.sought is not None:
             return
         n_before = len(self._settled.rows) if self._settled else 0
         if (

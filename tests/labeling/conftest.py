@@ -3,6 +3,7 @@
 import json
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,15 @@ class User:
         rows = self.read(path)
         rows.assign(label=rows["id"].map(self.truth)).to_csv(path, index=False)
         return rows["id"].tolist()
+
+    def unstamp(self, path):
+        """Make a file as it would be if typed by hand, or by an earlier release."""
+        self.read(path).drop(columns=["by", "record"]).to_csv(path, index=False)
+
+    def given(self):
+        """Return the labels in predictions.csv that a person gave."""
+        rows = self.read("predictions.csv").query("source == 'given'")
+        return dict(zip(rows["id"], rows["label"], strict=True))
 
     def label(self, ids, path="labels.csv"):
         pd.DataFrame({"id": list(ids)}).to_csv(path, index=False)
@@ -102,3 +112,32 @@ def vision_model(tmp_path, capsys):
     (folder / "preprocessor_config.json").write_text(json.dumps(settings))
     capsys.readouterr()
     return folder
+
+
+@pytest.fixture
+def read_labels():
+    """A function that opens labels files, and gives what they hold by position.
+
+    ``rows`` is a list of ids, or a source.
+    """
+    from skbayes_al.labeling import Job, Notes, Source, Store
+
+    def read(files, rows, **flags):
+        source = rows if isinstance(rows, Source) else Source(Path("data"), rows)
+        store = Store(
+            Job(source.path, list(map(Path, files)), **flags), source, notes := Notes()
+        )
+        answers = store.answers
+        labelled = answers.oldest_first(np.flatnonzero(answers.label != "")).tolist()
+        listed = np.flatnonzero(answers.listed).tolist()
+        return SimpleNamespace(
+            label={row: answers.label[row] for row in labelled},
+            status={row: answers.status(row) for row in listed},
+            listed=listed,
+            place=answers.place,
+            reason=answers.reason,
+            reviewed=set(np.flatnonzero(answers.reviewed)),
+            notes=[note.text for note in notes],
+        )
+
+    return read

@@ -43,7 +43,9 @@ def test_a_half_sorted_folder(user):
     output = user.run("predict photos --from-folders --labels next.csv")
     assert "10 labels to learn" in output and user.accuracy() == 1
 
-    move(user, asked[2], "elsewhere")  # a file of that name could be another picture
+    move(user, asked[2], "elsewhere")
+    assert "4 labels to learn" in user.run("predict photos --labels next.csv")
+    user.unstamp("next.csv")  # now a file of that name could be another picture
     assert asked[2] in user.run("predict photos --labels next.csv", 1)
 
 

@@ -26,7 +26,14 @@ def test_the_printed_commands_lead_to_good_predictions(user):
         before = {path: path.read_bytes() for path in Path().glob("*.csv")}
         outputs.append(user.run(line))
         assert all(path.read_bytes() == held for path, held in before.items())
-        assert list(user.read(name)) == ["id", "label", "status", "message"]
+        assert list(user.read(name)) == [
+            "id",
+            "label",
+            "status",
+            "message",
+            "by",
+            "record",
+        ]
         asked += user.fill(name)
         line = next_command(outputs[-1])
         assert "--seed 3" in line
@@ -115,7 +122,14 @@ def test_a_partly_labelled_table_is_its_own_labels_file(user):
     frame.to_csv("data.csv", index=False)
     output = user.run("suggest data.csv --labels data.csv")
     assert "9 labels to learn from" in output
-    assert list(user.read("next.csv")) == ["id", "label", "status", "message"]
+    assert list(user.read("next.csv")) == [
+        "id",
+        "label",
+        "status",
+        "message",
+        "by",
+        "record",
+    ]
     assert len(user.read("next.csv")) == 20
 
 
@@ -167,7 +181,7 @@ def test_many_classes_with_one_label_each(user):
     assert user.accuracy() == 1
 
 
-def test_row_numbers_that_have_shifted_are_refused(user):
+def test_unstamped_row_numbers_that_have_shifted_are_refused(user):
     frame = user.messages().drop(columns="id").assign(size=np.arange(120) * 1.5)
     frame.to_csv("data.csv", index=False)
     user.truth = {str(int(name) + 1): topic for name, topic in user.truth.items()}
@@ -177,6 +191,7 @@ def test_row_numbers_that_have_shifted_are_refused(user):
     pd.concat([frame, frame[:3]]).to_csv("data.csv", index=False)
     user.run("suggest data.csv --labels next.csv")
     pd.concat([frame[:3], frame]).to_csv("data.csv", index=False)
+    user.unstamp("next.csv")
     assert "wrong rows" in user.run("predict data.csv --labels next.csv", 1)
 
 

@@ -55,7 +55,7 @@ def test_any_table_s_suggestions_are_replaced_and_read_back(user, headers):
 
 
 @pytest.mark.parametrize(("first", "then"), [("--id sku", ""), ("", "--id sku")])
-def test_a_change_of_id_between_rounds_is_refused(user, first, then):
+def test_a_change_of_id_between_rounds_is_followed_or_refused(user, first, then):
     frame = user.messages().drop(columns="id")
     frame["sku"] = np.random.default_rng(0).permutation(120) + 1
     frame.to_csv("data.csv", index=False)
@@ -63,6 +63,11 @@ def test_a_change_of_id_between_rounds_is_refused(user, first, then):
     user.run(f"suggest data.csv --labels next.csv {then}")  # nothing is at stake yet
     user.read("next.csv").assign(label=["a", "b"] * 10).to_csv("next.csv", index=False)
     user.run(f"predict data.csv --labels next.csv {first}")
+    before = user.read("predictions.csv").query("source == 'given'")["label"]
+    user.run(f"predict data.csv --labels next.csv {then}")
+    after = user.read("predictions.csv").query("source == 'given'")["label"]
+    assert after.equals(before) and len(after) == 20
+    user.unstamp("next.csv")
     assert "wrong rows" in user.run(f"predict data.csv --labels next.csv {then}", 1)
 
 
@@ -80,6 +85,10 @@ def test_a_sort_is_seen_though_the_table_gained_a_column(user):
     user.run("suggest data.csv")
     user.read("next.csv").assign(label="a").to_csv("next.csv", index=False)
     frame.assign(new=1)[::-1].to_csv("data.csv", index=False)
+    assert "20 answers found their rows" in user.run(
+        "suggest data.csv --labels next.csv"
+    )
+    user.unstamp("next.csv")
     assert "wrong rows" in user.run("suggest data.csv --labels next.csv", 1)
 
 
@@ -147,16 +156,20 @@ def test_a_closed_pipe_an_ascii_terminal_and_another_hash_seed(user):
 
 
 @pytest.mark.parametrize(("first", "then"), [("--id sku", ""), ("", "--id sku")])
-def test_a_change_between_two_id_columns_is_refused(user, first, then):
+def test_a_change_between_two_id_columns_is_followed_or_refused(user, first, then):
     frame = user.messages()
     frame["sku"] = np.random.default_rng(0).permutation(frame["id"])
     frame.to_csv("data.csv", index=False)
     user.run(f"suggest data.csv {first}")
     rows = user.read("next.csv").assign(label=["a", "b"] * 10)
     rows.to_csv("next.csv", index=False)
+    user.run(f"predict data.csv --labels next.csv {then}")
+    column = "sku" if then else "id (data)"
+    assert user.given() == dict(zip(rows[column], rows["label"], strict=True))
+    user.unstamp("next.csv")
+    rows = user.read("next.csv")
     line = f"predict data.csv --labels next.csv {then}"
     assert "wrong rows" in user.run(line, 1)
-    column = "sku" if then else "id (data)"
     rows.assign(id=rows[column].astype(int)).to_csv("next.csv", index=False)
     assert "20 labels to learn" in user.run(line)
 

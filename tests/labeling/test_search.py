@@ -53,9 +53,9 @@ def test_random_rows_after_a_gap_do_not_count(user):
     before = session.search().n_random_left
     first, *rest = session.draw(before)
     for row in rest:
-        session.store.label(row, "no", at_random=True)
+        session.store.label(row, "no", reason="random")
     assert not session.search().is_done and session.draw(1).tolist() == [first]
-    session.store.label(first, "no", at_random=True)
+    session.store.label(first, "no", reason="random")
     assert session.search().is_done
 
 
@@ -68,5 +68,7 @@ def test_one_example_or_a_description_starts_the_search(user, flags, task):
     user.run(f"suggest data.csv --find owl --task {task} {flags}")
     found = [user.truth[name] for name in user.fill("next.csv")]
     assert found.count("owl") >= 12  # random picks would find 4
+    output = user.run("suggest data.csv --find owls --labels next.csv")
+    assert "No label is 'owls' yet" in output
     output = user.run("suggest data.csv --find Owl --labels next.csv")
-    assert "No label is 'Owl' yet" in output
+    assert f"Found {found.count('owl')} rows of 'owl'" in output

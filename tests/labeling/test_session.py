@@ -34,7 +34,7 @@ def test_a_loop_in_memory_picks_as_the_commands_do_and_prints_nothing(user, caps
     assert type(session.refit().learner) is ActiveLearner
     assert session.refit() is session.fit and not session.status().is_stale
     second = session.suggest(12)
-    answer(user, session, session.draw(10), audit=True)
+    answer(user, session, session.draw(10), reason="audit")
     assert session.audit().right == (10, 10)
     assert session.status().n_labels == 12
     assert capsys.readouterr() == ("", "") and list(Path().glob("*.*")) == [
@@ -53,7 +53,7 @@ def test_changed_and_removed_labels_leave_no_trace(user):
     session.store.label(20, "extra")
     session.store.skip(21)
     session.refit()
-    assert session.store.classes == ["NA", "card", "extra", "loan", "wrong"]
+    assert session.store.classes == ["card", "loan", "NA", "wrong", "extra"]
     assert 21 not in session.suggest(200)
     session.store.label(0, " card ")
     session.store.forget(20)
@@ -76,13 +76,15 @@ def test_rows_that_someone_holds_are_not_suggested_again(user):
 
 
 def test_classes_are_added_renamed_and_merged(user):
-    session = opened(user, 6)
-    session.store.label(7, "loan", audit=True)
-    session.store.add_class("fees", "charges and costs")
-    assert session.store.rename_class("loan", "card").tolist() == [1, 4, 7]
+    Path("classes.txt").write_text("fees: charges and costs\n")
+    session = opened(user, 6, classes=Path("classes.txt"))
+    session.store.label(7, "loan", reason="audit")
+    session.store.rename_class("loan", "card")
+    assert np.flatnonzero(session.answers.label == "card").tolist() == [0, 1, 3, 4, 7]
     session.store.rename_class("fees", "costs")
-    assert session.store.classes == ["costs", "NA", "card"]
-    assert session.store.listed_classes == {"costs": "charges and costs"}
+    session.store.add_class("other")
+    assert session.store.classes == ["costs", "card", "NA", "other"]
+    assert session.store.listed_classes["costs"] == "charges and costs"
     assert session.status().counts == {"card": 4, "NA": 2}
     with pytest.raises(ValueError, match="not the name of one class"):
         session.store.add_class(" ")

@@ -10,7 +10,6 @@ from pandas.testing import assert_frame_equal
 
 from skbayes_al.labeling import check_can_write_predictions, check_can_write_suggestions
 from skbayes_al.labeling._store._classes_file import read_classes
-from skbayes_al.labeling._store._reading import read_labels
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.InconsistentVersionWarning"
@@ -41,7 +40,7 @@ def test_a_review_overrides_the_labels(user):
     assert user.read("predictions.csv")["label"][3] == "card"
 
 
-def test_an_unfilled_workbook_opens_and_may_be_replaced(user):
+def test_an_unfilled_workbook_opens_and_may_be_replaced(user, read_labels):
     pytest.importorskip("openpyxl")
     labels = read_labels([Path("next.xlsx")], IDS)
     assert len(labels.listed) == 3 and not labels.label

@@ -115,11 +115,13 @@ class Project:
     def open(self, data="data.csv", labels=(), port=0, **flags):
         """Start a page as the command does, after stopping any other."""
         self.close()
-        job = labeling.with_own_file(Job(Path(data), list(map(Path, labels)), **flags))
+        job = Job(Path(data), list(map(Path, labels)), **flags)
+        source = labeling.open_source(job, notes := labeling.Notes())
+        job = labeling.with_page_file(job, source, notes)
         self.stack.enter_context(labeling.claimed(job.labels[-1]))
-        session = Session(labeling.without_empty_file(job))
-        self.queue = _queue.RowQueue(session, labeling.LabelsFile(job, session.store))
-        listener = self.stack.enter_context(listen(port))
+        self.store = labeling.Store(job, source, notes, writes=True)
+        self.queue = _queue.RowQueue(Session(job, notes, store=self.store))
+        listener = self.stack.enter_context(listen(port, job.labels[-1]))
         self.port = listener.getsockname()[1]
         address, self.finished = self.stack.enter_context(running(self.queue, listener))
         return Client(address)
@@ -129,6 +131,12 @@ class Project:
 
     def read(self, path="labels.csv"):
         return pd.read_csv(path, dtype=str, keep_default_na=False, index_col="id")
+
+    def reread(self, *files, data="data.csv", **flags):
+        """Return the labels that the commands find in some files."""
+        session = Session(Job(Path(data), list(map(Path, files)), **flags))
+        pairs = zip(session.source.ids, session.answers.label, strict=True)
+        return {name: label for name, label in pairs if label}
 
     def saved(self):
         return self.read()["label"].to_dict()

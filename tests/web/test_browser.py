@@ -1,11 +1,15 @@
 """The page in Chromium, used as a person would."""
 
 import errno
+import hashlib
+import json
 import os
 import re
+import socket
 from pathlib import Path
 
 import pandas as pd
+from PIL import Image
 
 
 def expect(target):
@@ -50,7 +54,8 @@ def test_keys_add_choose_skip_and_undo(page, project):
     assert project.read()["status"][d] == "skip"
     press(page, "ArrowLeft", "Control+z")
     assert shown(page) == d
-    assert saved(page, project) == {a: "zoo", b: "ant2", c: "zoo"}
+    assert saved(page, project) == {a: "zoo", b: "ant2", c: "zoo", d: "", e: ""}
+    assert not any(project.read()["status"])
     page.keyboard.down("2")
     page.keyboard.down("2")  # held, so that it repeats
     assert shown(page) == e
@@ -108,7 +113,7 @@ def test_tags_and_numbers(page, project):
     b = press(page, *"-2.50", "Enter")
     assert saved(page, project) == {a: "1.23", b: "-2.5"}
     press(page, "ArrowLeft")
-    assert saved(page, project) == {a: "1.23"}
+    assert saved(page, project) == {a: "1.23", b: ""}
 
 
 def test_a_grid_of_images_is_corrected_and_saved_at_once(page, project):
@@ -135,7 +140,7 @@ def test_a_grid_of_images_is_corrected_and_saved_at_once(page, project):
     assert saved(page, project) == corrected | accepted
     page.keyboard.press("Control+z")
     expect(page.get_by_role("button", name="Accept 9 guesses")).to_be_visible()
-    assert saved(page, project) == corrected
+    assert saved(page, project) == corrected | dict.fromkeys(accepted, "")
 
 
 def test_a_search_shows_its_finds_and_ranks_the_rest(page, project):
@@ -240,3 +245,89 @@ def test_users_text_stays_text_and_fits_a_phone(page, project, monkeypatch):
     monkeypatch.setattr(project.queue.session, "refit", fail)
     client.save({"m3": "loan"})
     expect(page.locator("#banners")).to_contain_text(f"RuntimeError: {markup}")
+
+
+def test_unsaved_answers_outlast_a_change_to_the_folder(page, project):
+    project.photos()
+    page.goto(project.open("photos", classes=project.classes()).address)
+    shown(page)
+    project.close()
+    a, b = press(page, "1"), press(page, "2")
+    expect(page.locator("#saved")).to_have_text("2 not saved")
+    Image.new("RGB", (9, 9)).save("photos/0 new.png")
+    Image.new("RGB", (8, 8)).save(f"photos/{b}")  # another photo takes its name
+    page.goto(project.open("photos", port=project.port).address)
+    expect(page.locator("#saved")).to_have_text("1 not saved")
+    assert project.saved() == {a: "red"}
+    page.reload()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download unsaved").click()
+    assert project.read(download.value.path())["label"].to_dict() == {b: "blue"}
+    page.get_by_role("button", name="Discard").click()
+    page.reload()
+    assert saved(page, project) == {a: "red"}
+
+
+def test_downloaded_answers_join_the_labels_file_after_the_port_is_lost(page, project):
+    project.messages()
+    page.goto(project.open(classes=project.classes()).address)
+    a = press(page, "1")
+    saved(page, project)
+    project.close()
+    press(page, "ArrowLeft")
+    assert press(page, "2") == a
+    b, c = press(page, "1"), press(page, "1")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download unsaved").click()
+    download.value.save_as("unsaved.csv")
+
+    with socket.create_server(("127.0.0.1", last := project.port)):
+        client = project.open()
+    assert f"last ran on port {last}" in client.sync()["state"]["warnings"][0]
+    client.save({c: "fee"})  # asked again, and answered otherwise
+    for files in (["unsaved.csv", "labels.csv"], ["labels.csv", "unsaved.csv"]):
+        assert project.reread(*files) == {a: "loan", b: "card", c: "fee"}
+
+
+def test_answers_that_the_last_release_kept_in_the_browser_are_saved(page, project):
+    project.messages()
+    page.goto(project.open().address)
+    frame = pd.read_csv("data.csv", dtype=object)
+    paths = [os.path.realpath(name) for name in ("data.csv", "labels.csv")]
+    facts = [*paths, "classes", frame["id"].tolist(), frame.to_csv()]
+    prefix = f"skbayes-al/1/{hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]}/"
+    change = {"key": "1", "id": "m7", "label": "loan", "status": "audit", "was": ""}
+    page.evaluate(
+        "([k, v]) => localStorage.setItem(k, v)", [f"{prefix}1", json.dumps(change)]
+    )
+    page.reload()
+    assert saved(page, project) == {"m7": "loan"}
+    assert project.read()["status"]["m7"] == "audit"
+    assert page.evaluate("localStorage.length") == 0
+
+
+def test_a_second_edit_does_not_hide_the_notice_of_a_loss(page, project):
+    project.messages()
+    (client := project.open()).save(first(project, 3))
+    page.goto(client.address)
+    project.edit(project.read()[:2].to_csv())
+    expect(page.get_by_text("a copy is in removed-1-labels.csv")).to_be_visible()
+    project.edit(project.read().assign(note="mine").to_csv())
+    expect(page.get_by_text("was changed outside the page")).to_have_count(2)
+    expect(page.get_by_text("a copy is in removed-1-labels.csv")).to_be_visible()
+
+
+def test_a_skipped_audit_row_stays_one_and_a_case_is_no_new_class(page, project):
+    project.messages()
+    (client := project.open(classes=project.classes())).post("audit", rows=1)
+    page.goto(client.address)
+    name = press(page, "ArrowRight")
+    saved(page, project)
+    page.goto(project.open().address + "#review")
+    page.get_by_label("Show").select_option("skipped")
+    page.locator(".entry").click()
+    page.keyboard.type("LOAN")
+    expect(page.locator(".option .name")).to_have_text(["loan"])
+    page.keyboard.press("Enter")
+    assert saved(page, project) == {name: "loan"}
+    assert project.read()["status"][name] == "audit"

@@ -10,7 +10,7 @@ from skbayes_al.web._server import listen
 
 
 def test_it_listens_on_loopback():
-    with listen(0) as listener:
+    with listen(0, Path("labels.csv")) as listener:
         assert listener.getsockname()[0] == "127.0.0.1"
 
 

@@ -15,9 +15,11 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
+from sklearn.tree import DecisionTreeClassifier
 
 from skbayes_al import GPClassifier, web
-from skbayes_al.labeling._source._pool import fingerprint
+from skbayes_al._containers import fingerprint
 from skbayes_al.strategies import auto_sampling, bald_sampling, random_sampling
 
 
@@ -85,9 +87,11 @@ def test_digits_are_drawn_taught_as_integers_and_never_taught_twice(label):
         assert given.tolist() == y[positions].tolist()
         assert len(learner.y_training) == 10 + len(positions) == n_taught + 18
     assert learner.score(X, y) > 0.8
-    with pytest.raises(ValueError, match="wrong rows"):
-        label(work, learner, X[::-1], display=digits.images[10:200][::-1])
-    with pytest.raises(ValueError, match="for other rows"):
+    shown = digits.images[10:200][::-1]
+    moved, again = label(lambda client: None, learner, X[::-1], display=shown)
+    assert (189 - moved).tolist() == positions.tolist() and (again == given).all()
+    assert len(learner.y_training) == 46
+    with pytest.raises(ValueError, match=r"(?s)for other data.*name a new file"):
         label(work, learner, pd.DataFrame(X))
 
 
@@ -189,3 +193,50 @@ def test_fingerprints_are_those_that_stored_labels_files_hold():
     rows = np.arange(3.0), {"a": [1, 2], "b": [0.5]}, ["x", "é"]
     expected = ["wxijlnybfojr", "gokkysxizpli", "othtxligritt"]
     assert list(map(fingerprint, rows)) == expected
+
+
+def test_a_second_call_follows_the_file_whatever_the_columns_types(label, project):
+    seed = pd.DataFrame({"size": [0.5, 30.5], "kind": ["a", "b"]})
+    pool = pd.DataFrame({"size": range(30), "kind": ["a", "b"] * 15})
+    model = make_pipeline(OrdinalEncoder(), DecisionTreeClassifier())
+    model[0].set_params(handle_unknown="use_encoded_value", unknown_value=-1)
+    learner = ActiveLearner(model, random_sampling, seed, np.array([0, 1]))
+    for _ in range(2):
+        label(lambda client: client.save({"1": "0", "2": "1", "3": "0"}), learner, pool)
+        assert learner.y_training.tolist() == [0, 1, 0, 1, 0]
+
+    project.edit(project.read().assign(label=["", "0.0", "1"]).to_csv())
+    label(lambda client: None, learner, pool)
+    assert learner.y_training.tolist() == [0, 1, 0, 1]
+    assert learner.X_training["size"].tolist() == [0.5, 30.5, 1, 2]
+
+    project.edit(project.read().assign(label="").to_csv())
+    label(lambda client: None, learner := pickle.loads(pickle.dumps(learner)), pool)
+    assert learner.X_training["size"].tolist() == [0.5, 30.5]
+
+
+def test_a_new_file_leaves_the_learner_what_it_was_taught(label):
+    X, learner = np.eye(9), ActiveLearner(LogisticRegression(), random_sampling)
+    label(lambda client: client.save({"1": "a", "2": "b"}), learner, X)
+    Path("labels.csv").unlink()
+    label(lambda client: client.save({"1": "c"}), learner, X[2:])
+    assert learner.y_training.tolist() == ["a", "b", "c"]
+
+
+def test_an_estimator_that_would_forget_its_rows_is_refused(project):
+    X, y = np.eye(4), [0, 1, 0, 1]
+    with pytest.raises(ValueError, match="X_training=X"):
+        web.label(ActiveLearner(LogisticRegression().fit(X, y)), X, open_browser=False)
+    assert not list(Path().iterdir())
+
+
+def test_other_photos_at_the_same_paths_are_refused(label, project):
+    project.photos(4)
+    paths = sorted(Path("photos").rglob("*.png"))
+    learner = ActiveLearner(LogisticRegression(), random_sampling)
+    work = lambda client: client.save({"1": "a", "2": "b"})  # noqa: E731
+    label(work, learner, np.eye(4), display=paths)
+    for path in paths:
+        Image.new("RGB", (9, 9)).save(path)
+    with pytest.raises(ValueError, match="for other data"):
+        label(work, learner, np.eye(4), display=paths)

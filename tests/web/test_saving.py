@@ -10,21 +10,14 @@ from pathlib import Path
 import pytest
 
 from skbayes_al.cli import main
-from skbayes_al.labeling import Job, Session
-from skbayes_al.labeling._store import _labels_file
-
-
-def reread(*files, **flags):
-    session = Session(Job(Path("data.csv"), list(map(Path, files)), **flags))
-    pairs = zip(session.source.ids, session.answers.label, strict=True)
-    return {name: label for name, label in pairs if label}
+from skbayes_al.labeling._store import _page_file
 
 
 def test_the_other_commands_read_the_file(project):
     project.messages()
     items = project.open().label(project.truth, 30)
     file = project.read()
-    assert list(file.columns) == ["label", "status", "message"]
+    assert list(file.columns) == ["label", "status", "message", "by", "record"]
     assert list(file.index) == [item["id"] for item in items]
     assert list(file["status"]) == ([""] * 9 + ["audit"]) * 3
     assert main(["predict", "data.csv", "--labels", "labels.csv"]) == 0
@@ -38,7 +31,7 @@ def test_odd_names_come_back_as_given(project):
     project.open().save(labels)
     assert ",'=1+1," in Path("labels.csv").read_text("utf-8")
     project.open().save({"m20": "card"})
-    assert reread("labels.csv") == labels | {"m20": "card"}
+    assert project.reread("labels.csv") == labels | {"m20": "card"}
 
 
 def test_bad_answers_are_refused_one_by_one(project):
@@ -97,8 +90,8 @@ def test_outside_edits_are_followed_and_kept(project):
         "m3": "card",
     }
     assert list(file["note"]) == ["unsure", "", "mine", "keep me", ""]
-    assert "removed 1 label" in client.sync()["state"]["news"][0]
-    assert reread("removed-1-labels.csv") == {"m2": "fee"}
+    assert "removed or replaced 2 answers" in client.sync()["state"]["news"][0]
+    assert project.reread("removed-1-labels.csv") == {"m0": "card", "m2": "fee"}
 
 
 def test_a_broken_half_written_or_open_file_is_left_alone(project, monkeypatch):
@@ -110,7 +103,7 @@ def test_a_broken_half_written_or_open_file_is_left_alone(project, monkeypatch):
     assert Path("labels.csv").read_text() == broken
 
     with monkeypatch.context() as patch:
-        patch.setattr(_labels_file, "_SETTLING_SECONDS", 60)
+        patch.setattr(_page_file, "_SETTLING_SECONDS", 60)
         Path("labels.csv").write_text("id,label\nm0,fe")
         assert not client.sync(change)["saved"]
     project.edit("id,label\nm0,fee\n")
@@ -131,7 +124,7 @@ def test_a_deleted_file_is_written_again(project):
 
 def test_labels_from_a_column_can_be_corrected_without_touching_the_data(project):
     frame = project.messages()
-    frame.assign(kind=["card", "loan", "fee"] + [""] * 87).to_csv(
+    frame.assign(kind=["card", "loan", "fee", "card"] + [""] * 86).to_csv(
         "data.csv", index=False
     )
     before = Path("data.csv").read_bytes()
@@ -139,15 +132,17 @@ def test_labels_from_a_column_can_be_corrected_without_touching_the_data(project
     reply = client.sync(
         {"id": "m0", "label": "loan", "was": "card"},
         {"id": "m1", "label": "", "status": "skip", "was": "loan"},
-        {"key": "forget", "id": "m2", "label": "", "was": "fee"},
+        {"id": "m3", "label": "", "was": "card"},
     )
-    assert list(reply["refused"]) == ["forget"]
+    assert not reply["refused"]
     assert client.post("rename", old="fee", new="charge").ok
     expected = {"m0": "loan", "m2": "charge", "m5": "charge"}
-    assert reread("labels.csv", label_column="kind") == expected
+    assert project.reread("labels.csv", label_column="kind") == expected
     assert Path("data.csv").read_bytes() == before
     project.open(label_column="kind")
-    assert not project.queue.session.answers.reviewed.any()
+    answers = project.store.answers
+    assert list(answers.reviewed.nonzero()[0]) == [0]  # a rename is no second look
+    assert answers.skipped[1] and answers.open[3]
 
 
 def test_a_later_review_file_is_not_contradicted(project):
@@ -177,8 +172,13 @@ def test_the_default_file_is_not_taken_for_other_data(project, capsys, other):
     project.close()
     project.photos(2)
     Path("table.csv").write_text("size,weight\n1,2\n3,4\n5,6\n")
-    assert main(["label", other, "--no-browser", "--port", "0"]) == 1
-    assert "For other data, name a new file" in capsys.readouterr().err
+    before = Path("labels.csv").read_bytes()
+    client = project.open(other)
+    assert client.sync()["state"]["file"] == f"{Path(other).stem}-labels.csv"
+    assert client.sync()["state"]["labels"] == 0
+    assert main(["label", other, "--labels", "labels.csv", "--port", "0"]) == 1
+    assert "is for other data" in capsys.readouterr().err
+    assert Path("labels.csv").read_bytes() == before
 
 
 def test_classes_keep_their_keys_between_runs(project):

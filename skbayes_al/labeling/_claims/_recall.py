@@ -33,14 +33,14 @@ class Search:
 def search(now: Snapshot, task: type[Task], name: str) -> Search:
     """Run the stopping rule over the labels, oldest first."""
     answers, order = now.answers, now.readable_order
-    pool = order[answers.status[order] != "skip"]
+    pool = order[~answers.skipped[order]]
     is_read = answers.label[pool] != ""
     # Random rows count up to the first gap, since people leave the hard ones blank.
     unbroken = np.zeros(len(answers.label), dtype=bool)
     unbroken[pool] = np.logical_and.accumulate(is_read)
     read = answers.oldest_first(pool[is_read])
     rule = GuaranteedRecall(max(len(pool), 1), recall=RECALL)
-    at_random = answers.at_random & unbroken
+    at_random = (answers.reason == "random") & unbroken
     hits = task.has(answers.label[read], name)
     is_done = bool(len(read)) and rule.update(hits, at_random=at_random[read])
     return Search(

@@ -1,21 +1,28 @@
 """A user's own ActiveLearner, as a session's model."""
 
 import copy
+import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from modAL.models import ActiveLearner
+from scipy import sparse
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
 
 from ..._containers import (
     count_rows,
+    fingerprint,
     from_tensor,
     inputs_of,
+    is_dict,
     stack_labels,
     stack_rows,
     take_rows,
@@ -23,10 +30,11 @@ from ..._containers import (
 from ..._draws import unwrap
 from ..._utils import listing
 from ...strategies import is_fitted
-from .._source import Positions, fingerprint
 from .._store import Answers
 from .._task import Classes, Number, Tags, Task
 from ._base import MAX_CANDIDATES, Fit, Model, Snapshot
+
+_TAUGHT = "_taught_from_files"  # on a learner: the pool's rows that each file taught
 
 
 def _task_of(learner: ActiveLearner) -> str:
@@ -53,25 +61,41 @@ class OwnLearner(Model):
     def __init__(self, learner: ActiveLearner, X: Any, classes: Any) -> None:
         self.learner, self.X, self.task = learner, X, _task_of(learner)
         self.values = _known_classes(learner, self.task, classes)
+        if learner.X_training is None and is_fitted(learner):
+            raise ValueError(
+                "The learner's estimator is fitted, but the learner does not hold the "
+                "rows that it learnt from, so teaching it would make it forget them. "
+                "Pass them: ActiveLearner(estimator, strategy, X_training=X, "
+                "y_training=y). To start afresh, use sklearn.base.clone(estimator)."
+            )
         self._seed_rows: np.ndarray | None = None
 
-    def find_seed(self, answers: Answers) -> None:
+    def find_seed(self, answers: Answers, path: Path) -> None:
         """Set aside the training rows that an earlier call taught from this file."""
-        X, rows = self.learner.X_training, np.flatnonzero(answers.training)
-        if X is None or not len(rows):
+        self._file = os.path.realpath(path)
+        rows = set(np.flatnonzero(answers.training).tolist())
+        if path.exists():  # labels may have been removed from it since
+            taught = vars(self.learner).get(_TAUGHT, {}).get(self._file, {})
+            rows |= {
+                row
+                for row, key in taught.items()
+                if row < len(answers.label) and _key(self.X, row) == key
+            }
+        if (X := self.learner.X_training) is None or not rows:
             return
-
-        def marks(X: Any, rows: Positions) -> list[str]:
-            return [fingerprint(take_rows(inputs_of(X), int(row))) for row in rows]
-
         # Each filed row cancels one equal training row, newest first, as the learner's
         # own rows may include copies of the pool's.
-        filed, is_seed = Counter(marks(self.X, rows)), np.ones(count_rows(X), bool)
-        for at, mark in reversed(list(enumerate(marks(X, range(len(is_seed)))))):
-            is_seed[at] = filed[mark] <= 0
-            filed[mark] -= 1
+        filed = Counter(_key(self.X, row) for row in rows)
+        is_seed = np.ones(count_rows(X), bool)
+        for at in reversed(range(len(is_seed))):
+            is_seed[at] = filed[key := _key(X, at)] <= 0
+            filed[key] -= 1
         if not is_seed.all():
             self._seed_rows = np.flatnonzero(is_seed)
+
+    def is_outdated(self, rows: np.ndarray) -> bool:
+        """Tell whether the learner must be taught, to hold just these filed rows."""
+        return len(rows) > 0 or self._seed_rows is not None
 
     # Labels
 
@@ -82,8 +106,10 @@ class OwnLearner(Model):
         if self.task == "classes":
             if isinstance(example, str):
                 return name
-            if type(example) is int and name.removeprefix("-").isdecimal():
-                return int(name)
+            if type(example) is int and (
+                found := re.fullmatch(r"(-?\d+)(\.0+)?", name)
+            ):
+                return int(found[1])
         raise ValueError(
             f"The learner can't be taught {name!r}: its labels are "
             f"{listing(map(repr, self.values.values()))}."
@@ -104,19 +130,33 @@ class OwnLearner(Model):
     # The model
 
     def teach(self, learner: ActiveLearner, answers: Answers, rows: np.ndarray) -> None:
-        """Add these rows to the learner's own, and refit it."""
-        if not len(rows):
-            return
+        """Make the learner hold its own rows and these, and refit it."""
         X, y = take_rows(self.X, rows), self.y(answers.label[rows])
         if (seed := self._seed_rows) is None:
             learner.teach(X, y)
         elif not len(seed):
             learner.fit(X, y)
         else:
-            X = stack_rows([take_rows(learner.X_training, seed), X])
-            y = stack_labels(take_rows(learner.y_training, seed), y)
+            X_seed, y_seed = (
+                take_rows(x, seed) for x in (learner.X_training, learner.y_training)
+            )
+            X, y = (
+                (stack_rows([X_seed, X]), stack_labels(y_seed, y))
+                if len(rows)
+                else (X_seed, y_seed)
+            )
             kept, ones = vars(learner).get("_weights", {}), np.ones(len(rows))
             learner.fit(X, y, **{key: np.r_[w[seed], ones] for key, w in kept.items()})
+
+    def finish(self, answers: Answers, rows: np.ndarray) -> None:
+        """Teach the user's learner itself, and note on it which rows the file gave."""
+        self.teach(self.learner, answers, rows)
+        taught = {row: _key(self.X, row) for row in rows.tolist()}
+        setattr(
+            self.learner,
+            _TAUGHT,
+            vars(self.learner).get(_TAUGHT, {}) | {self._file: taught},
+        )
 
     def can_learn(self, answers: Answers, rows: np.ndarray) -> bool:
         """Tell whether these rows and the learner's own differ in their labels."""
@@ -134,7 +174,7 @@ class OwnLearner(Model):
 
     def fit(self, now: Snapshot, rows: np.ndarray) -> Fit | None:
         answers = now.answers
-        if len(rows) and self.can_learn(answers, rows):
+        if self.is_outdated(rows) and self.can_learn(answers, rows):
             self.teach(learner := copy.deepcopy(self.learner), answers, rows)
         elif is_fitted(self.learner):
             learner, rows = copy.deepcopy(self.learner), rows[:0]
@@ -165,6 +205,30 @@ class OwnLearner(Model):
         except NotFittedError:
             return rows[::-1][:n_rows]
         return np.r_[rows[found], np.delete(rows, found)[: n_rows - n_instances]]
+
+
+def _key(X: Any, row: int) -> str:
+    """Return a digest of a row that stays the same when stacking changes its types."""
+
+    def plain(values: Any) -> Any:
+        if is_dict(values):
+            return {name: plain(part) for name, part in values.items()}
+        if (
+            sparse.issparse(values)
+            or (cells := np.asarray(from_tensor(values))).dtype != object
+        ):
+            return values
+        numbers = [
+            np.float32(x) if isinstance(x, Real | np.bool_) else x for x in cells.flat
+        ]
+        numbers = [np.float32("nan") if pd.isna(x) is True else x for x in numbers]
+        return np.array(
+            numbers
+            if all(isinstance(x, np.float32) for x in numbers)
+            else [*map(str, numbers)]
+        )
+
+    return fingerprint(plain(take_rows(inputs_of(X), row)))
 
 
 def _known_classes(learner: ActiveLearner, task: str, classes: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 from ..._tables import Table
 from .._job import Job
 from .._notes import Notes
+from ._checksums import Checksums
 
 Positions = np.ndarray | Sequence[int]
 
@@ -25,6 +27,16 @@ class Source:
     label_column: str | None = field(default=None, kw_only=True)
     has_images: bool = field(default=False, kw_only=True)
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the ids are row numbers, which change when rows move."""
+        return False
+
+    @cached_property
+    def checksums(self) -> Checksums:
+        """The checksums of the rows' content."""
+        raise NotImplementedError
+
     def content(self, rows: Positions, beside: Sequence[str] = ()) -> pd.DataFrame:
         """Return the cells that our files repeat: all but the id and the label.
 
@@ -32,10 +44,12 @@ class Source:
         """
         return pd.DataFrame(index=range(len(rows)))
 
-    def with_content(self, rows: Positions, columns: pd.DataFrame) -> pd.DataFrame:
+    def with_content(
+        self, rows: Positions, columns: pd.DataFrame, beside: Sequence[str] = ()
+    ) -> pd.DataFrame:
         """Return the rows as our files list them: id, these columns, the content."""
         ids = pd.Series([self.ids[row] for row in rows], name="id", dtype=object)
-        content = self.content(rows, list(columns))
+        content = self.content(rows, [*columns, *beside])
         return pd.concat([ids, columns.reset_index(drop=True), content], axis=1)
 
     def shown(self, rows: Positions) -> pd.DataFrame:

@@ -4,7 +4,6 @@ import filecmp
 import itertools
 import os
 import re
-import shutil
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,11 +14,12 @@ import pandas as pd
 from PIL import Image
 
 from ..._images import find_value_range, read_image
-from ..._tables import Table
+from ..._tables import Table, write_file
 from ..._utils import count, listing
 from .._job import Job
 from .._notes import Notes
 from ._base import Source
+from ._checksums import Checksums, FileChecksums
 
 MAX_IMAGES = 2_000_000
 # Some of these need a plug-in for Pillow; without it they are named as unreadable.
@@ -38,6 +38,10 @@ class FolderSource(Source):
 
     def image(self, row: int) -> Path:
         return self.path / self.ids[row]
+
+    @cached_property
+    def checksums(self) -> Checksums:
+        return FileChecksums(self.image, len(self.ids))
 
     @cached_property
     def value_range(self) -> tuple[float, float] | None:
@@ -183,20 +187,12 @@ def _folded(name: str) -> str:
 
 
 def copy_into(image: Path, folder: Path) -> bool:
-    """Copy an image under a free name. Return False if a copy is there already."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Copy an image atomically, under a free name. Return False if it is there."""
     numbered = (f"{image.stem} ({i}){image.suffix}" for i in itertools.count(2))
     for name in itertools.chain([image.name], numbered):
-        try:
-            (target := folder / name).touch(exist_ok=False)  # claims the name
-        except FileExistsError:
-            if target.is_file() and filecmp.cmp(image, target, shallow=False):
-                return False
-            continue
-        try:
-            shutil.copyfile(image, target)
-        except BaseException:
-            target.unlink()
-            raise
-        break
+        if not os.path.lexists(target := folder / name):
+            break
+        if target.is_file() and filecmp.cmp(image, target, shallow=False):
+            return False
+    write_file(target, image.read_bytes())
     return True

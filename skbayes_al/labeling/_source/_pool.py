@@ -1,8 +1,8 @@
 """A pool in memory, as data that the page can show and a labels file can name."""
 
-import hashlib
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,15 +13,17 @@ from PIL import Image
 
 from ..._containers import (
     count_rows,
-    from_tensor,
+    fingerprint,
     is_dataset,
     is_dict,
     is_frame,
     take_rows,
+    to_dense,
 )
 from ..._images import read_image, upright_rgb
 from ..._tables import Table
 from ._base import Positions
+from ._checksums import CellChecksums, Checksums, FileChecksums
 from ._folder import SUFFIXES
 from ._table import TableSource
 
@@ -68,15 +70,21 @@ class PoolSource(TableSource):
         pool = cls(Path("X_pool"), list(map(str, numbers)), table, X=X, items=rows)
         pool.has_images, pool.is_array = has_images, is_array
         if is_array and has_images and not isinstance(first, Image.Image):
-            sample = [_array(rows[i]) for i in range(0, n_rows, 1 + n_rows // 500)]
+            sample = [to_dense(rows[i]) for i in range(0, n_rows, 1 + n_rows // 500)]
             low, high = min(map(np.nanmin, sample)), max(map(np.nanmax, sample))
             pool.brightness = min(float(low), 0.0), float(high)
         return pool
 
+    @cached_property
+    def checksums(self) -> Checksums:
+        if self.has_images and not self.is_array:  # other photos may have these paths
+            return FileChecksums(self.items.__getitem__, len(self.ids))
+        return CellChecksums(self.table, self.columns)
+
     def shown(self, rows: Positions) -> pd.DataFrame:
         if not self.is_array:
             return self.content(rows)
-        frame = pd.DataFrame([_array(self.items[row]).ravel() for row in rows])
+        frame = pd.DataFrame([to_dense(self.items[row]).ravel() for row in rows])
         cells = frame.map(lambda x: f"{x:.6g}" if isinstance(x, float) else str(x))
         return cells.add_prefix("column ")
 
@@ -86,7 +94,7 @@ class PoolSource(TableSource):
             image = read_image(item, side)
         else:
             is_drawn = isinstance(item, Image.Image)
-            image = upright_rgb(item if is_drawn else self._draw(_array(item)))
+            image = upright_rgb(item if is_drawn else self._draw(to_dense(item)))
         image.thumbnail((side, side))
         return image
 
@@ -100,23 +108,6 @@ class PoolSource(TableSource):
         return Image.fromarray(np.rint(255 * shares.clip(0, 1)).astype(np.uint8))
 
 
-def fingerprint(row: Any) -> str:
-    """Return a digest of one row, the same in any container and float precision."""
-    if is_dict(row):
-        content = "".join(fingerprint(row[key]) for key in sorted(row)).encode()
-    elif (values := _array(row)).dtype.kind in "biuf":
-        content = values.astype(np.float32).tobytes()
-    else:
-        content = ascii(values.ravel().tolist()).encode()
-    # Letters only, which a spreadsheet can't take for a number or a date.
-    digest = hashlib.blake2b(content, digest_size=12).digest()
-    return bytes(ord("a") + byte % 26 for byte in digest).decode()
-
-
-def _array(row: Any) -> np.ndarray:
-    return row.toarray() if sp.issparse(row) else np.asarray(from_tensor(row))
-
-
 def _texts(values: Any) -> list[str]:
     return ["" if pd.isna(value) is True else str(value) for value in values]
 
@@ -126,7 +117,7 @@ def _is_image_file(name: Any) -> bool:
 
 
 def _is_picture(row: Any, name: str) -> bool:
-    shape = _array(row).shape
+    shape = to_dense(row).shape
     if len(shape) > 3 or (len(shape) == 3 and not {shape[0], shape[2]} & {*_CHANNELS}):
         raise ValueError(
             f"The page can't show the rows of {name}, which have the shape {shape}. "

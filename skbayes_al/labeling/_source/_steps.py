@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 
 from ..._images import UnreadableImageError, read_image
 from ..._tables import read_number
-from ..._utils import stamp, unstamp
+from ..._utils import Versioned
 
 # What pandas reads as a gap, so that a cell means the same however it was read.
 _GAPS = {
@@ -26,7 +26,7 @@ _GAPS = {
 _AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\xa0", "''\"\"-- ")
 
 
-class _Stateless(TransformerMixin, BaseEstimator):
+class _Stateless(Versioned, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Do nothing: there is nothing to learn."""
         return self
@@ -35,12 +35,6 @@ class _Stateless(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        return stamp(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(unstamp(self, state))
 
 
 class ColumnsStep(_Stateless):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from ..._utils import count, listing
 from .._job import Job, same_file
 from .._notes import Notes
 from ._base import Positions, Source
+from ._checksums import CellChecksums, Checksums
 from ._headers import MARKS, are_statuses, shown_columns
 
 
@@ -22,17 +24,29 @@ class TableSource(Source):
     text: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
 
+    @property
+    def is_numbered(self) -> bool:
+        return self.id_column is None
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that make up a row's content."""
+        hidden = {self.id_column, self.label_column, self.table.find("label")}
+        return [name for name in self.table.frame.columns if name not in hidden]
+
+    @cached_property
+    def checksums(self) -> Checksums:
+        return CellChecksums(self.table, self.columns)
+
     def content(self, rows: Positions, beside: Sequence[str] = ()) -> pd.DataFrame:
-        frame = self.table.frame.iloc[np.asarray(rows, dtype=int)]
-        hidden = {self.id_column, self.label_column, self.table.find("label")} - {None}
-        frame = frame.reset_index(drop=True).drop(columns=list(hidden))
-        return shown_columns(frame, taken=list(beside))
+        frame = self.table.frame.iloc[np.asarray(rows, dtype=int)][self.columns]
+        return shown_columns(frame.reset_index(drop=True), taken=beside)
 
     def given_labels(
         self, job: Job, classes: Iterable[str], notes: Notes
     ) -> list[Table]:
         is_named = any(same_file(path, self.path) for path in job.labels)
-        return [self._as_labels()] if self.label_column or is_named else []
+        return [self._as_labels()] if job.label_column or is_named else []
 
     def _as_labels(self) -> Table:
         """Return the table as a labels file: with its ids, however they were chosen."""

@@ -1,22 +1,19 @@
 """The records and the class list, and the files that hold them."""
 
 # ruff: noqa: F401
-from ._answers import Answers, answers_in
+from ._answers import Answers
 from ._contact_sheet import check_can_write_sheet, write_sheet
+from ._default_file import with_page_file
 from ._label_studio_tasks import write_label_studio
-from ._labels_file import (
-    LabelsFile,
-    claimed,
-    status_of,
-    with_own_file,
-    without_empty_file,
-)
+from ._page_file import claimed
+from ._records import OtherDataError
 from ._store import Store
 from ._typos import find_typos
 from ._writing import (
     check_can_write_predictions,
     check_can_write_suggestions,
     find_typing,
+    predictions_csv,
     write_predictions,
     write_rows,
 )

@@ -1,128 +1,150 @@
-"""What people have said about each row so far."""
+"""What the records come to: one answer for each row."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from ..._tables import Table
-from .._job import Job, same_file
+from ..._utils import listing
 from .._notes import Notes
-from .._source import Source, TableSource
-from ._reading import read_labels
+from ._records import Record, in_lines
+from ._stamps import UNSAVED
 
 
 @dataclass(frozen=True)
 class Answers:
-    """Arrays with an entry for each row of the data. A change makes a new object.
+    """Arrays with an record for each row of the data. A change makes a new object.
 
-    ``label`` and ``status`` ("skip" or "audit") are "" where there is none. ``listed``
-    tells whether a labels file names the row, ``reviewed`` whether its label has had
-    a second look, and ``at_random`` whether a search drew it at random. ``age`` sorts
-    the labels from oldest to newest, and ``place`` says where a row's label was read.
+    ``label`` is "" where there is none. ``reason`` is "audit" or "random" for a drawn
+    row, and otherwise "". ``listed`` tells whether a labels file asks for the row, and
+    ``reviewed`` whether its label has had a second look. ``age`` sorts the answers
+    from oldest to newest, and ``place`` says where each was read.
     """
 
     label: np.ndarray
-    status: np.ndarray
+    reason: np.ndarray
+    place: np.ndarray
+    skipped: np.ndarray
     listed: np.ndarray
     reviewed: np.ndarray
-    at_random: np.ndarray
     age: np.ndarray
-    place: dict[int, str] = field(default_factory=dict)
 
     @classmethod
-    def none(cls, n_rows: int) -> Self:
-        """Return the answers before any is given."""
-        label, status = np.full((2, n_rows), "", dtype=object)
-        listed, reviewed, at_random = np.zeros((3, n_rows), dtype=bool)
-        return cls(label, status, listed, reviewed, at_random, np.zeros(n_rows, int))
+    def of(cls, records: Sequence[Record], ids: Sequence[str], notes: Notes) -> Self:
+        """Gather records, given in the order of their files, or raise at conflicts."""
+        by_row: dict[int, list[Record]] = defaultdict(list)
+        order: dict[int, tuple[int, float, int]] = {}
+        file = before = highest = 0
+        for line, record in enumerate(records):
+            if record.file != file:
+                file, before = record.file, highest
+            highest = max(highest, record.round)
+            if record.row is not None:
+                by_row[record.row].append(record)
+                # With no stamp, an answer comes after the rounds of earlier files.
+                order[id(record)] = (
+                    (record.round, record.stamp.turn, record.row)
+                    if record.stamp and record.round
+                    else (before, np.inf, line)
+                )
+        label, reason, place = np.full((3, len(ids)), "", dtype=object)
+        skipped, listed, reviewed = np.zeros((3, len(ids)), dtype=bool)
+        age = np.zeros(len(ids), dtype=int)
+        answers = cls(label, reason, place, skipped, listed, reviewed, age)
+        firsts, conflicts, changes = [], [], []
+        for row, group in by_row.items():
+            if not (standing := answers._set(row, group)):
+                continue
+            first = next(r for r in group if r.answer or r is standing[0])
+            firsts.append((order[id(standing[0] if standing[0].round else first)], row))
+            places = {r.answer: r.where for r in standing if r.answer}
+            if len(places) > 1:
+                each = (f"{name!r} ({where})" for name, where in places.items())
+                conflicts.append(f"{ids[row]!r} is {' and '.join(each)}")
+            elif old := next(
+                (r.answer for r in group if r.answer not in ("", label[row])), ""
+            ):
+                new = label[row]
+                now = repr(new) if new else "no label"
+                changes.append(f"{ids[row]!r} from {old!r} to {now}")
+        if conflicts:
+            raise ValueError(
+                in_lines("Labels conflict. Keep one for each id:", conflicts)
+            )
+        if changes:
+            notes.add(f"Later corrections change {listing(changes, 3)}.")
+        age[[row for _, row in sorted(firsts)]] = range(len(firsts))
+        return answers
 
-    def changed(self, row: int, label: str, status: str, drawn: bool = False) -> Self:
-        """Return these answers with another for one row."""
-        labels, statuses, age = self.label.copy(), self.status.copy(), self.age.copy()
-        reviewed, at_random = self.reviewed.copy(), self.at_random.copy()
-        at_random[row] = bool(label) and (drawn or at_random[row])
-        reviewed[row] = bool(label and labels[row])
-        if not labels[row]:
-            age[row] = age.max() + 1
-        labels[row], statuses[row] = label, status
-        arrays = labels, statuses, self.listed, reviewed, at_random, age
-        return type(self)(*arrays, self.place)
+    def changed(self, row: int, records: Sequence[Record]) -> Self:
+        """Return these answers, with one row's taken from all of its records anew."""
+        new = replace(self, **{name: x.copy() for name, x in vars(self).items()})
+        new._set(row, records)
+        if not self.label[row]:
+            new.age[row] = self.age.max() + 1
+        return new
+
+    def _set(self, row: int, records: Sequence[Record]) -> list[Record]:
+        standing = still_standing(records)
+        reasons = {record.reason for record in records}
+        self.reason[row] = next((r for r in ("audit", "random") if r in reasons), "")
+        self.listed[row] = not (standing and standing[0].is_withdrawal)
+        if standing:
+            self.label[row], self.place[row] = standing[0].answer, standing[0].where
+            self.skipped[row] = standing[0].status == "skip"
+            self.reviewed[row] = any(record.is_checked for record in standing)
+        return standing
+
+    def status(self, row: int) -> str:
+        """Return a row's status as a labels file has it."""
+        return "skip" if self.skipped[row] else self.reason[row]
 
     @property
     def training(self) -> np.ndarray:
         """Mask of the rows to learn from."""
-        return (self.label != "") & (self.status == "")
+        return (self.label != "") & (self.reason != "audit")
 
     @property
     def audited(self) -> np.ndarray:
         """Mask of the audit rows that have their label."""
-        return (self.label != "") & (self.status == "audit")
-
-    @property
-    def open(self) -> np.ndarray:
-        """Mask of the rows that may be asked for."""
-        return (self.label == "") & (self.status == "")
+        return (self.label != "") & (self.reason == "audit")
 
     @property
     def unanswered(self) -> np.ndarray:
-        """Mask of the open rows, and of the audit rows that await their label."""
-        return (self.label == "") & (self.status != "skip")
+        """Mask of the rows that have neither a label nor a skip."""
+        return (self.label == "") & ~self.skipped
+
+    @property
+    def open(self) -> np.ndarray:
+        """Mask of the rows that may be picked: unanswered, and not the audit's."""
+        return self.unanswered & (self.reason != "audit")
 
     def oldest_first(self, rows: np.ndarray) -> np.ndarray:
-        """Sort labelled rows by when they were labelled."""
+        """Sort answered rows by when they were answered."""
         return rows[np.argsort(self.age[rows], kind="stable")]
 
 
-def read_answers(
-    job: Job, data: Source, classes: Iterable[str], notes: Notes
-) -> Answers:
-    """Gather the labels in a column, in subfolders' names and in labels files."""
-    files: list[Path | Table] = [*data.given_labels(job, classes, notes)]
-    for path in sorted(job.labels, key=round_number):
-        if not path.exists():
-            raise FileNotFoundError(
-                f"There is no labels file {path}. Check its name or, if there are "
-                "no labels yet, run suggest without --labels. For labels in a column "
-                "of the data, use --label."
-            )
-        if not same_file(path, job.data):
-            files.append(path)
-    return answers_in(files, job, data, notes)
+def still_standing(records: Sequence[Record]) -> list[Record]:
+    """Return a row's answers that no correction has replaced, the deciding one first.
 
-
-def answers_in(
-    files: list[Path | Table], job: Job, data: Source, notes: Notes
-) -> Answers:
-    """Read labels files, and refuse those that were made for other rows."""
-    found = read_labels(
-        files,
-        data.ids,
-        task=job.task,
-        encoding=job.encoding,
-        data=data.table if isinstance(data, TableSource) else None,
-        id_column=data.id_column,
-        moved=data.moved,
-    )
-    if found.misfits:
-        raise ValueError("\n".join(found.misfits))
-    for note in found.notes:
-        notes.add(note)
-    answers = replace(Answers.none(len(data.ids)), place=found.place)
-    answers.label[list(found.label)] = list(found.label.values())
-    answers.status[list(found.status)] = list(found.status.values())
-    answers.listed[list(found.listed)] = True
-    answers.reviewed[list(found.reviewed)] = True
-    answers.at_random[list(found.at_random)] = True
-    by_age = sorted(found.label, key=found.source.__getitem__)
-    answers.age[by_age] = range(len(by_age))
-    return answers
-
-
-def round_number(path: Path) -> tuple[bool, int]:
-    """Order the default names by round, which a shell's ``next*.csv`` does not."""
-    match = re.fullmatch(r"(next|review)(?:-([0-9]+))?\.(csv|xlsx)", path.name)
-    return (match[1] == "review", int(match[2] or 1)) if match else (False, 0)
+    A correction replaces all that is older. First answers never replace each other,
+    except that a label goes before a skip.
+    """
+    said = [record for record in records if record.is_said]
+    if len(said) < 2:
+        return said
+    if reviews := [record.file for record in said if record.overrides]:
+        last = max(reviews)  # with no round to go by, the order of the files decides
+        if not any(record.change and record.file >= last for record in said):
+            said = [r for r in said if r.overrides and r.file == last]
+        else:
+            said = [record for record in said if not record.overrides]
+    newest = max(record.time for record in said)
+    said = [r for r in said if r.change != UNSAVED or r.time == newest]
+    # Of two reviews that were made from the same labels, the later file counts.
+    ranks = {r: (r.time, r.file if r.in_review else -1) for r in said}
+    corrected = max((ranks[r] for r in said if r.change), default=(0, -1))
+    said = [record for record in said if ranks[record] >= corrected]
+    return sorted(said, key=lambda r: (not r.answer, r.is_withdrawal, -r.time))

@@ -18,10 +18,12 @@ from ..._tables import (
     read_text,
 )
 from ..._utils import listing
-from ._records import MAIN_TEXT, Entry, Sheet, read_status
+from ._records import MAIN_TEXT, Record, Sheet, read_status
+from ._stamps import RECORD
 
 # Not "id": JSON-MIN puts Label Studio's own task number there.
 ID_KEY, STATUS_KEY, VERSION_KEY = "row_id", "row_status", "skbayes_al_format"
+RECORD_KEY = "row_record"
 VERSION = 1
 CHOICE, NEW_CLASS = "label", "new_label"  # the names of the config's two controls
 
@@ -78,12 +80,12 @@ def csv_export_sheet(table: Table, tags: bool) -> Sheet:
     return _sheet(table.path, tasks, places, notes, tags)
 
 
-def unfilled_tasks(path: Path) -> tuple[list[Entry], bool]:
+def unfilled_tasks(path: Path) -> tuple[list[Record], bool]:
     """Return a file's rows, and whether it holds nothing but tasks that we wrote."""
     if (sheet := json_sheet(path, None, tags=True)) is None:
         return [], False
-    keys = {ID_KEY, STATUS_KEY, VERSION_KEY, "image", "text", "fields"}
-    return sheet.entries, bool(sheet.entries) and all(
+    keys = {ID_KEY, STATUS_KEY, RECORD_KEY, VERSION_KEY, "image", "text", "fields"}
+    return sheet.records, bool(sheet.records) and all(
         set(task) == {"data"} and {VERSION_KEY} <= set(task["data"]) <= keys
         for task in _load(path, read_text(path)[0]) or []
     )
@@ -106,7 +108,7 @@ def _load(path: Path, text: str) -> list[Task] | None:
 def _sheet(
     path: Path, tasks: list[Task], places: list[str], notes: list[str], tags: bool
 ) -> Sheet:
-    entries, empty, drafts = [], [], []
+    records, empty, drafts = [], [], []
     for task, place in zip(tasks, places, strict=True):
         where = f"{path}, {place}"
         try:
@@ -122,14 +124,16 @@ def _sheet(
             raise ValueError(
                 f"{where}: this is not laid out as Label Studio exports it."
             ) from error
-        entries += [Entry(id_, label, status, place, shown) for label in labels or [""]]
+        records += [
+            Record(id_, label, status, place, dict(shown)) for label in labels or [""]
+        ]
         if not labels and len(kept) < len(annotations):
-            entries.append(Entry(id_, "", "skip", place, shown))
+            records.append(Record(id_, "", "skip", place, shown))
         elif not labels and kept:
             empty.append(place)
         elif not labels and task.get("drafts"):
             drafts.append(place)
-    if empty and not any(entry.label for entry in entries):
+    if empty and not any(record.label for record in records):
         raise ValueError(
             f"{path} has annotations ({listing(empty, 3)}), but none holds a class. "
             f"Export as JSON from a project whose config has Choices named {CHOICE!r}."
@@ -142,7 +146,7 @@ def _sheet(
         notes.append(
             "this format leaves out skipped tasks; export as JSON to keep them"
         )
-    return Sheet(path, entries, notes, is_ours=all(map(_is_ours, tasks)))
+    return Sheet(path, records, notes, is_ours=all(map(_is_ours, tasks)))
 
 
 def _is_full(task: Task) -> bool:
@@ -158,7 +162,8 @@ def _shown(task: Task) -> dict[str, str]:
     cells = task["data"] if _is_full(task) else task
     if _is_ours(task):
         fields = cells["fields"] if isinstance(cells.get("fields"), dict) else {}
-        cells = fields | ({MAIN_TEXT: cells["text"]} if "text" in cells else {})
+        ours = {MAIN_TEXT: "text", RECORD: RECORD_KEY}
+        cells = fields | {h: cells[key] for h, key in ours.items() if key in cells}
     return {header: as_text(cell) for header, cell in cells.items()}
 
 

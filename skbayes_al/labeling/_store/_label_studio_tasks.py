@@ -17,10 +17,12 @@ from ._label_studio_exports import (
     CHOICE,
     ID_KEY,
     NEW_CLASS,
+    RECORD_KEY,
     STATUS_KEY,
     VERSION,
     VERSION_KEY,
 )
+from ._stamps import BY, RECORD
 from ._writing import check_can_write_suggestions
 
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -41,7 +43,7 @@ def write_label_studio(
     path : path
         The tasks' file. The config takes its name, with ``.xml``.
     frame : DataFrame
-        The columns ``id``, ``label`` and ``status``, and any others to show.
+        The columns ``id``, ``label`` and ``status``, any stamps, and others to show.
     classes : sequence of str
         The classes to choose from. A box takes any other.
     image_root : path, optional
@@ -69,6 +71,9 @@ def write_label_studio(
             ID_KEY: fields.pop("id"),
             STATUS_KEY: fields.pop("status", ""),
         }
+        if RECORD in fields:
+            data[RECORD_KEY] = fields.pop(RECORD)
+            del fields[BY]  # Label Studio keeps its own account of that
         if image_root is not None:
             folder = Path(os.path.abspath(image_root)).name
             location = quote(os.fsencode(f"{folder}/{data[ID_KEY]}"))

@@ -1,26 +1,91 @@
-"""The rows of one labels file, before they are matched to the data."""
+"""The lines of one labels file, as records."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from ..._tables import Table, fold, unescape
 from ..._utils import listing
 from .._source import STATUSES
+from ._stamps import CHECKED, RECORD, START, UNSAVED, WITHDRAWN, Saved, Stamp
 
-STAMP_COLUMN = "predicted_by"
-STAMP_START = "skbayes-al/"
+PREDICTED_BY = "predicted_by"
+WRITER = "skbayes-al/"
 MAIN_TEXT = ""  # stands for the header of a task's running text, which has none
 
 
-class Entry(NamedTuple):
+class OtherDataError(ValueError):
+    """A labels file was made for other rows than these."""
+
+
+@dataclass(eq=False, slots=True)
+class Record:
+    """One line of a labels file. It does not change once the file has been read."""
+
     id: str
     label: str
     status: str
-    place: str  # such as "row 5"
-    shown: Mapping[str, str]  # the row's other cells, by header
+    place: str  # in its file, such as "row 5"
+    shown: dict[str, str]  # the line's other cells, by header
+    stamp: Stamp | None = None
+    row: int | None = None  # of the data
+    file: int = 0  # its file's place among all
+    where: str = ""  # the file's name and the place
+    in_review: bool = False
+    written_in: float = 0  # the round whose names of classes the label uses
+
+    @property
+    def answer(self) -> str:
+        """The label, unless the row is skipped."""
+        return "" if self.status == "skip" else self.label
+
+    @property
+    def reason(self) -> str:
+        reason = self.stamp.reason if self.stamp else self.status
+        return reason if reason in ("audit", "random") else ""
+
+    @property
+    def checksum(self) -> str:
+        return self.stamp.checksum if self.stamp else ""
+
+    @property
+    def round(self) -> int:
+        return self.stamp.round if self.stamp else 0
+
+    @property
+    def change(self) -> str:
+        return self.stamp.change if self.stamp else ""
+
+    @property
+    def time(self) -> float:
+        """The round of this answer. One that a browser kept came just after it."""
+        if self.stamp is None:
+            return 0
+        if self.change == UNSAVED:
+            return self.stamp.changed_in + 0.5
+        return max(self.round, self.stamp.changed_in)
+
+    @property
+    def is_withdrawal(self) -> bool:
+        is_blank = not self.label and self.status != "skip"
+        return is_blank and self.change in (WITHDRAWN, UNSAVED)
+
+    @property
+    def is_said(self) -> bool:
+        """Whether this is an answer, and not only a question."""
+        return bool(self.label) or self.status == "skip" or self.is_withdrawal
+
+    @property
+    def overrides(self) -> bool:
+        """Whether this is a review's answer that has no round of its own."""
+        return self.in_review and not self.change
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether this is a label that had a second look."""
+        cells = (cell for h, cell in self.shown.items() if fold(h) == "suggested")
+        was_asked = self.overrides and bool(next(cells, "").strip())
+        return bool(self.answer) and (self.change == CHECKED or was_asked)
 
 
 @dataclass
@@ -28,13 +93,56 @@ class Sheet:
     """One labels file."""
 
     path: Path
-    entries: list[Entry]
+    records: list[Record]
     notes: list[str]
     table: Table | None = None  # unless Label Studio exported it
-    is_ours: bool = (
-        True  # laid out by a command, so that its other cells are the data's
-    )
+    is_ours: bool = True  # laid out by a command, so its other cells are the data's
     is_review: bool = False
+    warnings: list[str] = field(default_factory=list)
+    stamp_columns: list[str] = field(default_factory=list)
+    saved: Saved | None = None  # if the page wrote it
+    is_older: bool = False  # than what the page last saved, which has been added
+    has_replaced: bool = False  # and that replaced answers in it
+
+
+def read_stamps(sheet: Sheet) -> None:
+    """Take the stamps out of the records' cells, whatever their column is called."""
+    records, headers = (
+        sheet.records,
+        sheet.table.frame if sheet.table is not None else (),
+    )
+    found = {
+        h: None for r in records for h, cell in r.shown.items() if START.match(cell)
+    }
+    cells = [record.shown.get(RECORD, "").strip() for record in records]
+    if RECORD in headers and all(re.match(r"v\d+/|$", cell) for cell in cells):
+        found[RECORD] = None  # emptied, or of a later version
+    sheet.stamp_columns = [name for name in found if not name.endswith(" (data)")]
+    ignored = []
+    for record in records:
+        record.where, record.in_review = (
+            f"{sheet.path}, {record.place}",
+            sheet.is_review,
+        )
+        texts = [record.shown.pop(name, "").strip() for name in sheet.stamp_columns]
+        if any(texts):
+            stamp = record.stamp = Stamp.parse([*filter(None, texts)][-1], record.where)
+            sheet.saved = max(filter(None, [sheet.saved, stamp.saved]), default=None)
+            if record.status in ("audit", "random") and record.status != stamp.reason:
+                ignored.append(record.place)
+    for record in records:
+        saved = sheet.saved.round if sheet.saved else 0
+        record.written_in = max(saved, record.stamp.latest if record.stamp else 0)
+    if ignored:
+        sheet.warnings.append(
+            f"the status in {listing(ignored)} is not used, since the record there "
+            "says that the row was asked for another reason. To overrule that, empty "
+            "the record."
+        )
+
+
+def in_lines(title: str, lines: list[str]) -> str:
+    return f"{title}\n  " + listing(lines, 20, "\n  ")
 
 
 def table_sheet(table: Table, with_cells: bool = True) -> Sheet:
@@ -48,8 +156,8 @@ def table_sheet(table: Table, with_cells: bool = True) -> Sheet:
             f"{path} has no column {missing!r}. A labels file needs 'id' and 'label', "
             f"and this one has {listing([repr(name) for name in frame.columns])}."
         )
-    stamps = table.find(STAMP_COLUMN)
-    if stamps and frame[stamps].str.startswith(STAMP_START).any():
+    stamps = table.find(PREDICTED_BY)
+    if stamps and frame[stamps].str.startswith(WRITER).any():
         raise ValueError(
             f"{path} holds a model's predictions, not people's labels. To use rows "
             f"that you have checked, copy them to a labels file without {stamps!r}."
@@ -66,7 +174,7 @@ def table_sheet(table: Table, with_cells: bool = True) -> Sheet:
     others = [
         h for h in frame.columns if with_cells and h not in (ids, labels, statuses)
     ]
-    entries = []
+    records = []
     for id_, label, mark, row, cells in zip(
         frame[ids],
         frame[labels],
@@ -77,12 +185,12 @@ def table_sheet(table: Table, with_cells: bool = True) -> Sheet:
     ):
         place, shown = f"row {row}", dict(zip(others, cells, strict=True))
         status = read_status(mark, path, place)
-        entries.append(Entry(id_, unescape(label), status, place, shown))
+        records.append(Record(id_, unescape(label), status, place, shown))
     headers = list(map(fold, frame.columns))
     # Anywhere else, "suggested" may be a column of the data.
     is_review = ["id", "label", "suggested"] in (headers[:3], headers[:-4:-1])
     is_ours = is_review or headers[:3] == ["id", "label", "status"]
-    return Sheet(path, entries, list(table.notes), table, is_ours, is_review)
+    return Sheet(path, records, list(table.notes), table, is_ours, is_review)
 
 
 def read_status(text: str, path: Path, place: str) -> str:

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,9 +23,10 @@ from ..._tables import (
     unescape,
 )
 from ..._utils import listing
-from .._source import match_columns
+from .._source import Source, TableSource, match_columns
 from ._ids import IdMatcher
-from ._records import MAIN_TEXT, Entry, Sheet
+from ._records import MAIN_TEXT, OtherDataError, Record, Sheet
+from ._stamps import BY
 
 _DATE = re.compile(
     r"(?=.{3,32}$)(\w{3,9},? )?(\d+[-/.:, ]+\w+|\w{3,4}[- ]\d+\b)[-/.:,+\w ]*"
@@ -36,26 +38,46 @@ _SIMILAR = 0.7
 _COLUMNS, _CHANGED, _RIVALS = 30, 100, 20
 
 
-class Content:
-    """What one labels file shows of the data."""
+class ShownCells:
+    """What some records of one labels file show of the data.
 
-    def __init__(self, sheet: Sheet, data: Table, id_column: str | None) -> None:
-        self.sheet, self.data, self.id_column = sheet, data, id_column
-        headers = dict.fromkeys(h for entry in sheet.entries for h in entry.shown)
+    Those that ``is_stamped`` have a checksum that did not fit, so only the columns that
+    could tell one table from another are compared.
+    """
+
+    def __init__(
+        self,
+        sheet: Sheet,
+        records: list[Record],
+        source: TableSource,
+        is_stamped: bool = False,
+    ) -> None:
+        data, id_column = source.table, source.id_column
+        self.sheet, self.records = sheet, records
+        self.data, self.id_column, self.is_stamped = data, id_column, is_stamped
+        headers = dict.fromkeys(h for record in records for h in record.shown)
         columns = match_columns(headers, data)
         hidden = {id_column, data.find("label")}
         others = [name for name in data.frame.columns if name not in hidden]
         if MAIN_TEXT in headers and (left := set(others) - set(columns.values())):
-            texts = {entry.shown.get(MAIN_TEXT) for entry in sheet.entries}
+            texts = {record.shown.get(MAIN_TEXT) for record in records}
             columns[MAIN_TEXT] = max(
                 sorted(left),
                 key=lambda n: (data.frame[n].isin(texts).sum(), _weight(data.frame[n])),
             )
+        if is_stamped:
+            own = {BY, *("suggested", "confidence", "low", "high") * sheet.is_review}
+            old = [h for h in headers if h not in columns and h not in own]
+            new = [name for name in source.columns if name not in columns.values()]
+            if len(old) == len(new):  # they were renamed
+                columns |= zip(old, new, strict=True)
+            others = [name for name in source.columns if _is_telling(data, name)]
         self.id_header = next((h for h in columns if columns[h] == id_column), None)
         weights = {name: _weight(data.frame[name]) for name in others if columns}
         shown = {h: weights[name] for h, name in columns.items() if name in weights}
+        self.tells_rows_apart = 2 * sum(shown.values()) >= sum(weights.values()) > 0
         # A person's own file may share a header or two with the data by chance.
-        if not sheet.is_ours and 2 * sum(shown.values()) < sum(weights.values()):
+        if not sheet.is_ours and not self.tells_rows_apart:
             shown = {}
         self.headers = sorted(shown, key=lambda header: -shown[header])[:_COLUMNS]
         self.weights = [shown[header] for header in self.headers]
@@ -65,12 +87,12 @@ class Content:
 
     def renumber(self) -> str | None:
         """Convert old row numbers, or return an error message."""
-        sheet, data, records = self.sheet, self.data, self.sheet.entries
+        sheet, data, records = self.sheet, self.data, self.records
         if self.id_column is not None or not data.recounted:
             return None
         values = enumerate(read_number(record.id)[0] for record in records)
         numbers = {i: int(v) for i, v in values if v and v % 1 == 0}
-        answered = [i for i in numbers if records[i].label.strip() or records[i].status]
+        answered = [i for i in numbers if records[i].label or records[i].status]
         if not answered:
             return None
         new = convert_row_numbers(
@@ -78,7 +100,7 @@ class Content:
         )
         if new is not None:
             for i, number in new.items():
-                records[i] = records[i]._replace(id=str(number))
+                records[i].id = str(number)
             if changes := [f"{numbers[i]} as {number}" for i, number in new.items()]:
                 sheet.notes.append(
                     f"its ids count the rows of {data.path} as an earlier release did; "
@@ -94,52 +116,60 @@ class Content:
             f"against that count, then confirm it with --header-row {data.header_at}."
         )
 
-    def _holds(self, position: int, entry: Entry) -> bool:
+    def _holds(self, position: int, record: Record) -> bool:
         if not 0 <= position < len(self.cells):
             return False
         if self.headers:
-            return set(self._compare(entry, position)) - {None} == {1}
+            return set(self._compare(record, position)) - {None} == {1}
         # Under another header row the columns had other names, and perhaps other ends.
         row = _letters("".join(self.data.frame.iloc[position][self.others]))
-        return bool(row) and row == _letters("".join(entry.shown.values()))
+        return bool(row) and row == _letters("".join(record.shown.values()))
 
-    def _compare(self, entry: Entry, position: int) -> list[float | None]:
-        shown = (entry.shown.get(header, "") for header in self.headers)
-        return list(map(likeness, shown, self.cells[position]))
+    def _compare(self, record: Record, position: int) -> list[float | None]:
+        shown = (record.shown.get(header, "") for header in self.headers)
+        return list(map(_cell_likeness, shown, self.cells[position]))
 
-    def _score(self, entry: Entry, position: int) -> float:
-        pairs = zip(self._compare(entry, position), self.weights, strict=True)
+    def likeness(self, record: Record, position: int | None) -> float | None:
+        """Return how like a row a record's cells are, from 0 to 1, if it has any."""
+        if position is None:
+            return None
+        pairs = zip(self._compare(record, position), self.weights, strict=True)
         known = [(value, weight) for value, weight in pairs if value is not None]
         total = sum(weight for _, weight in known)
-        return sum(value * weight for value, weight in known) / total if known else 1
+        return sum(value * weight for value, weight in known) / total if known else None
 
-    def misfit(self, matched: Sequence[tuple[int, Entry]]) -> str | None:
-        """Say why the labels would go to the wrong rows, if they would."""
-        labelled = [(at, entry) for at, entry in matched if entry.label.strip()]
-        for at, entry in labelled if self.id_header else []:
-            cell = entry.shown.get(self.id_header or "", "")
+    def _score(self, record: Record, position: int) -> float:
+        return 1 if (score := self.likeness(record, position)) is None else score
+
+    def misfit(self, records: Sequence[Record]) -> str | None:
+        """Say why these answers would go to the wrong rows, if they would."""
+        labelled = [(r.row, r) for r in records if r.row is not None and r.is_said]
+        for at, record in labelled if self.id_header else []:
+            cell = record.shown.get(self.id_header or "", "")
             if cell.strip() and not _same_id(cell, self.data.frame[self.id_column][at]):
                 return (
-                    f"{self.sheet.path}, {entry.place}: the id is {entry.id}, but ids "
-                    f"now come from the column {self.id_column!r}, which there holds "
-                    f"{cell}, so labels would go to the wrong rows. Put that column's "
-                    "values under id, or give --id as in that round."
+                    f"{self.sheet.path}, {record.place}: the id is {record.id}, but "
+                    f"ids now come from the column {self.id_column!r}, which there "
+                    f"holds {cell}, so labels would go to the wrong rows. Put that "
+                    "column's values under id, or give --id as in that round."
                 )
-        changed = [(at, entry) for at, entry in labelled if self._score(entry, at) < 1]
+        changed = [
+            (at, record) for at, record in labelled if self._score(record, at) < 1
+        ]
         rng, doubtful, reworded = np.random.default_rng(0), [], []
-        for at, entry in changed[:_CHANGED]:
-            score, twins = self._score(entry, at), self._twins(entry)
+        for at, record in changed[:_CHANGED]:
+            score, twins = self._score(record, at), self._twins(record)
             if score < 0.5 or (len(twins) == 1 and self.id_column is None):
-                return self._explain(at, entry, len(changed), len(labelled))
+                return self._explain(at, record, len(changed), len(labelled))
             # An edited row is still more like itself than like other rows.
             rivals = [*twins[:1], *rng.integers(len(self.cells), size=_RIVALS)]
-            if any(self._score(entry, rival) > score for rival in rivals):
-                doubtful.append((at, entry))
-            if _is_prose(self.cells[at, 0]) and self._compare(entry, at)[0] not in (
+            if any(self._score(record, rival) > score for rival in rivals):
+                doubtful.append((at, record))
+            if _is_prose(self.cells[at, 0]) and self._compare(record, at)[0] not in (
                 1,
                 None,
             ):
-                reworded.append((at, entry))
+                reworded.append((at, record))
         # Allow two rows that seem to have moved: among near-duplicates, an edit looks
         # like a move. But if most rows seem edited, they are other texts that share a
         # template.
@@ -150,24 +180,24 @@ class Content:
                 *[*doubtful, *reworded][0], len(changed), len(labelled)
             )
         if doubtful:
-            places = listing([entry.place for _, entry in doubtful])
+            places = listing([record.place for _, record in doubtful])
             self.sheet.notes.append(f"the data has changed since: check {places}")
         return None
 
-    def _twins(self, entry: Entry) -> np.ndarray:
-        """Return the positions of the rows that hold just what the entry shows."""
+    def _twins(self, record: Record) -> np.ndarray:
+        """Return the positions of the rows that hold just what the record shows."""
         found = np.arange(len(self.cells))
         for column, header in enumerate(self.headers):
             found = found[
-                self.cells[found, column] == unescape(entry.shown.get(header, ""))
+                self.cells[found, column] == unescape(record.shown.get(header, ""))
             ]
         return found
 
-    def _explain(self, at: int, entry: Entry, n_changed: int, n_labelled: int) -> str:
+    def _explain(self, at: int, record: Record, n_changed: int, n_labelled: int) -> str:
         column = int(
-            np.argmin([1 if v is None else v for v in self._compare(entry, at)])
+            np.argmin([1 if v is None else v for v in self._compare(record, at)])
         )
-        twins = self._twins(entry)
+        twins = self._twins(record)
         moved = (
             f" What it shows is now in row {self.data.rows[twins[0]]}."
             if twins.size
@@ -176,15 +206,41 @@ class Content:
         return (
             f"{self.sheet.path} does not fit {self.data.path}: {n_changed:,} of its "
             f"{n_labelled:,} labelled rows show other content, so labels would go to "
-            f"the wrong rows. In {entry.place}, the id {entry.id} has "
-            f"{entry.shown[self.headers[column]][:60]!r} under {self.names[column]!r}, "
-            f"and the data has {self.cells[at, column][:60]!r}.{moved}\n"
+            f"the wrong rows. In {record.place}, the id {record.id} has "
+            f"{record.shown.get(self.headers[column], '')[:60]!r} under "
+            f"{self.names[column]!r}, and the data has "
+            f"{self.cells[at, column][:60]!r}.{moved}\n"
             "  If the labels are of another table, give that one as DATA, save the "
             "model with predict --save-model, and run it on this one with apply.\n"
             "  If the rows were sorted, restore their order. If --id changed, give it "
             "as before.\n"
-            "  If you rewrote those cells in the data, empty them in the labels file."
+            "  If you rewrote those cells in the data, empty them in the labels file"
+            + (", and the record beside them." if self.is_stamped else ".")
         )
+
+
+def check_shares_a_column(records: list[Record], path: Path, source: Source) -> None:
+    """Refuse unstamped records that show another table's columns, not this one's."""
+    if not isinstance(source, TableSource) or any(record.stamp for record in records):
+        return
+    headers = {h for record in records for h in record.shown} - {"suggested", BY}
+    columns = match_columns(headers, source.table)
+    foreign = sorted(headers - set(columns))
+    if foreign and not any(
+        _is_telling(source.table, name) for name in columns.values()
+    ):
+        raise OtherDataError(
+            f"{path} seems to be for other rows: it has the columns "
+            f"{listing(map(repr, foreign))}, and none of these rows' own. If it is for "
+            "these, delete those columns."
+        )
+
+
+def _is_telling(data: Table, name: str) -> bool:
+    """Tell whether a column is neither a constant nor a counter, as in any table."""
+    sample = data.frame[name].iloc[:: 1 + len(data.frame) // 1000]
+    steps = set(pd.to_numeric(sample, errors="coerce").diff().iloc[1:].fillna(-0.5))
+    return sample.nunique() > 1 and steps != {1 + len(data.frame) // 1000}
 
 
 def _is_prose(cell: str) -> bool:
@@ -208,7 +264,7 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
 
 
-def likeness(shown: str, cell: str) -> float | None:
+def _cell_likeness(shown: str, cell: str) -> float | None:
     """Return 1 for one value in two formats, less for an edit, and 0 for another value.
 
     None means that there is no telling, as when a spreadsheet left "#NAME?".

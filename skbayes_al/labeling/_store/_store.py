@@ -1,108 +1,130 @@
-"""The answers and the classes so far."""
+"""The one owner of the records and the class list, for the commands and the page."""
 
+import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from .._job import Job
+from ..._tables import Table
+from ..._utils import count
+from .._job import Job, same_file
 from .._notes import Notes
-from .._source import Source
+from .._source import Positions, Source
 from .._task import MAX_CLASSES, TASKS
-from ._answers import Answers, read_answers
+from ._answers import Answers
+from ._class_list import ClassList, read_class_lists
 from ._classes_file import read_classes
+from ._matching import RowMatcher
+from ._page_file import OURS, PageFile
+from ._reading import read_sheet
+from ._records import Record, Sheet
+from ._shown_cells import check_shares_a_column
+from ._spelling import same_class, spell_labels, typed_label
+from ._stamps import BY, CHECKED, PICKED, RECORD, Stamp
+from ._state import Lines, State, by_row, flat
 
 
 class Store:
-    """``admit`` returns a class's name, or raises if the model can't be taught it."""
+    """Reads a job's labels, and takes new ones. Any thread may call any method.
+
+    If it ``writes``, changes go to the last of the job's labels files, and ``news``
+    tells of edits to that file. Otherwise they stay in memory. ``fixed`` classes are
+    named in a user's code, and ``admit`` spells a name as that code does, or raises.
+    """
 
     def __init__(
-        self, job: Job, source: Source, notes: Notes, admit: Callable[[str], str] = str
+        self,
+        job: Job,
+        source: Source,
+        notes: Notes,
+        *,
+        writes: bool = False,
+        fixed: Iterable[str] = (),
+        admit: Callable[[str], str] = str,
     ) -> None:
-        self.job, self.source, self.task, self._admit = (
-            job,
-            source,
-            TASKS[job.task],
-            admit,
-        )
-        self.listed_classes: dict[str, str] = {}
+        if not TASKS[job.task].noun and (job.classes or job.find):
+            raise ValueError("--task number has no classes for --classes or --find.")
+        self.job, self.source, self.task = job, source, TASKS[job.task]
+        self.file = PageFile(job.labels[-1], source) if writes else None
+        self.news: list[str] = []
+        self._fixed, self._admit = tuple(fixed), admit
+        self._lock, self._is_saving = threading.RLock(), False
+        self._refused: tuple[bytes, str] | None = None
+
+        own = self.file and self.file.path
+        paths = [
+            p for p in sorted(job.labels, key=_by_name) if not same_file(p, job.data)
+        ]
+        present = [p for p in paths if p != own or (self.file and self.file.content)]
+        if missing := [path for path in present if not path.exists()]:
+            raise FileNotFoundError(
+                f"There is no labels file {missing[0]}. Check its name or, if there "
+                "are no labels yet, run suggest without --labels. For labels in a "
+                "column of the data, use --label."
+            )
+        classes, described = read_class_lists(present).including(self._fixed), {}
         if job.classes is not None:
-            self.listed_classes = read_classes(job.classes, encoding=job.encoding)
-        self.answers = read_answers(job, source, self.listed_classes, notes)
-        self.check_size(self.answers)
-        self._editing = threading.RLock()
-
-    @property
-    def classes(self) -> list[str]:
-        """The classes or tags to choose from: those listed, then the others used."""
-        labels = self.answers.label
-        used = self.task.counts(set(labels[labels != ""]))
-        return [*self.listed_classes, *sorted(used.keys() - self.listed_classes.keys())]
-
-    def label(
-        self, row: int, label: str, *, audit: bool = False, at_random: bool = False
-    ) -> str:
-        """Give or change a row's label, and return it as it is kept.
-
-        ``audit`` is for `audit_rows`, and ``at_random`` for `random_rows`. A row
-        keeps that mark until `forget`.
-        """
-        if not (label := self.task.tidy(label)):
-            raise ValueError("A label can't be empty. Skip the row, or forget it.")
-        with self._editing:
-            audit = audit or self.answers.status[row] == "audit"
-            answers = self.answers.changed(
-                row, label, "audit" if audit else "", at_random
+            classes = classes.with_file(
+                described := read_classes(job.classes, job.encoding)
             )
-            self.check_size(answers)
-            self.answers = answers
-        return label
+        folders = [*described, *map(classes.current, described)]
+        given = source.given_labels(job, folders, notes)
+        files: list[Path | Table] = [*given, *present]
+        self._own_at = len(given) + paths.index(own) if own else len(files)
+        matcher = RowMatcher(source)
+        sheets = [read_sheet(file, job, matcher) for file in files]
+        if own and own not in present:
+            sheets.insert(self._own_at, Sheet(own, [], []))
+        self._state = self._gathered(
+            dict(enumerate(sheets)), matcher, {}, classes, notes
+        )
 
-    def skip(self, row: int) -> None:
-        """Leave a row out: it is neither learnt from nor asked for."""
-        with self._editing:
-            self.answers = self.answers.changed(row, "", "skip")
+    def _gathered(
+        self,
+        sheets: dict[int, Sheet],
+        matcher: RowMatcher,
+        others: Lines,
+        classes: ClassList,
+        notes: Notes,
+    ) -> State:
+        """Return the state with these newly read files, by their places among all."""
+        rounds = [classes.round, self.file.saved.round if self.file else 0]
+        for at, sheet in sheets.items():
+            for record in sheet.records:
+                record.file = at
+            for note in sheet.notes:
+                notes.add(f"{sheet.path}: {note}")
+            for warning in sheet.warnings:
+                notes.warn(f"{sheet.path}: {warning}")
+            rounds.append(sheet.saved.round if sheet.saved else 0)
+        new = [record for sheet in sheets.values() for record in sheet.records]
+        spell_labels(new, self.task, classes, self._admit, notes)
+        records = sorted([*flat(others), *new], key=lambda record: record.file)
+        problems = list(matcher.problems)
+        try:
+            answers = Answers.of(records, self.source.ids, notes)
+        except ValueError as error:
+            problems.append(str(error))
+        if problems:
+            raise ValueError("\n".join(problems))
+        self._check_size(answers)
+        if self.file is not None:
+            self.file.take_layout(sheets[self._own_at])
+        used = answers.label[answers.oldest_first(np.flatnonzero(answers.label != ""))]
+        classes = classes.including(self.task.counts(dict.fromkeys(used)))
+        round = max(*rounds, *(r.stamp.latest for r in records if r.stamp))
+        own = by_row([record for record in new if record.file == self._own_at])
+        others = by_row([record for record in records if record.file != self._own_at])
+        return State(
+            self.task, others, own, classes, round, answers
+        ).with_reuse_marked()
 
-    def forget(self, row: int) -> None:
-        """Remove a row's label or mark, so that it may be asked for again."""
-        with self._editing:
-            self.answers = self.answers.changed(row, "", "")
-
-    def add_class(self, name: str, description: str = "") -> None:
-        """List a class or a tag that no row need have yet."""
-        name = self.one_name(name)
-        with self._editing:
-            self.listed_classes = self.listed_classes | {name: description}
-
-    def rename_class(self, old: str, new: str) -> np.ndarray:
-        """Rename a class or tag, or merge it into another. Return the changed rows."""
-        new = self.one_name(new)
-        with self._editing:
-            old_labels = self.answers.label
-            rename = lambda name: new if name == old else name  # noqa: E731
-            labels = np.array(
-                [self.task.renamed(x, rename) for x in old_labels], object
-            )
-            rows = np.flatnonzero(labels != old_labels)
-            self.answers = replace(self.answers, label=labels)
-            listed = self.listed_classes
-            self.listed_classes = {
-                new if name == old else name: listed.get(new, text)
-                if name == old
-                else text
-                for name, text in listed.items()
-            }
-        return np.array(rows, dtype=int)
-
-    def one_name(self, name: str) -> str:
-        if len(names := self.task.split(self.task.tidy(name))) != 1 or not names[0]:
-            raise ValueError(f"{name[:40]!r} is not the name of one class or tag.")
-        return self._admit(names[0])
-
-    def check_size(self, answers: Answers) -> None:
-        for name in self.task.counts(set(answers.label) - {""}):
-            self._admit(name)
+    def _check_size(self, answers: Answers) -> None:
         n_classes = len(self.task.counts(set(answers.label[answers.training])))
         if n_classes > MAX_CLASSES:
             raise ValueError(
@@ -110,3 +132,220 @@ class Store:
                 f"{MAX_CLASSES:,}. For amounts, add --task number, and for several "
                 "tags a row, --task tags."
             )
+
+    def check_is_for_data(self) -> None:
+        """Refuse a file that nobody named, if only its row numbers fit the data."""
+        check_shares_a_column(
+            list(flat(self._state.own)), self.job.labels[-1], self.source
+        )
+
+    # What it holds
+
+    @property
+    def answers(self) -> Answers:
+        return self._state.answers
+
+    @property
+    def round(self) -> int:
+        """The highest round in the records."""
+        return self._state.round
+
+    @property
+    def classes(self) -> list[str]:
+        """The classes or tags, in the order of their keys."""
+        return list(self._state.classes.names)
+
+    @property
+    def listed_classes(self) -> dict[str, str]:
+        """With ``--classes``, the description of each class that was declared."""
+        return self._state.classes.listed if self.job.classes else {}
+
+    def class_named(self, name: str) -> str:
+        """Return the class that a name means, in any spelling and after renames."""
+        classes = self._state.classes
+        return classes.current(same_class(name, classes), self.round)
+
+    def questions(self, rows: Positions, reasons: Sequence[str]) -> pd.DataFrame:
+        """Return the next round's file, for a person to fill in."""
+        checksum = self.source.checksums.of
+        stamps = [
+            Stamp(self.round + 1, turn, reason or PICKED, checksum(row))
+            for turn, (row, reason) in enumerate(zip(rows, reasons, strict=True), 1)
+        ]
+        return self._frame(rows, pd.DataFrame({"label": "", "status": reasons}), stamps)
+
+    def corrections(self, rows: Positions, columns: pd.DataFrame) -> pd.DataFrame:
+        """Return a file of labels to check, which will replace those given so far."""
+        checksum = self.source.checksums.of
+        stamps = [self._state.stamp(row, checksum(row), CHECKED) for row in rows]
+        return self._frame(rows, columns, stamps)
+
+    def _frame(
+        self, rows: Positions, columns: pd.DataFrame, stamps: list[Stamp]
+    ) -> pd.DataFrame:
+        frame = self.source.with_content(rows, columns, beside=[BY, RECORD])
+        return frame.assign(**{BY: "", RECORD: list(map(str, stamps))})
+
+    # Changes
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Write the changes made inside all at once, or raise and undo them all."""
+        with self._lock:
+            if self._is_saving:
+                yield
+                return
+            self._follow()
+            before, self._is_saving = self._state, True
+            try:
+                yield
+                if self._state is not before:
+                    self._write()
+            except BaseException:
+                self._state = before
+                raise
+            finally:
+                self._is_saving = False
+
+    def _write(self) -> None:
+        if self.file is not None:
+            self.file.save(self._state.own, self._state.classes, self.round)
+
+    def tidy(self, text: str) -> str:
+        """Spell a typed label as it is kept, or raise if it can't be one."""
+        return typed_label(text, self.task, self._state.classes, self._admit)
+
+    def label(self, row: int, label: str, reason: str = "") -> str:
+        """Give, change or confirm a row's label, and return it as it is kept.
+
+        ``reason`` is "audit" or "random" for a drawn row, which keeps it for good.
+        """
+        with self.saving():
+            if not (label := self.tidy(label)):
+                raise ValueError("A label can't be empty. Skip the row, or forget it.")
+            self._answer(row, label, False, reason)
+        return label
+
+    def skip(self, row: int, reason: str = "") -> None:
+        """Leave a row out: it is neither learnt from nor asked for."""
+        with self.saving():
+            self._answer(row, "", True, reason)
+
+    def forget(self, row: int) -> None:
+        """Withdraw a row's label or skip, so that it may be asked for again."""
+        with self.saving():
+            if not self.answers.unanswered[row]:
+                self._answer(row, "", False, "")
+
+    def _answer(self, row: int, label: str, is_skip: bool, reason: str) -> None:
+        state, source = self._state, self.source
+        change = state.change_to(row, label, is_skip)
+        stamp = state.stamp(row, source.checksums.of(row), change, reason)
+        status = "skip" if is_skip else stamp.reason.removeprefix(PICKED)
+        content = source.content([row], beside=OURS)
+        shown = dict(zip(content, content.to_numpy()[0], strict=True)) | {BY: ""}
+        new = Record(
+            source.ids[row], label, status, "", shown, stamp, row, self._own_at
+        )
+        new.where = str(self.file.path) if self.file else "this session"
+        # People's own columns in the file are kept.
+        lines = [replace(new, shown=x.shown | shown) for x in state.own.get(row, [new])]
+        state = state.with_answer(row, lines)
+        if len(state.classes.names) > MAX_CLASSES:
+            self._check_size(state.answers)
+        self._state = state
+
+    def offer(self, names: Iterable[str]) -> None:
+        """Give keys to classes that the program proposes. Nothing is written yet."""
+        with self._lock:
+            classes = self._state.classes.including(map(self.class_named, names))
+            self._state = replace(self._state, classes=classes)
+
+    def add_class(self, name: str) -> None:
+        """List a class or a tag that no row need have yet."""
+        with self.saving():
+            self._state = self._state.with_class(self._one_name(self.tidy(name)))
+
+    def rename_class(self, old: str, new: str) -> None:
+        """Rename a class or a tag or, if ``new`` is one already, merge the two."""
+        with self.saving():
+            state = self._state
+            if old not in state.classes.names:
+                raise ValueError(f"There is no class {old[:200]!r} any more.")
+            if old in self._fixed:
+                raise ValueError(f"{old!r} is named in your code, so rename it there.")
+            rest = ClassList(tuple(name for name in state.classes.names if name != old))
+            new = self._one_name(typed_label(new, self.task, rest, self._admit))
+            if new != old:
+                self._state = state.with_rename(old, new)
+
+    def _one_name(self, label: str) -> str:
+        if len(names := self.task.split(label)) != 1 or not names[0]:
+            raise ValueError(f"{label[:40]!r} is not the name of one class or tag.")
+        return names[0]
+
+    # Edits from outside
+
+    def _follow(self) -> None:
+        """Take in any edit to the page's file, or raise if it can't be used."""
+        if (file := self.file) is None:
+            return
+        if (content := file.edited()) == b"":
+            self._write()
+            self.news.append(
+                f"{file.path} was removed or emptied, so it has been written again."
+            )
+        elif content is not None:
+            self._reread(file, content)
+        if (older := file.older) is not None:
+            if older.has_replaced:
+                copy, older.has_replaced = file.keep_copy("older", file.content), False
+                self.news.append(
+                    f"Where that copy of {file.path} has other answers than you gave "
+                    f"since, the page's stand. The copy is kept as {copy}."
+                )
+            self._write()
+
+    def _reread(self, file: PageFile, content: bytes) -> None:
+        if self._refused is not None and self._refused[0] == content:
+            raise ValueError(self._refused[1])
+        old, notes, matcher = self._state, Notes(), RowMatcher(self.source)
+        last = file.saved
+        try:
+            sheet = read_sheet(file.path, self.job, matcher)
+            new = self._gathered(
+                {self._own_at: sheet}, matcher, old.others, old.classes, notes
+            )
+        except ValueError as error:
+            message = (
+                f"{file.path} was changed outside the page, and can't be used as it "
+                f"is. Correct it, and saving goes on. {error}"
+            )
+            self._refused = content, message
+            raise ValueError(message) from error
+        was, now = old.answers, new.answers
+        lost = (was.label != now.label) | (was.skipped != now.skipped)
+        if sheet.saved == last:  # the latest copy, so a new answer in it is meant
+            lost &= now.unanswered
+        records = [
+            r
+            for row in np.flatnonzero(lost).tolist()
+            for r in old.own.get(row, [])
+            if r.is_said
+        ]
+        news = f"{file.path} was changed outside the page, which now follows it."
+        if records:
+            copy = file.keep_copy("removed", records)
+            n_lost = count(len(records), "answer")
+            news += f" That removed or replaced {n_lost}; a copy is in {copy}."
+        self._state, file.content = (
+            replace(new, round=max(new.round, old.round)),
+            content,
+        )
+        self.news += [news, *(note.text for note in notes if note.is_warning)]
+
+
+def _by_name(path: Path) -> tuple[bool, int]:
+    """Order files with no stamps by their default names, as ``next*.csv`` does not."""
+    match = re.fullmatch(r"(next|review)(?:-([0-9]+))?\.(csv|xlsx)", path.name)
+    return (match[1] == "review", int(match[2] or 1)) if match else (False, 0)

@@ -27,7 +27,7 @@ def find_typos(
 
     def named(name: str) -> str:
         rows = np.flatnonzero(answers.label == name)
-        place = answers.place.get(int(rows[0])) if len(rows) else None
+        place = answers.place[rows[0]] if len(rows) else None
         return f"{name!r} ({place})" if place else repr(name)
 
     noun = "tag" if task == "tags" else "class"

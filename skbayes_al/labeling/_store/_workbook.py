@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._tables import import_extra
 from .._source import MARKS
-from ._records import STAMP_START
+from ._records import WRITER
 
 _MAX_CELL = 32_767  # characters, in Excel
 # xlsx spells by code what XML can't hold, and what looks like such a code.
@@ -73,7 +73,7 @@ def _fill(openpyxl: Any, sheet: Any, rows: Sequence[Sequence[str]]) -> None:
 def _stamp(archive: zipfile.ZipFile) -> bytes:
     """Return the format's version, and a digest of what the workbook holds."""
     content = b"".join(map(archive.read, archive.namelist()))
-    return f"{STAMP_START}1/{hashlib.sha256(content).hexdigest()[:12]}".encode()
+    return f"{WRITER}1/{hashlib.sha256(content).hexdigest()[:12]}".encode()
 
 
 def is_untouched(path: Path) -> bool:

@@ -3,12 +3,14 @@
 import hashlib
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from ..._tables import (
+    BOM,
     Table,
     as_cells,
     csv_lines,
@@ -22,10 +24,11 @@ from ..._tables import (
 )
 from .._source import match_columns
 from ._label_studio_exports import is_json, unfilled_tasks
-from ._records import STAMP_COLUMN, STAMP_START, Entry, table_sheet
+from ._records import PREDICTED_BY, WRITER, Record, table_sheet
+from ._stamps import START
 from ._workbook import is_untouched, to_workbook
 
-_STAMP = f"{STAMP_START}1/"  # with the format's version; a digest follows
+_STAMP = f"{WRITER}1/"  # with the format's version; a digest follows
 _NOT_CSV = {".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".tsv", ".json", ".jsonl"}
 
 
@@ -35,13 +38,17 @@ def write_rows(
     classes: Iterable[str] | Mapping[str, str] = (),
     task: str = "classes",
 ) -> None:
-    """Write UTF-8 comma CSV, or xlsx. Check first that ``path`` may be replaced.
+    """Write comma CSV, or xlsx. Check first that ``path`` may be replaced.
 
     ``classes`` are names, perhaps with descriptions, for a workbook's drop-down.
     """
     if _is_xlsx(path := Path(path)):
         named = classes if isinstance(classes, Mapping) else dict.fromkeys(classes, "")
-        write_file(path, to_workbook(path, as_cells(frame), named, task))
+        try:
+            content = to_workbook(path, as_cells(frame), named, task)
+        except OSError as error:  # openpyxl works through temporary files
+            raise OSError(error.errno, error.strerror, tempfile.gettempdir()) from error
+        write_file(path, content)
     else:
         _check_suffix(path, _NOT_CSV)
         write_file(path, _to_csv(frame))
@@ -52,12 +59,15 @@ def _is_xlsx(path: Path) -> bool:
 
 
 def write_predictions(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:
-    """Write predictions, with a last column that shows whether they were edited."""
     check_can_write_predictions(path)
+    write_file(Path(path), predictions_csv(frame))
+
+
+def predictions_csv(frame: pd.DataFrame) -> bytes:
+    """Return the file, with a last column that shows whether it was edited."""
     # The digest is that of the whole file with the digest left out.
-    unsigned = _to_csv(frame.assign(**{STAMP_COLUMN: _STAMP}))
-    stamp = _STAMP + _digest(unsigned)
-    write_file(Path(path), _to_csv(frame.assign(**{STAMP_COLUMN: stamp})))
+    unsigned = _to_csv(frame.assign(**{PREDICTED_BY: _STAMP}))
+    return _to_csv(frame.assign(**{PREDICTED_BY: _STAMP + _digest(unsigned)}))
 
 
 def check_can_write_predictions(path: str | os.PathLike[str]) -> None:
@@ -82,14 +92,14 @@ def check_can_write_suggestions(path: str | os.PathLike[str]) -> None:
     path = Path(path)
     if not is_free(path):
         try:
-            entries, ours = _read_suggestions(path)
+            records, ours = _read_suggestions(path)
         except ValueError:
-            entries, ours = [], False
-        for entry in entries:
-            if entry.label.strip() or entry.status == "skip":
+            records, ours = [], False
+        for record in records:
+            if record.label.strip() or record.status == "skip":
                 raise refusal(
                     path,
-                    f"holds labels or skips (the first in {entry.place})",
+                    f"holds labels or skips (the first in {record.place})",
                     "Rename it and pass it with --labels, or choose another --out.",
                 )
         if not ours:
@@ -99,17 +109,17 @@ def check_can_write_suggestions(path: str | os.PathLike[str]) -> None:
         import_extra("openpyxl", path)  # before the work, and not after it
 
 
-def _read_suggestions(path: Path) -> tuple[list[Entry], bool]:
+def _read_suggestions(path: Path) -> tuple[list[Record], bool]:
     """Return the file's rows, and whether it is laid out as we write it."""
     if is_json(path):
         return unfilled_tasks(path)
     table = read_table(path, names=("id", "label"))
-    entries = table_sheet(table).entries
+    records = table_sheet(table).records
     if table.separator is None:  # a workbook can hold work anywhere, as in a comment
-        return entries, first_bytes(path).startswith(b"PK") and is_untouched(path)
+        return records, first_bytes(path).startswith(b"PK") and is_untouched(path)
     # A title, another separator or a nameless column is someone's work.
     ours = list(table.frame.columns[:3]) == ["id", "label", "status"]
-    return entries, ours and not table.notes
+    return records, ours and not table.notes
 
 
 def find_typing(path: Path, ids: Sequence[str], data: Table | None) -> str | None:
@@ -127,7 +137,7 @@ def find_typing(path: Path, ids: Sequence[str], data: Table | None) -> str | Non
             written = dict(zip(places, map(escape, cells), strict=True))
         rows = zip(sheet.frame["id"], sheet.frame[header], sheet.rows, strict=True)
         for id_, cell, row in rows:
-            if cell.strip() and cell != written.get(id_):
+            if cell.strip() and cell != written.get(id_) and not START.match(cell):
                 return f"{cell[:40]!r} in row {row}, under {header!r}"
     return None
 
@@ -144,4 +154,4 @@ def _digest(content: bytes) -> str:
 
 
 def _to_csv(frame: pd.DataFrame) -> bytes:
-    return csv_lines(as_cells(frame))
+    return BOM + csv_lines(as_cells(frame))

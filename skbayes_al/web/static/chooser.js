@@ -1,7 +1,7 @@
 // Giving one row its label: a class, some tags or a number.
 
 import { button, compare, count, fill, h, meter, percent, wrappable } from "./dom.js";
-import { classes, splitLabel } from "./item.js";
+import { classes, isSameClass, splitLabel } from "./item.js";
 import { app } from "./server.js";
 
 const KEYS = [..."1234567890"];
@@ -100,7 +100,7 @@ function nameChooser(choose) {
       options = all.filter(({ name, about }) => words.every((word) => fold(`${name} ${about ?? ""}`).includes(word)));
       options.sort((a, b) => likeness(b) - likeness(a));
     }
-    if (typed && !all.some(({ name }) => name === typed)) options.push({ name: typed, isNew: true });
+    if (typed && !all.some(({ name }) => isSameClass(name, typed))) options.push({ name: typed, isNew: true });
     input.placeholder = all.length > KEYS.length ? `Type to search ${all.length} ${isTags ? "tags" : "classes"}` : `Type to add a ${noun}`;
     fill(box, !options.length && h("p.muted", {}, `There is no ${noun} yet. Type a name for this row’s ${noun}, and press Enter. From then on it has a key.`));
     drawUpTo(isScrolled ? Infinity : FIRST_DRAWN);

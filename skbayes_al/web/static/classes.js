@@ -1,6 +1,7 @@
 // Adding, renaming and merging classes or tags.
 
 import { button, compare, count, empty, fill, h, openDialog, redraw, wrappable } from "./dom.js";
+import { isSameClass } from "./item.js";
 import { forgetHistory } from "./label.js";
 import { app, changed, flush, post } from "./server.js";
 
@@ -34,7 +35,7 @@ function rename(old) {
   });
   const others = app.state.classes.filter(({ name }) => name !== old.name);
   function explain() {
-    const into = others.find(({ name }) => name === input.value.trim());
+    const into = others.find(({ name }) => isSameClass(name, input.value.trim()));
     fill(submit, into ? "Merge" : "Rename");
     fill(effect, into ? `Its ${count(old.count, "label")} will join the ${into.count} of “${into.name}”. A merge can’t be undone.` : "To merge it with another, give it that one’s name.");
   }

@@ -49,3 +49,8 @@ export function summary(item) {
   const part = ([name, text]) => h("span", {}, item.cells.length > 1 && h("small", {}, `${name} `), `${text.slice(0, 400)} `);
   return h("span.summary", { dir: "auto" }, item.cells.filter(([, text]) => text).slice(0, 20).map(part));
 }
+
+const spelling = (name) => name.toLowerCase().replace(/\s+/g, " ").replace(/^(-?\d+)[.,]00?$/, "$1");
+
+/** Tell whether the server takes a typed name for this class. Single letters keep their case. */
+export const isSameClass = (name, typed) => (/^\p{L}$/u.test(typed) ? name === typed : spelling(name) === spelling(typed));

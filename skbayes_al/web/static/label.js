@@ -27,7 +27,7 @@ export function forgetHistory() {
 /** Give a row a label, SKIP or, to take its answer back, undefined. */
 function send(item, label) {
   const text = (value) => (value === SKIP ? "" : (value ?? ""));
-  answer(item.id, text(label), label === SKIP ? "skip" : label ? item.status : "", text(item.given));
+  answer(item, text(label), label === SKIP ? "skip" : label ? item.status : "", text(item.given));
   item.given = label;
 }
 

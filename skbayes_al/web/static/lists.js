@@ -10,8 +10,8 @@ const TYPING_MS = 200;
 /** Let the user change one row's answer, and then call `onDone`. */
 function edit(item, onDone) {
   function give(label, status = "") {
-    answer(item.id, label, status, item.label);
-    Object.assign(item, { label, status: label && item.status === "audit" ? "audit" : status, guess: null });
+    answer(item, label, status, item.label);
+    Object.assign(item, { label, status: status || item.reason, guess: null });
     dialog.close();
     onDone();
     changed();
@@ -21,7 +21,7 @@ function edit(item, onDone) {
     "div.actions",
     {},
     item.status !== "skip" && button("", "Skip this row", () => give("", "skip")),
-    (item.label || item.status) && button("", "Ask again later", () => give("")),
+    (item.label || item.status === "skip") && button("", "Ask again later", () => give("")),
   );
   const guess = item.guess && app.state.task !== "number" && h("p.muted", {}, `The model says ${labelText(item.guess)}.`);
   const side = h("div.side", {}, guess, chooser.element, actions);

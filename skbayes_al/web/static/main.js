@@ -5,7 +5,7 @@ import { button, count, download, empty, fill, h, number, openDialog, redraw } f
 import { labelScreen } from "./label.js";
 import { predictionsScreen, reviewScreen } from "./lists.js";
 import { progressScreen } from "./progress.js";
-import { app, changed, flush, keepInSync, notify, onChange, post } from "./server.js";
+import { app, changed, discardStrays, flush, keepInSync, notify, onChange, post } from "./server.js";
 
 const SCREENS = new Map([
   ["label", ["Label", labelScreen]],
@@ -41,11 +41,14 @@ function showScreen() {
   part("finish").hidden = false;
 }
 
-/** Give the unsaved answers as a labels file, in case this page never reconnects. */
-function downloadUnsaved() {
+/** Give answers as a labels file. Its records rank them after the file that was last saved, and before any later. */
+function downloadUnsaved(changes) {
   const cell = (text) => `"${text.replace(/^(?=\s*[=+@-]\s*\S)(?![+-][\d.e+-]*$)/, "'").replaceAll('"', '""')}"`;
-  const latest = new Map(app.outbox.map(({ id, label, status }) => [id, [id, label, status].map(cell).join(",")]));
-  download("unsaved-labels.csv", new Blob([["id,label,status", ...latest.values(), ""].join("\n")]));
+  function line({ id, label, status, was, reason, checksum, round }, place) {
+    const record = checksum ? `v1/${was ? "0.0" : `${round + 1}.${place + 1}`}/${reason || "picked"}/${checksum}/unsaved.${round}` : "";
+    return [id, [id, label, status, "", record].map(cell).join(",")];
+  }
+  download("unsaved-labels.csv", new Blob([["\ufeffid,label,status,by,record", ...new Map(changes.map(line)).values(), ""].join("\n")]));
 }
 
 function banner(kind, title, text, action) {
@@ -56,13 +59,20 @@ function problemBanner() {
   const n = app.outbox.length;
   if (!n) return banner("bad", "Labels can’t be saved just now.", app.problem);
   const fate = app.isStored ? "This browser keeps what is unsaved, and tries again." : "Keep this tab open: it tries again.";
-  return banner("bad", `${count(n, "answer")} not saved.`, `${app.problem} ${fate}`, button("", "Download unsaved", downloadUnsaved));
+  return banner("bad", `${count(n, "answer")} not saved.`, `${app.problem} ${fate}`, button("", "Download unsaved", () => downloadUnsaved(app.outbox)));
+}
+
+function straysBanner() {
+  const text = "This browser kept them from an earlier run, and the data no longer has their rows.";
+  const actions = [button("", "Download unsaved", () => downloadUnsaved(app.strays)), button(".quiet", "Discard", discardStrays)];
+  return banner("bad", `${count(app.strays.length, "answer")} not saved.`, text, actions);
 }
 
 function showBanners() {
   const { errors = {}, warnings = [], news = [] } = app.state ?? {};
   const messages = [...app.notices, ...warnings].map((text) => [text, text]);
-  if (news.length) messages.push([`${news.length}`, news.at(-1)]);
+  // Each text shows once, and shows again if it happens after being dismissed.
+  new Set(news).forEach((text) => messages.push([`${news.lastIndexOf(text)}`, text]));
   const shown = messages.filter(([key]) => !dismissed.has(key));
   function dismiss(key) {
     if (!app.notices.includes(key)) dismissed.add(key);
@@ -70,16 +80,17 @@ function showBanners() {
     changed();
   }
   const retry = () => post("retry").catch((error) => notify(error.message));
-  redraw(part("banners"), [app.problem && [app.problem, app.outbox.length], errors, shown], () => [
+  redraw(part("banners"), [app.problem && [app.problem, app.outbox.length], app.strays.length, errors, shown], () => [
     app.problem && problemBanner(),
+    app.strays.length > 0 && straysBanner(),
     Object.entries(errors).map(([task, cause]) => banner("warn", `${FAILURES[task]} You can go on labelling.`, cause, button("", "Try again", retry))),
     shown.map(([key, text]) => banner("warn", "", text, button(".quiet", "Dismiss", () => dismiss(key)))),
   ]);
 }
 
 function showSaving() {
-  const n = app.outbox.length;
-  const [kind, text] = !n ? ["yes", "All saved"] : app.problem ? ["no", `${number(n)} not saved`] : ["soon", "Saving…"];
+  const n = app.outbox.length + app.strays.length;
+  const [kind, text] = !n ? ["yes", "All saved"] : app.problem || !app.outbox.length ? ["no", `${number(n)} not saved`] : ["soon", "Saving…"];
   Object.assign(part("saved"), { className: kind, textContent: text, title: app.state.file });
   const { rows, pending, images } = app.state;
   part("reading").hidden = !pending;

@@ -10,6 +10,7 @@ export const app = {
   state: null, // as the server last gave it
   queue: [], // this tab's rows to label, the one on screen first
   outbox: [], // answers that are not on disk yet, oldest first
+  strays: [], // answers that an earlier run kept, for rows that the data no longer has
   notices: [], // messages that stay until dismissed
   problem: null, // why nothing can be saved now
   isStored: true, // whether the outbox would outlast this tab
@@ -57,7 +58,7 @@ export function notify(text) {
   changed();
 }
 
-let prefix = null;
+let prefixes = null; // of this project's keys in the storage, today's format first
 let nSent = 0;
 
 function withStorage(use) {
@@ -69,32 +70,39 @@ function withStorage(use) {
 }
 
 /** Queue an answer for a row that this tab saw with the label `was`. */
-export function answer(id, label, status, was = "") {
+export function answer({ id, reason, checksum }, label, status, was = "") {
   const key = `${Date.now()}-${String(nSent++).padStart(7, "0")}-${tab}`;
-  const change = { key, id, label, status, was };
+  const change = { key, id, label, status, was, reason, checksum, round: app.state.round };
   app.outbox.push(change);
-  withStorage((storage) => storage.setItem(prefix + key, JSON.stringify(change)));
+  withStorage((storage) => storage.setItem(prefixes[0] + key, JSON.stringify(change)));
   syncSoon();
+}
+
+const release = ({ key }) => withStorage((storage) => prefixes.forEach((prefix) => storage.removeItem(prefix + key)));
+
+export function discardStrays() {
+  app.strays.splice(0).forEach(release);
+  changed();
 }
 
 /** Take over what an earlier tab or run left unsaved. */
 async function adopt() {
-  prefix = `skbayes-al/1/${(await get("project")).project}/`;
+  ({ prefixes } = await get("project"));
   withStorage((storage) => {
-    const keys = Object.keys(storage).filter((key) => key.startsWith(prefix));
+    const keys = Object.keys(storage).filter((key) => prefixes.some((prefix) => key.startsWith(prefix)));
     app.outbox = keys.sort().map((key) => JSON.parse(storage.getItem(key)));
   });
 }
 
 async function sync() {
-  if (!prefix) await adopt();
+  if (!prefixes) await adopt();
   const changes = app.outbox.slice(0, MAX_CHANGES);
   const rows = [...app.outbox, ...app.queue];
   const reply = await post(
     "sync",
     {
       tab,
-      changes,
+      changes: changes.map(({ round, ...change }) => change),
       held: Object.fromEntries(rows.map((row) => [row.id, row.status])),
       want: Math.max(app.want - app.queue.length, 0),
       need: Math.max(app.need - app.queue.length, 0),
@@ -103,8 +111,13 @@ async function sync() {
   );
   if (reply.saved) {
     app.outbox.splice(0, changes.length);
-    for (const { key, id, label } of changes) {
-      withStorage((storage) => storage.removeItem(prefix + key));
+    for (const change of changes) {
+      const { key, id, label } = change;
+      if (reply.strays.includes(key)) {
+        app.strays.push(change);
+        continue;
+      }
+      release(change);
       const what = label ? `The label “${label}” for ${id}` : `The change to ${id}`;
       if (reply.refused[key]) app.notices.push(`${what} was not saved. ${reply.refused[key]}`);
     }

@@ -11,7 +11,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skbayes_al._tables import _text, read_table
-from skbayes_al.labeling._store._reading import read_labels
 
 openpyxl = pytest.importorskip("openpyxl")
 pytest.importorskip("pyarrow")
@@ -112,7 +111,7 @@ def test_the_first_visible_table_is_read_and_the_others_named(book):
     assert table.notes[0] == "read the sheet 'data', not 'cover', 'more'"
 
 
-def test_labels_are_found_on_any_sheet_but_not_on_two(book):
+def test_labels_are_found_on_any_sheet_but_not_on_two(book, read_labels):
     labels = [["id", "label"], [1, "cat"]]
     path = book(first=[["a", "b"], [1, 2]], second=labels)
     assert read_labels([path], ["1"]).label == {0: "cat"}

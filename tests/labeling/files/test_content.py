@@ -8,9 +8,15 @@ import pandas as pd
 import pytest
 
 from skbayes_al._tables import read_table
-from skbayes_al.labeling import find_typing, write_label_studio, write_rows
+from skbayes_al.labeling import (
+    Job,
+    Notes,
+    find_typing,
+    open_source,
+    write_label_studio,
+    write_rows,
+)
 from skbayes_al.labeling._source._headers import shown_columns
-from skbayes_al.labeling._store._reading import read_labels
 
 WEEK_1 = "id,text\n1,I lost my card today\n2,I need a loan please\n3,close my account\n"
 WEEK_2 = "id,text\n1,can I borrow more\n2,my card was stolen\n3,repayment is late\n"
@@ -19,11 +25,24 @@ FILLED = (
 )
 
 
-def read(data, labels, **options):
-    table = read_table(data, **options)
-    column = table.find("id")
-    ids = table.frame[column] if column else map(str, range(1, len(table.rows) + 1))
-    return read_labels([labels], list(ids), data=table, id_column=column)
+@pytest.fixture
+def read(read_labels):
+    def read(data, labels, **flags):
+        return read_labels([labels], open_source(Job(data, **flags), Notes()))
+
+    return read
+
+
+@pytest.fixture
+def misfit(read):
+    """A function that returns why a labels file is refused for some data."""
+
+    def misfit(*files):
+        with pytest.raises(ValueError) as caught:
+            read(*files)
+        return str(caught.value)
+
+    return misfit
 
 
 def filled(frame):
@@ -44,21 +63,21 @@ def filled(frame):
         '{"id": 1, "label": "card", "text": "I lost my card today"}\n',
     ],
 )
-def test_last_week_s_labels_do_not_fit(save, labels):
+def test_last_week_s_labels_do_not_fit(save, labels, read, misfit):
     path = save(labels, "labels")
-    assert read(save(WEEK_1), path).misfits == []
-    (misfit,) = read(save(WEEK_2), path).misfits
-    assert "wrong rows" in misfit and "'can I borrow more'" in misfit
+    assert read(save(WEEK_1), path).label
+    why = misfit(save(WEEK_2), path)
+    assert "wrong rows" in why and "'can I borrow more'" in why
 
 
-def test_last_week_s_labels_with_a_row_too_many_are_refused(save):
+def test_last_week_s_labels_with_a_row_too_many_are_refused(save, read):
     path = save(FILLED + "9,card,,not in this week's table\n", "labels")
     with pytest.raises(ValueError, match="wrong rows"):
         read(save(WEEK_2), path)
 
 
 @pytest.mark.parametrize("minimal", [False, True])
-def test_nor_do_last_week_s_tasks(save, tmp_path, minimal):
+def test_nor_do_last_week_s_tasks(save, tmp_path, minimal, read, misfit):
     frame = read_table(save(FILLED)).frame
     write_label_studio(path := tmp_path / "t.json", frame, ["a"], text_column="text")
     result = {"from_name": "label", "value": {"choices": ["a"]}}
@@ -69,8 +88,8 @@ def test_nor_do_last_week_s_tasks(save, tmp_path, minimal):
         for task in json.loads(path.read_text())
     ]
     path.write_text(json.dumps(tasks))
-    assert read(save(WEEK_1), path).misfits == []
-    assert "wrong rows" in read(save(WEEK_2), path).misfits[0]
+    assert read(save(WEEK_1), path).label
+    assert "wrong rows" in misfit(save(WEEK_2), path)
 
 
 @pytest.mark.parametrize(
@@ -99,10 +118,10 @@ def test_nor_do_last_week_s_tasks(save, tmp_path, minimal):
     ],
     ids=lambda text: ascii(text[:20]),
 )
-def test_typos_and_reformatting_pass(save, cell, shown):
+def test_typos_and_reformatting_pass(save, cell, shown, read):
     data = save(pd.DataFrame({"id": [1, 2], "x": [cell, "other"]}).to_csv(index=False))
     found = read(data, save(filled(pd.DataFrame({"x": [shown]})), "labels"))
-    assert (found.label, found.misfits) == ({0: "a"}, [])
+    assert found.label == {0: "a"}
 
 
 @pytest.mark.parametrize(
@@ -116,9 +135,11 @@ def test_typos_and_reformatting_pass(save, cell, shown):
         ("", "text"),
     ],
 )
-def test_other_values_do_not(save, cell, shown):
+def test_other_values_do_not(save, cell, shown, misfit):
     data = save(pd.DataFrame({"id": [1, 2], "x": [cell, "other"]}).to_csv(index=False))
-    assert read(data, save(filled(pd.DataFrame({"x": [shown]})), "labels")).misfits
+    assert "wrong rows" in misfit(
+        data, save(filled(pd.DataFrame({"x": [shown]})), "labels")
+    )
 
 
 def make(kind, seed):
@@ -136,27 +157,25 @@ def make(kind, seed):
 
 
 @pytest.mark.parametrize("kind", ["templates", "numbers", "categories"])
-def test_edits_pass_and_other_or_sorted_rows_do_not(save, kind):
+def test_edits_pass_and_other_or_sorted_rows_do_not(save, kind, read, misfit):
     frame = make(kind, 1)
     labels = save(filled(frame[:20]), "labels")
     edited = frame.astype(str)
     edited.iloc[[3, 7], 0] += "1"
-    assert not read(save(edited.assign(new=1).to_csv(index=False)), labels).misfits
+    assert read(save(edited.assign(new=1).to_csv(index=False)), labels).label
     for other in (make(kind, 2), frame[::-1], frame[1:]):
-        assert read(save(other.to_csv(index=False)), labels).misfits
+        assert "wrong rows" in misfit(save(other.to_csv(index=False)), labels)
 
 
-def test_a_column_may_be_brought_up_to_date(save):
+def test_a_column_may_be_brought_up_to_date(save, read):
     old = read_table(save(WEEK_1)).frame.drop(columns="id").assign(state="open")
     labels = save(filled(old), "labels")
-    assert not read(
-        save(old.assign(state="closed").to_csv(index=False)), labels
-    ).misfits
+    assert read(save(old.assign(state="closed").to_csv(index=False)), labels).label
 
 
-def test_a_person_s_own_column_is_not_the_data_s(save):
+def test_a_person_s_own_column_is_not_the_data_s(save, read):
     data = "text,day\nI lost my card today,Monday\nI need a loan please,Friday\n"
-    assert not read(save(data), save("id,label,day\n1,a,Sunday\n", "labels")).misfits
+    assert read(save(data), save("id,label,day\n1,a,Sunday\n", "labels")).label
 
 
 # Tables whose rows the first release miscounted, and what its `suggest` wrote for them.
@@ -178,31 +197,31 @@ def released_labels(name, ids):
 
 
 @pytest.mark.parametrize("name", RELEASED)
-def test_released_row_numbers_keep_their_rows(save, name):
+def test_released_row_numbers_keep_their_rows(save, name, read):
     (header_row, places), data = RELEASED[name], RECOUNTED / f"{name}.csv"
     old = read(data, save(released_labels(name, places)), header_row=header_row)
     assert old.label == {at: str(number) for number, at in places.items()}
-    assert old.misfits == [] and any("an earlier release" in n for n in old.notes)
+    assert any("an earlier release" in n for n in old.notes)
     frame = read_table(data, header_row=header_row).frame
     new = read(data, save(filled(frame[1:])), header_row=header_row)
     assert list(new.label) == list(range(1, len(frame)))
-    assert new.misfits == new.notes == []
+    assert new.notes == []
 
 
-def test_a_label_of_lines_that_were_joined_is_refused(save):
+def test_a_label_of_lines_that_were_joined_is_refused(save, read):
     labels = save(released_labels("quotes", [1, 2, 3, 4]))
     with pytest.raises(ValueError, match="wrong rows"):
-        raise ValueError(*read(RECOUNTED / "quotes.csv", labels).misfits)
+        read(RECOUNTED / "quotes.csv", labels)
 
 
 @pytest.mark.parametrize("name", RELEASED)
-def test_bare_row_numbers_must_be_confirmed_there(save, name):
+def test_bare_row_numbers_must_be_confirmed_there(save, name, read, misfit):
     header_row, data = RELEASED[name][0], RECOUNTED / f"{name}.csv"
     labels = save("id,label\n1,a\n")
     if header_row is None:
-        assert "confirm it with --header-row 1" in read(data, labels).misfits[0]
+        assert "confirm it with --header-row 1" in misfit(data, labels)
     found = read(data, labels, header_row=header_row or 1)
-    assert (found.label, found.misfits) == ({0: "a"}, [])
+    assert found.label == {0: "a"}
     assert "Id 1 is now row" in found.notes[0]
 
 
@@ -214,9 +233,9 @@ def test_bare_row_numbers_must_be_confirmed_there(save, name):
         'text\n"a, b"\n"c, d"\n"e, f"\n',
     ],
 )
-def test_and_nowhere_else(save, text):
+def test_and_nowhere_else(save, text, read):
     found = read(save(text), save("id,label\n1,a\n", "labels"))
-    assert (found.label, found.misfits, found.notes) == ({0: "a"}, [], [])
+    assert (found.label, found.notes) == ({0: "a"}, [])
 
 
 def test_renamed_columns_are_traced_back(save, tmp_path):

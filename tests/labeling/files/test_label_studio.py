@@ -13,7 +13,6 @@ import pandas as pd
 import pytest
 
 from skbayes_al.labeling import write_label_studio
-from skbayes_al.labeling._store._reading import read_labels
 
 STORED = Path(__file__).parent / "stored"
 IDS = ["001", "002", "003", "004", "005"]
@@ -41,7 +40,7 @@ def task(*annotations, status="", **more):
 
 
 @pytest.fixture
-def read(save):
+def read(save, read_labels):
     return lambda *tasks: read_labels([save(json.dumps(tasks), "export.json")], IDS)
 
 
@@ -53,7 +52,7 @@ def test_tasks_and_config_are_those_that_label_studio_accepted(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("ending", [".json", "-min.json", ".csv"])
-def test_stored_exports_still_open(save, ending, encoding):
+def test_stored_exports_still_open(save, ending, encoding, read_labels):
     text = (STORED / f"label-studio{ending}").read_text("utf-8")
     labels = read_labels([save(text, "export", encoding)], IDS)
     assert labels.label == {0: '$5 <b>&"', 1: "None", 2: "owl"}
@@ -74,7 +73,7 @@ def test_images_are_served_from_under_the_folders_parent(tmp_path):
     ]
 
 
-def test_own_files_are_replaced_but_not_an_edited_config(tmp_path):
+def test_own_files_are_replaced_but_not_an_edited_config(tmp_path, read_labels):
     path = Path(shutil.copy(STORED / "tasks.json", tmp_path))
     shutil.copy(STORED / "tasks.xml", tmp_path)
     config = write_label_studio(path, FRAME[:1], ["owl", "\x1b"])
@@ -111,7 +110,7 @@ def test_annotations_are_never_replaced(save, content):
         (task(choice("cat"), choice("cat")), "cat", ""),
         (task(SKIP, choice("cat")), "cat", ""),
         (task(choice("cat", was_cancelled=True)), None, "skip"),
-        (task(SKIP, status="audit"), None, "audit"),
+        (task(SKIP, status="audit"), None, "skip"),
         (task(choice("cat"), choice("dog", ground_truth=True)), "dog", ""),
         (task(choice("cat", name="sentiment")), "cat", ""),
         (task(predictions=[choice("cat")], drafts=[choice("cat")]), None, ""),
@@ -121,6 +120,7 @@ def test_annotations_are_never_replaced(save, content):
 def test_annotations(read, exported, label, status):
     labels = read(exported)
     assert (labels.label.get(0), labels.status) == (label, {0: status})
+    assert (labels.reason[0] == "audit") == ("audit" in exported["data"].values())
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_refusals(read, exported, message):
         read(exported)
 
 
-def test_totals_under_a_csv_export(save):
+def test_totals_under_a_csv_export(save, read_labels):
     text = (STORED / "label-studio.csv").read_text("utf-8")
     labels = read_labels([save(text + "Total,3,,,21,,,,6,,3,,\n")], IDS)
     assert labels.label == read_labels([save(text)], IDS).label
@@ -152,13 +152,15 @@ def test_totals_under_a_csv_export(save):
 
 
 @pytest.mark.parametrize("text", ['[{"data": {', "", "[" * 100_000])
-def test_broken_json(save, text):
+def test_broken_json(save, text, read_labels):
     with pytest.raises(ValueError, match=r"export\.json"):
         read_labels([save(text, "export.json")], IDS)
 
 
 @pytest.mark.parametrize("respell", [str.upper, lambda h: h.replace("_", " ").title()])
-def test_a_resaved_csv_export_is_never_matched_by_task_number(save, respell):
+def test_a_resaved_csv_export_is_never_matched_by_task_number(
+    save, respell, read_labels
+):
     header, body = (STORED / "label-studio.csv").read_text("utf-8").split("\n", 1)
     path = save(f"{respell(header)}\n{body.replace(',1,', ',1.0,')}")
     labels = read_labels([path], [str(row) for row in range(1, 10)])
@@ -193,6 +195,6 @@ CSV = "annotation_id,annotator,lead_time,row_id,label,new_label\n1,1,2,001,"
         (CSV + '"[{""number"": 1.234}]",', "number", "1.234"),
     ],
 )
-def test_exports_of_tags_and_numbers(save, exported, kind, label):
+def test_exports_of_tags_and_numbers(save, exported, kind, label, read_labels):
     text = exported if isinstance(exported, str) else json.dumps([exported])
     assert read_labels([save(text)], IDS, task=kind).label == {0: label}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from skbayes_al.labeling import FolderSource
 from skbayes_al.labeling._store._classes_file import read_classes
-from skbayes_al.labeling._store._reading import read_labels
 from skbayes_al.labeling._task import split_tags
 
 STORED = Path(__file__).parent / "stored"
@@ -13,7 +13,7 @@ IDS = ["001", "002", "003", "004", "005"]
 
 
 @pytest.fixture
-def read(save):
+def read(save, read_labels):
     def read(*bodies, ids=IDS, header="id,label,status\n"):
         paths = [save(header + body, f"{i}.csv") for i, body in enumerate(bodies)]
         return read_labels(paths, ids)
@@ -24,7 +24,7 @@ def read(save):
 @pytest.mark.parametrize(
     "name", ["labels.csv", "labels-windows.csv", "labels.xlsx", "labels.parquet"]
 )
-def test_stored_files_still_open(name):
+def test_stored_files_still_open(name, read_labels):
     if not name.endswith(".csv"):
         pytest.importorskip("openpyxl" if name.endswith("xlsx") else "pyarrow")
     labels = read_labels([STORED / name], IDS)
@@ -36,16 +36,16 @@ def test_files_combine(read):
     labels = read("003,a,\n001,,audit\n002,,skip\n", "005,\n001,NA,\n002,b,\n003,a,\n")
     assert labels.label == {2: "a", 0: "NA", 1: "b"}
     assert labels.status == {2: "", 0: "audit", 1: "", 4: ""}
-    assert labels.source == {2: 0, 0: 1, 1: 1}
-    assert labels.listed == [2, 0, 1, 4]
+    assert list(labels.label) == [2, 0, 1]  # oldest first
+    assert labels.listed == [0, 1, 2, 4]
     assert labels.notes == []
     assert read().listed == read("").listed == []
 
 
 @pytest.mark.parametrize("other", ["001,a,", "001,,skip", "001,,"])
 def test_an_audit_row_stays_one(read, other):
-    assert read("001,,audit", other).status == {0: "audit"}
-    assert read(other, "001,,audit").status == {0: "audit"}
+    assert read("001,,audit", other).reason[0] == "audit"
+    assert read(other, "001,,audit").reason[0] == "audit"
 
 
 def test_conflicts_and_unknown_ids_are_named_together(read):
@@ -119,10 +119,10 @@ def test_long_ids_cut_to_other_real_ids_are_refused(read):
 @pytest.mark.parametrize(
     ("body", "label", "note"),
     [
-        ("a,cat\nb,Cat", ["cat", "Cat"], "'Cat' ("),
-        ("a,sea lion\nb,sea  lion", ["sea lion", "sea  lion"], "differ only in"),
+        ("a,cat\nb,Cat", ["Cat", "Cat"], "'cat' ("),
+        ("a,sea lion\nb,sea  lion", ["sea lion"] * 2, "as 'sea lion'"),
         ("a,cat\nb,\uff43at.", ["cat", "\uff43at."], "differ only in"),
-        ("a,1\nb,1.0", ["1", "1.0"], "differ only in"),
+        ("a,1\nb,1.0", ["1", "1"], "row 3) as '1'"),
         ("a,cat\nb, cat", ["cat", "cat"], "spaces around the label ' cat' in row 3"),
         ("a,cat,skip", [], "did not use the label 'cat' in row 2"),
         ("a,skip", ["skip"], "belong under 'status'"),
@@ -165,11 +165,11 @@ def test_refusals(read, text, message):
 
 def test_rows_drawn_at_random_are_ordinary_and_known(read):
     labels = read("001,a,random\n002,,Random\n003,b,\n")
-    assert (labels.label, labels.at_random) == ({0: "a", 2: "b"}, {0, 1})
-    assert set(labels.status.values()) == {""}
+    assert labels.label == {0: "a", 2: "b"}
+    assert labels.status == {0: "random", 1: "random", 2: ""}
 
 
-def test_json_lines_as_labels(save):
+def test_json_lines_as_labels(save, read_labels):
     path = save(
         '{"id": 1, "label": "cat"}\n{"id": "002", "status": "skip"}\n', "l.json"
     )
@@ -179,12 +179,12 @@ def test_json_lines_as_labels(save):
     assert read_labels([path], IDS, task="tags").label == {0: "a;b"}
 
 
-def test_tags_in_any_order_are_one_label(save):
-    path = save("id,label\n001,b; a;\n001,a;b;a\n002,;\n003,\n004,A\n")
+def test_tags_in_any_order_are_one_label(save, read_labels):
+    path = save("id,label\n001,b; a;\n001,a;b;a\n002,;\n003,\n004,A\n005,a\n")
     labels = read_labels([path], IDS, task="tags")
-    assert labels.label == {0: "a;b", 1: ";", 3: "A"}
+    assert labels.label == {0: "a;b", 1: ";", 3: "a", 4: "a"}
     assert [split_tags(labels.label[i]) for i in (0, 1)] == [["a", "b"], []]
-    assert "differ only in case" in labels.notes[0]
+    assert "'A' (" in labels.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_tags_in_any_order_are_one_label(save):
         ("id,label,status\n001,1e3,\n002,heavy,skip\n", [1000]),
     ],
 )
-def test_numbers_as_labels(save, text, values):
+def test_numbers_as_labels(save, text, values, read_labels):
     labels = read_labels([save(text)], IDS, task="number")
     assert list(map(float, labels.label.values())) == values
 
@@ -210,13 +210,13 @@ def test_numbers_as_labels(save, text, values):
         ("id;label\n001;3.750\n", "'3.750' .* could be a thousands mark"),
     ],
 )
-def test_labels_that_are_no_certain_number(save, text, message):
+def test_labels_that_are_no_certain_number(save, text, message, read_labels):
     with pytest.raises(ValueError, match=message):
         read_labels([save(text)], IDS, task="number")
 
 
 @pytest.mark.parametrize("step", [1, -1])
-def test_a_review_overrides_the_other_files(save, step):
+def test_a_review_overrides_the_other_files(save, step, read_labels):
     first = save("id,label,status\n001,a,\n002,a,audit\n003,a,\n004,a,\n005,a,\n", "a")
     rows = "001,b,b,\n002,b,c,\n003,,b,\n004,a,b,skip\n"
     review = save("id,label,suggested,status\n" + rows, "b")
@@ -236,15 +236,14 @@ def test_a_review_overrides_the_other_files(save, step):
     "other",
     ["id,label,status,suggested\n001,b,,c\n", "id,label,suggested\n001,b,\n001,c,\n"],
 )
-def test_other_disagreements_are_still_conflicts(save, other):
+def test_other_disagreements_are_still_conflicts(save, other, read_labels):
     with pytest.raises(ValueError, match="Labels conflict"):
         read_labels([save("id,label\n001,a\n", "a"), save(other)], IDS)
 
 
-def test_an_unknown_id_may_have_moved(save):
-    places = {("1.jpg", "cat"): [1]}
-    path, ids = save("id,label\n1.jpg,cat\n"), ["2.jpg", "cat/1.jpg"]
-    assert read_labels([path], ids, moved=lambda *key: places[key]).label == {1: "cat"}
+def test_an_unknown_id_may_have_moved(save, read_labels):
+    folder = FolderSource(Path("photos"), ["2.jpg", "cat/1.jpg"])
+    assert read_labels([save("id,label\n1.jpg,cat\n")], folder).label == {1: "cat"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -1,15 +1,19 @@
 """Rows to label, written as xlsx and read back."""
 
+import shutil
+
 import pandas as pd
 import pytest
 
 from skbayes_al._tables import read_table
 from skbayes_al.labeling import (
+    Job,
+    Notes,
     check_can_write_predictions,
     check_can_write_suggestions,
+    open_source,
     write_rows,
 )
-from skbayes_al.labeling._store._reading import read_labels
 
 openpyxl = pytest.importorskip("openpyxl")
 
@@ -50,15 +54,15 @@ def test_the_drop_down_holds_any_classes_and_allows_others(tmp_path):
     assert rules["C2:C6"].formula1 == '"skip,audit"'
 
 
-def test_it_is_read_back_as_labels(path):
+def test_it_is_read_back_as_labels(path, read_labels):
     edit(path, lambda book: [book.active.cell(row, 2, "né") for row in range(2, 7)])
-    data = read_table(path)
-    found = read_labels([path], IDS, data=data, id_column="id")
+    shutil.copy(path, data := path.with_name("data.xlsx"))
+    found = read_labels([path], open_source(Job(data), Notes()))
     assert found.label == dict.fromkeys(range(5), "né")
-    assert found.notes == found.misfits == []
+    assert found.notes == []
 
 
-def test_numbers_are_typed_as_numbers(tmp_path):
+def test_numbers_are_typed_as_numbers(tmp_path, read_labels):
     write_rows(path := tmp_path / "next.xlsx", FRAME, task="number")
     assert openpyxl.load_workbook(path).active["B2"].number_format == "General"
     edit(path, lambda book: book.active.cell(2, 2, 3.125))
@@ -91,7 +95,7 @@ def test_labels_that_we_wrote_are_not_replaced_either(path):
         check_can_write_predictions(path.with_name("predictions.xlsx"))
 
 
-def test_true_and_false_are_alike_in_csv_and_xlsx(path, save):
+def test_true_and_false_are_alike_in_csv_and_xlsx(path, save, read_labels):
     edit(path, lambda book: [book.active.cell(r, 2, r == 2) for r in (2, 3)])
     assert read_labels([path], IDS).label == {0: "TRUE", 1: "FALSE"}
     typed = save("id,label\n007,true\né猫,False\n")

@@ -15,7 +15,6 @@ from skbayes_al.labeling import (
     write_predictions,
     write_rows,
 )
-from skbayes_al.labeling._store._reading import read_labels
 
 STORED = Path(__file__).parent / "stored"
 CHECKS = [check_can_write_predictions, check_can_write_suggestions]
@@ -23,7 +22,7 @@ PREDICTIONS = pd.DataFrame({"id": ["007", "8"], "label": ["cat", "dog"], "p": [0
 
 
 def cells(path):
-    with path.open(newline="", encoding="utf-8") as file:
+    with path.open(newline="", encoding="utf-8-sig") as file:
         return list(csv.reader(file))
 
 
@@ -32,13 +31,13 @@ def test_the_format(tmp_path):
         {"id": ["007", "é,\r"], "label": [None, ""], "x": [-1.5, None]}
     )
     write_rows(path := tmp_path / "new" / "next.csv", frame)
-    assert path.read_bytes() == 'id,label,x\n007,,-1.5\n"é,\r",,\n'.encode()
+    assert path.read_bytes() == 'id,label,x\n007,,-1.5\n"é,\r",,\n'.encode("utf-8-sig")
 
 
 @pytest.mark.parametrize(
     "text", ["=1+1", "+A1", "-1+2", "@SUM(A1)", "\t=1", " =A1", "-a.jpg", "- item"]
 )
-def test_formulas_are_escaped_and_read_back(tmp_path, text):
+def test_formulas_are_escaped_and_read_back(tmp_path, text, read_labels):
     frame = pd.DataFrame({"id": [text], "label": [text], text: ["x"]})
     write_rows(path := tmp_path / "out.csv", frame)
     assert cells(path) == [["id", "label", f"'{text}"], [f"'{text}", f"'{text}", "x"]]
@@ -53,7 +52,7 @@ def test_other_text_is_left_alone(tmp_path, text):
     assert cells(path) == [["id"], [text]]
 
 
-def test_any_suggestions_read_back_and_may_be_replaced(tmp_path):
+def test_any_suggestions_read_back_and_may_be_replaced(tmp_path, read_labels):
     text = st.text(' ,;\t|"\r\n\\/a07.é=-', min_size=1, max_size=6).filter(str.strip)
 
     @settings(max_examples=150, deadline=None, derandomize=True)
@@ -135,7 +134,7 @@ def test_predictions_replace_their_own(tmp_path):
         lambda text: "".join(text.splitlines(keepends=True)[::2]),
     ],
 )
-def test_edited_predictions_are_kept_and_are_not_labels(tmp_path, edit):
+def test_edited_predictions_are_kept_and_are_not_labels(tmp_path, edit, read_labels):
     write_predictions(path := tmp_path / "p.csv", PREDICTIONS)
     path.write_bytes(edited := edit(path.read_text()).encode())
     with pytest.raises(FileExistsError, match="may hold corrected labels"):

@@ -1,0 +1,163 @@
+"""Matching stamped records to rows, which may have moved or changed since."""
+
+from dataclasses import dataclass, field
+
+from ..._utils import count, listing
+from .._source import Source, TableSource
+from ._records import OtherDataError, Record, Sheet
+from ._shown_cells import ShownCells
+
+_ALIKE = 0.5  # of a changed row's cells, by weight, for it to count as the same row
+
+
+@dataclass
+class Moves:
+    """Where moved rows went, by id and checksum, so that all files agree on copies."""
+
+    rows: dict[tuple[str, str], int] = field(default_factory=dict)
+    taken: set[int] = field(default_factory=set)
+
+
+class StampMatcher:
+    """Matches one file's stamped records. ``named`` has the rows that each id names."""
+
+    def __init__(
+        self, sheet: Sheet, named: dict[Record, list[int]], source: Source, moves: Moves
+    ) -> None:
+        self.sheet, self.named, self.source, self.moves = sheet, named, source, moves
+        self.at_id = {r: rows[0] for r, rows in named.items() if len(rows) == 1}
+        self.cells: ShownCells | None = None
+
+    def match(self) -> list[Record]:
+        """Match by checksum, and return the changed rows that may go by their ids."""
+        source = self.source
+        if missed := self._match_in_place(list(self.named)):
+            headers = dict.fromkeys(header for r in missed for header in r.shown)
+            tried = [(r.checksum, self.at_id[r]) for r in missed if r in self.at_id]
+            source.checksums.learn(headers, tried)
+            missed = self._match_in_place(missed)
+        if not missed:
+            return []
+        in_place = [record for record in self.named if record.row is not None]
+        if isinstance(source, TableSource) and not source.has_images:
+            self.cells = ShownCells(self.sheet, missed, source, is_stamped=True)
+        have_moved = self._follow(self._found_elsewhere(missed, in_place), in_place)
+
+        # Where a changed row has been answered again, its old line no longer matters.
+        again = {record.id for record in in_place if record.is_said}
+        changed = [r for r in missed if r.row is None and r.id not in again]
+        n_changed = sum(record.is_said for record in changed)
+        n_fitting = sum(r.is_said and r.row is not None for r in self.named)
+        if n_changed > n_fitting:
+            self._check_same_data([r for r in changed if r.is_said], n_fitting)
+            return changed
+        # Once rows have moved, a row number says nothing.
+        ids_hold = not (source.is_numbered and have_moved)
+        kept = {r: None for r in changed if ids_hold and self._may_be_an_edit(r)}
+        if places := [r.place for r in kept if r.is_said and r in self.at_id]:
+            self.sheet.notes.append(
+                f"the data has changed since: check {listing(places)}"
+            )
+        if unused := [r for r in changed if r.label and r not in kept]:
+            self.sheet.warnings.append(
+                "the data no longer holds what was labelled in "
+                f"{listing([f'{r.place} (id {r.id})' for r in unused], 5)}, so "
+                f"{count(len(unused), 'label')} went unused. Remove such a line or, to "
+                "use it for the row that now has its id, empty all its cells but id, "
+                "label and status."
+            )
+        return list(kept)
+
+    def _match_in_place(self, records: list[Record]) -> list[Record]:
+        """Match the records whose id and checksum agree, and return the others."""
+        for record in records:
+            fits = self.source.checksums.fits
+            rows = (row for row in self.named[record] if fits(record.checksum, row))
+            record.row = next(rows, None)
+            if record.row is not None and record.is_said and not record.change:
+                self.moves.taken.add(record.row)
+        return [record for record in records if record.row is None]
+
+    def _likeness(self, record: Record, row: int | None = None) -> float | None:
+        """Compare the cells that a record shows with a row's, by default its id's."""
+        row = self.at_id.get(record) if row is None else row
+        return None if self.cells is None else self.cells.likeness(record, row)
+
+    def _may_be_an_edit(self, record: Record) -> bool:
+        if record not in self.at_id:
+            return True  # its id is reported as unknown
+        likeness = self._likeness(record)
+        # Other bytes under an image's name may well be another photo.
+        return not self.source.has_images and (likeness is None or likeness >= _ALIKE)
+
+    def _found_elsewhere(
+        self, missed: list[Record], in_place: list[Record]
+    ) -> dict[Record, list[int]]:
+        """Return the rows that have each record's content under another id."""
+        source, found = self.source, {}
+        stamps = {record.stamp for record in in_place}
+        for record in missed:
+            here = self._likeness(record)
+            # A real id that names a row is believed, unless the cells say otherwise.
+            is_edit = here is None or (here >= _ALIKE and len(missed) < len(in_place))
+            if not source.is_numbered and record in self.at_id and is_edit:
+                continue
+            rows = source.checksums.find(record.checksum)
+            if self.cells is not None and len(rows) > 1:  # its id may now be a cell
+                frame = self.cells.data.frame.iloc[rows].drop(columns=self.cells.names)
+                holders = frame.index[(frame == record.id).any(axis=1)].tolist()
+                rows = holders if len(holders) == 1 else rows
+            if not rows or (len(rows) > 1 and not source.is_numbered):
+                continue
+            there = self._likeness(record, rows[0])
+            if record.stamp not in stamps and (here or 0) <= (there or 0):
+                found[record] = rows
+            elif record.is_said:
+                raise ValueError(
+                    f"{record.where}: this record is that of the row "
+                    f"{source.ids[rows[0]]!r}, not of {record.id!r}. Was it copied, or "
+                    "left out of a sort? Restore it, or empty that cell."
+                )
+        return found
+
+    def _follow(self, found: dict[Record, list[int]], in_place: list[Record]) -> bool:
+        """Give moved records their rows, and tell whether there were any."""
+        n_unsure = sum(len(rows) > 1 for rows in found.values())
+        if 2 * n_unsure > len(found) > len(in_place):
+            return False  # where most rows have copies, another table's would fit too
+        moves = self.moves
+        for record, rows in found.items():
+            if (key := (record.id, record.checksum)) not in moves.rows:
+                moves.rows[key] = next(
+                    (r for r in rows if r not in moves.taken), rows[0]
+                )
+                moves.taken.add(moves.rows[key])
+            record.row = moves.rows[key]
+            record.id = self.source.ids[record.row]
+        if n_said := sum(record.is_said for record in found):
+            self.sheet.notes.append(
+                f"rows have moved, so {count(n_said, 'answer')} found their rows by "
+                "content, not by id"
+            )
+        return bool(found)
+
+    def _check_same_data(self, changed: list[Record], n_fitting: int) -> None:
+        """Most checksums fit no row, so raise unless the shown cells fit instead."""
+        source, cells, first = self.source, self.cells, changed[0]
+        if cells is not None:
+            for record in changed:
+                record.row = self.at_id.get(record)
+            if misfit := cells.misfit(changed):
+                raise OtherDataError(misfit)
+            likeness = sum(self._likeness(r) or 0 for r in changed) / len(changed)
+            if cells.tells_rows_apart and likeness > _ALIKE:
+                return
+        noun = "images" if source.has_images else "rows"
+        raise OtherDataError(
+            f"{self.sheet.path} is for other data than {source.path}: {len(changed):,} "
+            f"of its {count(len(changed) + n_fitting, 'answer')} are for {noun} that "
+            f"are not there, such as {first.id!r} in {first.place}, so labels would go "
+            "to the wrong rows. Give each data set a labels file of its own.\n"
+            f"  If these are the same {noun} under the same ids, and you have edited "
+            "them since, delete the file's record column."
+        )

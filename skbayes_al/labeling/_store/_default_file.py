@@ -1,0 +1,66 @@
+"""Choosing the labels file that the page writes."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from .._job import Job, same_file
+from .._notes import Notes
+from .._source import Source
+from ._reading import backup_path
+from ._records import OtherDataError
+from ._store import Store
+
+DEFAULT_FILE = Path("labels.csv")
+
+
+def with_page_file(job: Job, source: Source, notes: Notes) -> Job:
+    """Return the job, with the file that the page is to write last among its labels.
+
+    Unless the job ends with a CSV file, that is labels.csv or, where that one is for
+    other data, a file named after this data.
+    """
+    last = job.labels[-1] if job.labels else None
+    if last and last.suffix.lower() == ".csv" and not same_file(last, job.data):
+        return job
+    if same_file(DEFAULT_FILE, job.data):
+        raise ValueError(
+            f"{job.data} is the data, which the page never changes. Name a new file "
+            "for the labels, as in --labels answers.csv."
+        )
+    taken = list(itertools.takewhile(Path.exists, _own_names(job.data)))
+    # A file of such a name that the page did not write is someone's own.
+    ours = (path for path in taken if backup_path(path).exists())
+    if (path := next((p for p in ours if not _misfit(p, job, source)), None)) is None:
+        path = DEFAULT_FILE
+        if misfit := _misfit(path, job, source):
+            path = next(name for name in _own_names(job.data) if name not in taken)
+            notes.warn(f"Labels go to {path}, since {misfit}")
+    others = [given for given in job.labels if not same_file(given, path)]
+    return replace(job, labels=[*others, path])
+
+
+def _own_names(data: Path) -> Iterator[Path]:
+    stem = data.resolve().stem
+    yield Path(f"{stem}-labels.csv")
+    yield from (Path(f"{stem}-labels-{i}.csv") for i in itertools.count(2))
+
+
+def _misfit(path: Path, job: Job, source: Source) -> str | None:
+    try:
+        Store(
+            replace(job, labels=[path]), source, Notes(), writes=True
+        ).check_is_for_data()
+    except OtherDataError as error:
+        return str(error)
+    except ValueError as error:
+        if not str(error).startswith(str(path)):
+            return (
+                None  # it may depend on the other files, and is raised again with them
+            )
+        raise ValueError(
+            f"{error}\nThe page goes on from {path} by default. For other data, name a "
+            f"new file, as in --labels {next(_own_names(job.data))}."
+        ) from error
+    return None

@@ -1,0 +1,199 @@
+"""All that the page showed as saved is there after a restart, or an older copy."""
+
+import json
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from skbayes_al.cli import main
+from skbayes_al.web._server import listen
+
+
+def names(client):
+    return [one["name"] for one in client.sync()["state"]["classes"]]
+
+
+def test_two_folders_whose_photos_have_the_same_names(project):
+    project.photos(8)
+    shutil.copytree("photos", "tuesday")
+    for i, path in enumerate(Path("tuesday").rglob("*.png")):
+        Image.new("RGB", (9, 9), (i, 99, 0)).save(path)
+    project.open("photos").save(monday := dict(list(project.truth.items())[:4]))
+    before = Path("labels.csv").read_bytes()
+
+    state = (client := project.open("tuesday")).sync()["state"]
+    assert (state["labels"], state["classes"]) == (0, [])
+    assert "Labels go to tuesday-labels.csv" in state["warnings"][0]
+    client.save(tuesday := {next(iter(monday)): "dog"})
+    assert Path("labels.csv").read_bytes() == before
+    assert project.open("photos").sync()["state"]["labels"] == 4
+    project.close()
+    Path("labels.csv").unlink()
+    assert project.open("tuesday").sync()["state"]["labels"] == 1
+    assert project.reread("tuesday-labels.csv", data="tuesday") == tuesday
+
+
+@pytest.mark.parametrize("shared", ["Unnamed: 0", "shop"])
+def test_an_unstamped_default_file_must_share_a_telling_column(project, shared):
+    project.edit(f"id,label,status,{shared},text\n1,a,,0,I lost my card\n")
+    cells = range(9) if shared == "Unnamed: 0" else [0] * 9
+    lines = [f"{cell},{i * i}" for i, cell in enumerate(cells)]
+    project.edit("\n".join([f"{shared},size", *lines]), "data.csv")
+    assert project.open().sync()["state"]["file"] == "data-labels.csv"
+
+
+def test_renames_and_merges_of_listed_classes_hold_everywhere(project, capsys):
+    project.messages()
+    project.edit("fee: charges\nloan: borrowing\ncard: cards\nspare\n", "classes.txt")
+    project.edit("id,label\nm0,card\nm1,loan\nm2,fee\nm5,fee\n", "old.tsv")
+    flags = {"labels": ["old.tsv"], "classes": Path("classes.txt")}
+    client = project.open(**flags)
+    assert client.post("rename", old="loan", new="credit").ok
+    assert client.post("rename", old="fee", new="card").ok
+    state = project.open(**flags).sync()["state"]
+    assert [(c["name"], c["about"], c["count"]) for c in state["classes"]] == [
+        *[("credit", "borrowing", 1), ("card", "cards", 3), ("spare", "", 0)]
+    ]
+    line = "predict data.csv --labels old.tsv labels.csv --classes classes.txt"
+    assert main([*line.split(), "--find", "loan"]) == 0
+    rows = project.read("predictions.csv")
+    assert {*rows["label"], *rows["runner_up"]} <= {"credit", "card", "spare"}
+    assert "Found 1 row of 'credit'" in capsys.readouterr().out
+
+    project.edit("new\ncard: cards\nloan\nfee\n", "classes.txt")
+    assert names(project.open(**flags)) == ["new", "card", "credit"]
+
+
+def test_two_classes_can_swap_their_names(project):
+    project.messages()
+    project.edit("id,label\nm0,a\nm1,b\n", "old.tsv")
+    (client := project.open(labels=["old.tsv"])).save({"m2": "a", "m3": "b"})
+    for old, new in ["ac", "ba", "cb"]:
+        assert client.post("rename", old=old, new=new).ok
+    swapped = {"m0": "b", "m1": "a", "m2": "b", "m3": "a"}
+    assert project.reread("old.tsv", "labels.csv") == swapped
+    project.edit(project.read().assign(label="a").to_csv())
+    assert project.reread("old.tsv", "labels.csv") == swapped | {"m2": "a"}
+
+
+def test_keys_unused_classes_and_second_looks_are_kept(project):
+    project.messages()
+    (client := project.open()).save(
+        {"m0": "zoo", "m1": "ant", "m2": "zoo", "m3": "ant"}
+    )
+    client.sync({"id": "m0", "label": "", "was": "zoo"})
+    client.sync({"id": "m2", "label": "zoo", "was": "zoo"})
+    assert client.post("classes", name="unused").ok
+    (client := project.open()).wait()
+    assert names(client) == ["zoo", "ant", "unused"]
+    doubts = client.get("api/doubts").json()["items"]
+    assert {item["id"] for item in doubts} == {"m1", "m3"}
+
+
+def test_a_class_needs_no_label_to_be_kept_and_goes_with_its_labels_file(project):
+    project.messages()
+    assert project.open().post("classes", name="unused").ok
+    assert names(project.open()) == ["unused"]
+    project.close()
+    Path("labels.csv").unlink()
+    (client := project.open()).save({"m0": "card"})
+    assert names(client) == ["card"]
+    kept = json.loads(Path("older-1-labels.classes.json").read_text())
+    assert kept["classes"] == ["unused"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"skbayes_al_classes_format": 2}', "A newer skbayes-al"),
+        ('{"skbayes_al_classes_format": 1, "classes": [1]}', "is damaged"),
+        ("", "is damaged"),
+    ],
+)
+def test_a_class_list_that_cannot_be_read_is_named(project, text, message):
+    project.messages()
+    project.edit("id,label\nm0,a\n")
+    project.edit(text, "labels.classes.json")
+    with pytest.raises(ValueError, match=message):
+        project.reread("labels.csv")
+
+
+def test_a_drawn_row_keeps_its_reason_through_a_skip_and_an_undo(project):
+    project.messages()
+    (client := project.open()).post("audit", rows=2)
+    a, b = (item["id"] for item in client.sync(want=2)["items"])
+    client.sync(
+        {"id": a, "label": "", "status": "skip"},
+        {"id": b, "label": "card", "status": "audit"},
+        {"id": b, "label": "", "was": "card"},
+    )
+    (client := project.open()).save({a: "card", b: "loan"})
+    assert client.sync()["state"]["audited"] == 2
+    assert project.open().sync()["state"]["labels"] == 0
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_an_older_copy_keeps_both_sides_changes(project, is_running):
+    project.messages()
+    (client := project.open()).save({f"m{i}": project.truth[f"m{i}"] for i in range(6)})
+    older = project.read()
+    client.sync(
+        {"id": "m0", "label": "loan", "was": "card"},
+        {"id": "m1", "label": "", "status": "skip", "was": "loan"},
+        {"id": "m9", "label": "card"},
+    )
+    assert client.post("rename", old="fee", new="card").ok
+    if not is_running:
+        project.close()
+    older.loc[["m0", "m4"], "label"] = "mine"
+    project.edit(text := older.assign(note="seen").drop("m3").to_csv())
+
+    expected = {"m0": "loan", "m2": "card", "m4": "mine", "m5": "card", "m9": "card"}
+    assert project.reread("labels.csv") == expected
+    state = (client if is_running else project.open()).sync()["state"]
+    assert "an older copy was saved over it" in str(state["news"] + state["warnings"])
+    assert "kept as older-1-labels.csv" in state["news"][-1]
+    assert Path("older-1-labels.csv").read_text() == text
+    assert project.saved() == expected | {"m1": ""}
+    assert project.read()["note"]["m0"] == "seen"
+
+
+def test_deleting_the_last_lines_is_not_taken_for_an_older_copy(project):
+    project.messages()
+    client = project.open()
+    for name in ["m0", "m1", "m2"]:
+        client.save({name: "card"})
+    project.close()
+    project.edit(project.read()[:1].to_csv())
+    assert project.open().sync()["state"]["labels"] == 1
+
+
+def test_the_page_goes_on_from_an_unstamped_file(project):
+    frame = project.messages().assign(by="post", record=range(90))
+    frame.to_csv("data.csv", index=False)
+    frame[:2].assign(label="card").to_csv("labels.csv", index=False)
+    client = project.open()
+    client.sync(
+        {"id": "m1", "label": "loan", "was": "card"}, {"id": "m2", "label": "fee"}
+    )
+    file = project.read()
+    assert list(file["by (data)"]) == ["post"] * 3 and not any(file["by"])
+    assert list(file["record (data)"]) == ["0", "1", "2"]
+    assert [bool(stamp) for stamp in file["record"]] == [False, True, True]
+    assert project.reread("labels.csv") == {"m0": "card", "m1": "loan", "m2": "fee"}
+
+
+def test_a_page_that_was_not_finished_takes_its_port_again(project):
+    project.messages()
+    project.open()
+    project.close()
+    with listen(None, Path("labels.csv")) as listener:
+        assert listener.getsockname()[1] == project.port
+    project.open().post("finish")
+    assert project.finished.wait(30)
+    project.close()
+    with socket.create_server(("127.0.0.1", project.port)):
+        assert not project.open().sync()["state"]["warnings"]
