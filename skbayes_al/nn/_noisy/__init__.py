@@ -6,6 +6,7 @@ child, a `Noise`, which stands in for the torch calls that use the layer's weigh
 Shapes in comments: N rows, D inputs of a layer, K outputs, Z entries of a flow.
 """
 
+# ruff: noqa: F401
 from ._concrete import ConcreteNoise
 from ._gaussian import GaussianNoise, Prior
 from ._layers import PRODUCTS, NoiseSite, find_layers
@@ -13,20 +14,3 @@ from ._multiplicative import MultiplicativeNoise
 from ._noise import Noise, add_noise, noisy_layers, remove_noise
 from ._passes import start_noisy_training, stop_noisy_training
 from ._sampler import NoisySampler
-
-__all__ = [
-    "PRODUCTS",
-    "ConcreteNoise",
-    "GaussianNoise",
-    "MultiplicativeNoise",
-    "Noise",
-    "NoiseSite",
-    "NoisySampler",
-    "Prior",
-    "add_noise",
-    "find_layers",
-    "noisy_layers",
-    "remove_noise",
-    "start_noisy_training",
-    "stop_noisy_training",
-]
