@@ -14,6 +14,10 @@ _TABLE_CURE = (
     "To encode and fill a table's columns, wrap the model: "
     "skrub.tabular_pipeline(model), after pip install skrub."
 )
+_NOT_FINITE = (
+    "contains NaN, infinity or a value too large to compute with. Remove the row, or "
+    "put an imputer before the model in a Pipeline."
+)
 
 
 def check_container(X: Any, name: str = "X") -> None:
@@ -96,14 +100,15 @@ def check_no_gaps(X: Any) -> None:
     """Refuse a DataFrame that has missing values, naming their columns."""
     if is_frame(X) and (names := _columns_where(X, _has_gaps)):
         row = pd.isna(X.to_numpy()).any(axis=1).argmax()
-        raise GapsError(int(row), _listed(names)) from None
+        problem = f"contains NaN: the columns {_listed(names)} have gaps. {_TABLE_CURE}"
+        raise NonFiniteRowError(int(row), problem) from None
 
 
 class RowError(ValueError):
     """One row is at fault. Whoever passes on a chunk uses `renumbering`."""
 
-    def __init__(self, row: int, *problem: str) -> None:
-        super().__init__(row, *problem)
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
         self.row = row
 
     def __str__(self) -> str:
@@ -125,22 +130,8 @@ def renumbering(positions: Any) -> Iterator[None]:
 class NonFiniteRowError(RowError):
     """A row holds NaN or infinity."""
 
-    def __str__(self) -> str:
-        return (
-            f"Row {self.row} of X (counting from 0) contains NaN, infinity or a "
-            "value too large to compute with. Remove the row, or put an imputer "
-            "before the model in a Pipeline."
-        )
-
-
-class GapsError(NonFiniteRowError):
-    """A table has missing values, first in this row."""
-
-    def __str__(self) -> str:
-        return (
-            f"Row {self.row} of X (counting from 0) contains NaN: the columns "
-            f"{self.args[1]} have gaps. {_TABLE_CURE}"
-        )
+    def __init__(self, row: int, problem: str = _NOT_FINITE) -> None:
+        super().__init__(row, problem)
 
 
 def first_non_finite_row(X: Any) -> int | None:

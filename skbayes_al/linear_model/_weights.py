@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base import Block, Functions
-from .._containers import NonFiniteRowError, check_finite, first_non_finite_row
+from .._containers import check_finite
 from ._gaussians import Covariance, Diagonal
 from ._likelihood import probabilities
 from ._problem import Space
@@ -107,7 +107,6 @@ def _chunk_probabilities(
         check_finite(chunk, start)
         with np.errstate(over="ignore", invalid="ignore"):
             logits = chunk.astype(np.float64, copy=False) @ flat[:-1] + flat[-1]
-        if (row := first_non_finite_row(logits)) is not None:
-            raise NonFiniteRowError(start + row)
+        check_finite(logits, start)
         logits = logits.reshape(-1, *weights.shape[1:])
         yield rows, probabilities(logits).swapaxes(0, 1)

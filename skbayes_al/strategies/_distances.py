@@ -19,11 +19,10 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from .._containers import (
-    NonFiniteRowError,
+    check_finite,
     check_no_gaps,
     check_numeric_columns,
     count_rows,
-    first_non_finite_row,
     from_tensor,
     is_dataset,
     is_dict,
@@ -108,8 +107,7 @@ class Features:
         features = self._as_matrix(rows if self._embed is None else self._embed(rows))
         if self._allows_nan and not sp.issparse(features):
             features = np.nan_to_num(features)
-        if (row := first_non_finite_row(features)) is not None:
-            raise NonFiniteRowError(row)
+        check_finite(features)
         width = features.shape[1]
         if width > _MAX_WIDTH and not sp.issparse(features):
             features = features @ _sketch(width)
