@@ -110,7 +110,7 @@ class BayesianNet(SklearnNet):
         raise NotImplementedError
 
     def _settle_targets(
-        self, y: np.ndarray, weight: np.ndarray | None, **kwargs: Any
+        self, y: np.ndarray, weight: np.ndarray | None, classes: Any
     ) -> int:
         """Learn from the first fit's targets; return the outputs that they need."""
         raise NotImplementedError
@@ -149,7 +149,7 @@ class BayesianNet(SklearnNet):
         return None if self.posterior_.can_continue else "the draws"
 
     def _fit(
-        self, X: Any, y: Any, weight: Any = None, *, partial: bool, **target_kwargs: Any
+        self, X: Any, y: Any, weight: Any = None, *, partial: bool, classes: Any = None
     ) -> Self:
         continuing = self.initialized_ and (partial or bool(self.warm_start))
         copies = None
@@ -165,15 +165,12 @@ class BayesianNet(SklearnNet):
             elif y is None:
                 y = _own_labels(X)
             # A frame keeps its column names, which scoring callbacks will check.
-            X = (
-                X
-                if hasattr(X, "columns") and not isinstance(array, LazyRows)
-                else array
-            )
+            if not hasattr(X, "columns") or isinstance(array, LazyRows):
+                X = array
             y = self._check_y(y, array.shape[0])
             weight = None if weight is None else check_sample_weight(weight, len(y))
             if not continuing:
-                self._n_outputs = self._settle_targets(y, weight, **target_kwargs)
+                self._n_outputs = self._settle_targets(y, weight, classes)
 
             rows, weight = weighted_rows(array, y, weight, self._max_merged_rows())
             if weight is not None:

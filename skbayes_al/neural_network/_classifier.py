@@ -400,11 +400,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         return y if self._multilabel else encode_labels(y, self.classes_)
 
     def _settle_targets(
-        self,
-        y: np.ndarray,
-        weight: np.ndarray | None,
-        classes: Any = None,
-        **kwargs: Any,
+        self, y: np.ndarray, weight: np.ndarray | None, classes: Any
     ) -> int:
         self._multilabel = y.ndim == 2
         find = find_tags if self._multilabel else find_classes

@@ -282,7 +282,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         return y
 
     def _settle_targets(
-        self, y: np.ndarray, weight: np.ndarray | None, **kwargs: Any
+        self, y: np.ndarray, weight: np.ndarray | None, classes: Any
     ) -> int:
         if y.ndim > 1:
             self._check_posterior_takes("several targets", "fit a model for each")
