@@ -26,7 +26,7 @@ def test_two_folders_whose_photos_have_the_same_names(project):
 
     state = (client := project.open("tuesday")).sync()["state"]
     assert (state["labels"], state["classes"]) == (0, [])
-    assert "Labels go to tuesday-labels.csv" in state["warnings"][0]
+    assert "labels go to tuesday-labels.csv" in state["warnings"][0]
     client.save(tuesday := {next(iter(monday)): "dog"})
     assert Path("labels.csv").read_bytes() == before
     assert project.open("photos").sync()["state"]["labels"] == 4

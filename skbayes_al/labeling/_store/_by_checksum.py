@@ -155,9 +155,9 @@ class StampMatcher:
         noun = "images" if source.has_images else "rows"
         raise OtherDataError(
             f"{self.sheet.path} is for other data than {source.path}: {len(changed):,} "
-            f"of its {count(len(changed) + n_fitting, 'answer')} are for {noun} that "
-            f"are not there, such as {first.id!r} in {first.place}, so labels would go "
-            "to the wrong rows. Give each data set a labels file of its own.\n"
+            f"of its {count(len(changed) + n_fitting, 'answer')} are for other {noun}, "
+            f"such as {first.id!r} in {first.place}, so labels would go to the wrong "
+            "rows. Give each data set a labels file of its own.\n"
             f"  If these are the same {noun} under the same ids, and you have edited "
             "them since, delete the file's record column."
         )

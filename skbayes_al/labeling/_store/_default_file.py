@@ -32,11 +32,16 @@ def with_page_file(job: Job, source: Source, notes: Notes) -> Job:
     taken = list(itertools.takewhile(Path.exists, _own_names(job.data)))
     # A file of such a name that the page did not write is someone's own.
     ours = (path for path in taken if backup_path(path).exists())
-    if (path := next((p for p in ours if not _misfit(p, job, source)), None)) is None:
+    if (
+        path := next((p for p in ours if not _is_for_other_data(p, job, source)), None)
+    ) is None:
         path = DEFAULT_FILE
-        if misfit := _misfit(path, job, source):
+        if _is_for_other_data(path, job, source):
             path = next(name for name in _own_names(job.data) if name not in taken)
-            notes.warn(f"Labels go to {path}, since {misfit}")
+            notes.warn(
+                f"{DEFAULT_FILE} is for other data, so labels go to {path}. To see how "
+                f"it differs, run again with --labels {DEFAULT_FILE}."
+            )
     others = [given for given in job.labels if not same_file(given, path)]
     return replace(job, labels=[*others, path])
 
@@ -47,13 +52,13 @@ def _own_names(data: Path) -> Iterator[Path]:
     yield from (Path(f"{stem}-labels-{i}.csv") for i in itertools.count(2))
 
 
-def _misfit(path: Path, job: Job, source: Source) -> str | None:
+def _is_for_other_data(path: Path, job: Job, source: Source) -> bool:
     try:
         Store(
             replace(job, labels=[path]), source, Notes(), writes=True
         ).check_is_for_data()
-    except OtherDataError as error:
-        return str(error)
+    except OtherDataError:
+        return True
     except ValueError as error:
         if not str(error).startswith(str(path)):
             return (
@@ -63,4 +68,4 @@ def _misfit(path: Path, job: Job, source: Source) -> str | None:
             f"{error}\nThe page goes on from {path} by default. For other data, name a "
             f"new file, as in --labels {next(_own_names(job.data))}."
         ) from error
-    return None
+    return False

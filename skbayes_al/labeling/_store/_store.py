@@ -57,9 +57,8 @@ class Store:
         self._refused: tuple[bytes, str] | None = None
 
         own = self.file and self.file.path
-        paths = [
-            p for p in sorted(job.labels, key=_by_name) if not same_file(p, job.data)
-        ]
+        once = {path.resolve(): path for path in job.labels}.values()
+        paths = [p for p in sorted(once, key=_by_name) if not same_file(p, job.data)]
         present = [p for p in paths if p != own or (self.file and self.file.content)]
         if missing := [path for path in present if not path.exists()]:
             raise FileNotFoundError(

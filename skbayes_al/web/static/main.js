@@ -63,7 +63,7 @@ function problemBanner() {
 }
 
 function straysBanner() {
-  const text = "This browser kept them from an earlier run, and the data no longer has their rows.";
+  const text = "This browser has answers from an earlier run, for rows that are no longer in the data.";
   const actions = [button("", "Download unsaved", () => downloadUnsaved(app.strays)), button(".quiet", "Discard", discardStrays)];
   return banner("bad", `${count(app.strays.length, "answer")} not saved.`, text, actions);
 }
