@@ -75,6 +75,8 @@ def test_two_classes_can_swap_their_names(project):
         assert client.post("rename", old=old, new=new).ok
     swapped = {"m0": "b", "m1": "a", "m2": "b", "m3": "a"}
     assert project.reread("old.tsv", "labels.csv") == swapped
+    project.edit(project.read()[1:].to_csv(), "part.csv")
+    assert project.reread("old.tsv", "part.csv", "labels.csv") == swapped
     project.edit(project.read().assign(label="a").to_csv())
     assert project.reread("old.tsv", "labels.csv") == swapped | {"m2": "a"}
 
