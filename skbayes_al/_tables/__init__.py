@@ -1,7 +1,7 @@
 """Reading and writing tables, with every cell as text."""
 
 # ruff: noqa: F401
-from ._cells import as_text, filled, fold
+from ._cells import as_text, filled, fold, from_western
 from ._formulas import escape, unescape
 from ._numbers import is_number, is_word, read_number
 from ._old_row_numbers import convert_row_numbers, unconfirmed_row_numbers

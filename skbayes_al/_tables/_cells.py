@@ -12,6 +12,15 @@ def fold(text: str) -> str:
     return " ".join(text.replace("\ufeff", "").split()).casefold()
 
 
+def from_western(text: str) -> str:
+    """Undo the reading of UTF-8 as Windows-1252. Other text is left as it is."""
+    try:
+        codes = (ord(x) if x < "\u0100" else x.encode("cp1252")[0] for x in text)
+        return bytes(codes).decode()
+    except UnicodeError:
+        return text
+
+
 def filled(record: Iterable[str]) -> list[str]:
     return [cell.strip() for cell in record if cell.strip()]
 

@@ -23,7 +23,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils import listing
-from ._cells import as_text, filled, fold, is_empty, is_value
+from ._cells import as_text, filled, fold, from_western, is_empty, is_value
 from ._numbers import is_number, is_word, marks_shown, plain_numbers, read_number
 from ._text import check_size, first_bytes, import_extra, json_values, read_text
 
@@ -145,6 +145,9 @@ def read_table(
         is_json = re.match(r'\s*(\[\s*)?\{\s*"|//.*\s+\{"', text)
         records = (_read_json_lines if is_json else _read_csv)(table, text, names)
         table.recounted |= bool(fenced) and table.separator == "\0"
+    if names and records and "".join(records[0][:1]).startswith("\xef\xbb\xbf"):
+        table.notes.append("a spreadsheet opened it as Western text, which is undone")
+        records = [list(map(from_western, record)) for record in records]
     _fill(table, records, names)
     return table
 

@@ -118,7 +118,8 @@ def label(
             advice = (
                 'For another pool, name a new file, as in labels="more-labels.csv".'
             )
-            raise ValueError(f"{error}\n{advice}") from None
+            cause = str(error).partition("\n")[0]  # the rest is about the commands
+            raise ValueError(f"{cause}\n{advice}") from None
         model.find_seed(store.answers, path)
         session = Session(job, notes, store=store, model=model)
         serve(RowQueue(session), listener, announce, open_browser)

@@ -72,12 +72,12 @@ class RowQueue:
     def saving(self) -> Iterator[None]:
         """Save the changes to the store that are made inside, and refit if need be."""
         with self._lock:
-            before = self.store.answers, self.store.round
+            answers, classes = self.store.answers, self.store.classes
             try:
                 with self.store.saving():
                     yield
             finally:
-                if self.store.answers is not before[0] or self.store.round != before[1]:
+                if self.store.answers is not answers or self.store.classes != classes:
                     self.worker.wake()
 
     def save(self, changes: Sequence[Change]) -> tuple[dict[str, str], list[str]]:

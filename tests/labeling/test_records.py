@@ -61,6 +61,9 @@ CHANGES = {
     "renamed": lambda f: f.rename(columns=str.upper).add_prefix("the "),
     "added last": lambda f: f.assign(new=range(0, 180, 3)),
     "added first": lambda f: pd.concat([f["size"].rename("new") * 2, f], axis=1),
+    "renamed and added": lambda f: pd.concat(
+        [f["size"] * 2, f.add_prefix("x")], axis=1
+    ),
     "reordered": lambda f: f[f.columns[::-1]],
     "resaved": lambda f: f.assign(
         size=f["size"].map("{:.5f}".format), text=f["text"].str.upper()
@@ -312,3 +315,34 @@ def test_copies_are_whole_or_absent_and_a_full_disk_names_the_file(user, monkeyp
     assert sorted(x.name for x in Path("sorted").glob("*/*")) == [
         f"{i}.png" for i in range(4)
     ]
+
+
+def test_a_record_column_left_out_of_a_sort_is_seen_without_the_cells(user):
+    asked(user, table())
+    edit(user, lambda x: x[["id", "label"]].assign(record=x["record"][::-1].tolist()))
+    assert "left out of a sort" in user.run(PREDICT, 1)
+    edit(user, lambda rows: rows.assign(id=""))
+    assert held().training.sum() == 20
+
+
+def test_skipped_images_may_be_deleted(user):
+    user.photos(8)
+    user.run("suggest photos -n 5")
+    edit(
+        user,
+        lambda rows: rows.assign(
+            label=["a", "b", "", "", ""], status=["", ""] + ["skip"] * 3
+        ),
+    )
+    for name in user.read("next.csv")["id"][2:]:
+        Path("photos", name).unlink()
+    assert "2 labels to learn" in user.run("suggest photos --labels next.csv")
+
+
+def test_a_typo_in_a_row_that_has_a_copy_costs_no_other_label(user):
+    labels = asked(user, frame := table()[["text"]])
+    first, second = labels.index[labels != ""][:2]
+    frame.loc[60] = frame.loc[first]
+    frame.loc[[first, second], "text"] += " z"
+    frame.to_csv("data.csv", index=False)
+    assert held().label[[second, 60]].tolist() == labels[[first, second]][::-1].tolist()

@@ -27,10 +27,12 @@ def resave(tmp_path_factory):
     pytest.importorskip("openpyxl")
     profile = tmp_path_factory.mktemp("profile").as_uri()
 
-    def resave(files, kind):
+    def resave(files, kind, is_told_utf8=True):
         folder = Path(f"{Path(files[0]).suffix[1:]}-to-{kind}")
         words = [program, f"-env:UserInstallation={profile}", "--headless"]
-        words += [f"--infilter=CSV:{AS_CSV}"] * files[0].endswith(".csv")
+        words += [f"--infilter=CSV:{AS_CSV}"] * (
+            is_told_utf8 and files[0].endswith(".csv")
+        )
         target = "csv:Text - txt - csv (StarCalc):44,34,76" if kind == "csv" else kind
         words += ["--convert-to", target, "--outdir", folder, *files]
         subprocess.run(words, check=True, capture_output=True, timeout=300)
@@ -45,8 +47,9 @@ def held(files):
     return [(row, answers.label[row], answers.reason[row]) for row in rows]
 
 
+@pytest.mark.parametrize("is_told_utf8", [True, False])
 @pytest.mark.parametrize("kind", ["csv", "xlsx"])
-def test_labels_come_back_whole(user, resave, kind):
+def test_labels_come_back_whole(user, resave, kind, is_told_utf8):
     import openpyxl
 
     ids = [f"{i:03}" for i in range(20)] + [f"2024-1-{i}" for i in range(1, 21)]
@@ -79,7 +82,9 @@ def test_labels_come_back_whole(user, resave, kind):
 
     before = held([*job.labels, Path("review.csv")])
     assert len(before) == 29 and {label for _, label, _ in before} == {"", *CLASSES}
-    saved = resave(["next.xlsx"], kind) + resave(["page.csv", "review.csv"], kind)
+    saved = resave(["next.xlsx"], kind) + resave(
+        ["page.csv", "review.csv"], kind, is_told_utf8
+    )
     if kind == "csv":  # it did reformat them
-        assert not user.read(saved[1])["id"].equals(user.read("page.csv")["id"])
+        assert not user.read(saved[1]).iloc[:, 0].equals(user.read("page.csv")["id"])
     assert held(saved) == before

@@ -5,6 +5,8 @@ import shutil
 import socket
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -199,3 +201,90 @@ def test_a_page_that_was_not_finished_takes_its_port_again(project):
     project.close()
     with socket.create_server(("127.0.0.1", project.port)):
         assert not project.open().sync()["state"]["warnings"]
+
+
+def test_a_deleted_rows_label_never_passes_to_its_neighbour(project):
+    frame = pd.DataFrame({"kind": "a", "size": np.arange(30) ** 2, "shade": "dark"})
+    frame = frame.assign(
+        kind=["a"] * 15 + ["b"] * 15, shade=["dark"] * 20 + ["pale"] * 10
+    )
+    frame.assign(more=frame["kind"], most=frame["shade"], last=frame["kind"]).to_csv(
+        "data.csv", index=False
+    )
+    project.open().save({"3": "gone", "7": "x", "9": "y", "12": "x"})
+    pd.read_csv("data.csv").drop(2).to_csv("data.csv", index=False)
+    project.open().save({"20": "y"})
+    assert project.reread("labels.csv") == {"6": "x", "8": "y", "11": "x", "20": "y"}
+
+
+def test_an_undo_cancels_only_the_answers_that_it_saw(project):
+    project.messages()
+    assert main(["suggest", "data.csv", "-n", "2"]) == 0
+    a, b = project.read("next.csv").index
+    (client := project.open(labels=["next.csv", "labels.csv"])).save({a: "x", b: "x"})
+    client.sync(*({"id": name, "label": "", "was": "x"} for name in (a, b)))
+    client.save({b: "z"})
+    project.edit(project.read("next.csv").assign(label=["y", ""]).to_csv(), "next.csv")
+    project.edit(f"id,label\n{a},y\n", "typed.csv")
+    for other in ("next.csv", "typed.csv"):
+        assert project.reread(other, "labels.csv") == {a: "y", b: "z"}
+    project.edit(f"id,label\n{b},y\n", "typed.csv")
+    with pytest.raises(ValueError, match="Labels conflict"):
+        project.reread("typed.csv", "labels.csv")
+
+
+def test_corrections_that_knew_nothing_of_each_other_conflict(project):
+    project.messages()
+    project.edit("id,label\nm0,card\n", "old.tsv")
+    change = {"id": "m0", "was": "card"}
+    (client := project.open(labels=["old.tsv", "a.csv"])).save({"m1": "x", "m2": "x"})
+    client.sync(change | {"label": "loan"})
+    project.open(labels=["old.tsv", "b.csv"]).sync(change | {"label": "fee"})
+    with pytest.raises(ValueError, match="Labels conflict"):
+        project.reread("old.tsv", "a.csv", "b.csv")
+
+
+def test_a_class_list_stays_with_its_own_data(project, capsys):
+    frame = project.messages().assign(topic=project.truth.values())
+    frame.to_csv("data.csv", index=False)
+    frame.assign(message=frame["message"].str[::-1]).to_csv("other.csv", index=False)
+    assert project.open(label_column="topic").post("rename", old="fee", new="card").ok
+    assert names(project.open("other.csv", label_column="topic")) == [
+        "card",
+        "loan",
+        "fee",
+    ]
+    assert names(project.open(label_column="topic")) == ["card", "loan"]
+    project.close()
+    project.edit("id,label\nm0,fee\n")
+    assert project.reread("labels.csv", data="other.csv") == {"m0": "fee"}
+
+
+def test_a_name_that_is_written_after_its_rename_is_a_class_again(project):
+    project.messages()
+    project.edit("cat: purrs\ndog\n", "classes.txt")
+    (client := project.open(classes=Path("classes.txt"))).save(
+        {"m0": "cat", "m1": "dog"}
+    )
+    assert client.post("rename", old="cat", new="feline").ok
+    project.edit(project.read().assign(label=["feline", "cat"]).to_csv())
+    assert "'cat' became 'feline'" in client.sync()["state"]["news"][-1]
+    client.save({"m2": "dog"})
+    assert project.reread("labels.csv") == {"m0": "feline", "m1": "cat", "m2": "dog"}
+    project.edit("feline: purrs\nDog\ncat: digs\n", "classes.txt")
+    state = project.open(classes=Path("classes.txt")).sync()["state"]
+    assert [(c["name"], c["about"], c["count"]) for c in state["classes"]] == [
+        *[("feline", "purrs", 1), ("Dog", "", 1), ("cat", "digs", 1)]
+    ]
+
+
+def test_an_older_copy_with_no_stamps_loses_nothing(project):
+    project.messages()
+    project.edit(older := "id,label\nm0,card\n")
+    project.open().save(later := {"m1": "loan", "m2": "fee"})
+    project.close()
+    project.edit(older)
+    for _ in range(2):
+        warning = project.open().sync()["state"]["warnings"][0]
+        assert "lacks 2 answers" in warning and "removed-1-labels.csv" in warning
+    assert project.reread("removed-1-labels.csv") == later

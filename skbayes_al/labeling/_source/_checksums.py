@@ -113,8 +113,11 @@ class CellChecksums:
         return tuple(map(self._table.frame.columns.get_loc, columns))
 
     def _tried(self, checksum: str) -> Iterable[tuple[int, ...]]:
-        size = _size(checksum)  # columns after these were added later
-        return dict.fromkeys(x[:size] for x in self._layouts if len(x) >= size)
+        size = _size(checksum)  # columns after these, or before, were added later
+        wide = [layout for layout in self._layouts if len(layout) >= size]
+        return dict.fromkeys(
+            [*(x[:size] for x in wide), *(x[len(x) - size :] for x in wide[:1])]
+        )
 
     def _under(self, layout: tuple[int, ...], row: int) -> str:
         cells = self._cells[row]

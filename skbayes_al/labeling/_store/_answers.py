@@ -10,7 +10,6 @@ import numpy as np
 from ..._utils import listing
 from .._notes import Notes
 from ._records import Record, in_lines
-from ._stamps import UNSAVED
 
 
 @dataclass(frozen=True)
@@ -68,13 +67,13 @@ class Answers:
             ):
                 new = label[row]
                 now = repr(new) if new else "no label"
-                changes.append(f"{ids[row]!r} from {old!r} to {now}")
+                changes.append(f"{ids[row]!r} from {old!r} to {now} ({place[row]})")
         if conflicts:
             raise ValueError(
                 in_lines("Labels conflict. Keep one for each id:", conflicts)
             )
         if changes:
-            notes.add(f"Later corrections change {listing(changes, 3)}.")
+            notes.add(f"Corrections change {listing(changes, 3)}.")
         age[[row for _, row in sorted(firsts)]] = range(len(firsts))
         return answers
 
@@ -129,8 +128,7 @@ class Answers:
 def still_standing(records: Sequence[Record]) -> list[Record]:
     """Return a row's answers that no correction has replaced, the deciding one first.
 
-    A correction replaces all that is older. First answers never replace each other,
-    except that a label goes before a skip.
+    Answers that knew nothing of each other all stand, and a label goes before a skip.
     """
     said = [record for record in records if record.is_said]
     if len(said) < 2:
@@ -141,10 +139,8 @@ def still_standing(records: Sequence[Record]) -> list[Record]:
             said = [r for r in said if r.overrides and r.file == last]
         else:
             said = [record for record in said if not record.overrides]
-    newest = max(record.time for record in said)
-    said = [r for r in said if r.change != UNSAVED or r.time == newest]
+    said = [r for r in said if not any(other.replaces(r) for other in said)] or said
     # Of two reviews that were made from the same labels, the later file counts.
-    ranks = {r: (r.time, r.file if r.in_review else -1) for r in said}
-    corrected = max((ranks[r] for r in said if r.change), default=(0, -1))
-    said = [record for record in said if ranks[record] >= corrected]
+    last = max((record.file for record in said if record.in_review), default=0)
+    said = [record for record in said if not record.in_review or record.file == last]
     return sorted(said, key=lambda r: (not r.answer, r.is_withdrawal, -r.time))

@@ -41,31 +41,37 @@ class StampMatcher:
         in_place = [record for record in self.named if record.row is not None]
         if isinstance(source, TableSource) and not source.has_images:
             self.cells = ShownCells(self.sheet, missed, source, is_stamped=True)
-        have_moved = self._follow(self._found_elsewhere(missed, in_place), in_place)
+        moved = self._follow(self._found_elsewhere(missed, in_place), in_place)
+        # Once rows have moved, a row number says nothing. One may just have a copy.
+        ids_hold = not source.is_numbered or (
+            len(moved) < 2 and all(map(self._may_be_an_edit, moved))
+        )
 
         # Where a changed row has been answered again, its old line no longer matters.
         again = {record.id for record in in_place if record.is_said}
         changed = [r for r in missed if r.row is None and r.id not in again]
-        n_changed = sum(record.is_said for record in changed)
+        # People delete the rows that they skipped.
+        doubted = [r for r in changed if r.answer or (r.is_said and r in self.at_id)]
         n_fitting = sum(r.is_said and r.row is not None for r in self.named)
-        if n_changed > n_fitting:
-            self._check_same_data([r for r in changed if r.is_said], n_fitting)
+        if len(doubted) > n_fitting:
+            self._check_same_data(doubted, n_fitting)
             return changed
-        # Once rows have moved, a row number says nothing.
-        ids_hold = not (source.is_numbered and have_moved)
         kept = {r: None for r in changed if ids_hold and self._may_be_an_edit(r)}
         if places := [r.place for r in kept if r.is_said and r in self.at_id]:
             self.sheet.notes.append(
                 f"the data has changed since: check {listing(places)}"
             )
-        if unused := [r for r in changed if r.label and r not in kept]:
+        if unused := [r for r in changed if r.answer and r not in kept]:
             self.sheet.warnings.append(
                 "the data no longer holds what was labelled in "
-                f"{listing([f'{r.place} (id {r.id})' for r in unused], 5)}, so "
+                f"{listing([record.place for record in unused], 5)}, so "
                 f"{count(len(unused), 'label')} went unused. Remove such a line or, to "
-                "use it for the row that now has its id, empty all its cells but id, "
+                "use it all the same, check its id and empty all its cells but id, "
                 "label and status."
             )
+        if not ids_hold:  # the page saves today's numbers, among which these would pass
+            for record in changed:
+                record.id = ""
         return list(kept)
 
     def _match_in_place(self, records: list[Record]) -> list[Record]:
@@ -84,11 +90,15 @@ class StampMatcher:
         return None if self.cells is None else self.cells.likeness(record, row)
 
     def _may_be_an_edit(self, record: Record) -> bool:
-        if record not in self.at_id:
-            return True  # its id is reported as unknown
-        likeness = self._likeness(record)
-        # Other bytes under an image's name may well be another photo.
-        return not self.source.has_images and (likeness is None or likeness >= _ALIKE)
+        source, row = self.source, self.at_id.get(record)
+        if row is None:
+            return not source.is_numbered  # a real id is reported as unknown
+        if self.cells is None:
+            return False  # other bytes under an image's name may well be another photo
+        # A neighbour that took a deleted row's number is often much like it.
+        if source.is_numbered and self.cells.n_different(record, row) > 1:
+            return False
+        return (likeness := self._likeness(record)) is None or likeness >= _ALIKE
 
     def _found_elsewhere(
         self, missed: list[Record], in_place: list[Record]
@@ -118,13 +128,23 @@ class StampMatcher:
                     f"{source.ids[rows[0]]!r}, not of {record.id!r}. Was it copied, or "
                     "left out of a sort? Restore it, or empty that cell."
                 )
+        ids, rows_now = map(self.at_id.get, found), (x[0] for x in found.values())
+        is_blind = all(self._likeness(record) is None for record in found)
+        if is_blind and len(found) > 2 and set(ids) == set(rows_now):
+            raise ValueError(
+                f"{self.sheet.path}: its ids and its records name the same rows in "
+                "different orders. If the record column was left out of a sort, delete "
+                "it. If the data was sorted, empty the id column instead."
+            )
         return found
 
-    def _follow(self, found: dict[Record, list[int]], in_place: list[Record]) -> bool:
-        """Give moved records their rows, and tell whether there were any."""
+    def _follow(
+        self, found: dict[Record, list[int]], in_place: list[Record]
+    ) -> list[Record]:
+        """Give moved records their rows, and return them."""
         n_unsure = sum(len(rows) > 1 for rows in found.values())
         if 2 * n_unsure > len(found) > len(in_place):
-            return False  # where most rows have copies, another table's would fit too
+            return []  # where most rows have copies, another table's would fit too
         moves = self.moves
         for record, rows in found.items():
             if (key := (record.id, record.checksum)) not in moves.rows:
@@ -139,7 +159,7 @@ class StampMatcher:
                 f"rows have moved, so {count(n_said, 'answer')} found their rows by "
                 "content, not by id"
             )
-        return bool(found)
+        return list(found)
 
     def _check_same_data(self, changed: list[Record], n_fitting: int) -> None:
         """Most checksums fit no row, so raise unless the shown cells fit instead."""
@@ -158,6 +178,8 @@ class StampMatcher:
             f"of its {count(len(changed) + n_fitting, 'answer')} are for other {noun}, "
             f"such as {first.id!r} in {first.place}, so labels would go to the wrong "
             "rows. Give each data set a labels file of its own.\n"
-            f"  If these are the same {noun} under the same ids, and you have edited "
-            "them since, delete the file's record column."
+            f"  If these are the same {noun} under the same ids, and you have only "
+            "edited them since, delete the file's record column."
+            + " Ids are row numbers, so no row may have moved."
+            * source.is_numbered
         )

@@ -1,5 +1,6 @@
 """Choosing the labels file that the page writes."""
 
+import glob
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,7 +30,7 @@ def with_page_file(job: Job, source: Source, notes: Notes) -> Job:
             f"{job.data} is the data, which the page never changes. Name a new file "
             "for the labels, as in --labels answers.csv."
         )
-    taken = list(itertools.takewhile(Path.exists, _own_names(job.data)))
+    taken = sorted(Path().glob(f"{glob.escape(job.data.resolve().stem)}-labels*.csv"))
     # A file of such a name that the page did not write is someone's own.
     ours = (path for path in taken if backup_path(path).exists())
     if (
@@ -53,17 +54,15 @@ def _own_names(data: Path) -> Iterator[Path]:
 
 
 def _is_for_other_data(path: Path, job: Job, source: Source) -> bool:
+    if not path.exists() or not path.stat().st_size:
+        return False
     try:
-        Store(
-            replace(job, labels=[path]), source, Notes(), writes=True
-        ).check_is_for_data()
+        Store(replace(job, labels=[path]), source, Notes()).check_is_for_data()
     except OtherDataError:
         return True
     except ValueError as error:
         if not str(error).startswith(str(path)):
-            return (
-                None  # it may depend on the other files, and is raised again with them
-            )
+            return False  # it is raised again, unless the other files settle it
         raise ValueError(
             f"{error}\nThe page goes on from {path} by default. For other data, name a "
             f"new file, as in --labels {next(_own_names(job.data))}."

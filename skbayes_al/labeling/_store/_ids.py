@@ -1,7 +1,6 @@
 """Matching an id that has been through a spreadsheet to the data's own."""
 
 import bisect
-import contextlib
 import re
 import unicodedata
 from collections import defaultdict
@@ -9,7 +8,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cached_property
 
-from ..._tables import unescape
+from ..._tables import from_western, unescape
 
 _NUMBER = re.compile(r"[-+]?\d{1,40}(?:\.\d{1,40})?(?:[eE][-+]?\d{1,3})?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[.,'\s]\d{3})+")
@@ -20,8 +19,7 @@ _DIGITS_KEPT = 15  # by Excel; it turns the rest into zeros
 def _spelling(text: str) -> str:
     if text.isascii() and text.isalnum():  # most ids, of which there may be millions
         return text
-    with contextlib.suppress(UnicodeError):  # UTF-8 that Excel opened as Windows-1252
-        text = text.encode("cp1252").decode()
+    text = from_western(text)
     text = unicodedata.normalize("NFC", unescape(text)).strip().replace("\\", "/")
     return re.sub(r'^="(.*)"$', r"\1", text).removeprefix("'").removeprefix("./")
 

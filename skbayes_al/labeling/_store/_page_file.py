@@ -13,7 +13,8 @@ from filelock import FileLock, Timeout
 
 from ..._tables import BOM, csv_lines, spreadsheet_lock, write_file
 from .._source import Source
-from ._class_list import ClassList, class_list_path
+from ._class_list import ClassList
+from ._class_list_file import class_list_json, class_list_path
 from ._label_studio_exports import is_csv_export
 from ._reading import backup_path, last_saved
 from ._records import Record, Sheet
@@ -37,6 +38,8 @@ def claimed(path: Path) -> Iterator[None]:
             f"Another labelling page is already writing {path}. Use that page (several "
             "tabs can share it), stop it, or choose another labels file."
         ) from None
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
     try:
         for file in (real, backup_path(real), class_list_path(real)):
             for draft in real.parent.glob(f".{glob.escape(file.name)}.????????.part"):
@@ -132,10 +135,15 @@ class PageFile:
         # The list goes first: after a kill, its renames then apply to the old labels.
         path = class_list_path(self.path)
         before = _content(path)
-        if before and not self.content:  # of a labels file that was moved away
+        has_no_lines = len(self.content.splitlines()) == 1  # so no stamp names it
+        if before and self.saved.file.encode() not in before and not has_no_lines:
             self.keep_copy("older", before, path)
         if classes.names or before:
-            _replace(path, classes.to_json().encode(), like=self.path)
+            _replace(
+                path,
+                class_list_json(classes, self.saved.file, self._source),
+                like=self.path,
+            )
         try:
             _replace(self.path, content)
         except OSError:
@@ -148,10 +156,10 @@ class PageFile:
     ) -> Path:
         """Write what would otherwise be lost, under a free name."""
         of = of or self.path
-        paths = (of.with_name(f"{kind}-{i}-{of.name}") for i in itertools.count(1))
-        path = next(path for path in paths if not path.exists())
         if not isinstance(content, bytes):
             content = BOM + csv_lines([self._headers]) + self._csv(content)
+        paths = (of.with_name(f"{kind}-{i}-{of.name}") for i in itertools.count(1))
+        path = next(path for path in paths if _content(path) in (b"", content))
         _replace(path, content, like=self.path)
         return path
 

@@ -9,7 +9,7 @@ from ..._tables import Table, read_table
 from ..._utils import count
 from .._job import Job
 from .._task import TASKS, Tags
-from ._class_list import class_list_path
+from ._class_list_file import class_list_path
 from ._label_studio_exports import csv_export_sheet, is_csv_export, is_json, json_sheet
 from ._matching import RowMatcher
 from ._records import Sheet, read_stamps, table_sheet
@@ -25,10 +25,14 @@ def read_sheet(file: Path | Table, job: Job, matcher: RowMatcher) -> Sheet:
     if sheet.saved is None and class_list_path(file).exists():
         for record in sheet.records:  # the page keeps its own file's names current
             record.written_in = math.inf
-    last = last_saved(file)
-    if sheet.saved and last and sheet.saved.file == last.file and sheet.saved < last:
-        with suppress(ValueError):  # the file is read as it is
-            _add_later(sheet, _read(backup_path(file), job, RowMatcher(matcher.source)))
+    if (last := last_saved(file)) is None or last == sheet.saved:
+        return sheet
+    with suppress(ValueError):  # the file is then read as it is
+        backup = _read(backup_path(file), job, RowMatcher(matcher.source))
+        if sheet.saved is None or sheet.saved.file != last.file:
+            sheet.backed_up = backup.records
+        elif sheet.saved < last:
+            _add_later(sheet, backup)
     return sheet
 
 

@@ -7,7 +7,16 @@ from pathlib import Path
 from ..._tables import Table, fold, unescape
 from ..._utils import listing
 from .._source import STATUSES
-from ._stamps import CHECKED, RECORD, START, UNSAVED, WITHDRAWN, Saved, Stamp
+from ._stamps import (
+    CHECKED,
+    RECORD,
+    START,
+    UNSAVED,
+    WITHDRAWN,
+    Correction,
+    Saved,
+    Stamp,
+)
 
 PREDICTED_BY = "predicted_by"
 WRITER = "skbayes-al/"
@@ -53,17 +62,25 @@ class Record:
         return self.stamp.round if self.stamp else 0
 
     @property
-    def change(self) -> str:
-        return self.stamp.change if self.stamp else ""
+    def correction(self) -> Correction | None:
+        return self.stamp.correction if self.stamp else None
 
     @property
-    def time(self) -> float:
-        """The round of this answer. One that a browser kept came just after it."""
-        if self.stamp is None:
-            return 0
-        if self.change == UNSAVED:
-            return self.stamp.changed_in + 0.5
-        return max(self.round, self.stamp.changed_in)
+    def change(self) -> str:
+        return self.correction.kind if self.correction else ""
+
+    @property
+    def time(self) -> int:
+        """The round of this answer, or 0 if that is unknown."""
+        return self.correction.round if self.correction else self.round
+
+    def replaces(self, other: "Record") -> bool:
+        """Tell whether this corrects another answer, and did not merely follow it."""
+        if self.change == UNSAVED or other.change != UNSAVED:
+            span = self.correction
+            return span is not None and span.first <= other.time <= span.last
+        # The server never saw that answer, so it may have asked again.
+        return self.time >= other.time
 
     @property
     def is_withdrawal(self) -> bool:
@@ -101,6 +118,7 @@ class Sheet:
     warnings: list[str] = field(default_factory=list)
     stamp_columns: list[str] = field(default_factory=list)
     saved: Saved | None = None  # if the page wrote it
+    backed_up: list[Record] = field(default_factory=list)  # if that is unknown
     is_older: bool = False  # than what the page last saved, which has been added
     has_replaced: bool = False  # and that replaced answers in it
 
@@ -132,7 +150,7 @@ def read_stamps(sheet: Sheet) -> None:
                 ignored.append(record.place)
     for record in records:
         saved = sheet.saved.round if sheet.saved else 0
-        record.written_in = max(saved, record.stamp.latest if record.stamp else 0)
+        record.written_in = max(saved, record.stamp.names_round if record.stamp else 0)
     if ignored:
         sheet.warnings.append(
             f"the status in {listing(ignored)} is not used, since the record there "

@@ -138,6 +138,9 @@ class ShownCells:
         total = sum(weight for _, weight in known)
         return sum(value * weight for value, weight in known) / total if known else None
 
+    def n_different(self, record: Record, position: int) -> int:
+        return sum(value not in (1, None) for value in self._compare(record, position))
+
     def _score(self, record: Record, position: int) -> float:
         return 1 if (score := self.likeness(record, position)) is None else score
 

@@ -13,7 +13,7 @@ from ..._tables import Table, as_text, fold, is_word
 from ..._utils import listing
 from .._notes import Notes
 from .._task import Task
-from ._class_list import ClassList
+from ._class_list import ClassList, class_key
 from ._records import Record, Sheet
 
 MAX_NAME = 200
@@ -74,14 +74,14 @@ def typed_label(
 
 def same_class(name: str, classes: ClassList) -> str:
     """Return a name as the class list spells it, now or before a rename."""
-    former = [old for _, old, _, _ in classes.renames]
+    former = [old for _, old, _ in classes.renames]
     if name in classes.names or name in former:
         return name
     # A spreadsheet saves 007 as 7, and 1.50 as 1.5.
     saved = [
         x
         for x in classes.names
-        if _NUMBER.fullmatch(x) and as_text(float(x)) == _key(name)
+        if _NUMBER.fullmatch(x) and as_text(float(x)) == class_key(name)
     ]
     alike = _only(name, classes.names) or _only(name, former)
     return alike or (saved[0] if len(saved) == 1 else name)
@@ -112,7 +112,7 @@ def spell_labels(
         elif (listed := same_class(name, classes)) in known:
             spelling[name] = listed
         else:
-            spelling[name] = commonest.setdefault(_key(name), name)
+            spelling[name] = commonest.setdefault(class_key(name), name)
 
     @cache
     def spelt(label: str, written_in: float) -> str:
@@ -122,6 +122,8 @@ def spell_labels(
 
     places: dict[str, str] = {}
     renamed: dict[str, str] = {}
+    retired = {rename.old for rename in classes.renames} - set(classes.names)
+    reused: dict[str, str] = {}
     for record in records:
         if record.row is not None:
             for name in task.split(record.label):
@@ -130,6 +132,8 @@ def spell_labels(
                     new := classes.current(spelling[name], record.written_in)
                 ) != spelling[name]:
                     renamed[name] = new
+                elif new in retired:
+                    reused.setdefault(new, record.where)
             record.label = spelt(
                 record.label, record.written_in if classes.renames else 0
             )
@@ -142,7 +146,12 @@ def spell_labels(
         )
     if renamed:
         pairs = (f"{old!r} is {new!r}" for old, new in renamed.items())
-        notes.add(f"As renamed on the page, {listing(pairs)}.")
+        notes.add(f"By the page's .classes.json file, {listing(pairs)}.")
+    for name, where in reused.items():
+        notes.warn(
+            f"{name!r} became {classes.current(name)!r} on the page, and has been used "
+            f"since ({where}). There it counts as a {task.noun} of its own."
+        )
     _note_look_alikes(
         {x: places[x] for x in places if spelling[x] == x and x not in renamed},
         classes,
@@ -150,21 +159,18 @@ def spell_labels(
     )
 
 
-def _key(name: str) -> str:
-    """Return what the spellings of one class share: case, spacing and .0 aside."""
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", " ".join(name.lower().split()))
-
-
 def _only(name: str, names: Iterable[str]) -> str | None:
-    wanted = _key(name)
-    found = {other for other in names if _key(other) == wanted}
+    wanted = class_key(name)
+    found = {other for other in names if class_key(other) == wanted}
     return found.pop() if len(found) == 1 else None
 
 
 def _note_look_alikes(places: dict[str, str], classes: ClassList, notes: Notes) -> None:
     groups: dict[str, list[str]] = defaultdict(list)
     for name in places:
-        plain = _key(unicodedata.normalize("NFKC", name).casefold().removesuffix("."))
+        plain = class_key(
+            unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        )
         groups[re.sub(r"[\s_\u200b]", "", plain)].append(name)
     for group in groups.values():
         if len(group) > 1 and not set(group) <= set(classes.listed):

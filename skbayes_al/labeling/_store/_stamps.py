@@ -17,7 +17,8 @@ START = re.compile(r"\s*v\d+/\d+\.\d+/(picked|audit|random)/", re.IGNORECASE)
 SAVED = rf"/saved\.{_N}\.([0-9a-f]{{8}})"
 _STAMP = re.compile(
     rf"v1/{_N}\.{_N}/(picked|audit|random)/(\d{{1,15}}-[0-9a-f]{{10}})"
-    rf"(?:/(checked|edited|withdrawn|unsaved)\.{_N})?(?:/renamed\.{_N})?(?:{SAVED})?"
+    rf"(?:/(checked|edited|withdrawn|unsaved)\.{_N}\.{_N}-{_N})?"
+    rf"(?:/renamed\.{_N})?(?:{SAVED})?"
 )
 
 
@@ -28,10 +29,18 @@ class Saved(NamedTuple):
     file: str
 
 
+class Correction(NamedTuple):
+    """A later answer, which replaces those of the rounds ``first`` to ``last``."""
+
+    kind: str
+    round: int
+    first: int
+    last: int
+
+
 class Stamp(NamedTuple):
     """``round`` is 0 where the first answer had no stamp, so that its order is unknown.
 
-    ``change`` says how a later answer replaced the first, in the round ``changed_in``.
     ``renamed_in`` is set where the label has a name that once meant another class.
     One line of the page's file carries ``saved``, by which an older copy is known.
     """
@@ -40,20 +49,22 @@ class Stamp(NamedTuple):
     turn: int
     reason: str
     checksum: str
-    change: str = ""
-    changed_in: int = 0
+    correction: Correction | None = None
     renamed_in: int = 0
     saved: Saved | None = None
 
     @classmethod
     def parse(cls, text: str, where: str) -> Self:
         if found := _STAMP.fullmatch(text := text.strip().lower()):
-            first, turn, reason, checksum, change, changed, renamed, saved, file = (
-                found.groups("")
+            round, turn, reason, checksum, kind, *spans, renamed, saved, file = (
+                found.groups()
             )
-            rounds = int(changed or 0), int(renamed or 0)
-            last = Saved(int(saved), file) if saved else None
-            return cls(int(first), int(turn), reason, checksum, change, *rounds, last)
+            return cls(
+                *(int(round), int(turn), reason, checksum),
+                Correction(kind, *map(int, spans)) if kind else None,
+                int(renamed or 0),
+                Saved(int(saved), file) if saved else None,
+            )
         if re.match(r"v(?!1/)\d+/", text):
             raise ValueError(f"{where}: a newer skbayes-al wrote this record. Upgrade.")
         raise ValueError(
@@ -64,7 +75,7 @@ class Stamp(NamedTuple):
     def __str__(self) -> str:
         parts = [
             f"v1/{self.round}.{self.turn}/{self.reason}/{self.checksum}",
-            self.change and f"{self.change}.{self.changed_in}",
+            self.correction and "{}.{}.{}-{}".format(*self.correction),
             self.renamed_in and f"renamed.{self.renamed_in}",
             self.saved and f"saved.{self.saved.round}.{self.saved.file}",
         ]
@@ -73,4 +84,11 @@ class Stamp(NamedTuple):
     @property
     def latest(self) -> int:
         """The last round in which this line was written."""
-        return max(self.round, self.changed_in, self.renamed_in)
+        corrected = self.correction.round if self.correction else 0
+        return max(self.round, corrected, self.renamed_in)
+
+    @property
+    def names_round(self) -> float:
+        """The round whose names of classes the label uses."""
+        # A question that shares a rename's round was written without knowing of it.
+        return max(self.latest - 0.5, self.renamed_in)

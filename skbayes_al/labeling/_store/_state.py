@@ -12,7 +12,7 @@ from .._task import Task
 from ._answers import Answers, still_standing
 from ._class_list import ClassList
 from ._records import Record
-from ._stamps import CHECKED, EDITED, PICKED, WITHDRAWN, Stamp
+from ._stamps import CHECKED, EDITED, PICKED, WITHDRAWN, Correction, Stamp
 
 Lines = Mapping[int, list[Record]]  # by row; lines that name none have negative keys
 
@@ -44,13 +44,18 @@ class State:
         return EDITED if label or is_skip else WITHDRAWN
 
     def stamp(self, row: int, checksum: str, change: str, reason: str = "") -> Stamp:
-        """Stamp a row's next answer. A correction keeps its place in the order."""
+        """Stamp a row's next answer. A corrected label keeps its place in the order."""
         first = (round := self.round + 1), 1
+        said = [record for record in self.records(row) if record.is_said]
         if self.answers.label[row]:
-            old = still_standing(self.records(row))[0].stamp
+            old = still_standing(said)[0].stamp
             first = (old.round, old.turn) if old else (0, 0)
-        reason = self.answers.reason[row] or reason or PICKED
-        return Stamp(*first, reason, checksum, change, round if change else 0)
+        stamp = Stamp(*first, self.answers.reason[row] or reason or PICKED, checksum)
+        if not change:
+            return stamp
+        seen = [r.correction.first if r.correction else r.time for r in said]
+        last = max(record.time for record in said)
+        return stamp._replace(correction=Correction(change, round, min(seen), last))
 
     def with_answer(self, row: int, lines: list[Record]) -> Self:
         """Replace a row's own lines, or raise if another file would override them."""
@@ -62,12 +67,11 @@ class State:
             )
         classes = self.classes
         for name in self.task.counts(filter(None, [lines[0].label])):
-            classes = classes.added(name, new.round)
+            classes = classes.added(name)
         return replace(new, classes=classes, answers=self.answers.changed(row, records))
 
     def with_class(self, name: str) -> Self:
-        round = self.round + 1
-        return replace(self, classes=self.classes.added(name, round), round=round)
+        return replace(self, classes=self.classes.added(name))
 
     def with_rename(self, old: str, new: str) -> Self:
         def renamed(label: str) -> str:
@@ -99,7 +103,7 @@ class State:
             if (stamp := record.stamp) is None or not self.classes.renames:
                 return record
             names = self.task.split(record.answer)
-            if all(self.classes.current(x, stamp.latest) == x for x in names):
+            if all(self.classes.current(x, stamp.names_round) == x for x in names):
                 return record
             return replace(record, stamp=stamp._replace(renamed_in=self.round))
 

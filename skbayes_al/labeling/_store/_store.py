@@ -17,11 +17,12 @@ from .._notes import Notes
 from .._source import Positions, Source
 from .._task import MAX_CLASSES, TASKS
 from ._answers import Answers
-from ._class_list import ClassList, read_class_lists
+from ._class_list import ClassList
+from ._class_list_file import read_class_lists
 from ._classes_file import read_classes
 from ._matching import RowMatcher
 from ._page_file import OURS, PageFile
-from ._reading import read_sheet
+from ._reading import backup_path, read_sheet
 from ._records import Record, Sheet
 from ._shown_cells import check_shares_a_column
 from ._spelling import same_class, spell_labels, typed_label
@@ -66,12 +67,13 @@ class Store:
                 "are no labels yet, run suggest without --labels. For labels in a "
                 "column of the data, use --label."
             )
-        classes, described = read_class_lists(present).including(self._fixed), {}
+        classes = read_class_lists(present, source, notes)
+        if self.task.noun:  # they may have been kept for another task
+            classes = replace(classes, names=tuple(self.task.counts(classes.names)))
+        classes, folders = classes.including(self._fixed), list[str]()
         if job.classes is not None:
-            classes = classes.with_file(
-                described := read_classes(job.classes, job.encoding)
-            )
-        folders = [*described, *map(classes.current, described)]
+            classes = classes.with_file(read_classes(job.classes, job.encoding))
+            folders = [*classes.from_file, *classes.from_file.values()]
         given = source.given_labels(job, folders, notes)
         files: list[Path | Table] = [*given, *present]
         self._own_at = len(given) + paths.index(own) if own else len(files)
@@ -82,6 +84,26 @@ class Store:
         self._state = self._gathered(
             dict(enumerate(sheets)), matcher, {}, classes, notes
         )
+        for sheet in sheets:
+            self._note_lost(sheet, notes)
+
+    def _note_lost(self, sheet: Sheet, notes: Notes) -> None:
+        """Point to what the page saved in a file that something else has replaced."""
+        label, skipped = self.answers.label, self.answers.skipped
+        lost = [
+            r
+            for r in sheet.backed_up
+            if r.row is not None and r.is_said
+            if (r.answer, r.status == "skip") != (label[r.row], skipped[r.row])
+        ]
+        if lost:
+            copy = backup_path(sheet.path)
+            if self.file is not None and sheet.path == self.file.path:
+                copy = self.file.keep_copy("removed", lost)
+            notes.warn(
+                f"{sheet.path} lacks {count(len(lost), 'answer')} that the page saved "
+                f"there, as when an older copy is saved over it. See {copy}."
+            )
 
     def _gathered(
         self,
@@ -134,9 +156,8 @@ class Store:
 
     def check_is_for_data(self) -> None:
         """Refuse a file that nobody named, if only its row numbers fit the data."""
-        check_shares_a_column(
-            list(flat(self._state.own)), self.job.labels[-1], self.source
-        )
+        records = [*flat(self._state.others), *flat(self._state.own)]
+        check_shares_a_column(records, self.job.labels[-1], self.source)
 
     # What it holds
 
@@ -162,7 +183,8 @@ class Store:
     def class_named(self, name: str) -> str:
         """Return the class that a name means, in any spelling and after renames."""
         classes = self._state.classes
-        return classes.current(same_class(name, classes), self.round)
+        name = same_class(name, classes)
+        return name if name in classes.names else classes.current(name)
 
     def questions(self, rows: Positions, reasons: Sequence[str]) -> pd.DataFrame:
         """Return the next round's file, for a person to fill in."""

@@ -45,7 +45,7 @@ function showScreen() {
 function downloadUnsaved(changes) {
   const cell = (text) => `"${text.replace(/^(?=\s*[=+@-]\s*\S)(?![+-][\d.e+-]*$)/, "'").replaceAll('"', '""')}"`;
   function line({ id, label, status, was, reason, checksum, round }, place) {
-    const record = checksum ? `v1/${was ? "0.0" : `${round + 1}.${place + 1}`}/${reason || "picked"}/${checksum}/unsaved.${round}` : "";
+    const record = checksum ? `v1/${was ? "0.0" : `${round + 1}.${place + 1}`}/${reason || "picked"}/${checksum}/unsaved.${round + 1}.0-${round}` : "";
     return [id, [id, label, status, "", record].map(cell).join(",")];
   }
   download("unsaved-labels.csv", new Blob([["\ufeffid,label,status,by,record", ...new Map(changes.map(line)).values(), ""].join("\n")]));
