@@ -346,3 +346,14 @@ def test_a_typo_in_a_row_that_has_a_copy_costs_no_other_label(user):
     frame.loc[[first, second], "text"] += " z"
     frame.to_csv("data.csv", index=False)
     assert held().label[[second, 60]].tolist() == labels[[first, second]][::-1].tolist()
+
+
+def test_a_moved_image_is_not_mistaken_for_its_namesake(user):
+    user.photos(4)
+    user.run("suggest photos")
+    user.fill("next.csv")
+    Path("photos/red").mkdir()
+    Path("photos/a/0.png").rename("photos/red/new.png")
+    Image.new("RGB", (9, 9)).save("photos/red/0.png")
+    user.run("predict photos --labels next.csv")
+    assert user.given()["red/new.png"] == "red" and "red/0.png" not in user.given()

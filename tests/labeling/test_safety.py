@@ -85,9 +85,7 @@ def test_a_sort_is_seen_though_the_table_gained_a_column(user):
     user.run("suggest data.csv")
     user.read("next.csv").assign(label="a").to_csv("next.csv", index=False)
     frame.assign(new=1)[::-1].to_csv("data.csv", index=False)
-    assert "20 answers found their rows" in user.run(
-        "suggest data.csv --labels next.csv"
-    )
+    assert "to place 20 answers" in user.run("suggest data.csv --labels next.csv")
     user.unstamp("next.csv")
     assert "wrong rows" in user.run("suggest data.csv --labels next.csv", 1)
 

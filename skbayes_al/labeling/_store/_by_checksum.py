@@ -156,8 +156,8 @@ class StampMatcher:
             record.id = self.source.ids[record.row]
         if n_said := sum(record.is_said for record in found):
             self.sheet.notes.append(
-                f"rows have moved, so {count(n_said, 'answer')} found their rows by "
-                "content, not by id"
+                f"rows have moved, so their content was used to place "
+                f"{count(n_said, 'answer')}"
             )
         return list(found)
 

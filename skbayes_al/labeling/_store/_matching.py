@@ -37,7 +37,12 @@ class RowMatcher:
     def _candidates(self, record: Record) -> list[int]:
         if not record.id.strip():
             return []
-        return self._ids.match(record.id) or self.source.moved(record.id, record.label)
+        if rows := self._ids.match(record.id):
+            return rows
+        rows, checksum = self.source.moved(record.id, record.label), record.checksum
+        return [
+            r for r in rows if not checksum or self.source.checksums.fits(checksum, r)
+        ]
 
     def _match_ids(self, sheet: Sheet, records: list[Record]) -> None:
         """Match by id alone, and note what does not fit."""
