@@ -74,7 +74,7 @@ def prepare(source: Path, work: Path) -> None:
         def draw(rows, *_):
             return rng.normal(size=(len(rows), 384)).astype(np.float32)
 
-        return _base.Job(version, keys, np.atleast_1d, draw)
+        return _base.Work(version, keys, np.atleast_1d, draw)
 
     rng = np.random.default_rng(0)
     messages, intents = make_banking77(source, work)
@@ -85,7 +85,7 @@ def prepare(source: Path, work: Path) -> None:
     time.sleep(3)  # the cache reads files that have only just changed once more
     with (
         mock.patch.dict(os.environ, with_cache(work / "cache")),
-        mock.patch.object(_image, "Job", random_job),
+        mock.patch.object(_image, "Work", random_job),
     ):
         _image.ImageEmbedder(str(work / "model")).transform(sorted(pets.iterdir()))
     (work / "truth.json").write_text(json.dumps(intents | kinds | photos))
