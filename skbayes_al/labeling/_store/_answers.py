@@ -34,7 +34,7 @@ class Answers:
     def of(cls, records: Sequence[Record], ids: Sequence[str], notes: Notes) -> Self:
         """Gather records, given in the order of their files, or raise at conflicts."""
         by_row: dict[int, list[Record]] = defaultdict(list)
-        order: dict[int, tuple[int, float, int]] = {}
+        order: dict[Record, tuple[int, float, int]] = {}
         file = before = highest = 0
         for line, record in enumerate(records):
             if record.file != file:
@@ -43,7 +43,7 @@ class Answers:
             if record.row is not None:
                 by_row[record.row].append(record)
                 # With no stamp, an answer comes after the rounds of earlier files.
-                order[id(record)] = (
+                order[record] = (
                     (record.round, record.stamp.turn, record.row)
                     if record.stamp and record.round
                     else (before, np.inf, line)
@@ -57,7 +57,7 @@ class Answers:
             if not (standing := answers._set(row, group)):
                 continue
             first = next(r for r in group if r.answer or r is standing[0])
-            firsts.append((order[id(standing[0] if standing[0].round else first)], row))
+            firsts.append((order[standing[0] if standing[0].round else first], row))
             places = {r.answer: r.where for r in standing if r.answer}
             if len(places) > 1:
                 each = (f"{name!r} ({where})" for name, where in places.items())
