@@ -84,7 +84,12 @@ def test_classes_are_added_renamed_and_merged(user):
     session.store.rename_class("fees", "costs")
     session.store.add_class("other")
     assert session.store.classes == ["costs", "card", "NA", "other"]
-    assert session.store.listed_classes["costs"] == "charges and costs"
+    assert session.store.listed_classes == {
+        "costs": "charges and costs",
+        "card": "",
+        "NA": "",
+        "other": "",
+    }
     assert session.status().counts == {"card": 4, "NA": 2}
     with pytest.raises(ValueError, match="not the name of one class"):
         session.store.add_class(" ")

@@ -181,6 +181,13 @@ def test_the_default_file_is_not_taken_for_other_data(project, capsys, other):
     assert Path("labels.csv").read_bytes() == before
 
 
+def test_an_unusable_default_file_is_named_with_the_way_out(project, capsys):
+    project.messages()
+    project.edit("id,label\nnobody,card\n")
+    assert main(["label", "data.csv", "--no-browser", "--port", "0"]) == 1
+    assert "For other data, name a new file" in capsys.readouterr().err
+
+
 def test_classes_keep_their_keys_between_runs(project):
     project.messages()
     project.open().save({"m9": "zoo", "m1": "ant", "m5": "zoo", "m0": "bee"})
