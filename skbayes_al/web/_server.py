@@ -40,9 +40,10 @@ def _last_port(labels: Path) -> int | None:
 
 def listen(port: int | None, labels: Path) -> socket.socket:
     """Take the port or, by default, the last or usual one if it is free, else any."""
-    for usual in [_last_port(labels), DEFAULT_PORT] if port is None else []:
-        with suppress(OSError, ValueError):
-            return listen(usual or DEFAULT_PORT, labels)
+    if port is None:
+        for usual in filter(None, [_last_port(labels), DEFAULT_PORT]):
+            with suppress(OSError, ValueError):
+                return listen(usual, labels)
     if port is not None and not 0 <= port < 2**16:
         raise ValueError(f"The port must be between 0 and 65535; got {port}.")
     try:
