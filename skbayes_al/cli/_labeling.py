@@ -168,6 +168,12 @@ def add_session_options(parser: argparse.ArgumentParser, can_find: bool = True) 
             help=f"a column for the model to {meaning}; give it once for each",
         )
     model.add_argument(
+        "--group",
+        metavar="COLUMN",
+        help="a column that says which rows belong together, such as one patient's; "
+        "audits then measure the model on groups that it has not seen",
+    )
+    model.add_argument(
         "--model",
         metavar="NAME",
         help="the pretrained model for images or text, as a Hugging Face name or a "
@@ -261,6 +267,7 @@ def to_job(args: argparse.Namespace) -> "Job":
         encoding=args.encoding,
         header_row=args.header_row,
         device=args.device,
+        group=args.group,
     )
 
 

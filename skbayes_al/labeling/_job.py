@@ -25,6 +25,7 @@ class Job:
     encoding: str | None = None
     header_row: int | None = None
     device: str = "auto"
+    group: str | None = None
 
     def __post_init__(self) -> None:
         if self.device not in ("auto", "cpu"):  # now, though cached features need none

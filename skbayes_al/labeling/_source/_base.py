@@ -26,11 +26,17 @@ class Source:
     id_column: str | None = field(default=None, kw_only=True)
     label_column: str | None = field(default=None, kw_only=True)
     has_images: bool = field(default=False, kw_only=True)
+    group_column: str | None = field(default=None, kw_only=True)
 
     @property
     def is_numbered(self) -> bool:
         """Whether the ids are row numbers, which change when rows move."""
         return False
+
+    @cached_property
+    def groups(self) -> tuple[np.ndarray, list[str]] | None:
+        """With ``--group``, each row's group as a number, and the groups' names."""
+        return None
 
     @cached_property
     def checksums(self) -> Checksums:

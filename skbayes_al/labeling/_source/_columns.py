@@ -58,6 +58,8 @@ def choose_columns(data: TableSource, labels: np.ndarray, notes: Notes) -> Colum
             role = "the id"
         elif name == data.label_column:
             role = "the labels"
+        elif name == data.group_column:
+            role = "the groups"
         elif name in data.ignore:
             role = "ignored"
         elif name == label_column:

@@ -14,6 +14,7 @@ from .._notes import Notes
 from ._base import Positions, Source
 from ._checksums import CellChecksums, Checksums
 from ._headers import MARKS, are_statuses, shown_columns
+from ._steps import CategoryColumns
 
 
 @dataclass
@@ -33,6 +34,17 @@ class TableSource(Source):
         """The columns that make up a row's content."""
         hidden = {self.id_column, self.label_column, self.table.find("label")}
         return [name for name in self.table.frame.columns if name not in hidden]
+
+    @cached_property
+    def groups(self) -> tuple[np.ndarray, list[str]] | None:
+        if self.group_column is None:
+            return None
+        cells = self.table.frame[[self.group_column]]
+        names = CategoryColumns([self.group_column]).transform(cells)[:, 0]
+        # A row with no group is one by itself.
+        alone = np.array([f"row/{name}" for name in self.ids], dtype=object)
+        codes, distinct = pd.factorize(np.where(names == "", alone, names))
+        return codes, list(distinct)
 
     @cached_property
     def checksums(self) -> Checksums:
@@ -89,13 +101,16 @@ def open_table(job: Job, notes: Notes) -> TableSource:
             raise ValueError(
                 f"--label {label_column}: that column holds the ids. Name another."
             )
+    group = None if job.group is None else _find(table, job.group, "--group")
+    if group is not None and group in (label_column, table.find("label")):
+        raise ValueError(f"--group {group}: that column holds labels. Name another.")
     text = tuple(_find(table, name, "--text") for name in job.text)
     ignore = tuple(_find(table, name, "--ignore") for name in job.ignore)
     for name in text:
-        if name in (id_column, label_column, table.find("label"), *ignore):
+        if name in (id_column, label_column, table.find("label"), group, *ignore):
             raise ValueError(
-                f"--text {name}: the id, the label and ignored columns are never "
-                "features. Name another column."
+                f"--text {name}: the id, the label, the group and ignored columns are "
+                "never features. Name another column."
             )
     if id_column is None:
         ids = [str(i + 1) for i in range(n_rows)]
@@ -109,6 +124,7 @@ def open_table(job: Job, notes: Notes) -> TableSource:
         ignore,
         id_column=id_column,
         label_column=label_column,
+        group_column=group,
     )
 
 
