@@ -5,13 +5,15 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from .._utils import count, listing
+from .._utils import count
 from ..labeling import (
     CHECK,
     TASKS,
     UNSORTED,
+    Decisions,
     Find,
     FolderSource,
     Job,
@@ -21,7 +23,6 @@ from ..labeling import (
     Source,
     TableSource,
     Task,
-    audit_size,
     check_can_save_model,
     check_can_write_predictions,
     check_max_error,
@@ -33,7 +34,8 @@ from ..labeling import (
     session_predictions,
     write_predictions,
 )
-from ._printing import command_line, progress_bar, say, say_note
+from ._premises import say_decisions, say_how_to_pass
+from ._printing import command, command_line, progress_bar, say, say_note
 from ._status import fit, say_quality, say_search
 
 
@@ -58,15 +60,22 @@ def predict(
         check_max_error(max_error, session.task, bool(session.answers.audited.any()))
 
     status = fit(session)
-    model = SavedModel.of(session, max_error)
+    task = session.need_fit().task
     say_quality(session, status, every_class=True)
     if job.find is not None:
         goal = Find(job, session.store.class_named(job.find))
         say_search(session, goal.search(session.now()))
-    frame = session_predictions(session, model.threshold())
-    _write(frame, session.source, model, out, copy_to)
+    frame, decisions = session_predictions(session, max_error)
+    _write(frame, out)
+    if decisions is not None and max_error is not None:
+        _say_decisions(session, frame, decisions, max_error)
+    _copy(frame, session.source, task, copy_to)
+    if (frame["source"] == "model").any():
+        what = f"each {task.noun}'s share" if task.noun else "the mean"
+        say(f"A summary of these answers would be biased. To estimate {what}:")
+        say(command("estimate", job, job.labels))
     if model_file is not None:
-        model.save(model_file)
+        SavedModel.of(session, max_error).save(model_file)
         new = "NEW_FOLDER" if session.source.has_images else "NEW_TABLE"
         say(f"Saved the model to {model_file}. To use it on other data:")
         say(command_line("apply", model_file, new, "--out", "new-predictions.csv"))
@@ -83,18 +92,23 @@ def apply(
     model = SavedModel.load(model_file, job.device)
     _check_outputs(job, out, copy_to)
     _check_has_classes(model.task, copy_to)
-    model.max_error = max_error or model.max_error
-    threshold = model.threshold()
+    max_error = max_error or model.max_error
+    threshold = math.inf if max_error is None else model.threshold(max_error)
     data = open_source(job, notes := Notes(say_note))
     if isinstance(data, TableSource) and not job.id_column:
         data = _with_old_ids(data, model)
     with progress_bar() as progress:
         rows, predictions, are_alike = model.apply(data, notes, progress)
-    if threshold is not None and not are_alike:
+    accepted = None if max_error is None else np.zeros(len(data.ids), dtype=bool)
+    if accepted is not None and are_alike:
+        accepted[rows] = predictions.frame()["confidence"] >= threshold
+    _write(frame := predictions_table(data, rows, predictions, accepted), out)
+    if max_error is not None and are_alike:
+        say_decisions(frame, threshold, model.audits or [], max_error)
+        say(*model.premises)
+    elif max_error is not None:
         say("The audit can't vouch for such rows, so all answers are marked check.")
-        threshold, model.max_error = math.inf, None
-    frame = predictions_table(data, rows, predictions, threshold=threshold)
-    _write(frame, data, model, out, copy_to)
+    _copy(frame, data, model.task, copy_to)
 
 
 def _with_old_ids(data: TableSource, model: SavedModel) -> Source:
@@ -132,55 +146,37 @@ def _check_has_classes(task: Task | type[Task], copy_to: Path | None) -> None:
         )
 
 
-def _write(
-    frame: pd.DataFrame,
-    data: Source,
-    model: SavedModel,
-    out: Path,
-    copy_to: Path | None,
-) -> None:
+def _write(frame: pd.DataFrame, out: Path) -> None:
     write_predictions(out, frame)
-    predicted = frame[frame["source"] == "model"]
+    n = frame["source"].value_counts().reindex(["given", "copy", "model"], fill_value=0)
     text = f"Wrote {count(len(frame), 'label')} to {out}"
-    if n_given := len(frame) - len(predicted):
-        text += f": {n_given:,} that you gave, and {len(predicted):,} from the model"
+    if n["given"]:
+        copies = f"{n['copy']:,} for their copies, " if n["copy"] else ""
+        text += (
+            f": {n['given']:,} that you gave, {copies}and {n['model']:,} from the model"
+        )
     say("", f"{text}.")
-    if counts := model.task.counts(predicted["label"]):
-        each = listing((f"{name} {n:,}" for name, n in counts.most_common()), 10)
-        say(f"The model's answers: {each}.")
-    if model.max_error is not None and len(predicted):
-        _say_decisions(predicted, model, model.max_error)
-    if copy_to is not None and isinstance(data, FolderSource):
-        _copy(frame, data, model, copy_to)
 
 
 def _say_decisions(
-    predicted: pd.DataFrame, model: SavedModel, max_error: float
+    session: Session, frame: pd.DataFrame, decisions: Decisions, max_error: float
 ) -> None:
-    assert model.audit is not None
-    rate, n_audited = f"{100 * max_error:g}%", len(model.audit[0])
-    if math.isinf(threshold := model.threshold() or 0):
-        advice = "More labels, or a larger audit, may change that."
-        if n_audited < (size := audit_size(max_error)):
-            advice = f"Enlarge the audit to about {size:,} rows, or allow more errors."
+    say_decisions(frame, decisions.threshold, decisions.audits, max_error)
+    if math.isinf(decisions.threshold) and (frame["source"] == "model").any():
+        say_how_to_pass(session, decisions.audits, max_error)
+    text = "No promise covers the labels that you gave"
+    if n_disputed := int(decisions.disputed.sum()):
         say(
-            f"{count(n_audited, 'audit row')} can't show that any answers are wrong "
-            f"less than {rate} of the time, so all are marked check. {advice}"
+            f"{text}. {n_disputed:,} are marked check, as the model gives another "
+            "answer when it has not learnt from them."
         )
+    else:
+        say(f"{text}, which are marked accept.")
+
+
+def _copy(frame: pd.DataFrame, data: Source, task: Task, root: Path | None) -> None:
+    if root is None or not isinstance(data, FolderSource):
         return
-    n_check = int((predicted["decision"] == CHECK).sum())
-    which = f" with a confidence of {threshold:.3g} or more" if threshold else ""
-    say(
-        f"Under decision, {len(predicted) - n_check:,} of them are marked accept, and "
-        f"{n_check:,} check: those need a person. With 95% certainty, answers{which} "
-        f"are wrong at most {rate} of the time, on rows like the {n_audited:,} "
-        "audited. That is over all classes together."
-    )
-
-
-def _copy(
-    frame: pd.DataFrame, data: FolderSource, model: SavedModel, root: Path
-) -> None:
     n_new = n_old = 0
     for draft in root.glob("*/.*.????????.part"):
         draft.unlink()  # left by a kill
@@ -191,7 +187,7 @@ def _copy(
     for row, label, is_doubtful in zip(
         frame.index, frame["label"], doubtful, strict=True
     ):
-        names = model.task.split(label) or ["no tags"]
+        names = task.split(label) or ["no tags"]
         for name in [UNSORTED] if is_doubtful else names:
             is_new = copy_into(data.image(row), root / folder_name(name))
             n_new, n_old = n_new + is_new, n_old + (not is_new)

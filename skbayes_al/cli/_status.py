@@ -15,9 +15,11 @@ from ..labeling import (
     Share,
     Status,
 )
+from ._premises import say_premises
 from ._printing import progress_bar, say, say_note
 
 _FEW_CLASSES = 12
+_FEW_ROWS = 10
 
 
 def fit(session: Session) -> Status:
@@ -49,15 +51,17 @@ def _say_counts(session: Session, status: Status) -> None:
     for number, noun, fate in [
         (status.n_skipped, "row", "marked skip: not learnt from, or asked for"),
         (status.n_blank, "row", "left blank under label: fill in at any time"),
-        (
-            status.n_audit_blank,
-            "audit row",
-            "left blank or skipped: the accuracy is sound once all are in",
-        ),
+        (status.n_audit_blank, "audit row", "left blank: label them in their order"),
         (status.n_unreadable, "label", "of unreadable images: not learnt from"),
     ]:
         if number:
             say(f"{count(number, noun)} {fate}.")
+    if status.n_copies:
+        shared = f", and {status.n_shared:,} have theirs" if status.n_shared else ""
+        say(
+            f"Exact copies of another row: {status.n_copies:,}. Copies are asked for "
+            f"once and share their label{shared}."
+        )
 
 
 def _say_names(session: Session) -> None:
@@ -81,8 +85,9 @@ def say_quality(session: Session, status: Status, every_class: bool) -> None:
     if status.n_open:
         say(_settling(session.settling()))
     if (audit := session.audit()) is not None:
-        _say_audit(audit, session.task.noun, every_class)
-    elif status.n_open:
+        _say_audit(session, audit, status, every_class)
+    say_premises(session, sample := session.sample())
+    if audit is None and status.n_open and not sample.flaw:
         size = min(100, max(1, len(session.kept_for_audits)))
         say(f"To measure accuracy, ask for random rows: suggest --audit {size}.")
 
@@ -106,6 +111,8 @@ def say_search(session: Session, search: Search) -> None:
             f"You can stop: with 95% certainty, at least {recall} of all the {name} "
             "rows have been found."
         )
+    elif search.obstacle:
+        say(search.obstacle)
     elif search.n_found and search.needs_random:
         say(
             f"The likeliest rows have run dry. To show that {recall} have been found, "
@@ -117,14 +124,20 @@ def say_search(session: Session, search: Search) -> None:
 
 
 def _settling(settling: Settling) -> str:
+    if settling.unlearnt:
+        return (
+            "Predictions can't settle yet: the model has no label of "
+            f"{listing(map(repr, settling.unlearnt))} to learn from."
+        )
     if not settling.is_settled and all(check.passed for check in settling.checks):
         return "It is too early to tell whether predictions have settled."
     last = settling.checks[0]
     if settling.is_settled:
         return (
-            f"Predictions have settled: from {settling.checks[-1].n_before:,} labels "
-            f"to {last.n_after:,} they changed little."
-        )
+            f"Predictions have settled for the labels met so far: from "
+            f"{settling.checks[-1].n_before:,} labels to {last.n_after:,} they changed "
+            f"little. {settling.caveat}"
+        ).strip()
     span = f"from {last.n_before:,} labels to {last.n_after:,}"
     if last.passed:
         return (
@@ -137,34 +150,55 @@ def _settling(settling: Settling) -> str:
     )
 
 
-def _say_audit(audit: Audit, noun: str, every_class: bool) -> None:
-    n_right, n_rows = audit.right
-    low, high = audit.right.interval
+def _say_audit(
+    session: Session, audit: Audit, status: Status, every_class: bool
+) -> None:
+    n_right, n_rows, low, high = audit.right
+    noun, group = session.task.noun, session.source.group_column
+    rows = "new rows like these" if group is None else f"new values of {group}"
+    if audit.is_partial:
+        rows = "rows like those that you have not labelled"
+    basis = count(n_rows, "audit row")
+    if audit.design_effect > 1.5:
+        basis += f", worth about {count(round(n_rows / audit.design_effect), 'group')}"
+    if audit.n_unknown:
+        basis += f", and {audit.n_unknown:,} with no label"
     if audit.error is not None:
         error, least, most, baseline = map(_figure, [*audit.error, audit.baseline])
+        figure = f"{error} (95% interval {least} to {most})"
+        if audit.n_unknown:
+            figure = f"unknown, but {error} on those with a label"
         say(
-            f"Average error on new rows like these: {error} (95% interval {least} to "
-            f"{most}), from {count(n_rows, 'audit row')}.",
+            f"Average error on {rows}: {figure}, from {basis}.",
             f"Always answering {audit.constant} would be off by {baseline}. The range "
             f"from low to high held {n_right:,} of the {n_rows:,} true values.",
         )
     else:
         what = "Accuracy" if noun == "class" else "Every tag right,"
-        say(
-            f"{what} on new rows like these: {n_right / n_rows:.1%} (95% interval "
-            f"{low}% to {high}%), from {n_right:,} of {count(n_rows, 'audit row')}."
-        )
+        share = min(n_right / n_rows, 1 if n_right == n_rows else 0.999)
+        figure = f"{share:.1%} (95% interval {low}% to {high}%)"
+        if audit.n_unknown or n_rows < _FEW_ROWS:
+            figure = f"unknown (95% interval {low}% to {high}%)"
+        say(f"{what} on {rows}: {figure}, from {n_right:,} of {basis}.")
         if audit.baseline >= min(0.8, low / 100):
             say(
                 f"Always answering {audit.constant!r} would score {audit.baseline:.1%}."
             )
     if audit.is_partial:
         say(
-            "Some rows that a random audit would hold were already labelled for "
-            "training, so this speaks only of the others."
+            "Rows whose labels you gave can't be audited, so this speaks only of the "
+            "others. On new data that holds both kinds, the figure may differ."
         )
     elif audit.rest_is_easier and audit.error is None:
         say("The rows that the picks have left are probably easier.")
+    if (narrower := audit.narrower()) and narrower[1] < status.n_open:
+        margin = (
+            _figure(narrower[0]) if audit.error else count(int(narrower[0]), "point")
+        )
+        say(
+            f"About {narrower[1]:,} more audit rows would narrow it to {margin} "
+            "either way."
+        )
     if audit.by_class:
         _say_classes(audit.by_class, noun, every_class)
 
@@ -196,8 +230,7 @@ def _mistakes(score: ClassScore) -> int:
 def _share(share: Share) -> str:
     if not share.n_rows:
         return "no rows"
-    low, high = share.interval
-    return f"{share.n_right:,} of {share.n_rows:,}, {low}% to {high}%"
+    return f"{share.n_right:,} of {share.n_rows:,}, {share.low}% to {share.high}%"
 
 
 def _figure(value: float) -> str:

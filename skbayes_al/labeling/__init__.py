@@ -8,15 +8,19 @@ from ._claims import (
     CHECK,
     Audit,
     ClassScore,
+    Decisions,
+    Outcomes,
+    Sample,
     Search,
     Settling,
     Share,
     audit_size,
     check_max_error,
+    rows_to_pass,
 )
 from ._goal import Find
 from ._job import Job, same_file
-from ._model import Fit, OwnLearner
+from ._model import Fit, OwnLearner, Snapshot
 from ._notes import Note, Notes
 from ._predictions import predictions_table, session_predictions
 from ._saved_model import SavedModel, check_can_save_model

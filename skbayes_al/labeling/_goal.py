@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 
-from ._claims import Search, reserved, search
+from ._claims import Search, drawing_order, reserved, search
 from ._job import Job
 from ._model import DefaultModel, Model, RankingModel, Snapshot
 from ._task import TASKS
@@ -73,10 +74,13 @@ class Train(Goal):
     ) -> np.ndarray:
         """Rows kept for audits come only when no others are left, then blank ones."""
         kept = np.zeros_like(free)
-        kept[reserved(now.readable_order)] = True
-        blank = free & now.answers.listed
+        kept[reserved(now)] = True
+        blank = free & now.with_copies(now.answers.listed)
         if 2 * blank.sum() > free.sum():  # a list of all rows, not of questions
             blank = np.zeros_like(free)
+        # One of each set of copies, and if possible one that is not kept.
+        rows = np.r_[np.flatnonzero(free & ~kept), np.flatnonzero(free & kept)]
+        (free := np.zeros_like(free))[_first_copies(now, rows)] = True
         groups = [~blank & ~kept, ~blank & kept, blank]
         known, picks = np.union1d(now.training_rows, asked), np.empty(0, dtype=int)
         for group in groups[: 1 if now.encoding.pending.any() else None]:
@@ -86,14 +90,16 @@ class Train(Goal):
         return picks
 
     def draw(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
-        order = now.readable_order
-        return order[(free & now.answers.open)[order]]
+        order = drawing_order(now)
+        return _first_copies(now, order[(free & now.open)[order]])
 
     def draw_in_passing(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
-        """Return the audit's rows that were left blank, then those kept for it."""
-        asked = np.flatnonzero(now.answers.reason == "audit")
-        rows = np.concatenate([asked, reserved(now.readable_order)])
-        return rows[free[rows]]
+        """Return the audit's rows that were left blank, then others in its order."""
+        order, is_asked = drawing_order(now), now.answers.reason == "audit"
+        # Added rows push the audit's end back, perhaps beyond the rows kept for it.
+        end = max([len(reserved(now)), *np.flatnonzero(is_asked[order])[-1:]])
+        rows = np.r_[np.flatnonzero(is_asked), order[:end]]
+        return _first_copies(now, rows[free[rows]])
 
     def n_to_draw(
         self, search: Search | None, n_picks: int, n_audit: int
@@ -121,11 +127,12 @@ class Find(Goal):
     ) -> np.ndarray:
         if now.fit is None:
             return self.draw(now, free)[:n_rows]
+        free = free & (now.copies == np.arange(len(free)))
         return model.query(now, n_rows, free, asked)
 
     def draw(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
-        order = now.readable_order
-        return order[free[order]]
+        order = now.readable_order  # each set of copies has one chance
+        return order[free[order] & (now.copies[order] == order)]
 
     def search(self, now: Snapshot) -> Search:
         return search(now, TASKS[self.job.task], self.sought)
@@ -134,3 +141,7 @@ class Find(Goal):
         self, search: Search | None, n_picks: int, n_audit: int
     ) -> tuple[int, int]:
         return (0, n_picks) if search is None or search.needs_random else (n_picks, 0)
+
+
+def _first_copies(now: Snapshot, rows: np.ndarray) -> np.ndarray:
+    return rows[~pd.Index(now.copies[rows]).duplicated()]

@@ -4,6 +4,7 @@ import copy
 import os
 import pickle
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -15,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from .._tables import is_free, write_file
 from .._utils import listing
 from ..embedding import ImageEmbedder, TextEmbedder
-from ._claims import threshold
+from ._claims import Outcomes, check_max_error, premises_for_new_rows, threshold
 from ._model import Predictions
 from ._notes import Notes
 from ._session import Session
@@ -36,42 +37,44 @@ from ._task import TASKS, Task
 
 # Unpickling stops before this, so it can mark a file as ours without being run.
 _MARK = b"\nsaved by skbayes-al predict, format %d\n"
-_FORMAT = 2  # which added the Pipeline's attribute `labeling_`
+_FORMAT = 3  # 2 added the Pipeline's attribute `labeling_`, and 3 the audit's premises
+_UNCHECKED = (
+    "The release that saved it did not check that its audit was a whole random sample. "
+    "To check that, save it again with predict --save-model."
+)
 
 
 @dataclass
 class SavedModel:
     """A fitted Pipeline, with what it takes to use it on other data.
 
-    ``audit`` holds the confidence in each audit row, and whether it was right.
-    ``reference`` tells whether new rows are like the old. Format 1 had neither.
+    A threshold must pass all the ``audits``, and ``premises`` says what they lack.
+    ``reference`` tells whether new rows are like the old. Format 1 had none of these.
     """
 
     pipeline: Pipeline
     task: Task
     id_column: str | None = None
-    audit: tuple[np.ndarray, np.ndarray] | None = None
     max_error: float | None = None
     reference: Reference | None = None
+    audits: list[Outcomes] | None = None
+    premises: Sequence[str] = ()
 
     @classmethod
     def of(cls, session: Session, max_error: float | None = None) -> Self:
         """Take a session's last fit."""
-        fit, (rows, labels) = session.need_fit(), session.audited()
-        steps = [*fit.steps, ("classifier", fit.learner.estimator)]
-        model = cls(
-            Pipeline(steps), fit.task, session.source.id_column, None, max_error
-        )
-        if len(rows) and fit.task.names:
-            frame = fit.predict(rows).frame()
-            right = frame["label"].to_numpy() == labels
-            model.audit = frame["confidence"].to_numpy().clip(0, 1), right
-        model.reference = Reference.of(session.encoding)
+        fit, reference = session.need_fit(), Reference.of(session.encoding)
+        pipeline = Pipeline([*fit.steps, ("classifier", fit.learner.estimator)])
+        model = cls(pipeline, fit.task, session.source.id_column, max_error, reference)
+        if session.answers.audited.any() and fit.task.names:
+            model.audits, sample = session.outcomes(), session.sample()
+            model.premises = premises_for_new_rows(session.now(), sample)
         return model
 
-    def threshold(self) -> float | None:
-        """Return the confidence from which to accept a label, given ``max_error``."""
-        return self.max_error and threshold(self.task, self.audit, self.max_error)
+    def threshold(self, max_error: float) -> float:
+        """Return the confidence from which to accept an answer for a new row."""
+        check_max_error(max_error, self.task, self.audits is not None)
+        return threshold(self.audits or [], max_error)
 
     def to_bytes(self) -> bytes:
         """Return the file: a pickled Pipeline, whose ``labeling_`` is plain data."""
@@ -80,7 +83,8 @@ class SavedModel:
             "task": self.task.name,
             **asdict(self.task),
             "id_column": self.id_column,
-            "audit": self.audit,
+            "audits": self.audits and list(map(vars, self.audits)),
+            "premises": list(self.premises),
             "max_error": self.max_error,
             "reference": self.reference and vars(self.reference),
         }
@@ -118,10 +122,21 @@ class SavedModel:
         if version == 1:
             return cls(pipeline, TASKS["classes"](tuple(pipeline.classes_)))
         facts = dict(pipeline.labeling_)
-        kind, reference = TASKS[facts.pop("task")], facts.pop("reference")
-        kept = {name: facts.pop(name) for name in ("id_column", "audit", "max_error")}
-        reference = reference and Reference(**reference)
-        return cls(pipeline, kind(**facts), **kept, reference=reference)
+        if version == 2:
+            audit = facts.pop("audit")
+            facts["audits"] = audit and [{"confidence": audit[0], "right": audit[1]}]
+            facts["premises"] = [_UNCHECKED] if audit else []
+        kind, reference, audits = map(facts.pop, ("task", "reference", "audits"))
+        kept = {
+            name: facts.pop(name) for name in ("id_column", "max_error", "premises")
+        }
+        return cls(
+            pipeline,
+            TASKS[kind](**facts),
+            **kept,
+            reference=reference and Reference(**reference),
+            audits=audits and [Outcomes(**one) for one in audits],
+        )
 
     @property
     def columns(self) -> list[str]:

@@ -32,9 +32,10 @@ class Status:
     """Where the labelling stands. Audit rows are not among ``n_labels`` or ``counts``.
 
     ``n_open`` rows have features and may be asked for. ``n_blank`` are in a labels file
-    without a label, and ``n_audit_blank`` of the audit's are blank or skipped.
-    ``n_unreadable`` labels belong to images that can't be read. ``is_stale`` says that
-    `Session.refit` has work to do.
+    without a label, and so are ``n_audit_blank`` of the audit's. ``n_copies`` rows
+    repeat another, and ``n_shared`` have their label from a copy. ``n_unreadable``
+    labels belong to images that can't be read. ``is_stale`` says that `Session.refit`
+    has work to do.
     """
 
     n_open: int
@@ -43,6 +44,8 @@ class Status:
     n_skipped: int
     n_blank: int
     n_audit_blank: int
+    n_copies: int
+    n_shared: int
     n_unreadable: int
     is_stale: bool
     warnings: list[str]
@@ -86,6 +89,8 @@ class Session:
         self.model = model or self.goal.model()
         self.fit: Fit | None = None
         self._order = _claims.audit_order(self.source.ids, job.seed)
+        groups = self.source.groups
+        self._group_turns = groups and _claims.group_turns(*groups, job.seed)
         self._encoding: Encoding | None = None
         self._fitted_to: tuple[Any, ...] | None = None
         self._choosing, self._embedding = threading.Lock(), threading.Lock()
@@ -96,8 +101,10 @@ class Session:
         return self.store.answers
 
     def now(self) -> Snapshot:
-        listed = self.store.listed_classes
-        return Snapshot(self.answers, listed, self.encoding, self._order, self.fit)
+        return Snapshot(
+            *(self.answers, self.store.listed_classes, self.encoding),
+            *(self._order, self.fit, self._group_turns),
+        )
 
     # Features
 
@@ -143,7 +150,7 @@ class Session:
 
     def _to_embed(self, encoding: Encoding) -> np.ndarray:
         # Embed one row kept for audits to every four others, each in the audit's order.
-        n_kept = len(_claims.reserved(self._order))
+        n_kept = len(_claims.front(self._order))
         turns = np.r_[4 * np.arange(n_kept), np.arange(len(self._order) - n_kept)]
         turns[self.answers.label[self._order] != ""] = -1
         rows = self._order[np.argsort(turns, kind="stable")]
@@ -205,8 +212,8 @@ class Session:
         for, and the picks keep away from their like.
         """
         now, asked = self.now(), np.asarray(asked, dtype=int)
-        free = now.answers.open & now.encoding.ready
-        free[np.asarray(exclude, dtype=int)] = free[asked] = False
+        taken = _with_copies(now, np.r_[np.asarray(exclude, dtype=int), asked])
+        free = now.open & now.encoding.ready & ~taken
         if not n_rows or not free.any():
             return np.empty(0, dtype=int)
         return self.goal.pick(self.model, now, n_rows, free, asked)
@@ -214,14 +221,15 @@ class Session:
     def draw(self, n_rows: int, exclude: Positions = ()) -> np.ndarray:
         """Return the goal's next random rows. Label them with the goal's ``reason``."""
         now = self.now()
-        (free := now.answers.unanswered)[np.asarray(exclude, dtype=int)] = False
-        rows = self.goal.draw(now, free)[:n_rows]
+        rows = self.goal.draw(now, now.unanswered & ~_with_copies(now, exclude))[
+            :n_rows
+        ]
         return rows[np.logical_and.accumulate(now.encoding.ready[rows])]
 
     @property
     def kept_for_audits(self) -> np.ndarray:
         """The rows that picks leave for last."""
-        return _claims.reserved(self.now().readable_order)
+        return _claims.reserved(self.now())
 
     def review(self, n_rows: int) -> pd.DataFrame:
         """Return the labels likeliest to be wrong, most doubtful first.
@@ -254,29 +262,48 @@ class Session:
         training, audited = answers.training, answers.audited
         given = self.task.counts(answers.label[training | audited])
         return Status(
-            n_open=int((answers.open & encoding.ready).sum()),
+            n_open=int((now.open & encoding.ready).sum()),
             n_labels=int(training.sum()),
             counts=self.task.counts(answers.label[training]),
             n_skipped=int(answers.skipped.sum()),
-            n_blank=int((answers.open & answers.listed).sum()),
-            n_audit_blank=int(((answers.reason == "audit") & ~audited).sum()),
+            n_blank=int((now.open & answers.listed).sum()),
+            n_audit_blank=int(((answers.reason == "audit") & now.unanswered).sum()),
+            n_copies=int((now.copies != np.arange(len(now.copies))).sum()),
+            n_shared=int((now.labels != answers.label).sum()),
             n_unreadable=int((training & ~encoding.readable).sum()),
             is_stale=_fit_inputs(now) != self._fitted_to,
             warnings=find_typos(answers, self.job.task, given, now.listed_classes),
         )
 
-    def audited(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the audit rows that can be scored, and the right answers."""
-        now = self.now()
-        rows = np.flatnonzero(now.answers.audited & now.encoding.ready)
-        return rows, self.model.as_learnt(now.answers.label[rows], now)
+    def sample(self) -> _claims.Sample:
+        """Return the random sample that the audit and a search's draws amount to."""
+        return _claims.sample(self.now())
+
+    def premises(self, sample: _claims.Sample) -> list[str]:
+        """Say what keeps a sample from being whole, and which rows would mend it."""
+        return _claims.premises(self.now(), sample)
 
     def audit(self, fit: Fit | None = None) -> _claims.Audit | None:
         """Score the last fit, or an earlier one, on any audit rows."""
-        fit, (rows, labels) = fit or self.fit, self.audited()
-        return (
-            _claims.audit(self.now(), fit, rows, labels) if fit and len(rows) else None
-        )
+        with self._fitting:
+            if (fit := fit or self.fit) is None:
+                return None
+            return _claims.audit(
+                now := self.now(), self.model, fit, _claims.sample(now)
+            )
+
+    def outcomes(self) -> list[_claims.Outcomes]:
+        """Return the audits by which to accept the last fit's answers for new rows."""
+        with self._fitting:
+            now, fit = self.now(), self.need_fit()
+            return _claims.outcomes(now, self.model, fit, _claims.sample(now), True)
+
+    def decide(self, confidence: np.ndarray, max_error: float) -> _claims.Decisions:
+        """Mark each row accept or check, given the last fit's confidence in it."""
+        with self._fitting:
+            now, fit = self.now(), self.need_fit()
+            sample = _claims.sample(now)
+            return _claims.decide(now, self.model, fit, sample, confidence, max_error)
 
     def search(self) -> _claims.Search | None:
         return self.goal.search(self.now())
@@ -284,6 +311,11 @@ class Session:
     def settling(self) -> _claims.Settling:
         with self._fitting:
             return _claims.settling(self.now(), self.earlier_fit)
+
+
+def _with_copies(now: Snapshot, rows: Positions) -> np.ndarray:
+    (mask := np.zeros(len(now.order), dtype=bool))[np.asarray(rows, dtype=int)] = True
+    return now.with_copies(mask)
 
 
 def _fit_inputs(now: Snapshot) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..labeling import Classes, Session
+from ..labeling import Classes, Session, Snapshot
 from ._worker import Worker
 
 # One row in ten is an audit row, which costs the model little. Users can ask for more.
@@ -168,12 +168,12 @@ class RowQueue:
         If the picks run out during a refit, random rows make up ``n_needed``.
         """
         with self._lock:
-            now, answers = time.monotonic(), self.session.answers
+            now, snapshot = time.monotonic(), self.session.now()
             self._tabs.pop(name, None)
             for other, tab in list(self._tabs.items()):
                 if now - tab.seen > _LEASE_SECONDS:
                     self.leave(other)
-            free = answers.unanswered
+            free = snapshot.unanswered
             free[list(self._held())] = False
             kept = {
                 row: status
@@ -183,13 +183,14 @@ class RowQueue:
             lost = [id_ for id_ in held if self.row_of.get(id_) not in kept]
             self._tabs[name] = _Tab(kept, now)
             free &= self.session.encoding.readable
-            free[list(kept)] = False
+            free &= ~np.isin(copies := snapshot.copies, copies[list(self._held())])
             new: dict[int, str] = {}
             while len(new) < n_wanted and (
-                found := self._next(free, len(new) < n_needed)
+                found := self._next(snapshot, free, len(new) < n_needed)
             ):
                 row, status = found
-                new[row], kept[row], free[row] = status, status, False
+                new[row] = kept[row] = status
+                free[copies == copies[row]] = False
             self._returned = [row for row in self._returned if free[row]]
             worker = self.worker
             n_queued = int(free[worker.picks or []].sum())
@@ -197,9 +198,10 @@ class RowQueue:
                 worker.wake()
             return new, lost
 
-    def _next(self, free: np.ndarray, is_needed: bool) -> tuple[int, str] | None:
-        session, worker = self.session, self.worker
-        goal, now = session.goal, session.now()
+    def _next(
+        self, now: Snapshot, free: np.ndarray, is_needed: bool
+    ) -> tuple[int, str] | None:
+        goal, worker = self.session.goal, self.worker
         is_due = self.n_audits_wanted or self._n_picks_since_audit >= _PICKS_PER_AUDIT
         n_picks, n_drawn = goal.n_to_draw(worker.search, 1, int(bool(is_due)))
         if n_drawn:
@@ -222,7 +224,7 @@ class RowQueue:
 
     def n_audits_left(self) -> int:
         now = self.session.now()
-        return len(set(self.session.goal.draw_in_passing(now, now.answers.unanswered)))
+        return len(self.session.goal.draw_in_passing(now, now.unanswered))
 
     def counts(self) -> Counter[str]:
         """Count each class's rows, with the audit's."""

@@ -53,6 +53,7 @@ class Views:
         answers, encoding, fit = session.answers, session.encoding, session.fit
         counts = self._once("counts", answers, queue.counts)
         readable = encoding.readable
+        unanswered = self._once("unanswered", answers, lambda: session.now().unanswered)
         settling = worker.settling
         return {
             "name": session.source.path.absolute().name,
@@ -69,7 +70,8 @@ class Views:
             ],
             "rows": len(readable),
             "pending": int(encoding.pending.sum()),
-            "left": int((answers.unanswered & readable).sum()),
+            "left": int((unanswered & readable).sum()),
+            "copies": int((answers.unanswered & ~unanswered).sum()),
             "labels": int(answers.training.sum()),
             "audited": int(answers.audited.sum()),
             "skipped": int(answers.skipped.sum()),
@@ -83,7 +85,11 @@ class Views:
             "news": session.store.news,
             "round": session.store.round,
             "audit": self._once("audit", worker.audit, lambda: _audit(worker.audit)),
+            "premises": worker.premises,
             "settled": settling.is_settled,
+            "canStop": settling.can_stop(worker.audit),
+            "unlearnt": settling.unlearnt,
+            "caveat": settling.caveat,
             "checks": [
                 {"from": check.n_before, "to": check.n_after, "passed": check.passed}
                 for check in settling.checks
@@ -193,7 +199,7 @@ class Views:
             if len(kept) != session.encoding.ready.sum():  # more have been embedded
                 self._kept.pop("predictions", None)
             frame = self._once("predictions", fit, predict)
-        frame = frame[session.answers.open[frame.index]]
+        frame = frame[session.now().open[frame.index]]
         counts: Counter[str] = fit.task.counts(frame["label"])
         if name:
             frame = frame.loc[fit.task.has(frame["label"], name)]
@@ -224,7 +230,7 @@ class Views:
         self._check_features()
         with self._slow:
             self._current_fit()
-            return predictions_csv(session_predictions(self.session))
+            return predictions_csv(session_predictions(self.session)[0])
 
     def model_file(self) -> bytes:
         """Return the file of ``predict --save-model``, or a user's learner, pickled."""
@@ -253,20 +259,22 @@ def _finite(value: float) -> float | None:
 
 
 def _share(share: Share) -> Json:
-    low, high = share.interval
-    return {"right": share.n_right, "rows": share.n_rows, "low": low, "high": high}
+    return dict(zip(("right", "rows", "low", "high"), share, strict=True))
 
 
 def _audit(audit: Audit | None) -> Json | None:
     """Give the accuracy in per cent or, for numbers, the mean absolute error."""
     if audit is None:
         return None
-    n_right, n_rows = audit.right
-    score = audit.error or (100 * n_right / n_rows, *audit.right.interval)
+    n_right, n_rows, low, high = audit.right
+    score = audit.error or (100 * n_right / n_rows, low, high)
     return {
         **dict(zip(("value", "low", "high"), map(_finite, score), strict=True)),
         "rows": n_rows,
         "constant": audit.constant,
         "baseline": audit.baseline * (1 if audit.error else 100),
         "partial": audit.is_partial,
+        "unknown": audit.n_unknown,
+        "hasFigure": audit.has_figure,
+        "narrower": audit.narrower(),
     }

@@ -44,6 +44,7 @@ class Worker:
         self.errors: dict[str, str] = {}
         self.warnings: list[str] = []
         self.audit: Audit | None = None
+        self.premises: list[str] = []
         self.search: Search | None = None
         self.settling = Settling([])
         self._n_woken, self._n_served, self._is_embedding = 0, 0, True
@@ -151,6 +152,8 @@ class Worker:
             self.hints = self._hints([*picks, *self._on_screen()])
             self.picks = picks
             self.audit = session.audit()
+            if session.goal.sought is None:
+                self.premises = session.premises(session.sample())
 
     def _hints(self, rows: list[int]) -> dict[int, dict[str, Any]]:
         session = self.session

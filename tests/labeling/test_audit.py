@@ -8,7 +8,8 @@ import pytest
 from scipy.stats import binom, chisquare
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
-from skbayes_al.labeling._claims._audit import audit_order, interval, score
+from skbayes_al.labeling._claims import audit_order
+from skbayes_al.labeling._claims._accuracy import interval, score
 from skbayes_al.labeling._task import Classes, Tags
 
 
@@ -108,7 +109,7 @@ def test_precision_and_recall_are_scikit_learns(kind):
     true, predicted = (target.y(list(side)) for side in (labels, target.best(outputs)))
     audit = score(target, outputs, labels)
     expected = precision_recall_fscore_support(true, predicted)[:2]
-    found = [[hits / n for hits, n in one[1:]] for one in audit.by_class]
+    found = [[hits / n for hits, n, *_ in one[1:]] for one in audit.by_class]
     np.testing.assert_allclose(np.transpose(found), expected)
     assert audit.right.n_right / 80 == accuracy_score(true, predicted)
 

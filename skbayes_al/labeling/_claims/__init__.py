@@ -1,7 +1,20 @@
 """What the records show: accuracy, acceptance, recall and settled predictions."""
 
 # ruff: noqa: F401
-from ._acceptance import ACCEPT, CHECK, audit_size, check_max_error, threshold
-from ._audit import Audit, ClassScore, Share, audit, audit_order, reserved
+from ._acceptance import (
+    ACCEPT,
+    CHECK,
+    Outcomes,
+    audit_size,
+    check_max_error,
+    outcomes,
+    rows_to_pass,
+    threshold,
+)
+from ._accuracy import Audit, ClassScore, Share, audit
+from ._decisions import Decisions, decide
+from ._order import audit_order, drawing_order, front, group_turns, reserved
+from ._premises import premises, premises_for_new_rows
 from ._recall import Search, search
+from ._sample import Sample, sample
 from ._settling import Settling, settling

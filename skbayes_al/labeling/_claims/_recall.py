@@ -4,20 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._utils import count
 from ...stopping import GuaranteedRecall
 from .._model import Snapshot
 from .._task import Task
+from ._premises import where
 
 RECALL = 0.95
 
 
 @dataclass(frozen=True)
 class Search:
-    """Where a search stands. Skipped and unreadable rows are no part of it.
+    """Where a search stands. Copies count once, and a skipped row is unread.
 
     ``is_done`` says that, with 95% confidence, ``recall`` of the class's rows have been
-    found. ``needs_random`` says to ask for random rows next, and
-    ``n_random_left`` of those would end the search if none were of the class.
+    found. ``needs_random`` says to ask for random rows next, and ``n_random_left`` of
+    those would end the search if none were of the class. An ``obstacle`` says what to
+    label before random rows count again.
     """
 
     name: str
@@ -27,22 +30,39 @@ class Search:
     is_done: bool
     needs_random: bool
     n_random_left: int
+    obstacle: str = ""
     recall: float = RECALL
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """For each row in the random order: whether it was read, why, and when."""
+
+    is_read: np.ndarray
+    is_hit: np.ndarray
+    at_random: np.ndarray
+    time: np.ndarray  # NaN for a label with no stamp
+
+
 def search(now: Snapshot, task: type[Task], name: str) -> Search:
-    """Run the stopping rule over the labels, oldest first."""
+    """Run the stopping rule over the labels, in an order that no file's can change."""
     answers, order = now.answers, now.readable_order
-    pool = order[~answers.skipped[order]]
-    is_read = answers.label[pool] != ""
-    # Random rows count up to the first gap, since people leave the hard ones blank.
-    unbroken = np.zeros(len(answers.label), dtype=bool)
-    unbroken[pool] = np.logical_and.accumulate(is_read)
-    read = answers.oldest_first(pool[is_read])
-    rule = GuaranteedRecall(max(len(pool), 1), recall=RECALL)
-    at_random = (answers.reason == "random") & unbroken
-    hits = task.has(answers.label[read], name)
-    is_done = bool(len(read)) and rule.update(hits, at_random=at_random[read])
+    pool = order[now.copies[order] == order]
+    is_read = now.labels[pool] != ""
+    is_hit = np.zeros_like(is_read)
+    is_hit[is_read] = task.has(now.labels[pool[is_read]], name)
+    times = np.full(len(now.copies), np.nan)
+    stamped = np.flatnonzero((answers.label != "") & (answers.round > 0))
+    np.fmin.at(times, now.copies[stamped], answers.age[stamped])
+    # Random rows count up to the first gap, since people pass over the hard ones.
+    unbroken = np.logical_and.accumulate(is_read)
+    was_drawn = answers.reason[pool] == "random"
+    reading = _Reading(is_read, is_hit, was_drawn & unbroken, times[pool])
+
+    rule = advice = _replay(reading, _as_read(reading))
+    if np.isnan(reading.time[is_read]).any() or not _rises(reading):
+        rule = _replay(reading, *_least_favourable(reading))
+    is_done = bool(is_read.any()) and rule.update([])
     return Search(
         name,
         rule.n_found,
@@ -50,6 +70,65 @@ def search(now: Snapshot, task: type[Task], name: str) -> Search:
         len(pool),
         is_done,
         # With no fit, there is nothing to rank by.
-        needs_random=not is_done and (rule.needs_random or now.fit is None),
+        needs_random=not is_done and (advice.needs_random or now.fit is None),
         n_random_left=0 if is_done else rule.n_random_left,
+        obstacle="" if is_done else _obstacle(now, pool[~is_read], name),
+    )
+
+
+def _replay(reading: _Reading, *parts: np.ndarray) -> GuaranteedRecall:
+    rule = GuaranteedRecall(max(len(reading.is_read), 1), recall=RECALL)
+    for rows in parts:
+        rule.update(reading.is_hit[rows], at_random=reading.at_random[rows])
+    return rule
+
+
+def _rises(reading: _Reading) -> bool:
+    """Tell whether the random rows were read in the order in which they were drawn."""
+    return bool((np.diff(reading.time[reading.at_random]) > 0).all())
+
+
+def _as_read(reading: _Reading) -> np.ndarray:
+    """Order the rows as they were read. A guess at that only guides the picks."""
+    time = reading.time.copy()
+    untimed = np.isnan(time) & reading.is_read
+    time[untimed] = np.where(reading.is_hit | reading.at_random, -2, -1)[untimed]
+    # Take half of the ranking's misses to have come since its last find.
+    time[np.flatnonzero(time == -1)[::2]] = -3
+    return np.argsort(time, kind="stable")[: reading.is_read.sum()]
+
+
+def _least_favourable(reading: _Reading) -> list[np.ndarray]:
+    """Order the rows so that they show no more than they did in their true order.
+
+    A random find costs the more evidence, the fewer rows of the class are left, so it
+    goes as late as it can have come. A random miss gives the more, the fewer other rows
+    are left. So ranked misses go first only as far as the draws passed over their like.
+    """
+    drawn = np.flatnonzero(reading.at_random)
+    ranked = reading.is_read & ~reading.at_random
+    finds, misses = (
+        np.flatnonzero(ranked & side) for side in (reading.is_hit, ~reading.is_hit)
+    )
+    is_other = ~(ranked & reading.is_hit)
+    reach = is_other[: drawn[-1] + 1].sum() / is_other.sum() if len(drawn) else 1
+    n_first = max(int(is_other.sum() - len(drawn) / reach), 0)
+    times = np.r_[
+        np.nan_to_num(reading.time[finds], nan=-np.inf),
+        np.maximum.accumulate(np.nan_to_num(reading.time[drawn], nan=np.inf)),
+    ]
+    middle = np.r_[finds, drawn][np.argsort(times, kind="stable")]
+    return [misses[:n_first], middle, misses[n_first:]]
+
+
+def _obstacle(now: Snapshot, unread: np.ndarray, name: str) -> str:
+    """Speak up if the next row in the random order is one that was skipped."""
+    skipped = now.answers.skipped & (now.labels == "")
+    if not len(unread) or not now.with_copies(skipped)[unread[0]]:
+        return ""
+    # All of them: to label only those that the draw has met would bias it.
+    rows = np.flatnonzero(skipped)
+    return (
+        f"{count(len(rows), 'skipped row')} may be {name!r}, so random rows prove "
+        f"nothing until you label {where(now, rows)}. If in doubt, label it {name!r}."
     )

@@ -1,10 +1,12 @@
 """Whether more labels have stopped changing the predictions."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ...stopping import _PATIENCE, _THRESHOLD, _agreement, _next_check
 from .._model import Fit, Snapshot
+from ._accuracy import Audit
 
 _SAMPLE = 2000
 
@@ -23,13 +25,32 @@ class Check(NamedTuple):
 
 
 class Settling(NamedTuple):
-    """The stopping rule's last checks, newest first, up to the first that failed."""
+    """The stopping rule's last checks, newest first, up to the first that failed.
+
+    Predictions can't change for a class that the model has never learnt. ``unlearnt``
+    names those that are known to exist, and an unknown one may hold up to the share
+    ``unseen`` of the rows, with 95% confidence.
+    """
 
     checks: list[Check]
+    unlearnt: tuple[str, ...] = ()
+    unseen: float = 0.0
 
     @property
     def is_settled(self) -> bool:
-        return sum(check.passed for check in self.checks) == _PATIENCE
+        n_passed = sum(check.passed for check in self.checks)
+        return n_passed == _PATIENCE and not self.unlearnt
+
+    @property
+    def caveat(self) -> str:
+        if self.unseen >= 0.5:
+            return "A rare class may not have come up yet."
+        share = f"{math.ceil(100 * self.unseen)}%"
+        return f"A class of up to {share} may not have come up yet." * bool(self.unseen)
+
+    def can_stop(self, audit: Audit | None) -> bool:
+        """Tell whether to call it enough, which also takes a measured accuracy."""
+        return self.is_settled and audit is not None and audit.is_telling
 
 
 def settling(now: Snapshot, earlier_fit: Callable[[int], Fit | None]) -> Settling:
@@ -37,6 +58,7 @@ def settling(now: Snapshot, earlier_fit: Callable[[int], Fit | None]) -> Settlin
     checks: list[Check] = []
     if (later := now.fit) is None:
         return Settling(checks)
+    unlearnt, unseen = _unmet_classes(now, later)
     task, sample = later.task, now.order[now.encoding.ready[now.order]][:_SAMPLE]
     after = later.predict(sample).label
     while len(checks) < _PATIENCE and all(check.passed for check in checks):
@@ -48,4 +70,15 @@ def settling(now: Snapshot, earlier_fit: Callable[[int], Fit | None]) -> Settlin
         pair = task.y(list(before)), task.y(list(after))
         checks.append(Check(n, n_after, _agreement(*pair, not task.names)))
         later, task, after = earlier, earlier.task, before
-    return Settling(checks)
+    return Settling(checks, unlearnt, unseen)
+
+
+def _unmet_classes(now: Snapshot, fit: Fit) -> tuple[tuple[str, ...], float]:
+    if not fit.task.noun:
+        return (), 0.0
+    audited = now.answers.label[now.answers.audited]
+    known = {*now.listed_classes, *fit.task.counts(audited)}
+    learnt = fit.task.counts(fit.labels[: len(fit.rows)])
+    # A list is taken to be whole. Otherwise, by the rule of three:
+    unseen = 0.0 if now.listed_classes else min(3 / max(len(audited), 1), 1.0)
+    return tuple(sorted(known - {*learnt})), unseen

@@ -1,14 +1,16 @@
 """What a session asks of a model, and what a fitted one predicts."""
 
+import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from modAL.models import ActiveLearner
-from sklearn.model_selection import KFold
 
 from .._source import Encoding, Positions
 from .._store import Answers
@@ -71,13 +73,56 @@ class Fit:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A session at one moment. ``order`` is the fixed random order of all the rows."""
+    """A session at one moment. ``order`` is the fixed random order of all the rows.
+
+    With ``--group``, ``group_turns`` says when an audit reaches each row's group.
+    """
 
     answers: Answers
     listed_classes: dict[str, str]
     encoding: Encoding
     order: np.ndarray
     fit: Fit | None
+    group_turns: np.ndarray | None = None
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """For each row, the one that stands for its copies, if their labels agree."""
+        first, label = self.encoding.copies, self.answers.label
+        rows = np.flatnonzero(np.bincount(first)[first] > 1)
+        pairs = {(first[row], label[row]) for row in rows[label[rows] != ""]}
+        n_labels = Counter(row for row, _ in pairs)
+        differ = np.isin(first, [row for row, n in n_labels.items() if n > 1])
+        return np.where(differ, np.arange(len(first)), first)
+
+    def with_copies(self, mask: np.ndarray) -> np.ndarray:
+        """Extend a mask to the copies of its rows."""
+        (marked := np.zeros_like(mask))[self.copies[mask]] = True
+        return marked[self.copies]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each row's own label, or a copy's, or ""."""
+        rows = np.flatnonzero(self.answers.label != "")
+        shared = self.answers.label.copy()
+        shared[self.copies[rows]] = shared[rows]
+        return shared[self.copies]
+
+    @property
+    def unanswered(self) -> np.ndarray:
+        """Mask of the rows that have no answer, even through a copy."""
+        return ~self.with_copies(~self.answers.unanswered)
+
+    @property
+    def open(self) -> np.ndarray:
+        """Mask of the rows that may be picked, as neither they nor a copy are taken."""
+        return ~self.with_copies(~self.answers.open)
+
+    @property
+    def kin(self) -> np.ndarray:
+        """A number that rows share if they must be held out together."""
+        groups = self.encoding.data.groups
+        return self.copies if groups is None else groups[0]
 
     @property
     def readable_order(self) -> np.ndarray:
@@ -111,14 +156,25 @@ class Model(ABC):
 
     def held_out(self, now: Snapshot, fit: Fit) -> Predictions:
         """Predict each of a fit's rows by a model that has not learnt from it."""
-        names, now = fit.task.names, replace(now, answers=fit.answers)
-        outputs = np.zeros((len(fit.rows), len(names) or 2))
-        folds = KFold(min(_FOLDS, len(fit.rows)), shuffle=True, random_state=0)
-        for kept, out in folds.split(fit.rows):
+        return self.unseen(now, fit, fit.rows)
+
+    def unseen(self, now: Snapshot, fit: Fit, rows: np.ndarray) -> Predictions:
+        """Predict each row by a model that has learnt from none of its kin."""
+        names, kin = fit.task.names, now.kin
+        now, outputs = replace(now, answers=fit.answers), fit.predict(rows).outputs
+        seen = np.random.default_rng(0).permutation(
+            np.intersect1d(kin[rows], kin[fit.rows])
+        )
+        if not len(seen):
+            return Predictions(fit.task, outputs)
+        n_folds = math.ceil(_FOLDS * np.isin(kin[fit.rows], seen).mean())
+        for fold in np.array_split(seen, min(n_folds, len(seen))):
+            out = np.flatnonzero(np.isin(kin[rows], fold))
+            kept, outputs[out] = np.flatnonzero(~np.isin(kin[fit.rows], fold)), 0
             if (part := self.fit(now, fit.rows[kept])) is not None:
                 columns = [names.index(name) for name in part.task.names] or [0, 1]
-                outputs[np.ix_(out, columns)] = part.predict(fit.rows[out]).outputs
-            else:  # the one label left is the answer
+                outputs[out[:, None], columns] = part.predict(rows[out]).outputs
+            elif len(kept):  # the one label left is the answer
                 label = fit.labels[kept[0]]
                 outputs[out] = (
                     fit.task.matrix([label], names) if names else [float(label), 0]

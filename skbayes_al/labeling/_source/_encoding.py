@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ from .._job import Job
 from .._notes import Notes
 from ._base import Source
 from ._columns import CATEGORY, MAX_CATEGORIES, NUMBER, TEXT, Columns, choose_columns
+from ._copies import cell_codes, file_codes, first_copies
+from ._folder import FolderSource
 from ._pool import PoolSource
 from ._steps import CategoryColumns, NumberColumns, TextColumns, Thumbnails
 from ._table import TableSource, open_table
@@ -79,6 +82,16 @@ class Encoding:
     def text_columns(self) -> list[str]:
         """The columns that are read as text, the longest last."""
         return [c for step in steps_of(self.encoder, TextColumns) for c in step.columns]
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """For each row, the one that stands for all of its exact copies."""
+        codes = np.arange(len(self.ready))
+        if self.frame is not None:
+            codes = cell_codes(self.frame, self.text_columns)
+        elif isinstance(self.data, FolderSource):
+            codes = file_codes(self.data)
+        return first_copies(self.data.ids, codes)
 
     def fill(self, rows: np.ndarray, progress: Progress | None = None) -> None:
         """Encode these pending rows, and report after about every second's work."""

@@ -82,8 +82,8 @@ def open_folder(job: Job, notes: Notes) -> FolderSource:
     columns = job.id_column, job.text, job.ignore, job.label_column, job.group
     if any([*columns, job.header_row]):
         raise ValueError(
-            "--id, --text, --ignore, --group, --label and --header-row are for a table, "
-            f"and {job.data} is a folder. Leave them out. Labels files go after "
+            "--id, --text, --ignore, --group, --label and --header-row are for a "
+            f"table, and {job.data} is a folder. Leave them out. Labels files go after "
             "--labels, and --from-folders takes labels from subfolders' names."
         )
     return FolderSource(job.data, find_images(job.data, notes), has_images=True)

@@ -14,12 +14,17 @@ from ._records import Record, in_lines
 
 @dataclass(frozen=True)
 class Answers:
-    """Arrays with an record for each row of the data. A change makes a new object.
+    """Arrays with an entry for each row of the data. A change makes a new object.
 
     ``label`` is "" where there is none. ``reason`` is "audit" or "random" for a drawn
     row, and otherwise "". ``listed`` tells whether a labels file asks for the row, and
     ``reviewed`` whether its label has had a second look. ``age`` sorts the answers
-    from oldest to newest, and ``place`` says where each was read.
+    from oldest to newest, though that is a guess where ``round`` is 0. ``place`` says
+    where each was read. ``is_own`` marks labels that came with the data, or in a file
+    that no command laid out.
+
+    ``audit_questions`` holds the round, turn and row of each line that was drawn for
+    the audit, sorted. The row is -1 if the data no longer has it.
     """
 
     label: np.ndarray
@@ -29,6 +34,9 @@ class Answers:
     listed: np.ndarray
     reviewed: np.ndarray
     age: np.ndarray
+    round: np.ndarray
+    is_own: np.ndarray
+    audit_questions: np.ndarray
 
     @classmethod
     def of(cls, records: Sequence[Record], ids: Sequence[str], notes: Notes) -> Self:
@@ -49,9 +57,12 @@ class Answers:
                     else (before, np.inf, line)
                 )
         label, reason, place = np.full((3, len(ids)), "", dtype=object)
-        skipped, listed, reviewed = np.zeros((3, len(ids)), dtype=bool)
-        age = np.zeros(len(ids), dtype=int)
-        answers = cls(label, reason, place, skipped, listed, reviewed, age)
+        skipped, listed, reviewed, is_own = np.zeros((4, len(ids)), dtype=bool)
+        age, round = np.zeros((2, len(ids)), dtype=int)
+        answers = cls(
+            *(label, reason, place, skipped, listed, reviewed, age, round, is_own),
+            _audit_questions(records, ids),
+        )
         firsts, conflicts, changes = [], [], []
         for row, group in by_row.items():
             if not (standing := answers._set(row, group)):
@@ -90,8 +101,10 @@ class Answers:
         reasons = {record.reason for record in records}
         self.reason[row] = next((r for r in ("audit", "random") if r in reasons), "")
         self.listed[row] = not (standing and standing[0].is_withdrawal)
+        self.place[row] = (standing or records)[0].where
+        self.is_own[row] = not any(r.round or r.was_asked for r in records)
         if standing:
-            self.label[row], self.place[row] = standing[0].answer, standing[0].where
+            self.label[row], self.round[row] = standing[0].answer, standing[0].round
             self.skipped[row] = standing[0].status == "skip"
             self.reviewed[row] = any(record.is_checked for record in standing)
         return standing
@@ -104,6 +117,11 @@ class Answers:
     def training(self) -> np.ndarray:
         """Mask of the rows to learn from."""
         return (self.label != "") & (self.reason != "audit")
+
+    @property
+    def given(self) -> np.ndarray:
+        """Mask of the training rows that neither a model nor a draw asked for."""
+        return self.is_own & self.training
 
     @property
     def audited(self) -> np.ndarray:
@@ -123,6 +141,18 @@ class Answers:
     def oldest_first(self, rows: np.ndarray) -> np.ndarray:
         """Sort answered rows by when they were answered."""
         return rows[np.argsort(self.age[rows], kind="stable")]
+
+
+def _audit_questions(records: Sequence[Record], ids: Sequence[str]) -> np.ndarray:
+    drawn = [record for record in records if record.reason == "audit"]
+    # A line whose row has only been edited is asked for again, so it is not lost.
+    present = set(ids) if any(record.row is None for record in drawn) else set()
+    questions = {
+        (r.round, r.stamp.turn if r.stamp else -at, -1 if r.row is None else r.row)
+        for at, r in enumerate(drawn)
+        if r.row is not None or r.id not in present
+    }
+    return np.array(sorted(questions), dtype=int).reshape(-1, 3)
 
 
 def still_standing(records: Sequence[Record]) -> list[Record]:

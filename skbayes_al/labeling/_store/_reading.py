@@ -22,6 +22,8 @@ def read_sheet(file: Path | Table, job: Job, matcher: RowMatcher) -> Sheet:
     sheet = _read(file, job, matcher)
     if isinstance(file, Table):
         return sheet
+    for record in sheet.records:
+        record.was_asked = sheet.is_ours and not sheet.is_review
     if sheet.saved is None and class_list_path(file).exists():
         for record in sheet.records:  # the page keeps its own file's names current
             record.written_in = math.inf

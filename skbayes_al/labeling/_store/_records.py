@@ -41,6 +41,7 @@ class Record:
     file: int = 0  # its file's place among all
     where: str = ""  # the file's name and the place
     in_review: bool = False
+    was_asked: bool = False  # in a file of questions, even one with no stamps
     written_in: float = 0  # the round whose names of classes the label uses
 
     @property

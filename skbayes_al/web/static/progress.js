@@ -8,24 +8,29 @@ const MORE_AUDITS = 50;
 const isAmount = () => app.state.task === "number";
 const SCORES = { classes: "Accuracy", tags: "Exact match", number: "Mean absolute error" };
 const scoreName = () => (app.state.find ? "Found" : SCORES[app.state.task]);
-const score = (value) => (value === null ? "any amount" : app.state.find ? number(value) : isAmount() ? figure(value) : `${Math.round(value)}%`);
+// Only all and none are 100% and 0%.
+const wholePercent = (value) => (value % 100 ? Math.min(Math.max(Math.round(value), 1), 99) : value);
+const score = (value) => (value === null ? "any amount" : app.state.find ? number(value) : isAmount() ? figure(value) : `${wholePercent(value)}%`);
 
 function tile(title, value, detail, isGood) {
   return h(isGood ? "div.card.stat.good" : "div.card.stat", {}, h("h3", {}, title), h("p.value", {}, value), h("p.muted", {}, detail));
 }
 
-function stopping({ left, learnt, needs, checks, settled }) {
+function stopping({ left, learnt, needs, checks, settled, canStop, unlearnt, caveat }) {
   if (!left) return ["Done", "Every row has an answer.", true];
   if (learnt === null) return ["Keep going", `The model starts once it has ${needs}.`];
+  if (unlearnt.length) return ["Keep going", `The model has no label of “${unlearnt[0]}”${unlearnt.length > 1 ? ` or of ${unlearnt.length - 1} more` : ""} to learn from.`];
   if (!checks.length) return ["Keep going", "It is too early to tell whether predictions have settled."];
   const span = `from ${number(checks.at(settled ? -1 : 0).from)} labels to ${number(checks[0].to)}`;
-  if (settled) return ["You can stop", `Predictions changed little ${span}. See that the ${isAmount() ? "error is low" : "accuracy is high"} enough.`, true];
+  if (canStop) return ["You can stop", `Predictions changed little ${span}. See that the ${isAmount() ? "error is low" : "accuracy is high"} enough. ${caveat}`, true];
+  if (settled) return ["Audit next", `Predictions changed little ${span}, but the audit can’t yet say how good they are. See Progress.`];
   if (checks[0].passed) return ["Nearly there", `Predictions changed little ${span}. More will show whether that lasts.`];
   return ["Keep going", `Predictions still changed ${span}.`];
 }
 
-function reading({ left, search }) {
-  if (!left) return ["Done", "Every row has been read.", true];
+function reading({ search }) {
+  if (search && search.n_read === search.n_rows) return ["Done", "Every row has been read.", true];
+  if (search?.obstacle) return ["Label the skipped", `${search.obstacle} They are under Review.`];
   if (!search?.n_found) return ["Keep going", "Rows come at random until the first is found."];
   const recall = `${Math.round(100 * search.recall)}%`;
   if (search.is_done) return ["You can stop", `With 95% certainty, at least ${recall} of them have been found.`, true];
@@ -35,17 +40,23 @@ function reading({ left, search }) {
 
 /** Return the three figures that stand under the labelling screen too. */
 export function tiles(state) {
-  const { labels, audited, skipped, left, audit, find } = state;
-  const others = [audited && `${number(audited)} for the audit`, skipped && `${number(skipped)} skipped`, `${number(left)} left`];
+  const { labels, audited, skipped, copies, left, audit, find } = state;
+  const others = [audited && `${number(audited)} for the audit`, skipped && `${number(skipped)} skipped`, copies && `${number(copies)} more as exact copies`, `${number(left)} left`];
   const done = tile(find ? "Read" : "Labelled", number(labels + audited), others.filter(Boolean).join(", "));
   if (find) {
     const found = state.classes.find(({ name }) => name === find).count;
     return [done, tile("Found", number(found), `labelled “${find}”`), tile("Enough?", ...reading(state))];
   }
-  const measured = audit
-    ? [score(audit.value), `95% interval ${score(audit.low)} to ${score(audit.high)}, from ${count(audit.rows, "audit row")}`]
-    : ["Unknown", "Every tenth row is drawn to measure it."];
-  return [done, tile(scoreName(), ...measured), tile("Enough?", ...stopping(state))];
+  return [done, tile(scoreName(), ...measured(audit)), tile("Enough?", ...stopping(state))];
+}
+
+/** Lead with the interval, unless the audit bears one figure. */
+function measured(audit) {
+  if (!audit) return ["Unknown", "Every tenth row is drawn to measure it."];
+  const range = `${score(audit.low)} to ${score(audit.high)}`;
+  const basis = `from ${count(audit.rows, "audit row")}${audit.unknown ? ` and ${number(audit.unknown)} with no label` : ""}${audit.partial ? ", for rows like those not yet labelled" : ""}`;
+  if (audit.hasFigure) return [score(audit.value), `95% interval ${range}, ${basis}`];
+  return audit.high === null ? ["Unknown", `No upper limit can be set ${basis}.`] : [range, `95% interval, ${basis}`];
 }
 
 function ticks(top) {
@@ -79,15 +90,18 @@ function chart(points, width) {
   );
 }
 
-function auditAdvice({ audit, auditsLeft }) {
+function auditAdvice({ audit, auditsLeft, premises }) {
   const n = Math.min(MORE_AUDITS, auditsLeft);
   const ask = () => post("audit", { rows: n }).then(() => (location.hash = "label"), (error) => notify(error.message));
+  const [margin, nMore] = audit?.narrower ?? [];
   const text = [
     "The band is the 95% interval, on audit rows that the model never learns from.",
     audit && `Always answering “${labelText(audit.constant)}” would ${isAmount() ? "be off by" : "score"} ${score(audit.baseline)}.`,
-    audit?.partial && "Some rows that a random audit would hold were labelled for training, so this speaks only of the others.",
+    audit?.partial && "Rows whose labels you gave can’t be audited, so this speaks only of the others.",
+    nMore <= auditsLeft && `About ${number(nMore)} more audit rows would narrow it to ${isAmount() ? figure(margin) : count(margin, "point")} either way.`,
   ];
-  return [h("p.muted", {}, audit ? text.filter(Boolean).join(" ") : ""), n > 0 && button("", `Audit ${count(n, "more row")}`, ask)];
+  const lines = [audit && text.filter(Boolean).join(" "), ...premises];
+  return [h("div", {}, lines.map((line) => line && h("p.muted", {}, line))), n > 0 && button("", `Audit ${count(n, "more row")}`, ask)];
 }
 
 function classTable({ classes, task }, scores) {
@@ -141,7 +155,7 @@ export function progressScreen() {
     update() {
       const { state } = app;
       redraw(standing, { ...state, busy: null }, () => tiles(state));
-      redraw(advice, [state.audit, state.auditsLeft], () => auditAdvice(state));
+      redraw(advice, [state.audit, state.auditsLeft, state.premises], () => auditAdvice(state));
       redraw(table, [state.classes, details], () => classTable(state, new Map(Object.entries(details.scores))));
       redraw(notes, details, () => [...details.notes, `Labels are saved to ${state.file}.`].map((text) => h("li", {}, text)));
       const stage = JSON.stringify([state.learnt, state.audit, state.search, state.pending > 0, innerWidth]);

@@ -1,0 +1,88 @@
+"""What stands between the records and a whole random sample, and how to mend it."""
+
+import numpy as np
+
+from ..._utils import count, listing
+from .._model import Snapshot
+from ._sample import Sample
+
+
+def premises(now: Snapshot, sample: Sample) -> list[str]:
+    """Return a sentence or two for each fault, for the commands and the page alike."""
+    answers, ids = now.answers, now.encoding.data.ids
+    if sample.flaw:
+        return [
+            f"{sample.flaw}, so they are not a random sample and measure nothing. Draw "
+            "new ones with suggest --audit 100, or on the page."
+        ]
+    texts = []
+    if len(sample.outside):
+        rows = np.flatnonzero(now.encoding.readable & ~sample.covered)
+        n_needed = _n_distinct(now, sample.outside[now.labels[sample.outside] == ""])
+        if not sample.is_in_order:
+            n_needed = max(len(sample.rows), 100)
+        texts.append(
+            f"The audit does not cover {count(len(rows), 'row')}, the first "
+            f"{ids[rows[0]]!r} and the last {ids[rows[-1]]!r}: none was drawn there, "
+            f"as when rows are added later. To cover them, {_audit_more(n_needed)}."
+        )
+    unknown = sample.unknown
+    was_asked = now.with_copies(answers.skipped | (answers.reason != ""))[unknown]
+    if was_asked.any():
+        (mask := np.zeros(len(ids), dtype=bool))[unknown[was_asked]] = True
+        rows = np.flatnonzero(now.with_copies(mask) & (answers.place != ""))
+        texts.append(
+            f"{count(len(rows), 'audit row')} left blank or skipped could have any "
+            "label, so the claims allow for the worst. To tighten them, label "
+            f"{where(now, rows)}."
+        )
+    if n_unasked := _n_distinct(now, unknown[~was_asked]):
+        texts.append(
+            f"The audit lacks {count(n_unasked, 'row')} that a random one would hold, "
+            "as when rows are added to the data or deleted from a labels file. The "
+            f"claims allow for the worst until you {_audit_more(n_unasked)}."
+        )
+    if sample.n_lost:
+        texts.append(
+            f"{count(sample.n_lost, 'audit row')} can't be found in the data and the "
+            "labels, so the claims allow for the worst. Put them back or, if you "
+            "removed every row of their kind, delete their lines and the record column."
+        )
+    if not sample.is_in_order:
+        texts.append(
+            "The audit rows were marked by hand, or drawn under other ids or another "
+            "seed. They are taken to be a random sample."
+        )
+    return texts
+
+
+def premises_for_new_rows(now: Snapshot, sample: Sample) -> list[str]:
+    """Say the same for a saved model, which is used far from the labels files."""
+    n_unknown = int((now.labels[np.r_[sample.rows, sample.outside]] == "").sum())
+    n_trained = int(now.with_copies(now.answers.training)[sample.rows].sum())
+    texts = [f"{sample.flaw}, so they vouch for nothing."] if sample.flaw else []
+    if n_unknown := n_unknown + sample.n_lost:
+        texts.append(
+            f"Its audit lacks the labels of {count(n_unknown, 'row')}, which count as "
+            "mistakes. predict says which; label them, and save the model again."
+        )
+    if n_trained:
+        texts.append(
+            f"{count(n_trained, 'row')} of its audit had been labelled for training. "
+            "They count too, each predicted by a model that has not learnt from it."
+        )
+    return texts
+
+
+def where(now: Snapshot, rows: np.ndarray) -> str:
+    """Name rows by their ids, and by their lines in the labels files."""
+    ids, places = now.encoding.data.ids, now.answers.place
+    return listing([f"{ids[row]!r} ({places[row]})" for row in rows], 5)
+
+
+def _n_distinct(now: Snapshot, rows: np.ndarray) -> int:
+    return len(set(now.copies[rows]))
+
+
+def _audit_more(n_rows: int) -> str:
+    return f"label the next {count(n_rows, 'audit row')} (suggest --audit {n_rows})"

@@ -1,0 +1,168 @@
+"""The random sample that the records amount to. Every figure from an audit rests on it.
+
+The sample is not the rows that happen to have audit labels. It is all the rows up to
+the last of them in the random order, since that is uniform whatever people have done.
+A row in it that was skipped, left blank, deleted from a labels file or added to the
+data later has an unknown label, and the claims allow for the worst.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import stats
+
+from ..._containers import take_rows
+from .._model import Snapshot
+from .._source import new_share
+from ._order import drawing_order
+
+_BY_CHANCE = 0.003  # a pattern of rows that is rarer than this is not put down to luck
+_MIN_FRESH_START = 10
+
+
+@dataclass(frozen=True)
+class Sample:
+    """``rows`` are a uniform sample of the ``covered`` ones, a mask over the data.
+
+    ``labels`` has each one's label, its own or a copy's, or "" if that is unknown. Some
+    may be training rows. ``n_lost`` more were drawn, and are gone from the data or the
+    labels. ``outside`` are the rows that the sample would hold of those not covered.
+
+    ``is_in_order`` says that the rows are as they were drawn, so that each start of
+    them is a random sample too. Otherwise they were marked by hand, or drawn under
+    other ids or another seed. With a ``flaw`` they are not random, and no claim holds.
+
+    If rows were drawn ``by_groups``, a mean over them has up to ``design_effect`` times
+    the variance of one over independent rows.
+    """
+
+    covered: np.ndarray
+    rows: np.ndarray
+    labels: np.ndarray
+    outside: np.ndarray
+    n_lost: int = 0
+    is_in_order: bool = True
+    design_effect: float = 1.0
+    by_groups: bool = False
+    flaw: str = ""
+
+    @property
+    def unknown(self) -> np.ndarray:
+        """The rows whose labels would make the sample whole."""
+        return self.rows[self.labels == ""]
+
+
+def sample(now: Snapshot) -> Sample:
+    """Find what the audit rows, and a search's random rows, are a sample of."""
+    answers, order = now.answers, drawing_order(now)
+    drawn = (answers.reason != "") & now.encoding.readable
+    if not (drawn & ~answers.unanswered).any():
+        return _of_rows(now, order[:0], now.encoding.readable)
+    unasked = ~drawn & now.unanswered & now.encoding.readable
+    # The audit may date from before --group was given.
+    for tried in [order, now.readable_order][: 1 + (now.group_turns is not None)]:
+        if _are_at_front(drawn[tried], unasked[tried]):
+            found = _in_order(now, tried, drawn, unasked)
+            return _with_groups(now, found, by_groups=tried is order)
+    # What suggest --audit has drawn since stands at the front, and can start afresh.
+    start = order[np.logical_and.accumulate(~unasked[order])]
+    (earlier := drawn.copy())[start] = False
+    can_restart = answers.audited[start].sum() >= _MIN_FRESH_START
+    found = _scattered(now, drawn, earlier if earlier.any() else drawn, unasked)
+    if can_restart and (found.flaw or len(found.outside)):
+        found = _in_order(now, order, drawn & ~earlier, unasked)
+    return _with_groups(now, found, by_groups=True)
+
+
+def design_effect(now: Snapshot, rows: np.ndarray) -> float:
+    """Return Kish's factor for the worst case, in which a group's rows all go alike."""
+    if now.group_turns is None or not len(rows):
+        return 1.0
+    return float((np.bincount(now.kin[rows]) ** 2).sum() / len(rows))
+
+
+def _with_groups(now: Snapshot, found: Sample, by_groups: bool) -> Sample:
+    if now.group_turns is None or not by_groups:
+        return found
+    return replace(found, design_effect=design_effect(now, found.rows), by_groups=True)
+
+
+def _of_rows(now: Snapshot, rows: np.ndarray, covered: np.ndarray) -> Sample:
+    inside = rows[covered[rows]]
+    return Sample(covered, inside, now.labels[inside], rows[~covered[rows]])
+
+
+def _are_at_front(drawn: np.ndarray, unasked: np.ndarray) -> bool:
+    """Tell whether the drawn rows came from this order, as all keep to its start."""
+    places = np.flatnonzero(drawn[drawn | unasked])
+    n_rows = int((drawn | unasked).sum())
+    if places[-1] + 1 == len(places):
+        return True
+    chance = stats.hypergeom.pmf(len(places), n_rows, places[-1] + 1, len(places))
+    return bool(chance < _BY_CHANCE)
+
+
+def _in_order(
+    now: Snapshot, order: np.ndarray, drawn: np.ndarray, unasked: np.ndarray
+) -> Sample:
+    # Questions after the last answer are work to come, and no part of the sample yet.
+    answered = np.flatnonzero((drawn & ~now.answers.unanswered)[order])
+    rows = order[: answered[-1] + 1]
+    (holes := np.zeros_like(unasked))[rows] = unasked[rows]
+    found = _of_rows(now, rows, now.encoding.readable & ~_unsampled(drawn, holes))
+    # An image that is unreadable today keeps its place.
+    turns = 0 if now.group_turns is None else now.group_turns
+    places = np.argsort(now.order) + len(now.order) * turns
+    return replace(found, n_lost=_count_lost(now, places))
+
+
+def _scattered(
+    now: Snapshot, drawn: np.ndarray, checked: np.ndarray, unasked: np.ndarray
+) -> Sample:
+    """Take the drawn rows to be random, as far as the ``checked`` ones look it."""
+    order, covered = now.readable_order, now.encoding.readable
+    if now.group_turns is None:
+        covered = covered & ~_unsampled(checked, unasked)
+    # Rows that could not be drawn join at the rate at which the others were.
+    rate = (drawn & covered).sum() / max(((drawn | unasked) & covered).sum(), 1)
+    others = order[(~drawn & ~(unasked & covered))[order]]
+    (taken := drawn.copy())[others[: round(rate * len(others))]] = True
+    found = _of_rows(now, order[taken[order]], covered)
+    ready = now.encoding.ready & covered
+    sides = [np.flatnonzero(mask & ready) for mask in (checked, unasked)]
+    is_unlike = now.group_turns is None and new_share(
+        *(take_rows(now.encoding.X, rows) for rows in sides)
+    )
+    return replace(
+        found,
+        n_lost=_count_lost(now, None),
+        is_in_order=False,
+        flaw="The audit rows are unlike the other rows" if is_unlike else "",
+    )
+
+
+def _unsampled(drawn: np.ndarray, missed: np.ndarray) -> np.ndarray:
+    """Mark stretches of the data with no drawn row, and too many missed for luck.
+
+    That is how appended rows show, or a new subfolder.
+    """
+    n_drawn, n_missed = int(drawn.sum()), int(missed.sum())
+    if not n_missed:
+        return np.zeros_like(drawn)
+    stretch = np.cumsum(drawn)
+    sizes = np.bincount(stretch[missed], minlength=n_drawn + 1)
+    chances = stats.hypergeom.pmf(sizes, n_drawn + n_missed, n_missed, sizes)
+    chances[1:-1] *= n_drawn  # as any of them might have stood out
+    return ((chances < _BY_CHANCE) & (sizes > 0))[stretch] & ~drawn
+
+
+def _count_lost(now: Snapshot, places: np.ndarray | None) -> int:
+    """Count the audit's questions that have no row, by their lines or their turns.
+
+    Between two turns of a round, the order had a row for each turn that is missing.
+    """
+    questions = now.answers.audit_questions
+    n_rowless = int((questions[:, 2] < 0).sum())
+    rounds, turns, rows = questions[(questions[:, 0] > 0) & (questions[:, 2] >= 0)].T
+    gaps = np.diff(turns) - (1 if places is None else np.abs(np.diff(places[rows])))
+    return max(n_rowless, int(gaps[(np.diff(rounds) == 0) & (gaps > 0)].sum()))

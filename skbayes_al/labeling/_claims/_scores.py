@@ -1,0 +1,63 @@
+"""A model's answers on the sample's rows, beside the right ones."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._model import Fit, Model, Predictions, Snapshot
+from ._sample import Sample, design_effect
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Rows of a sample, each predicted without its label, its copies or its group.
+
+    ``labels`` are as the model learns them, or "" where unknown. ``trained`` marks the
+    rows that the fit itself has learnt from, ``given`` those of them that nobody asked
+    for, and ``outside`` the rows that stand for what the sample does not cover.
+    """
+
+    sample: Sample
+    rows: np.ndarray
+    labels: np.ndarray
+    predictions: Predictions
+    trained: np.ndarray
+    given: np.ndarray
+    outside: np.ndarray
+    design_effect: float
+
+    @classmethod
+    def of(
+        cls, now: Snapshot, model: Model, fit: Fit, sample: Sample, with_given: bool
+    ) -> Self:
+        """Predict the sample. Training rows cost more fits, so some may be left out."""
+        rows = np.r_[sample.rows, sample.outside]
+        if len(sample.outside):
+            rows = rows[np.argsort(np.argsort(now.order)[rows])]
+        rows = rows[now.encoding.ready[rows]]
+        # A text that is met twice is likely one of many copies, which are all labelled
+        # now. Those met once stand for the rows that are left (Good and Turing).
+        n_met = np.bincount(now.copies[rows], minlength=len(now.copies))
+        rows = rows[(n_met[now.copies[rows]] == 1) | (now.labels[rows] == "")]
+        if not with_given:
+            rows = rows[~now.with_copies(now.answers.given)[rows]]
+        labels = now.labels[rows]
+        labels[labels != ""] = model.as_learnt(labels[labels != ""], now)
+        trained = now.with_copies(now.answers.training)[rows]
+        outside = ~sample.covered[rows]
+        return cls(
+            sample,
+            rows,
+            labels,
+            model.unseen(now, fit, rows),
+            trained,
+            now.with_copies(now.answers.given)[rows],
+            outside,
+            design_effect(now, rows[~trained & ~outside]),
+        )
+
+    @property
+    def fresh(self) -> np.ndarray:
+        """Mask of those that stand for the covered rows that the model will label."""
+        return ~self.trained & ~self.outside
