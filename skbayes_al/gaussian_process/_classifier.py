@@ -25,7 +25,7 @@ from .._base import (
 from .._containers import check_finite
 from .._utils import RandomStateLike, as_seed, check_integer
 from ._link import base_rates
-from ._process import Process, fit_process
+from ._process import Process, fit_process, fit_process_by_groups
 
 
 class GPClassifier(BayesianClassifier):
@@ -85,6 +85,8 @@ class GPClassifier(BayesianClassifier):
     _posterior: Process
     # Each training row's probabilities had it been left out, shaped as predict_proba's.
     _loo_proba: np.ndarray
+    # Set during an unweighted fit, these codes make it leave out whole groups.
+    _groups: np.ndarray | None = None
 
     def __init__(
         self,
@@ -138,7 +140,11 @@ class GPClassifier(BayesianClassifier):
             if len(self.classes_) == 2:
                 Y, shift = Y[:, 1:], np.diff(shift)
         self._seed = as_seed(self.random_state)
-        self._posterior, held_out = fit_process(X, Y, weight, shift, self.multilabel_)
+        if self._groups is None:
+            fitted = fit_process(X, Y, weight, shift, self.multilabel_)
+        else:
+            fitted = fit_process_by_groups(X, Y, self._groups, shift, self.multilabel_)
+        self._posterior, held_out = fitted
         self._loo_proba = by_class(held_out)
         self.n_samples_fit_ = len(y)
 

@@ -116,6 +116,7 @@ def fit_link(
 
     Each row counts by its ``evidence``; with little, the prior decides. The offsets are
     a power of the base rates, so where the features tell nothing the link gives those.
+    ``left_out`` (N, K) is the part of the ``totals`` that each prediction lacked.
     """
     n_latent = len(totals)
     log_odds: np.ufunc = np.log if softmax else logit
@@ -140,7 +141,7 @@ def fit_link(
     latent, variance = held_out.mean[used], held_out.variance[used]
     targets, weight = targets[used], evidence[used]
     # Without its only row, a class is absent.
-    absent = totals - left_out[used, None] * targets <= 1e-12 * n_rows
+    absent = totals - left_out[used] <= 1e-12 * n_rows
     base = log_odds(base_rates(np.where(absent, 0, totals), n_rows, softmax))
     absent &= softmax
 

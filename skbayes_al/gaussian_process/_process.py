@@ -11,6 +11,12 @@ from sklearn.utils.extmath import row_norms
 
 from .._base import Block, Copies, Functions, downweight_singletons, find_recurring
 from .._containers import NonFiniteRowError
+from ._groups import (
+    choose_settings_by_groups,
+    fit_regression_by_groups,
+    group_sums,
+    row_worth,
+)
 from ._kernel import Metric, fit_metric
 from ._link import BLOCK, Link, base_rates, fit_link
 from ._regression import MAX_CENTRES, Regression, choose_settings, fit_regression
@@ -135,7 +141,8 @@ def fit_process(
     evidence = (
         counts * worth * _singleton_weights(targets, left_out, totals, n_rows, tags)
     )
-    link = fit_link(held_out, targets, left_out, evidence, totals, n_rows, softmax)
+    lacked = left_out[:, None] * targets
+    link = fit_link(held_out, targets, lacked, evidence, totals, n_rows, softmax)
     link = replace(link, offset=link.offset + shift)
 
     posterior = Process(metric, regression, link)
@@ -145,6 +152,39 @@ def fit_process(
     if len(unused := np.flatnonzero(weight == 0)):
         probabilities[unused] = posterior.average(X[unused], 0, 2 * _PAIRS)
     return posterior, probabilities
+
+
+def fit_process_by_groups(
+    X: Any, Y: sp.csr_array, groups: np.ndarray, shift: np.ndarray, tags: bool
+) -> tuple[Process, np.ndarray]:
+    """As `fit_process` with equal weights, for new rows that come from new groups."""
+    softmax = not tags and Y.shape[1] > 1
+    firsts, members, counts, targets = _merge(X, Y, np.ones(len(groups)), groups)
+    groups = groups[firsts]
+    counts = counts * row_worth(targets, counts, groups)
+    totals, n_rows = counts @ targets, counts.sum()
+    rates = base_rates(totals, n_rows, softmax)
+    metric = fit_metric(X[firsts], targets, np.minimum(counts, 1), not softmax)
+    rows, centred = metric(X[firsts]), targets - rates
+
+    evidence = np.minimum(counts, _MAX_WORTH)
+    if not tags:  # a class with one group is like a class with one row
+        classes = targets if softmax else np.hstack([1 - targets, targets])
+        sizes = counts @ classes
+        others = sizes - group_sums(counts[:, None] * classes, groups)
+        alone = (classes * others).sum(axis=1) <= 1e-9 * n_rows
+        evidence *= downweight_singletons(alone, sizes)
+    settings = choose_settings_by_groups(
+        rows, centred, counts, evidence, groups, len(totals) if softmax else 2
+    )
+    regression, held_out = fit_regression_by_groups(
+        rows, centred, counts, groups, *settings, _centres(targets, rates)
+    )
+    lacked = group_sums(counts[:, None] * targets, groups)
+    link = fit_link(held_out, targets, lacked, evidence, totals, n_rows, softmax)
+    link = replace(link, offset=link.offset + shift)
+    probabilities = link.expected(link.logits(held_out.mean), held_out.variance)
+    return Process(metric, regression, link), members.T @ probabilities
 
 
 def _merge(

@@ -83,18 +83,27 @@ def choose_settings(
     rows, targets, weight = (a[:_MAX_SEARCHED] for a in (rows, targets, weight))
     squares = squared_distances(rows, rows)
 
-    medians = _MEDIANS * [1, (2 / n_classes) ** _FALL]
-
-    @cache
-    def cost(*steps: int) -> float:
-        length_scale, noise = medians * np.exp(_STEPS * steps)
+    def cost(length_scale: float, noise: float) -> float:
         factor = _factor(kernel(squares, length_scale), noise / weight + _JITTER)
         white = solve_triangular(factor, targets, lower=True, check_finite=False)
         # The targets' amplitude is at its best. One row's K targets tell far less
         # than K independent numbers would, so they count as one.
         misfit = len(weight) * np.log(np.sum(white**2) + 1e-12) / 2
+        return trust * (misfit + np.log(factor.diagonal()).sum())
+
+    return search_settings(cost, n_classes)
+
+
+def search_settings(
+    misfit: Callable[[float, float], float], n_classes: int
+) -> tuple[float, float]:
+    """Return the length scale and noise of least misfit plus negative log prior."""
+    medians = _MEDIANS * [1, (2 / n_classes) ** _FALL]
+
+    @cache
+    def cost(*steps: int) -> float:
         prior = np.sum((_STEPS * steps / _DEVIATIONS) ** 2) / 2
-        return trust * (misfit + np.log(factor.diagonal()).sum()) + prior
+        return misfit(*medians * np.exp(_STEPS * steps)) + prior
 
     # Longer scales go with less noise, so the search also moves along that ridge.
     moves = np.array([(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, -1), (-1, 1)])
@@ -178,16 +187,21 @@ def _inducing(
     precision = _factor(matrix, _JITTER + 1e-15 * matrix.trace())
     coefficients = _solve(precision, pull)
 
+    fit = Regression(centres, length_scale, coefficients, factor, precision=precision)
     fitted, leverage, rest = (np.empty_like(a) for a in (targets, noise, noise))
     for some, values in chunks():
         fitted[some] = values @ coefficients
-        explained, variance = (
-            _column_squares(solve_triangular(lower, values.T, lower=True))
-            for lower in (factor, precision)
-        )
+        explained, variance = inducing_variances(fit, values)
         leverage[some], rest[some] = variance / noise[some], 1 - explained
-    fit = Regression(centres, length_scale, coefficients, factor, precision=precision)
     return fit, fitted, leverage, np.maximum(rest, 0)
+
+
+def inducing_variances(fit: Regression, values: np.ndarray) -> list[np.ndarray]:
+    """Return the variance that the centres explain, before and after the data."""
+    return [
+        _column_squares(solve_triangular(lower, values.T, lower=True))
+        for lower in (fit.factor, fit.precision)
+    ]
 
 
 def _without_own_centre(fit: Regression, some: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from modAL.models import ActiveLearner
+from sklearn.base import clone, is_regressor
+from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import normalize
 
 from ..._containers import stack_rows, take_rows
@@ -19,6 +21,7 @@ from ._neighbors import neighbors_vote
 
 # With more labels, smoothing gains nothing and harms calibration.
 _MAX_SMOOTHED_LABELS = 999
+_NOISE_FOLDS = 3  # as many as calibrate a BNNClassifier
 
 
 class DefaultModel(Model):
@@ -51,7 +54,8 @@ class DefaultModel(Model):
         X, labels, task = self._training_set(now, X, labels + names)
         if len(set(labels)) < 2:
             return None
-        teach(learner := self._learner(encoding)[0], X, task.y(labels))
+        learner = self._learner(encoding)[0]
+        teach(learner, X, task.y(labels), _groups(encoding, rows, len(labels)))
         return Fit(learner, task, X_all, rows, labels, now.answers, steps, len(names))
 
     def _training_set(
@@ -89,7 +93,9 @@ class DefaultModel(Model):
         if not isinstance(estimator := fit.learner.estimator, GPClassifier):
             return super().held_out(now, fit)
         outputs = estimator._loo_proba[:, : len(fit.task.names)]
-        if self.task is Classes:
+        # A row's nearest neighbours would be its own group.
+        groups = _groups(now.encoding, fit.rows, len(fit.labels))
+        if self.task is Classes and groups is None:
             codes = np.searchsorted(
                 estimator.classes_, np.array(fit.labels, dtype=object)
             )
@@ -104,9 +110,41 @@ def _smooths(now: Snapshot) -> bool:
     return now.encoding.smoothed is not None and bool(few)
 
 
-def teach(learner: ActiveLearner, X: Any, y: np.ndarray) -> None:
-    """Fit the learner afresh."""
+def _groups(encoding: Encoding, rows: np.ndarray, n_taught: int) -> np.ndarray | None:
+    """Return the training set's groups, if any has two rows. Made-up rows are alone."""
+    if encoding.data.groups is None:
+        return None
+    codes = np.r_[encoding.data.groups[0][rows], -1 - np.arange(n_taught - len(rows))]
+    distinct, groups = np.unique(codes, return_inverse=True)
+    return groups if len(distinct) < n_taught else None
+
+
+def teach(
+    learner: ActiveLearner, X: Any, y: np.ndarray, groups: np.ndarray | None = None
+) -> None:
+    """Fit the learner afresh, to predict rows of new ``groups`` if there are any."""
+    estimator = learner.estimator
+    if groups is not None and isinstance(estimator, GPClassifier):
+        estimator._groups = groups
+    elif groups is not None and groups.any() and is_regressor(estimator):
+        estimator.set_params(noise=_noise_on_new_groups(estimator, X, y, groups))
     with warnings.catch_warnings():
         # Early rounds of a task with many classes do have about one label each.
         warnings.filterwarnings("ignore", "The number of unique classes")
         learner.fit(X, y)
+    vars(estimator).pop("_groups", None)  # a saved model may be refitted to other rows
+
+
+def _noise_on_new_groups(net: Any, X: Any, y: np.ndarray, groups: np.ndarray) -> float:
+    """Return the noise that, with the net's own doubt, explains its held-out errors.
+
+    The noise that it learns is too small, since it can tell its own groups apart.
+    """
+    unexplained, learnt = np.empty((2, len(y)))
+    for kept, out in GroupKFold(min(_NOISE_FOLDS, groups.max() + 1)).split(
+        y, y, groups
+    ):
+        part, X_out = clone(net).fit(take_rows(X, kept), y[kept]), take_rows(X, out)
+        doubt, learnt[out] = part.predict_variance(X_out)
+        unexplained[out] = (y[out] - part.predict(X_out)) ** 2 - doubt
+    return float(np.sqrt(max(unexplained.mean(), learnt.mean())))

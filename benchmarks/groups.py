@@ -1,0 +1,85 @@
+"""The default model's calibration on new groups, with ``--group`` and without.
+
+Made-up patients have 20 rows each. ``spread`` is how far a row lies from its patient's
+mean, and ``signal`` how much the features say of the label. A label belongs to the
+patient, or to the row with a patient's effect on it. In the tables, which `_tables`
+names, each of 100 training rows becomes a group of 10 near copies.
+"""
+
+import argparse
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from _common import class_proba, quality
+from _tables import NAMES, load_table
+from modAL.models import ActiveLearner
+
+from skbayes_al import BNNRegressor, GPClassifier
+from skbayes_al.labeling._model._default import teach
+
+RESULTS = Path(__file__).with_name("results") / "labeling"
+
+
+def patients(
+    rng: np.random.Generator, groups: np.ndarray, spread: float, signal: float, per: str
+) -> tuple[np.ndarray, np.ndarray]:
+    means = rng.normal(size=(groups.max() + 1, 9))[groups]
+    X = means[:, :8] + spread * rng.normal(size=(len(groups), 8))
+    if per == "patient":
+        return X, signal * means[:, 0] + means[:, 8]
+    return X, signal * X[:, 0] + (means[:, 8] + rng.normal(size=len(X))) / np.sqrt(2)
+
+
+def cases(folder: Path, seed: int) -> Iterator[tuple[str, str, Any]]:
+    rng, groups = np.random.default_rng(seed), np.arange(40).repeat(20)
+    for setting in [(0.05, 0, "patient"), (0.05, 1.5, "patient"), (1, 1.5, "row")]:
+        X, y = patients(rng, groups, *setting)
+        X_new, y_new = patients(rng, np.arange(1000), *setting)
+        case = "spread {}, signal {}, a label a {}".format(*setting)
+        yield "classes", case, (X, 1 * (y > 0), groups, X_new, 1 * (y_new > 0))
+        yield "number", case, (X, y, groups, X_new, y_new)
+    for name in NAMES[seed % 3 :: 3]:
+        table, groups = load_table(name, folder, seed), np.arange(100).repeat(10)
+        X, y = table.X_train[groups], table.y_train[groups]
+        X = X + 0.02 * rng.normal(size=X.shape) * (X.std(axis=0) > 0.5)
+        yield "classes", "tables", (X, y, groups, table.X_test, table.y_test)
+
+
+def score(task: str, data: Any, grouped: bool) -> dict[str, float]:
+    X, y, groups, X_new, y_new = data
+    model = (GPClassifier if task == "classes" else BNNRegressor)(random_state=0)
+    start = time.perf_counter()
+    teach(ActiveLearner(model), X, y, groups if grouped else None)
+    found = {"seconds": time.perf_counter() - start}
+    if task == "number":
+        mean, deviation = model.predict(X_new, return_std=True)
+        covered = np.mean(np.abs(y_new - mean) < 1.96 * deviation)
+        return found | {"covered": covered, "rmse": np.mean((y_new - mean) ** 2) ** 0.5}
+    proba = class_proba(model, X_new, max(y.max(), y_new.max()) + 1)
+    return found | quality(y_new, proba) | {"confidence": proba.max(axis=1).mean()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--tasks", nargs="+", default=["classes", "number"])
+    args = parser.parse_args()
+    runs = pd.DataFrame(
+        {"task": task, "case": case, "grouped": grouped, **score(task, data, grouped)}
+        for seed in range(args.seeds)
+        for task, case, data in cases(args.data, seed)
+        for grouped in (False, True)
+        if task in args.tasks
+    )
+    summary = runs.groupby(["task", "case", "grouped"]).mean().round(3)
+    summary.to_csv(RESULTS / "groups.csv")
+    print(summary.to_string())
+
+
+if __name__ == "__main__":
+    main()
