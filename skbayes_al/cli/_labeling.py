@@ -80,7 +80,27 @@ def add_commands(commands: Any) -> None:
         type=path,
         help="also save the model, for apply or for Python",
     )
-    for parser in (suggest, review, predict):
+
+    estimate = add_command(
+        commands,
+        "estimate",
+        "estimate each class's or tag's share of the rows, or a number's mean",
+        "Audit rows keep the 95% intervals true, and the model narrows them.",
+    )
+    estimate.set_defaults(command=_estimate)
+    estimate.add_argument(
+        "--per",
+        metavar="COLUMN",
+        help="also for each value of this column, up to 100; dates go by month",
+    )
+    estimate.add_argument(
+        "--out",
+        metavar="FILE",
+        type=path,
+        default="estimates.csv",
+        help="a .csv file; a figure is drawn beside it (default: estimates.csv)",
+    )
+    for parser in (suggest, review, predict, estimate):
         add_session_options(parser, can_find=parser is not review)
 
     about = "label new rows or images with a saved model"
@@ -311,6 +331,13 @@ def _predict(args: argparse.Namespace) -> None:
     from ._predict import predict
 
     predict(job, args.out, args.save_model, args.max_error, args.copy_to)
+
+
+def _estimate(args: argparse.Namespace) -> None:
+    job = to_job(args)
+    from ._estimate import estimate
+
+    estimate(job, args.per, args.out)
 
 
 def _apply(args: argparse.Namespace) -> None:

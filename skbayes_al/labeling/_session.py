@@ -12,7 +12,7 @@ from .._utils import count
 from . import _claims
 from ._goal import Find, Goal, Train
 from ._job import Job
-from ._model import Fit, Model, Predictions, Snapshot, texts_of
+from ._model import CrossFit, DefaultModel, Fit, Model, Predictions, Snapshot, texts_of
 from ._notes import Notes
 from ._source import (
     Encoding,
@@ -22,6 +22,7 @@ from ._source import (
     builtin_encoding,
     choose_encoding,
     open_source,
+    split_rows,
 )
 from ._store import Answers, Store, find_typos
 from ._task import TASKS, Classes
@@ -87,6 +88,8 @@ class Session:
             else Find(job, self.store.class_named(job.find))
         )
         self.model = model or self.goal.model()
+        # A search's own model only ranks one class.
+        self._cross_fit = CrossFit(DefaultModel(job) if job.find else self.model)
         self.fit: Fit | None = None
         self._order = _claims.audit_order(self.source.ids, job.seed)
         groups = self.source.groups
@@ -304,6 +307,14 @@ class Session:
             now, fit = self.now(), self.need_fit()
             sample = _claims.sample(now)
             return _claims.decide(now, self.model, fit, sample, confidence, max_error)
+
+    def can_estimate(self) -> bool:
+        return _claims.can_estimate(now := self.now(), _claims.sample(now))
+
+    def estimate(self, per: str | None = None) -> _claims.Estimates:
+        """Estimate shares or a mean, also by a column. This makes fits of its own."""
+        parts = None if per is None else split_rows(self.source, per)
+        return _claims.estimates(self.now(), self.task, self._cross_fit, parts)
 
     def search(self) -> _claims.Search | None:
         return self.goal.search(self.now())

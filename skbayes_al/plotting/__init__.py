@@ -1,5 +1,7 @@
 """Figures, in the style of scikit-learn's Displays."""
 
+# ruff: noqa: F401
+from ._estimates import ESTIMATES_MAKER, estimates_png
 from ._images import UncertainImagesDisplay
 from ._learning_curves import BayesianFrequentistDisplay, LearningCurveDisplay
 from ._reliability import ReliabilityDisplay

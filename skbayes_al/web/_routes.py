@@ -15,6 +15,7 @@ from werkzeug.exceptions import HTTPException
 from .._images import UnreadableImageError
 from ..labeling import TableSource
 from ._queue import Change, RowQueue
+from ._shares import Shares
 from ._views import Json, Views
 
 MAX_REQUEST_BYTES = 2**20
@@ -199,6 +200,12 @@ def _add_looking(app: Flask, views: Views) -> None:
     app.get("/api/details")(views.details)
     app.get("/api/curve")(views.curve)
     app.get("/api/doubts")(views.doubts)
+
+    shares = Shares(views.session)
+
+    @app.get("/api/shares")
+    def estimates() -> Json:
+        return shares.view(text("per"))
 
     @app.get("/api/labels")
     def labels() -> Json:

@@ -18,3 +18,4 @@ from ._premises import premises, premises_for_new_rows
 from ._recall import Search, search
 from ._sample import Sample, sample
 from ._settling import Settling, settling
+from ._shares import Estimates, can_estimate, estimates

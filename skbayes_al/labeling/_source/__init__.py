@@ -9,6 +9,7 @@ from ._drift import Reference, column_changes, new_share
 from ._encoding import Encoding, Progress, builtin_encoding, choose_encoding, steps_of
 from ._folder import UNSORTED, FolderSource, copy_into, folder_name, open_folder
 from ._headers import MARKS, STATUSES, match_columns
+from ._parts import ALL, Parts, split_rows, splitting_columns
 from ._pool import PoolSource
 from ._steps import ColumnsStep, Flatten, NumberColumns
 from ._table import TableSource, open_table, pass_on_notes

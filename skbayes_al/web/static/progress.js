@@ -3,6 +3,7 @@
 import { button, count, empty, figure, fill, h, meter, number, redraw, svg, wrappable } from "./dom.js";
 import { labelText } from "./item.js";
 import { app, get, notify, post } from "./server.js";
+import { sharesSection } from "./shares.js";
 
 const MORE_AUDITS = 50;
 const isAmount = () => app.state.task === "number";
@@ -124,6 +125,7 @@ function classTable({ classes, task }, scores) {
 export function progressScreen() {
   const [standing, curve, advice, table, notes] = [h("div.stats"), h("div"), h("div.row.spread"), h("div"), h("ul.notes")];
   const section = (title, ...children) => h("section.card", {}, h("h2", {}, title), children);
+  const shares = sharesSection();
   let details = { scores: {}, notes: [] };
   let fetched = null;
   let isFetching = false;
@@ -150,6 +152,7 @@ export function progressScreen() {
       standing,
       app.state.find ? section("Found as rows are read", curve) : section(`${scoreName()} as labels grow`, curve, advice),
       !isAmount() && section(app.state.task === "tags" ? "Tags" : "Classes", table),
+      shares.element,
       section("How the data was read", notes),
     ),
     update() {
@@ -158,6 +161,7 @@ export function progressScreen() {
       redraw(advice, [state.audit, state.auditsLeft, state.premises], () => auditAdvice(state));
       redraw(table, [state.classes, details], () => classTable(state, new Map(Object.entries(details.scores))));
       redraw(notes, details, () => [...details.notes, `Labels are saved to ${state.file}.`].map((text) => h("li", {}, text)));
+      shares.update();
       const stage = JSON.stringify([state.learnt, state.audit, state.search, state.pending > 0, innerWidth]);
       if (stage !== fetched && !isFetching) {
         fetched = stage;
