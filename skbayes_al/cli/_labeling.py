@@ -179,7 +179,11 @@ def add_session_options(parser: argparse.ArgumentParser, can_find: bool = True) 
         )
     _add_reading_options(parser)
     model = parser.add_argument_group("the model")
-    for flag, meaning in [("--text", "read as free text"), ("--ignore", "leave out")]:
+    for flag, meaning in [
+        ("--text", "read as free text"),
+        ("--ignore", "leave out"),
+        ("--keep", "use even if it seems to give the answer away"),
+    ]:
         model.add_argument(
             flag,
             metavar="COLUMN",
@@ -288,6 +292,7 @@ def to_job(args: argparse.Namespace) -> "Job":
         header_row=args.header_row,
         device=args.device,
         group=args.group,
+        keep=args.keep,
     )
 
 

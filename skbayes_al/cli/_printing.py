@@ -62,6 +62,7 @@ def command(
         ("--id", job.id_column),
         *(("--text", column) for column in job.text),
         *(("--ignore", column) for column in job.ignore),
+        *(("--keep", column) for column in job.keep),
         ("--group", job.group),
         ("--encoding", job.encoding),
         ("--header-row", job.header_row),

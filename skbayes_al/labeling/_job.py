@@ -26,6 +26,7 @@ class Job:
     header_row: int | None = None
     device: str = "auto"
     group: str | None = None
+    keep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.device not in ("auto", "cpu"):  # now, though cached features need none

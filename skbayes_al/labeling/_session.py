@@ -2,6 +2,8 @@
 
 import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,11 +17,14 @@ from ._job import Job
 from ._model import CrossFit, DefaultModel, Fit, Model, Predictions, Snapshot, texts_of
 from ._notes import Notes
 from ._source import (
+    ColumnChoice,
     Encoding,
     Positions,
     Progress,
     Source,
+    TableSource,
     builtin_encoding,
+    change_columns,
     choose_encoding,
     open_source,
     split_rows,
@@ -95,8 +100,10 @@ class Session:
         groups = self.source.groups
         self._group_turns = groups and _claims.group_turns(*groups, job.seed)
         self._encoding: Encoding | None = None
+        self._columns: ColumnChoice | None = None
         self._fitted_to: tuple[Any, ...] | None = None
         self._choosing, self._embedding = threading.Lock(), threading.Lock()
+        self._next_to_embed, self._changing = threading.Lock(), threading.Lock()
         self._fitting = threading.RLock()
 
     @property
@@ -116,9 +123,14 @@ class Session:
         """The features so far. The first use chooses the columns and the encoder."""
         with self._choosing:
             if self._encoding is None:
-                labels = np.where(self.answers.training, self.answers.label, "")
+                columns = None
+                if isinstance(self.source, TableSource):
+                    self._columns = self._columns or ColumnChoice(
+                        self.job, self.source, self.task.split, self.notes
+                    )
+                    columns = self._columns.choose(self.answers.label)
                 self._encoding = choose_encoding(
-                    self.job, self.source, labels, self.notes
+                    self.job, self.source, columns, self.notes
                 )
             return self._encoding
 
@@ -128,28 +140,64 @@ class Session:
         Labelled rows come first, and the others at random, so labelling can start after
         the first instalment. ``progress(done, total)`` is called about once a second.
         """
-        with self._embedding:
-            encoding = self.encoding
-            if not encoding.pending.any():
-                return 0
-            try:
-                encoding.fill(self._to_embed(encoding)[:limit], progress)
-            except (OSError, ImportError) as error:
-                if self.job.model is not None or not encoding.is_pretrained:
-                    raise
-                self.notes.warn(str(error))
-                advice = " It needs far more labels. Each run tries the other anew."
-                encoding = builtin_encoding(
-                    self.source, encoding.columns, self.notes, advice
-                )
-                encoding.fill(self._to_embed(encoding)[:limit], progress)
-                with self._fitting:
-                    self._encoding, self.fit = encoding, None
-            if not encoding.pending.any():
-                encoding.note_unreadable(self.notes)
-                if self.task is Classes and self.goal.gives_probabilities:
-                    encoding.smooth(self._order)
+        with self._turn_to_embed():
+            if (encoding := self.encoding).pending.any():
+                rows = self._to_embed(encoding)[:limit]
+                self._use(encoding := self._filled(encoding, rows, progress))
             return int(encoding.pending.sum())
+
+    @contextmanager
+    def _turn_to_embed(self) -> Iterator[None]:
+        # Locks are not fair: with one alone, instalments could keep a refit waiting.
+        with self._next_to_embed:
+            self._embedding.acquire()
+        try:
+            yield
+        finally:
+            self._embedding.release()
+
+    def _filled(
+        self, encoding: Encoding, rows: np.ndarray, progress: Progress | None = None
+    ) -> Encoding:
+        """Embed pending rows. Return this encoding, or the fallback if it fails."""
+        try:
+            encoding.fill(rows, progress)
+        except (OSError, ImportError) as error:
+            if self.job.model is not None or not encoding.is_pretrained:
+                raise
+            self.notes.warn(str(error))
+            advice = " It needs far more labels. Each run tries the other anew."
+            encoding = builtin_encoding(
+                self.source, encoding.columns, self.notes, advice
+            )
+            encoding.fill(rows, progress)
+        if not encoding.pending.any():
+            encoding.note_unreadable(self.notes)
+            if self.task is Classes and self.goal.gives_probabilities:
+                encoding.smooth(self._order)
+        return encoding
+
+    def _use(self, encoding: Encoding) -> None:
+        if encoding is not self._encoding:
+            with self._fitting:
+                self._encoding, self.fit = encoding, None
+
+    def _update_columns(self, labels: np.ndarray) -> None:
+        """Leave out the columns that give these labels away, and take back others."""
+        if self.encoding.columns is None or self._columns is None:
+            return
+        try:
+            columns = self._columns.choose(labels)
+        except ValueError:  # none is left, so the last fit rests on a leak
+            with self._fitting:
+                self.fit = self._fitted_to = None
+            raise
+        if columns is not self.encoding.columns:
+            with self._turn_to_embed():
+                old = self.encoding
+                new = change_columns(self.job, old, columns, self.notes)
+                # Other threads count on a row that was ready staying so.
+                self._use(self._filled(new, np.flatnonzero(old.ready & new.pending)))
 
     def _to_embed(self, encoding: Encoding) -> np.ndarray:
         # Embed one row kept for audits to every four others, each in the audit's order.
@@ -163,6 +211,8 @@ class Session:
 
     def refit(self) -> Fit | None:
         """Fit a new learner to the labels so far, unless nothing has changed."""
+        with self._changing:
+            self._update_columns(self.answers.label)
         with self._fitting:
             if (inputs := _fit_inputs(now := self.now())) != self._fitted_to:
                 self.fit = self.model.fit(now, now.training_rows)

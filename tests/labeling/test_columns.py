@@ -42,9 +42,9 @@ def test_each_kind_of_column(user):
         "spare": ("Not used (empty)", ""),
         "secret": ("Not used (ignored)", rng.random(120)),
         "code": ("Text", rng.choice(["a", "b"], 120)),
-        "topic": ("Not used (a copy of the labels)", topic.str.upper()),
-        "done": ("Not used (a copy of the labels)", topic.where(frame.index < 2, "")),
-        "queue": ("Numbers", topic.factorize()[0]),
+        "topic": ("Not used (gives the answer away)", topic.str.upper()),
+        "done": ("Not used (gives the answer away)", topic.where(frame.index < 2, "")),
+        "queue": ("Not used (gives the answer away)", topic.factorize()[0]),
     }
     frame = frame.assign(LABEL=topic, **{k: cells for k, (_, cells) in columns.items()})
     frame.to_csv("data.csv", index=False)
@@ -59,7 +59,7 @@ def test_each_kind_of_column(user):
     assert (
         "4 cells with no number, taken as empty, such as 'about 3' in row 2" in output
     )
-    assert "queue matches the labels one to one" in output
+    assert "add --keep queue." in output
 
     rows = user.read("next.csv").set_index("id")
     shown = user.read("data.csv").set_index("id").loc[rows.index]
@@ -97,7 +97,7 @@ def test_a_flag_that_agrees_with_a_few_labels_is_still_a_feature(user):
     frame = user.messages().assign(flag=np.arange(120) % 2)
     frame.to_csv("data.csv", index=False)
     user.truth = dict(zip(frame["id"], frame["flag"], strict=True))
-    for n_labels, role in [(6, "Numbers"), (20, "Not used (a copy of the labels)")]:
+    for n_labels, role in [(6, "Numbers"), (20, "Not used (gives the answer away)")]:
         user.label(frame["id"][:n_labels])
         assert roles(user.run("suggest data.csv --labels labels.csv"))["flag"] == role
 
@@ -137,7 +137,7 @@ def test_the_saved_pipeline_takes_the_table_as_pandas_reads_it(
     frame.loc[[5, 6], "message"] = ["", "None"]
     frame.to_csv("data.csv", index=False, **options)
     user.label(frame["id"][:40])
-    flags = "" if with_text else "--ignore message"
+    flags = "--keep region" + ("" if with_text else " --ignore message")
     user.run(f"predict data.csv --labels labels.csv --save-model m.pkl {flags}")
     assert user.accuracy() > 0.85
 

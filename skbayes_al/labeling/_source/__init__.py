@@ -4,9 +4,17 @@
 from .._job import Job
 from .._notes import Notes
 from ._base import Positions, Source
+from ._column_choice import ColumnChoice
 from ._columns import column_numbers
 from ._drift import Reference, column_changes, new_share
-from ._encoding import Encoding, Progress, builtin_encoding, choose_encoding, steps_of
+from ._encoding import (
+    Encoding,
+    Progress,
+    builtin_encoding,
+    change_columns,
+    choose_encoding,
+    steps_of,
+)
 from ._folder import UNSORTED, FolderSource, copy_into, folder_name, open_folder
 from ._headers import MARKS, STATUSES, match_columns
 from ._parts import ALL, Parts, split_rows, splitting_columns

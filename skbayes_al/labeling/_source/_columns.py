@@ -14,7 +14,7 @@ from ._headers import are_statuses
 from ._table import TableSource, pass_on_notes
 
 NUMBER, CATEGORY, TEXT = "number", "category", "text"
-IDENTIFIER = "an identifier"
+IDENTIFIER, LEAK = "an identifier", "gives the answer away"
 MAX_CATEGORIES = 100
 
 _SAMPLE = 2000
@@ -31,9 +31,6 @@ _WORD = re.compile(
     r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u9fff]+"
 )
 _CODE = re.compile(r"[\d@/\\]")
-_GENERIC_LABEL = re.compile(r"[-+\d.]+|yes|no|true|false|.")
-_MAX_CHANCE = 1e-3
-_MIN_MIRRORED = 20
 
 
 @dataclass
@@ -44,9 +41,17 @@ class Columns:
     by_role: dict[str, list[str]]
     decimal_commas: list[str]
 
+    def without(self, leaks: list[str]) -> "Columns":
+        """Return these columns, less some that give the answer away."""
+        by_role = defaultdict(list, {LEAK: leaks})
+        for role, names in self.by_role.items():
+            by_role[role] += [name for name in names if name not in leaks]
+        commas = [name for name in self.decimal_commas if name not in leaks]
+        return Columns(self.frame.drop(columns=leaks), by_role, commas)
 
-def choose_columns(data: TableSource, labels: np.ndarray, notes: Notes) -> Columns:
-    """Give each column a role, and note which. ``labels`` are for training, or ""."""
+
+def read_columns(data: TableSource, notes: Notes) -> Columns:
+    """Give each column a role, by its cells alone."""
     table = data.table
     label_column = table.find("label")
     by_role: dict[str, list[str]] = defaultdict(list)
@@ -68,8 +73,6 @@ def choose_columns(data: TableSource, labels: np.ndarray, notes: Notes) -> Colum
             role = TEXT if cells.str.strip().any() else "empty"
         elif name == table.find("status") and are_statuses(cells):
             role = "marks of skip and audit"
-        elif copies_labels(cells, labels):
-            role = "a copy of the labels"
         else:
             role = guess_role(name, cells, numbers := column_numbers(table, name))
         by_role[role].append(name)
@@ -79,23 +82,11 @@ def choose_columns(data: TableSource, labels: np.ndarray, notes: Notes) -> Colum
         elif role in (CATEGORY, TEXT):
             used[name] = cells
     pass_on_notes(table, notes)
-    _note_roles(data, by_role, notes)
-    if not used:
-        raise ValueError(
-            f"{table.path} has no column to learn from. If one holds text, name it "
-            "with --text."
-        )
-    for name in by_role[NUMBER] + by_role[CATEGORY]:
-        if mirrors_labels(table.frame[name], labels):
-            notes.warn(
-                f"The column {name} matches the labels one to one. If it is the answer "
-                "in another form, leave it out with --ignore."
-            )
     for role in (NUMBER, CATEGORY):  # so that moving a column changes nothing
         by_role[role].sort()
     # Models read only the start of a long text, so a subject goes before a body.
     by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
-    return Columns(pd.DataFrame(used), by_role, commas)
+    return Columns(pd.DataFrame(used, table.frame.index), by_role, commas)
 
 
 def column_numbers(table: Table, name: str) -> np.ndarray | None:
@@ -119,11 +110,13 @@ def column_numbers(table: Table, name: str) -> np.ndarray | None:
     return table.numbers(name)
 
 
-def _note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -> None:
+def note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -> None:
+    """Say how each column is used."""
     titles = {TEXT: "Text", NUMBER: "Numbers", CATEGORY: "Categories"}
     for role in sorted(by_role, key=lambda role: role not in titles):
         title = titles.get(role, f"Not used ({role})")
-        notes.add(f"  {title}: {listing(by_role[role], 20)}")
+        if names := sorted(by_role[role], key=data.table.frame.columns.get_loc):
+            notes.add(f"  {title}: {listing(names, 20)}")
     if data.id_column is None:
         text = "  Ids are row numbers, from 1: keep the order, and add rows at the end."
         rows = data.table.rows
@@ -172,38 +165,3 @@ def _counts_rows(name: str, numbers: np.ndarray) -> bool:
     if name.lower() in ("column 1", "unnamed: 0", "index"):
         return len(np.unique(numbers)) == len(numbers) and not (numbers % 1).any()
     return len(numbers) >= 10 and bool((np.diff(np.sort(numbers)) == 1).all())
-
-
-def copies_labels(cells: pd.Series, labels: np.ndarray) -> bool:
-    """Tell whether the column, where it is filled, is the labels given."""
-    cell, label = _beside_labels(cells, labels)
-    same = cell == label
-    telling = any(not _GENERIC_LABEL.fullmatch(name) for name in set(label[same]))
-    if telling:
-        return bool(same.mean() >= 0.9)  # a few may have been corrected since
-    # A column of 0 and 1, or of yes and no, may match a few labels by luck.
-    counts = np.unique(label, return_counts=True)[1]
-    chance = np.prod((counts / len(label)) ** counts)
-    return bool(same.all() and chance < _MAX_CHANCE)
-
-
-def mirrors_labels(cells: pd.Series, labels: np.ndarray) -> bool:
-    """Tell whether the column looks like the labels under other names."""
-    cell, label = _beside_labels(cells, labels)
-    n_pairs = len(set(zip(cell, label, strict=True)))
-    enough = len(cell) >= max(_MIN_MIRRORED, 2 * n_pairs)
-    return enough and 1 < n_pairs == len(set(cell)) == len(set(label))
-
-
-def _beside_labels(
-    cells: pd.Series, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    # Audit rows have no say, here or anywhere else in the model.
-    rows = labels != ""
-    cell, label = (
-        np.array(
-            [text.strip().casefold().removesuffix(".0") for text in side], dtype=object
-        )
-        for side in (cells[rows], labels[rows])
-    )
-    return cell[cell != ""], label[cell != ""]

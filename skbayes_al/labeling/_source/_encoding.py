@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, make_pipeline
@@ -25,12 +26,20 @@ from ...embedding import ImageEmbedder, NeighborSmoother, TextEmbedder
 from .._job import Job
 from .._notes import Notes
 from ._base import Source
-from ._columns import CATEGORY, MAX_CATEGORIES, NUMBER, TEXT, Columns, choose_columns
+from ._columns import (
+    CATEGORY,
+    LEAK,
+    MAX_CATEGORIES,
+    NUMBER,
+    TEXT,
+    Columns,
+    read_columns,
+)
 from ._copies import cell_codes, file_codes, first_copies
 from ._folder import FolderSource
 from ._pool import PoolSource
 from ._steps import CategoryColumns, NumberColumns, TextColumns, Thumbnails
-from ._table import TableSource, open_table
+from ._table import open_table
 
 BUILTIN = "builtin"
 # Beside TF-IDF's rows of length 1, a scaled number would drown the text.
@@ -160,18 +169,15 @@ def steps_of(encoder: Any, kind: Any) -> list[Any]:
 
 
 def choose_encoding(
-    job: Job, data: Source, labels: np.ndarray, notes: Notes
+    job: Job, data: Source, columns: Columns | None, notes: Notes
 ) -> Encoding:
     """Take a pool's own features, the model asked for, or the best to be had."""
     if isinstance(data, PoolSource):
         encoding = Encoding(FunctionTransformer(), data, None)
         encoding.X, encoding.ready[:], encoding.pending[:] = data.X, True, False
         return encoding
-    columns = (
-        choose_columns(data, labels, notes) if isinstance(data, TableSource) else None
-    )
     if columns is not None and not columns.by_role[TEXT]:
-        if job.model not in (None, BUILTIN):
+        if job.model not in (None, BUILTIN) and not columns.by_role[LEAK]:
             raise ValueError(
                 "--model is for images and text, and no column is read as text. Name "
                 "one with --text, or leave --model out."
@@ -212,10 +218,38 @@ def builtin_encoding(
     return _encoding(data, columns, None)
 
 
+def change_columns(job: Job, old: Encoding, columns: Columns, notes: Notes) -> Encoding:
+    """Return the encoding of other columns. Only a changed text is embedded anew."""
+    if old.text_columns and old.text_columns == columns.by_role[TEXT]:
+        return _with_same_text(old, columns)
+    return choose_encoding(job, old.data, columns, notes)
+
+
+def _with_same_text(old: Encoding, columns: Columns) -> Encoding:
+    """Change the numbers and the categories, and keep the text's features so far."""
+    text = old.encoder.named_transformers["text"]
+    plain = _plain_encoder(columns, text[-1])
+    X = [plain.fit_transform(columns.frame)] if plain.transformer_list else []
+    encoder = plain.set_params(
+        transformer_list=[*plain.transformer_list, ("text", text)]
+    )
+    new = Encoding(encoder, old.data, columns.frame)
+    new.columns, new.ready, new.pending = columns, old.ready.copy(), old.pending.copy()
+    if old.X is not None:
+        like = encoder.transform(columns.frame.iloc[[old.ready.argmax()]])
+        width = like.shape[1] - sum(part.shape[1] for part in X)
+        X.append(old.X[:, -width:])
+        joined = sparse.hstack(X, "csr") if sparse.issparse(like) else np.hstack(X)
+        new.X = joined.astype(like.dtype, copy=False)
+        if not new.ready.all():
+            new.X[~new.ready] = 0
+    return new
+
+
 def encode_table(path: Path, ignore: Sequence[str] = ()) -> Any:
     """Return a table's rows as the commands encode them, with TF-IDF for any text."""
     data = open_table(Job(Path(path), ignore=ignore), notes := Notes())
-    columns = choose_columns(data, np.full(len(data.ids), ""), notes)
+    columns = read_columns(data, notes)
     return _table_encoder(columns, None).transform(columns.frame)
 
 
@@ -236,14 +270,18 @@ def _encoding(data: Any, columns: Columns | None, embedder: Any) -> Encoding:
 
 
 def _table_encoder(columns: Columns, embedder: Any) -> FeatureUnion:
-    branches, texts = _plain_branches(columns), columns.by_role[TEXT]
-    weights = None
-    if texts and not isinstance(embedder, TextEmbedder):
-        weights = dict.fromkeys(branches, _BESIDE_TFIDF)
-    if texts:
-        branches["text"] = make_pipeline(TextColumns(texts), embedder or _tfidf())
-    union = FeatureUnion(list(branches.items()), transformer_weights=weights)
+    union = _plain_encoder(columns, embedder)
+    if texts := columns.by_role[TEXT]:
+        text = make_pipeline(TextColumns(texts), embedder or _tfidf())
+        union.transformer_list.append(("text", text))
     return union.fit(columns.frame)
+
+
+def _plain_encoder(columns: Columns, embedder: Any) -> FeatureUnion:
+    branches, weights = _plain_branches(columns), None
+    if columns.by_role[TEXT] and not isinstance(embedder, TextEmbedder):
+        weights = dict.fromkeys(branches, _BESIDE_TFIDF)
+    return FeatureUnion(list(branches.items()), transformer_weights=weights)
 
 
 def _is_long(columns: Columns) -> bool:

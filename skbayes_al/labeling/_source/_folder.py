@@ -80,11 +80,11 @@ class FolderSource(Source):
 def open_folder(job: Job, notes: Notes) -> FolderSource:
     """List DATA's images, and note what else it holds."""
     columns = job.id_column, job.text, job.ignore, job.label_column, job.group
-    if any([*columns, job.header_row]):
+    if any([*columns, job.keep, job.header_row]):
         raise ValueError(
-            "--id, --text, --ignore, --group, --label and --header-row are for a "
-            f"table, and {job.data} is a folder. Leave them out. Labels files go after "
-            "--labels, and --from-folders takes labels from subfolders' names."
+            "--id, --text, --ignore, --keep, --group, --label and --header-row are for "
+            f"a table, and {job.data} is a folder. Leave them out. Labels files go "
+            "after --labels, and --from-folders takes labels from subfolders' names."
         )
     return FolderSource(job.data, find_images(job.data, notes), has_images=True)
 

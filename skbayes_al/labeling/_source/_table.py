@@ -24,6 +24,7 @@ class TableSource(Source):
     table: Table
     text: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
 
     @property
     def is_numbered(self) -> bool:
@@ -106,11 +107,12 @@ def open_table(job: Job, notes: Notes) -> TableSource:
         raise ValueError(f"--group {group}: that column holds labels. Name another.")
     text = tuple(_find(table, name, "--text") for name in job.text)
     ignore = tuple(_find(table, name, "--ignore") for name in job.ignore)
-    for name in text:
+    keep = tuple(_find(table, name, "--keep") for name in job.keep)
+    for name in (*text, *keep):
         if name in (id_column, label_column, table.find("label"), group, *ignore):
             raise ValueError(
-                f"--text {name}: the id, the label, the group and ignored columns are "
-                "never features. Name another column."
+                f"{'--text' if name in text else '--keep'} {name}: the id, the label, "
+                "the group and ignored columns are never features. Name another column."
             )
     if id_column is None:
         ids = [str(i + 1) for i in range(n_rows)]
@@ -122,6 +124,7 @@ def open_table(job: Job, notes: Notes) -> TableSource:
         table,
         text,
         ignore,
+        keep,
         id_column=id_column,
         label_column=label_column,
         group_column=group,

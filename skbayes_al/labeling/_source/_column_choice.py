@@ -1,0 +1,93 @@
+"""Which columns to learn from as labels arrive, and what to tell the user of them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._utils import listing
+from .._job import Job
+from .._notes import Note, Notes
+from ._columns import Columns, note_roles, read_columns
+from ._leaks import find_leaks
+from ._likely_groups import GroupFinder, check_groups
+from ._table import TableSource
+
+
+class ColumnChoice:
+    """Leaves out columns that give the answer away, and says so when that changes."""
+
+    def __init__(
+        self,
+        job: Job,
+        data: TableSource,
+        split: Callable[[str], list[str]],
+        notes: Notes,
+    ) -> None:
+        self._job, self._data, self._split, self._notes = job, data, split, notes
+        check_groups(data, notes)
+        self._all = self._chosen = read_columns(data, notes)
+        self._finder = None if data.groups else GroupFinder(job, data, self._all)
+        self._labels: np.ndarray | None = None
+        self._warnings: dict[str, Note] = {}  # for each column that is left out
+
+    def choose(self, labels: np.ndarray) -> Columns:
+        """Return the columns for these labels: the same object, until they change.
+
+        Give the audit's labels too. A model can learn a leak from fewer labels than it
+        takes to prove one, and the audit would then flatter it.
+        """
+        if self._labels is None or not np.array_equal(labels, self._labels):
+            found = find_leaks(self._job, self._all, labels, self._split)
+            leaks = sorted(set(found) - {*self._data.keep, *self._data.text})
+            if leaks != sorted(self._warnings):
+                self._chosen = self._all.without(leaks)
+            if self._labels is None:
+                note_roles(self._data, self._chosen.by_role, self._notes)
+            self._note_leaks(leaks)
+            self._note_groups(labels)
+            self._labels = labels
+        if self._chosen.frame.columns.empty:
+            cause = "If one holds text, name it with --text."
+            if leaks := list(self._warnings):
+                cause = (
+                    f"All that it has, {listing(leaks)}, gives the answer away. If "
+                    "new rows will have it before they are labelled, add "
+                    f"{_keep(leaks[0])}."
+                )
+            raise ValueError(f"{self._data.path} has no column to learn from. {cause}")
+        return self._chosen
+
+    def _note_leaks(self, leaks: list[str]) -> None:
+        for name in [name for name in self._warnings if name not in leaks]:
+            self._notes.remove(self._warnings.pop(name))  # the page shows all warnings
+            self._notes.add(
+                f"The column {name} no longer matches the labels, and is used again."
+            )
+        for name in leaks:
+            if name not in self._warnings:
+                text = (
+                    f"The column {name} is left out, since it gives the answer away: "
+                    "it matches the labels so far. If new rows will have it before "
+                    f"they are labelled, add {_keep(name)}."
+                )
+                self._warnings[name] = Note(text, is_warning=True)
+                self._notes.warn(text)
+
+    def _note_groups(self, labels: np.ndarray) -> None:
+        if self._finder and (name := self._finder.find(labels)):
+            self._finder = None
+            self._notes.warn(
+                f"The column {name} seems to mark groups of related rows, such as one "
+                "patient's. An audit may then overstate how well the model does on new "
+                f"groups. To measure that, add {_flag('--group', name)}."
+            )
+
+
+def _keep(name: str) -> str:
+    return _flag("--keep", name)
+
+
+def _flag(flag: str, name: str) -> str:
+    # Double quotes work in every shell.
+    value = name if name.replace("_", "").isalnum() else f'"{name}"'
+    return f"{flag}{'=' if name.startswith('-') else ' '}{value}"
