@@ -38,6 +38,8 @@ def find_leaks(
         return
     target = _Labels(job, labels[rows], split)
     numbers, texts = set(columns.by_role[NUMBER]), set(columns.by_role[TEXT])
+    if len(texts) == columns.frame.shape[1] == 1:
+        return  # the labels were given by reading it, so new rows will have it too
     for name, cells in columns.frame.iloc[rows].items():
         if name in numbers:
             codes, values = pd.factorize(cells.to_numpy(), sort=True)
