@@ -107,9 +107,10 @@ def say_search(session: Session, search: Search) -> None:
     if search.n_read == search.n_rows:
         say("Every row has been read.")
     elif search.is_done:
+        once = ", counting copies once" if session.status().n_copies else ""
         say(
             f"You can stop: with 95% certainty, at least {recall} of all the {name} "
-            "rows have been found."
+            f"rows have been found{once}."
         )
     elif search.obstacle:
         say(search.obstacle)

@@ -60,10 +60,13 @@ class User:
 
     def messages(self, n_rows=120):
         """Write data.csv. Rows do not depend on how many follow them."""
-        rng, rows = np.random.default_rng(0), []
+        rng, rows, seen = np.random.default_rng(0), [], set()
         for i in range(n_rows):
             topic = list(TOPICS)[i % 3]
             words = [*rng.choice(TOPICS[topic], 3), *rng.choice(["my", "a", "the"], 2)]
+            while tuple(words) in seen:  # copies would share their label
+                words.append(rng.choice(["my", "a", "the"]))
+            seen.add(tuple(words))
             rows.append({"id": f"{i:03}", "message": " ".join(words)})
             self.truth[f"{i:03}"] = topic
         (frame := pd.DataFrame(rows)).to_csv("data.csv", index=False)

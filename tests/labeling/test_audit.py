@@ -1,5 +1,6 @@
 """Audit rows are uniform, stay out of the model, and give a sound interval."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -115,21 +116,26 @@ def test_precision_and_recall_are_scikit_learns(kind):
 
 
 def test_doubtful_answers_are_left_to_a_person(user):
-    frame = user.messages(600)
+    frame = user.messages(1000)
     vague = frame.index % 5 == 0
-    frame.loc[vague, "message"] = "my the a the my"
+    filler = itertools.product(["my", "the", "a"], repeat=5)
+    frame.loc[vague, "message"] = [*map(" ".join, filler)][: vague.sum()]
     frame.to_csv("data.csv", index=False)
-    user.run("suggest data.csv -n 40 --audit 100")
+    user.run("suggest data.csv -n 40 --audit 200")
     user.fill("next.csv")
-    line = "predict data.csv --labels next.csv --save-model m.pkl --max-error"
-    assert "about 600 rows" in user.run(f"{line} 1%")
+    user.run("suggest data.csv --labels next.csv -n 60")
+    user.fill("next-2.csv")
+    line = (
+        "predict data.csv --labels next.csv next-2.csv --save-model m.pkl --max-error"
+    )
+    assert "can't show that any" in user.run(f"{line} 1%")
     rows = user.read("predictions.csv").query("source == 'model'")
     assert set(rows["decision"]) == {"check"}
 
     assert "wrong at most 5% of the time" in user.run(f"{line} 0.05")
     rows = user.read("predictions.csv")
     by_model = rows["source"] == "model"
-    assert set(rows["decision"][vague & by_model]) == {"check"}
+    assert (rows["decision"][vague & by_model] == "check").mean() > 0.9
     assert (rows["decision"][~vague] == "accept").mean() > 0.9
     user.run("apply m.pkl data.csv --out new.csv")
     assert user.read("new.csv")["decision"][by_model].equals(rows["decision"][by_model])

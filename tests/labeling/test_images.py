@@ -111,7 +111,7 @@ def test_one_picture_however_it_is_saved_and_named(user):
 
     assert "Skipped" not in user.run("suggest photos -n 99")
     found = re.findall(r'base64,([^"]*)"', Path("next.html").read_text("utf-8"))
-    assert len(found) == len(os.listdir("photos"))
+    assert len(found) == len({path.read_bytes() for path in Path("photos").iterdir()})
     for data in found:
         shown = np.array(Image.open(io.BytesIO(base64.b64decode(data))), dtype=float)
         assert np.abs(shown - pixels).mean() < 15

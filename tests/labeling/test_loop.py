@@ -173,7 +173,8 @@ def test_predictions_keep_a_label_that_the_model_doubts(user):
 
 def test_many_classes_with_one_label_each(user):
     words = [f"{letter * 4} is the word" for letter in "abcdefghijklmnopqrstuvwxyz"]
-    pd.DataFrame({"text": words * 2}).to_csv("data.csv", index=False)
+    texts = words + [f"{text} again" for text in words]
+    pd.DataFrame({"text": texts}).to_csv("data.csv", index=False)
     user.truth = {str(i + 1): word[0] for i, word in enumerate(words * 2)}
     user.label(list(user.truth)[:26])
     user.run("suggest data.csv --labels labels.csv")
@@ -240,7 +241,7 @@ def test_label_studio_round(user):
         ("review data.csv --labels labels.csv --out labels.csv", "not be overwritten"),
         ("review data.csv --labels labels.csv --out a.json", "CSV or xlsx"),
         ("review data.csv --labels header.csv", "got none"),
-        ("predict data.csv --labels labels.csv --max-error 5%", "--audit 150"),
+        ("predict data.csv --labels labels.csv --max-error 5%", "--audit 300"),
         ("predict data.csv --labels labels.csv --copy-to a", "folder of images"),
         ("predict empty --labels labels.csv --copy-to empty/a", "outside it"),
         ("apply data.csv labels.csv", "is not a saved model"),

@@ -15,6 +15,7 @@ import requests
 from modAL.models import ActiveLearner
 
 from skbayes_al import GPClassifier, web
+from skbayes_al.labeling import Job, Session
 from skbayes_al.strategies import auto_sampling
 
 STORED = Path(__file__).with_name("stored") / "page"
@@ -68,10 +69,10 @@ def test_a_search_keeps_its_random_rows(user):
     said = user.run("predict inbox.csv --labels search.csv --find fraud")
     assert given(user) == labels_in(user.read(STORED / "search.csv"))
     assert "Found 8 rows of 'fraud', in 75 read of 120" in said
-    assert "42 more will do" in said
-    user.read("search.csv").assign(status="").to_csv("picked.csv", index=False)
-    said = user.run("predict inbox.csv --labels picked.csv --find fraud")
-    assert "42 more will do" not in said
+    session = Session(Job(Path("inbox.csv"), [Path("search.csv")], find="fraud"))
+    drawn = user.read("search.csv").query("status == 'random'")["id"]
+    rows = np.flatnonzero(session.answers.reason == "random")
+    assert len(drawn) and {session.source.ids[row] for row in rows} == set(drawn)
 
 
 def test_images_labels_beside_unfilled_suggestions(user):

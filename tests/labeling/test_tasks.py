@@ -22,7 +22,9 @@ def rounds(user, line, n_rounds):
 def test_tags(user):
     has = np.random.default_rng(0).random((200, 3)) < 0.4
     words, tags = np.array(["refund", "blocked", "quickly"]), np.array(["c", "b", "a"])
-    texts = [" ".join(["about my order today", *words[row]]) for row in has]
+    texts = [
+        " ".join([f"about my order {i}", *words[row]]) for i, row in enumerate(has)
+    ]
     pd.DataFrame({"text": texts}).to_csv("data.csv", index=False)
     user.truth = {str(i + 1): "; ".join(tags[row]) or ";" for i, row in enumerate(has)}
     predict = rounds(user, "suggest data.csv --task tags --audit 20", 2)

@@ -95,6 +95,8 @@ class Project:
             f"about {name} {name} {' '.join(rng.choice(['my', 'a', 'it', 'so'], 4))}"
             for name in self.truth.values()
         ]
+        repeats = pd.Series(texts).groupby(texts).cumcount()  # copies share a label
+        texts = [text + " so" * n for text, n in zip(texts, repeats, strict=True)]
         frame = pd.DataFrame({"id": list(self.truth), "message": texts})
         frame.to_csv("data.csv", index=False)
         return frame

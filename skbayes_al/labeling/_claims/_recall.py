@@ -1,6 +1,6 @@
 """Whether a search has found nearly all the rows of its class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,12 +15,12 @@ RECALL = 0.95
 
 @dataclass(frozen=True)
 class Search:
-    """Where a search stands. Copies count once, and a skipped row is unread.
+    """Where a search stands. A row is read with its copies, and a skipped one is not.
 
-    ``is_done`` says that, with 95% confidence, ``recall`` of the class's rows have been
-    found. ``needs_random`` says to ask for random rows next, and ``n_random_left`` of
-    those would end the search if none were of the class. An ``obstacle`` says what to
-    label before random rows count again.
+    ``is_done`` says that, with 95% confidence, ``recall`` of the class's distinct rows
+    have been found. ``needs_random`` says to ask for random rows next, and
+    ``n_random_left`` of those would end the search if none were of the class. An
+    ``obstacle`` says what to label before random rows count again.
     """
 
     name: str
@@ -59,33 +59,48 @@ def search(now: Snapshot, task: type[Task], name: str) -> Search:
     was_drawn = answers.reason[pool] == "random"
     reading = _Reading(is_read, is_hit, was_drawn & unbroken, times[pool])
 
-    rule = advice = _replay(reading, _as_read(reading))
-    if np.isnan(reading.time[is_read]).any() or not _rises(reading):
-        rule = _replay(reading, *_least_favourable(reading))
-    is_done = bool(is_read.any()) and rule.update([])
+    advice = _replay(reading, [_as_read(reading)])
+    rules = [advice] if _is_timed(reading) else _without_order(reading)
+    is_done = bool(is_read.any()) and any(rule.update([]) for rule in rules)
+    n_copies = np.bincount(now.copies)[pool]
     return Search(
         name,
-        rule.n_found,
-        rule.n_read,
-        len(pool),
+        int(n_copies[is_hit].sum()),
+        int(n_copies[is_read].sum()),
+        len(order),
         is_done,
         # With no fit, there is nothing to rank by.
         needs_random=not is_done and (advice.needs_random or now.fit is None),
-        n_random_left=0 if is_done else rule.n_random_left,
+        n_random_left=0 if is_done else min(rule.n_random_left for rule in rules),
         obstacle="" if is_done else _obstacle(now, pool[~is_read], name),
     )
 
 
-def _replay(reading: _Reading, *parts: np.ndarray) -> GuaranteedRecall:
-    rule = GuaranteedRecall(max(len(reading.is_read), 1), recall=RECALL)
+def _replay(
+    reading: _Reading, parts: list[np.ndarray], confidence_level: float = 0.95
+) -> GuaranteedRecall:
+    n_rows = max(len(reading.is_read), 1)
+    rule = GuaranteedRecall(n_rows, recall=RECALL, confidence_level=confidence_level)
     for rows in parts:
         rule.update(reading.is_hit[rows], at_random=reading.at_random[rows])
     return rule
 
 
-def _rises(reading: _Reading) -> bool:
-    """Tell whether the random rows were read in the order in which they were drawn."""
-    return bool((np.diff(reading.time[reading.at_random]) > 0).all())
+def _is_timed(reading: _Reading) -> bool:
+    """Tell whether all labels have stamps, and the random rows came in their order."""
+    rises = (np.diff(reading.time[reading.at_random]) > 0).all()
+    return bool(rises and not np.isnan(reading.time[reading.is_read]).any())
+
+
+def _without_order(reading: _Reading) -> list[GuaranteedRecall]:
+    """Return tests that need no more of the order than is known. Any one may pass."""
+    is_timed = ~np.isnan(reading.time)
+    if is_timed[reading.at_random].all():
+        return [_replay(reading, _least_favourable(reading))]
+    # Random finds at unknown times can cost more than the random misses give, so a
+    # second test starts afresh without them. The two share the risk.
+    afresh = replace(reading, at_random=reading.at_random & is_timed)
+    return [_replay(one, _least_favourable(one), 0.975) for one in (reading, afresh)]
 
 
 def _as_read(reading: _Reading) -> np.ndarray:
