@@ -1,4 +1,4 @@
-"""A scripted user with bad habits, at the commands or on the page, and made-up tables."""
+"""A scripted user with bad habits, at the commands or the page, and made-up tables."""
 
 import re
 import time
@@ -22,7 +22,7 @@ def tickets(
 ) -> pd.DataFrame:
     """Make rows whose label shows in x, except that a share ``hard`` have the other.
 
-    Nothing marks those, so the model is wrong on them at any confidence: the worst case.
+    Nothing marks those, so the model is wrong at any confidence: the worst case.
     """
     looks_urgent, is_hard = rng.random((2, n_rows)) < [[0.25], [hard]]
     x = np.where(looks_urgent, 3, -3) + rng.normal(size=n_rows)

@@ -2,9 +2,9 @@
 
     python benchmarks/careless.py --runs 300 --jobs 2
 
-The user drives the real commands and the page's routes. The tables are made up, so there
-is no ``--data``. Each is one in which the habit, if it went unnoticed, would make the
-claims false. An interrupted run goes on from the file that ``--raw`` names.
+The user drives the real commands and the page's routes. The tables are made up, so
+there is no ``--data``. Each is one in which the habit, if it went unnoticed, would make
+the claims false. An interrupted run goes on from the file that ``--raw`` names.
 """
 
 import argparse
@@ -42,7 +42,7 @@ def broken(user_rows: pd.DataFrame, path: str) -> bool | None:
 
 
 def judge(user: Careless, make: Callable[[str], pd.DataFrame]) -> Verdicts:
-    """Run predict, apply and estimate. ``make`` gives new rows of what a report names."""
+    """Run predict, apply and estimate. ``make`` gives the new rows a report means."""
     said = user.run("predict", "--max-error", MAX_ERROR, "--save-model", "model.pkl")
     verdicts = {"accept": broken(user.rows, "predictions.csv"), "accuracy": None}
     if interval := printed_interval(said):
@@ -119,7 +119,7 @@ def appends(rng: Rng, shuffles: bool = False, on_page: bool = False) -> Verdicts
 
 
 def looks(rng: Rng) -> Verdicts:
-    """Enlarge the audit, with a few more picks each time, until anything is accepted."""
+    """Enlarge the audit, with a few more picks each time, until rows are accepted."""
     user = Careless(tickets(rng, 2 * N_ROWS, hard := MAX_ERROR + 0.01))
     for n_picks in [N_PICKS] + 7 * [5]:
         user.ask("-n", n_picks, "--audit", 50)
