@@ -41,8 +41,7 @@ def say_how_to_pass(
     session: Session, audits: Sequence[Outcomes], max_error: float
 ) -> None:
     """Forecast the labels that would let answers be accepted."""
-    sample = session.sample()
-    if not audits or len(sample.unknown) or sample.n_lost:
+    if not session.sample().is_whole:
         say("First make the audit whole, as said above.")
         return
     n_more, n_open = rows_to_pass(audits[0], max_error), session.status().n_open

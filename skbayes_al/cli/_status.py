@@ -159,6 +159,8 @@ def _say_audit(
     rows = "new rows like these" if group is None else f"new values of {group}"
     if audit.is_partial:
         rows = "rows like those that you have not labelled"
+    if audit.is_narrowed:
+        rows = "rows like those that the audit covers"
     basis = count(n_rows, "audit row")
     if audit.design_effect > 1.5:
         basis += f", worth about {count(round(n_rows / audit.design_effect), 'group')}"
@@ -181,7 +183,7 @@ def _say_audit(
         if audit.n_unknown or n_rows < _FEW_ROWS:
             figure = f"unknown (95% interval {low}% to {high}%)"
         say(f"{what} on {rows}: {figure}, from {n_right:,} of {basis}.")
-        if audit.baseline >= min(0.8, low / 100):
+        if audit.baseline >= min(0.8, low / 100) and not audit.n_unknown:
             say(
                 f"Always answering {audit.constant!r} would score {audit.baseline:.1%}."
             )

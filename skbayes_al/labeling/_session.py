@@ -99,6 +99,7 @@ class Session:
         self._order = _claims.audit_order(self.source.ids, job.seed)
         groups = self.source.groups
         self._group_turns = groups and _claims.group_turns(*groups, job.seed)
+        self._sampled: tuple[Answers, Any, _claims.Sample] | None = None
         self._encoding: Encoding | None = None
         self._columns: ColumnChoice | None = None
         self._fitted_to: tuple[Any, ...] | None = None
@@ -330,7 +331,13 @@ class Session:
 
     def sample(self) -> _claims.Sample:
         """Return the random sample that the audit and a search's draws amount to."""
-        return _claims.sample(self.now())
+        return self._sample(self.now())
+
+    def _sample(self, now: Snapshot) -> _claims.Sample:
+        stage, kept = (now.encoding, now.encoding.pending.sum()), self._sampled
+        if kept is None or kept[0] is not now.answers or kept[1] != stage:
+            kept = self._sampled = now.answers, stage, _claims.sample(now)
+        return kept[2]
 
     def premises(self, sample: _claims.Sample) -> list[str]:
         """Say what keeps a sample from being whole, and which rows would mend it."""
@@ -341,21 +348,19 @@ class Session:
         with self._fitting:
             if (fit := fit or self.fit) is None:
                 return None
-            return _claims.audit(
-                now := self.now(), self.model, fit, _claims.sample(now)
-            )
+            return _claims.audit(now := self.now(), self.model, fit, self._sample(now))
 
     def outcomes(self) -> list[_claims.Outcomes]:
         """Return the audits by which to accept the last fit's answers for new rows."""
         with self._fitting:
             now, fit = self.now(), self.need_fit()
-            return _claims.outcomes(now, self.model, fit, _claims.sample(now), True)
+            return _claims.outcomes(now, self.model, fit, self._sample(now), True)
 
     def decide(self, confidence: np.ndarray, max_error: float) -> _claims.Decisions:
         """Mark each row accept or check, given the last fit's confidence in it."""
         with self._fitting:
             now, fit = self.now(), self.need_fit()
-            sample = _claims.sample(now)
+            sample = self._sample(now)
             return _claims.decide(now, self.model, fit, sample, confidence, max_error)
 
     def can_estimate(self) -> bool:
@@ -371,7 +376,9 @@ class Session:
 
     def settling(self) -> _claims.Settling:
         with self._fitting:
-            return _claims.settling(self.now(), self.earlier_fit)
+            return _claims.settling(
+                now := self.now(), self._sample(now), self.earlier_fit
+            )
 
 
 def _with_copies(now: Snapshot, rows: Positions) -> np.ndarray:

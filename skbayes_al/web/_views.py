@@ -274,6 +274,7 @@ def _audit(audit: Audit | None) -> Json | None:
         "constant": audit.constant,
         "baseline": audit.baseline * (1 if audit.error else 100),
         "partial": audit.is_partial,
+        "narrowed": audit.is_narrowed,
         "unknown": audit.n_unknown,
         "hasFigure": audit.has_figure,
         "narrower": audit.narrower(),

@@ -118,7 +118,7 @@ def test_precision_and_recall_are_scikit_learns(kind):
 def test_doubtful_answers_are_left_to_a_person(user):
     frame = user.messages(1000)
     vague = frame.index % 5 == 0
-    filler = itertools.product(["my", "the", "a"], repeat=5)
+    filler = itertools.permutations(["my", "the", "a", "it", "so", "of"])  # no copies
     frame.loc[vague, "message"] = [*map(" ".join, filler)][: vague.sum()]
     frame.to_csv("data.csv", index=False)
     user.run("suggest data.csv -n 40 --audit 200")
@@ -135,7 +135,7 @@ def test_doubtful_answers_are_left_to_a_person(user):
     assert "wrong at most 5% of the time" in user.run(f"{line} 0.05")
     rows = user.read("predictions.csv")
     by_model = rows["source"] == "model"
-    assert (rows["decision"][vague & by_model] == "check").mean() > 0.9
+    assert set(rows["decision"][vague & by_model]) == {"check"}
     assert (rows["decision"][~vague] == "accept").mean() > 0.9
     user.run("apply m.pkl data.csv --out new.csv")
     assert user.read("new.csv")["decision"][by_model].equals(rows["decision"][by_model])

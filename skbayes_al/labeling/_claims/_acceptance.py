@@ -63,12 +63,14 @@ class Outcomes:
         order = np.argsort(-self.confidence, kind="stable")
         n_above = np.searchsorted(-self.confidence[order], -thresholds, side="right")
         passed = np.zeros(len(thresholds), dtype=bool)
-        for size in (size for size in sizes if 0 < size <= n_rows):
+        for size in sorted(size for size in sizes if 0 < size <= n_rows):
             n_right, n_wrong = (
                 np.r_[0, np.cumsum(flags[order] & (order < size))][n_above]
                 for flags in (self.right, ~self.right)
             )
             passed |= _passes(n_right, n_wrong, size, self.design_effect, max_error)
+            if size == n_rows:  # an early pass does not stand against later evidence
+                passed &= n_wrong <= max_error * n_above
         return passed
 
 

@@ -73,7 +73,8 @@ class Audit:
     answering ``constant``. The intervals hold whatever ``n_unknown`` more rows are.
 
     ``is_partial`` says that the score leaves out rows like those whose labels were
-    given, and ``rest_is_easier`` that the picks have taken many of the hard rows.
+    given, ``is_narrowed`` that it leaves out a stretch of the data, and
+    ``rest_is_easier`` that the picks have taken many of the hard rows.
     """
 
     right: Share
@@ -84,6 +85,7 @@ class Audit:
     n_unknown: int = 0
     design_effect: float = 1.0
     is_partial: bool = False
+    is_narrowed: bool = False
     rest_is_easier: bool = False
 
     @property
@@ -96,7 +98,9 @@ class Audit:
 
     @property
     def is_telling(self) -> bool:
-        """Whether the interval is narrow enough to decide by."""
+        """Whether the interval is for all the rows, and narrow enough to decide by."""
+        if self.is_narrowed:
+            return False
         if self.error is None:
             return self.right.high - self.right.low <= 3 * _MARGINS[0]
         return self.has_figure
@@ -104,7 +108,9 @@ class Audit:
     def narrower(self) -> tuple[float, int] | None:
         """Return a narrower margin, and about how many more audit rows give it."""
         n_right, n_rows, low, high = self.right
-        if self.n_unknown or self.design_effect > 1.5 or n_rows < 2:
+        if self.n_unknown or self.is_narrowed or n_rows < 2:
+            return None
+        if self.design_effect > 1.5:
             return None  # other rows of the same groups would add little
         if self.error is not None:
             return (self.error.high - self.error.low) / 4, 3 * n_rows
@@ -141,7 +147,12 @@ def audit(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> Audit | None
         # Without the training rows it flatters the model, and with them it is harsh.
         found = _spanning(found, on(~scored.outside))
     is_easier = len(fit.rows) > len(now.order) / 20 and now.group_turns is None
-    return replace(found, is_partial=is_partial, rest_is_easier=is_easier)
+    return replace(
+        found,
+        is_partial=is_partial,
+        is_narrowed=len(sample.outside) > 0,
+        rest_is_easier=is_easier,
+    )
 
 
 def _spanning(first: Audit, second: Audit) -> Audit:

@@ -16,21 +16,23 @@ def premises(now: Snapshot, sample: Sample) -> list[str]:
             "new ones with suggest --audit 100, or on the page."
         ]
     texts = []
+    is_asked = now.with_copies(answers.skipped | (answers.reason != ""))
+    outside = sample.outside[now.labels[sample.outside] == ""]
     if len(sample.outside):
         rows = np.flatnonzero(now.encoding.readable & ~sample.covered)
-        n_needed = _n_distinct(now, sample.outside[now.labels[sample.outside] == ""])
+        n_needed = _n_distinct(now, outside[~is_asked[outside]])
         if not sample.is_in_order:
             n_needed = max(len(sample.rows), 100)
+        cure = f"label {where(now, _listed(now, outside))}"
         texts.append(
             f"The audit does not cover {count(len(rows), 'row')}, the first "
-            f"{ids[rows[0]]!r} and the last {ids[rows[-1]]!r}: none was drawn there, "
-            f"as when rows are added later. To cover them, {_audit_more(n_needed)}."
+            f"{ids[rows[0]]!r} and the last {ids[rows[-1]]!r}: it has no label from "
+            "there, as when rows are added later. To cover them, "
+            f"{_audit_more(n_needed) if n_needed else cure}."
         )
-    unknown = sample.unknown
-    was_asked = now.with_copies(answers.skipped | (answers.reason != ""))[unknown]
+    was_asked = is_asked[unknown := sample.unknown]
     if was_asked.any():
-        (mask := np.zeros(len(ids), dtype=bool))[unknown[was_asked]] = True
-        rows = np.flatnonzero(now.with_copies(mask) & (answers.place != ""))
+        rows = _listed(now, unknown[was_asked])
         texts.append(
             f"{count(len(rows), 'audit row')} left blank or skipped could have any "
             "label, so the claims allow for the worst. To tighten them, label "
@@ -78,6 +80,12 @@ def where(now: Snapshot, rows: np.ndarray) -> str:
     """Name rows by their ids, and by their lines in the labels files."""
     ids, places = now.encoding.data.ids, now.answers.place
     return listing([f"{ids[row]!r} ({places[row]})" for row in rows], 5)
+
+
+def _listed(now: Snapshot, rows: np.ndarray) -> np.ndarray:
+    """Return the rows, or those copies of them, that a labels file has a line for."""
+    is_copy = np.isin(now.copies, now.copies[rows])
+    return np.flatnonzero(is_copy & (now.answers.place != ""))
 
 
 def _n_distinct(now: Snapshot, rows: np.ndarray) -> int:

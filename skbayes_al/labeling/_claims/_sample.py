@@ -18,6 +18,8 @@ from ._order import drawing_order
 
 _BY_CHANCE = 0.003  # a pattern of rows that is rarer than this is not put down to luck
 _MIN_FRESH_START = 10
+_LEAP = 15  # times the mean gap in the order, which chance gives under 1 in a million
+_STRAYS = 0.1
 
 
 @dataclass(frozen=True)
@@ -51,26 +53,33 @@ class Sample:
         """The rows whose labels would make the sample whole."""
         return self.rows[self.labels == ""]
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is a random sample of all the rows, with every label known."""
+        return not (len(self.unknown) or len(self.outside) or self.n_lost or self.flaw)
+
 
 def sample(now: Snapshot) -> Sample:
     """Find what the audit rows, and a search's random rows, are a sample of."""
     answers, order = now.answers, drawing_order(now)
     drawn = (answers.reason != "") & now.encoding.readable
-    if not (drawn & ~answers.unanswered).any():
+    if not (drawn & (answered := ~answers.unanswered)).any():
         return _of_rows(now, order[:0], now.encoding.readable)
     unasked = ~drawn & now.unanswered & now.encoding.readable
     # The audit may date from before --group was given.
     for tried in [order, now.readable_order][: 1 + (now.group_turns is not None)]:
-        if _are_at_front(drawn[tried], unasked[tried]):
-            found = _in_order(now, tried, drawn, unasked)
-            return _with_groups(now, found, by_groups=tried is order)
+        kept = _without_strays(tried, drawn, unasked)
+        if _are_at_front(kept[tried], unasked[tried]) and (kept & answered).any():
+            return _with_groups(now, _in_order(now, tried, kept), tried is order)
+    # With no stamp, skip is typed over the status, and the row may have been drawn.
+    drawn |= answers.skipped & (answers.round == 0) & now.encoding.readable
     # What suggest --audit has drawn since stands at the front, and can start afresh.
     start = order[np.logical_and.accumulate(~unasked[order])]
     (earlier := drawn.copy())[start] = False
     can_restart = answers.audited[start].sum() >= _MIN_FRESH_START
     found = _scattered(now, drawn, earlier if earlier.any() else drawn, unasked)
     if can_restart and (found.flaw or len(found.outside)):
-        found = _in_order(now, order, drawn & ~earlier, unasked)
+        found = _in_order(now, order, drawn & ~earlier)
     return _with_groups(now, found, by_groups=True)
 
 
@@ -102,14 +111,26 @@ def _are_at_front(drawn: np.ndarray, unasked: np.ndarray) -> bool:
     return bool(chance < _BY_CHANCE)
 
 
-def _in_order(
-    now: Snapshot, order: np.ndarray, drawn: np.ndarray, unasked: np.ndarray
-) -> Sample:
+def _without_strays(
+    order: np.ndarray, drawn: np.ndarray, unasked: np.ndarray
+) -> np.ndarray:
+    """Drop a few rows far behind the other drawn ones, as when added by hand."""
+    order = order[(drawn | unasked)[order]]
+    places = np.flatnonzero(drawn[order])
+    n_before = np.arange(1, len(places))
+    is_leap = np.diff(places) > _LEAP * (places[:-1] + 1) / n_before
+    is_leap &= n_before >= (1 - _STRAYS) * len(places)
+    kept = drawn.copy()
+    kept[order[places[1:][np.logical_or.accumulate(is_leap)]]] = False
+    return kept
+
+
+def _in_order(now: Snapshot, order: np.ndarray, drawn: np.ndarray) -> Sample:
     # Questions after the last answer are work to come, and no part of the sample yet.
-    answered = np.flatnonzero((drawn & ~now.answers.unanswered)[order])
-    rows = order[: answered[-1] + 1]
-    (holes := np.zeros_like(unasked))[rows] = unasked[rows]
-    found = _of_rows(now, rows, now.encoding.readable & ~_unsampled(drawn, holes))
+    answered = drawn & ~now.answers.unanswered
+    rows = order[: np.flatnonzero(answered[order])[-1] + 1]
+    (holes := np.zeros_like(drawn))[rows] = now.unanswered[rows]
+    found = _of_rows(now, rows, now.encoding.readable & ~_unsampled(answered, holes))
     # An image that is unreadable today keeps its place.
     turns = 0 if now.group_turns is None else now.group_turns
     places = np.argsort(now.order) + len(now.order) * turns

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...stopping import _PATIENCE, _THRESHOLD, _agreement, _next_check
 from .._model import Fit, Snapshot
 from ._accuracy import Audit
+from ._sample import Sample
 
 _SAMPLE = 2000
 
@@ -53,12 +54,14 @@ class Settling(NamedTuple):
         return self.is_settled and audit is not None and audit.is_telling
 
 
-def settling(now: Snapshot, earlier_fit: Callable[[int], Fit | None]) -> Settling:
+def settling(
+    now: Snapshot, drawn: Sample, earlier_fit: Callable[[int], Fit | None]
+) -> Settling:
     """Replay `SettledPredictions`'s last checks, by up to two more fits."""
     checks: list[Check] = []
     if (later := now.fit) is None:
         return Settling(checks)
-    unlearnt, unseen = _unmet_classes(now, later)
+    unlearnt, unseen = _unmet_classes(now, drawn, later)
     task, sample = later.task, now.order[now.encoding.ready[now.order]][:_SAMPLE]
     after = later.predict(sample).label
     while len(checks) < _PATIENCE and all(check.passed for check in checks):
@@ -73,12 +76,15 @@ def settling(now: Snapshot, earlier_fit: Callable[[int], Fit | None]) -> Settlin
     return Settling(checks, unlearnt, unseen)
 
 
-def _unmet_classes(now: Snapshot, fit: Fit) -> tuple[tuple[str, ...], float]:
+def _unmet_classes(
+    now: Snapshot, drawn: Sample, fit: Fit
+) -> tuple[tuple[str, ...], float]:
     if not fit.task.noun:
         return (), 0.0
     audited = now.answers.label[now.answers.audited]
     known = {*now.listed_classes, *fit.task.counts(audited)}
     learnt = fit.task.counts(fit.labels[: len(fit.rows)])
+    n_random = len(drawn.rows) / drawn.design_effect if drawn.is_whole else 0
     # A list is taken to be whole. Otherwise, by the rule of three:
-    unseen = 0.0 if now.listed_classes else min(3 / max(len(audited), 1), 1.0)
+    unseen = 0.0 if now.listed_classes else 3 / max(n_random, 3)
     return tuple(sorted(known - {*learnt})), unseen

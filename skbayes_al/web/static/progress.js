@@ -55,7 +55,8 @@ export function tiles(state) {
 function measured(audit) {
   if (!audit) return ["Unknown", "Every tenth row is drawn to measure it."];
   const range = `${score(audit.low)} to ${score(audit.high)}`;
-  const basis = `from ${count(audit.rows, "audit row")}${audit.unknown ? ` and ${number(audit.unknown)} with no label` : ""}${audit.partial ? ", for rows like those not yet labelled" : ""}`;
+  const scope = audit.narrowed ? ", for only a part of the rows: see Progress" : audit.partial ? ", for rows like those not yet labelled" : "";
+  const basis = `from ${count(audit.rows, "audit row")}${audit.unknown ? ` and ${number(audit.unknown)} with no label` : ""}${scope}`;
   if (audit.hasFigure) return [score(audit.value), `95% interval ${range}, ${basis}`];
   return audit.high === null ? ["Unknown", `No upper limit can be set ${basis}.`] : [range, `95% interval, ${basis}`];
 }
