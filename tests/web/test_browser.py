@@ -192,6 +192,10 @@ def test_looking_back(page, project):
     expect(page.get_by_role("row", name="loan 10")).to_be_visible()
     client.label(project.truth, 20)
     expect(page.get_by_role("img", name="100% at 10 labels")).to_be_visible()
+    expect(page.get_by_text("Audit next")).to_be_visible()
+    expect(page.locator(".stat .value").nth(1)).to_have_text("34% to 100%")
+    client.post("audit", rows=12)
+    client.label(project.truth, 12)
     expect(page.get_by_text("You can stop")).to_be_visible()
 
 

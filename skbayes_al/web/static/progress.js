@@ -76,7 +76,9 @@ function chart(points, width) {
   const x = (value) => left + ((width - left - right) * value) / xs.at(-1);
   const y = (value) => height - bottom - ((height - top - bottom) * (value ?? ys.at(-1))) / ys.at(-1);
   const line = (name) => points.map((point) => `${x(point.labels)},${y(point[name])}`);
-  const words = (point) => `${score(point.value)} at ${count(point.labels, "label")}`;
+  // The labelled rows alone would flatter the model, so then there is only the band.
+  const hasLine = !points.at(-1).unknown;
+  const words = (point) => `${hasLine ? score(point.value) : `${score(point.low)} to ${score(point.high)}`} at ${count(point.labels, "label")}`;
   return svg(
     "svg",
     { viewBox: `0 0 ${width} ${height}`, class: "chart", role: "img", "aria-label": `${scoreName()}: ${points.slice(find ? -1 : 0).map(words).join(", ")}` },
@@ -87,8 +89,8 @@ function chart(points, width) {
     xs.map((value) => svg("text", { x: x(value), y: height - bottom + 18, "text-anchor": "middle" }, number(value))),
     svg("text", { x: (left + width - right) / 2, y: height - 4, "text-anchor": "middle" }, find ? "rows read" : "labels learnt from"),
     !find && svg("polygon", { points: [...line("high"), ...line("low").reverse()].join(" ") }),
-    svg("polyline", { points: line("value").join(" ") }),
-    !find && points.map((point) => svg("circle", { cx: x(point.labels), cy: y(point.value), r: 4 }, svg("title", {}, words(point)))),
+    hasLine && svg("polyline", { points: line("value").join(" ") }),
+    !find && hasLine && points.map((point) => svg("circle", { cx: x(point.labels), cy: y(point.value), r: 4 }, svg("title", {}, words(point)))),
   );
 }
 
