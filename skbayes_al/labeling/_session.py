@@ -374,11 +374,14 @@ class Session:
     def search(self) -> _claims.Search | None:
         return self.goal.search(self.now())
 
-    def settling(self) -> _claims.Settling:
+    def settling(self, last: _claims.Settling | None = None) -> _claims.Settling:
+        """Say if predictions have settled. With the ``last`` checks, this is quick."""
         with self._fitting:
-            return _claims.settling(
-                now := self.now(), self._sample(now), self.earlier_fit
+            now = self.now()
+            checks = (
+                last.checks if last else _claims.replay_checks(now, self.earlier_fit)
             )
+            return _claims.settling(now, self._sample(now), checks)
 
 
 def _with_copies(now: Snapshot, rows: Positions) -> np.ndarray:

@@ -154,6 +154,7 @@ class Worker:
             self.audit = session.audit()
             if session.goal.sought is None:
                 self.premises = session.premises(session.sample())
+                self.settling = session.settling(self.settling)
 
     def _hints(self, rows: list[int]) -> dict[int, dict[str, Any]]:
         session = self.session

@@ -17,5 +17,5 @@ from ._order import audit_order, drawing_order, front, group_turns, reserved
 from ._premises import premises, premises_for_new_rows
 from ._recall import Search, search
 from ._sample import Sample, sample
-from ._settling import Settling, settling
+from ._settling import Settling, replay_checks, settling
 from ._shares import Estimates, can_estimate, estimates

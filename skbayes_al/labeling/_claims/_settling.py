@@ -54,14 +54,13 @@ class Settling(NamedTuple):
         return self.is_settled and audit is not None and audit.is_telling
 
 
-def settling(
-    now: Snapshot, drawn: Sample, earlier_fit: Callable[[int], Fit | None]
-) -> Settling:
+def replay_checks(
+    now: Snapshot, earlier_fit: Callable[[int], Fit | None]
+) -> list[Check]:
     """Replay `SettledPredictions`'s last checks, by up to two more fits."""
     checks: list[Check] = []
     if (later := now.fit) is None:
-        return Settling(checks)
-    unlearnt, unseen = _unmet_classes(now, drawn, later)
+        return checks
     task, sample = later.task, now.order[now.encoding.ready[now.order]][:_SAMPLE]
     after = later.predict(sample).label
     while len(checks) < _PATIENCE and all(check.passed for check in checks):
@@ -73,18 +72,17 @@ def settling(
         pair = task.y(list(before)), task.y(list(after))
         checks.append(Check(n, n_after, _agreement(*pair, not task.names)))
         later, task, after = earlier, earlier.task, before
-    return Settling(checks, unlearnt, unseen)
+    return checks
 
 
-def _unmet_classes(
-    now: Snapshot, drawn: Sample, fit: Fit
-) -> tuple[tuple[str, ...], float]:
-    if not fit.task.noun:
-        return (), 0.0
+def settling(now: Snapshot, drawn: Sample, checks: list[Check]) -> Settling:
+    """Weigh the checks against the classes that the model has yet to meet."""
+    if (fit := now.fit) is None or not fit.task.noun:
+        return Settling(checks)
     audited = now.answers.label[now.answers.audited]
     known = {*now.listed_classes, *fit.task.counts(audited)}
     learnt = fit.task.counts(fit.labels[: len(fit.rows)])
     n_random = len(drawn.rows) / drawn.design_effect if drawn.is_whole else 0
     # A list is taken to be whole. Otherwise, by the rule of three:
     unseen = 0.0 if now.listed_classes else 3 / max(n_random, 3)
-    return tuple(sorted(known - {*learnt})), unseen
+    return Settling(checks, tuple(sorted(known - {*learnt})), unseen)
