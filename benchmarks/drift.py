@@ -135,7 +135,7 @@ def trials(folder: Path, seed: int) -> Iterator[tuple[str, Iterator[dict]]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     runs = pd.DataFrame(
         {"data": name, "share": 0.0, **row}

@@ -66,7 +66,7 @@ def score(task: str, data: Any, grouped: bool) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--tasks", nargs="+", default=["classes", "number"])
     args = parser.parse_args()
     runs = pd.DataFrame(
