@@ -79,6 +79,20 @@ def audits(
     return judge(user, lambda said: tickets(rng, 4000, hard))
 
 
+def applies_to_a_mix(rng: Rng) -> Verdicts:
+    """Audit with care, and next week apply the model to rows that are partly new."""
+    user = Careless(tickets(rng, N_ROWS, EASY))
+    user.ask("-n", N_PICKS, "--audit", N_AUDIT)
+    user.run("predict", "--max-error", MAX_ERROR, "--save-model", "model.pkl")
+    n_new = rng.choice([50, 150, 500])
+    new = pd.concat(
+        [tickets(rng, 1000 - n_new, EASY), tickets(rng, n_new, 0.7, "chat")]
+    )
+    new[SHOWN].to_csv("new.csv", index=False)
+    run("apply", "model.pkl", "new.csv", "--out", "applied.csv")
+    return {"apply": broken(new.set_index("id"), "applied.csv")}
+
+
 def sorts_the_data(rng: Rng) -> Verdicts:
     """With no ids, so that the random order is lost, and after skipping hard rows."""
     user = Careless(tickets(rng, N_ROWS, TOO_HARD), on_hard="skip")
@@ -217,6 +231,7 @@ HABITS: dict[str, Callable[[Rng], Verdicts]] = {
     "labels a hard segment first": labels_a_hard_segment,
     "appends a new kind": appends,
     "appends, and sorts the data": partial(appends, shuffles=True),
+    "applies to a mix": applies_to_a_mix,
     "looks after every batch": looks,
     "page: skips hard rows": skips_on_page,
     "page: appends a new kind": partial(appends, on_page=True),

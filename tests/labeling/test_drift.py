@@ -10,10 +10,10 @@ from scipy import sparse
 from skbayes_al.labeling._source import Reference, new_share
 
 
-def reference(X, groups=None, rows=None):
+def reference(X, groups=None):
     data = SimpleNamespace(groups=None if groups is None else (groups, []))
     encoding = SimpleNamespace(X=X, ready=np.ones(len(X), bool), data=data)
-    return Reference.of(encoding, rows)
+    return Reference.of(encoding)
 
 
 def patients(rng, n):
@@ -75,11 +75,11 @@ def test_samples_that_show_nothing():
     assert new_share(X, X) == new_share(X, X[:0]) == new_share(X[:1], 2 * X[:1]) == 0
 
 
-def test_the_sample_comes_from_the_given_rows():
+def test_a_new_part_is_named():
     X = np.random.default_rng(0).normal(size=(600, 4))
     X[500:] += 5
     assert not reference(X).changes(X)
-    assert "rare or absent" in reference(X, rows=np.arange(500)).changes(X)[0]
+    assert "rare or absent" in reference(X[:500]).changes(X)[0]
 
 
 def test_new_groups_alone_are_no_alarm():

@@ -50,10 +50,9 @@ class Reference:
     group_size: int = 1
 
     @classmethod
-    def of(cls, encoding: Encoding, rows: np.ndarray | None = None) -> Self | None:
-        """Sample the rows at these positions, or all, unless they are too few."""
-        rows = np.arange(len(encoding.ready)) if rows is None else np.asarray(rows, int)
-        rows = np.random.default_rng(0).permutation(rows[encoding.ready[rows]])
+    def of(cls, encoding: Encoding) -> Self | None:
+        """Take the sample, unless the rows are too few to tell anything by."""
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(encoding.ready))
         if len(rows) < 20:
             return None
         n_kept = min(_KEPT_ROWS, len(rows) // 2)
