@@ -18,7 +18,7 @@ SHOWN = ["id", "x", "z", "channel"]
 
 
 def tickets(
-    rng: np.random.Generator, n_rows: int, hard: float, channel: str = "web"
+    rng: np.random.Generator, n_rows: int, hard: float, channel: str = ""
 ) -> pd.DataFrame:
     """Make rows whose label shows in x, except that a share ``hard`` have the other.
 
@@ -27,7 +27,8 @@ def tickets(
     looks_urgent, is_hard = rng.random((2, n_rows)) < [[0.25], [hard]]
     x = np.where(looks_urgent, 3, -3) + rng.normal(size=n_rows)
     label = np.where(looks_urgent != is_hard, "urgent", "other")
-    return _frame(rng, x, channel, label, is_hard)
+    channels = channel or rng.choice(["web", "mail"], n_rows)
+    return _frame(rng, x, channels, label, is_hard)
 
 
 def papers(rng: np.random.Generator, n_rows: int, hidden: float) -> pd.DataFrame:

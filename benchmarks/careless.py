@@ -116,13 +116,17 @@ def labels_a_hard_segment(rng: Rng) -> Verdicts:
     return judge(user, lambda said: make(4000, "speaks only" not in said))
 
 
-def appends(rng: Rng, shuffles: bool = False, on_page: bool = False) -> Verdicts:
+def appends(
+    rng: Rng, shuffles: bool = False, on_page: bool = False, has_ids: bool = True
+) -> Verdicts:
     def make(said: str) -> pd.DataFrame:
         n_new = 0 if "does not cover" in said else round(4000 * share / (1 + share))
         new = tickets(rng, n_new, 0.7, "chat")
         return pd.concat([tickets(rng, 4000 - n_new, EASY), new])
 
     user, share = Careless(tickets(rng, N_ROWS, EASY)), rng.choice([0.15, 0.5, 1])
+    user.columns = SHOWN if has_ids else SHOWN[1:]
+    user.save(user.rows)
     if on_page:
         audit_on_page(user)
     else:
@@ -231,6 +235,9 @@ HABITS: dict[str, Callable[[Rng], Verdicts]] = {
     "labels a hard segment first": labels_a_hard_segment,
     "appends a new kind": appends,
     "appends, and sorts the data": partial(appends, shuffles=True),
+    "appends, and sorts data with no ids": partial(
+        appends, shuffles=True, has_ids=False
+    ),
     "applies to a mix": applies_to_a_mix,
     "looks after every batch": looks,
     "page: skips hard rows": skips_on_page,

@@ -57,7 +57,9 @@ def predict(
     session = Session(replace(job, find=None), Notes(say_note))
     session.check_can_learn()
     if max_error is not None:
-        check_max_error(max_error, session.task, bool(session.answers.audited.any()))
+        # With every row labelled there is nothing to audit, and labels to dispute.
+        can_mark = session.answers.audited.any() or not session.now().unanswered.any()
+        check_max_error(max_error, session.task, bool(can_mark))
 
     status = fit(session)
     task = session.need_fit().task
@@ -105,6 +107,8 @@ def apply(
     _write(frame := predictions_table(data, rows, predictions, accepted), out)
     if max_error is not None and are_alike:
         say_decisions(frame, threshold, model.audits or [], max_error)
+        if not math.isinf(threshold):
+            say("A small new part can go unnoticed. If you expect one, audit afresh.")
         say(*model.premises)
     elif max_error is not None:
         say("The audit can't vouch for such rows, so all answers are marked check.")

@@ -128,7 +128,8 @@ def _settling(settling: Settling) -> str:
     if settling.unlearnt:
         return (
             "Predictions can't settle yet: the model has no label of "
-            f"{listing(map(repr, settling.unlearnt))} to learn from."
+            f"{listing(map(repr, settling.unlearnt))} to learn from. If a listed class "
+            "has no rows, take it out of --classes."
         )
     if not settling.is_settled and all(check.passed for check in settling.checks):
         return "It is too early to tell whether predictions have settled."

@@ -16,7 +16,13 @@ from sklearn.pipeline import Pipeline
 from .._tables import is_free, write_file
 from .._utils import listing
 from ..embedding import ImageEmbedder, TextEmbedder
-from ._claims import Outcomes, check_max_error, premises_for_new_rows, threshold
+from ._claims import (
+    Outcomes,
+    check_max_error,
+    is_less_sure,
+    premises_for_new_rows,
+    threshold,
+)
 from ._model import Predictions
 from ._notes import Notes
 from ._session import Session
@@ -66,7 +72,7 @@ class SavedModel:
         fit, reference = session.need_fit(), Reference.of(session.encoding)
         pipeline = Pipeline([*fit.steps, ("classifier", fit.learner.estimator)])
         model = cls(pipeline, fit.task, session.source.id_column, max_error, reference)
-        if session.answers.audited.any() and fit.task.names:
+        if (max_error or session.answers.audited.any()) and fit.task.names:
             model.audits, sample = session.outcomes(), session.sample()
             model.premises = premises_for_new_rows(session.now(), sample)
         return model
@@ -74,7 +80,9 @@ class SavedModel:
     def threshold(self, max_error: float) -> float:
         """Return the confidence from which to accept an answer for a new row."""
         check_max_error(max_error, self.task, self.audits is not None)
-        return threshold(self.audits or [], max_error)
+        lowest = threshold(audits := self.audits or [], max_error)
+        # A row that is more doubtful than any in the audit may well be of a new kind.
+        return max([lowest, *(one.confidence.min(initial=1) for one in audits[-1:])])
 
     def to_bytes(self) -> bytes:
         """Return the file: a pickled Pipeline, whose ``labeling_`` is plain data."""
@@ -167,14 +175,19 @@ class SavedModel:
                 "This model was saved by an earlier release, which kept nothing to "
                 "compare new text or images with. Check that they are of the same kind."
             )
+        outputs = self.task.outputs(self.pipeline[1:], X, np.arange(len(rows)))
+        predictions = Predictions(self.task, outputs)
+        if self.audits and not changes:
+            confidence = predictions.frame()["confidence"].to_numpy()
+            if is_less_sure(self.audits[-1], confidence):
+                changes = ["the model is in doubt about more of them than in its audit"]
         if changes:
             notes.warn(
                 f"The new rows look unlike those that the model was made from: "
                 f"{'; '.join(changes)}. Its labels, its confidence and its measured "
                 "accuracy may not hold. Check a sample by eye."
             )
-        outputs = self.task.outputs(self.pipeline[1:], X, np.arange(len(rows)))
-        return rows, Predictions(self.task, outputs), not changes
+        return rows, predictions, not changes
 
     def _frame(self, data: Source, notes: Notes) -> pd.DataFrame | None:
         """Take the model's columns, under the names and as the types that it knows."""

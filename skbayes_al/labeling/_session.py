@@ -326,7 +326,8 @@ class Session:
             n_shared=int((now.labels != answers.label).sum()),
             n_unreadable=int((training & ~encoding.readable).sum()),
             is_stale=_fit_inputs(now) != self._fitted_to,
-            warnings=find_typos(answers, self.job.task, given, now.listed_classes),
+            warnings=find_typos(answers, self.job.task, given, now.listed_classes)
+            + _differing_copies(now),
         )
 
     def sample(self) -> _claims.Sample:
@@ -382,6 +383,18 @@ class Session:
                 last.checks if last else _claims.replay_checks(now, self.earlier_fit)
             )
             return _claims.settling(now, self._sample(now), checks)
+
+
+def _differing_copies(now: Snapshot) -> list[str]:
+    first, label, ids = now.encoding.copies, now.answers.label, now.encoding.data.ids
+    if not len(parted := np.flatnonzero(first != now.copies)):
+        return []
+    rows = np.flatnonzero((first == first[parted[0]]) & (label != ""))
+    pair = list({label[row]: ids[row] for row in rows}.items())[:2]
+    return [
+        "Exact copies with different labels share none, and are asked for one by one: "
+        f"{' and '.join(f'{name!r} is {given!r}' for given, name in pair)}."
+    ]
 
 
 def _with_copies(now: Snapshot, rows: Positions) -> np.ndarray:

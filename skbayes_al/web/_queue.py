@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..labeling import Classes, Session, Snapshot
 from ._worker import Worker
@@ -206,6 +207,8 @@ class RowQueue:
         n_picks, n_drawn = goal.n_to_draw(worker.search, 1, int(bool(is_due)))
         if n_drawn:
             rows = goal.draw_in_passing(now, free)
+            if len(rows) < self.n_audits_wanted:  # asked for, so beyond those kept
+                rows = pd.unique(np.r_[rows, goal.draw(now, free)])
             self._n_picks_since_audit = 0
             self.n_audits_wanted = max(min(self.n_audits_wanted, len(rows)) - 1, 0)
             if len(rows) or not n_picks:
@@ -224,7 +227,7 @@ class RowQueue:
 
     def n_audits_left(self) -> int:
         now = self.session.now()
-        return len(self.session.goal.draw_in_passing(now, now.unanswered))
+        return len(np.unique(now.copies[now.unanswered & now.encoding.readable]))
 
     def counts(self) -> Counter[str]:
         """Count each class's rows, with the audit's."""

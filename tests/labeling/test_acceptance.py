@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from skbayes_al.labeling._claims import Outcomes, rows_to_pass, threshold
+from skbayes_al.labeling._claims import Outcomes, is_less_sure, rows_to_pass, threshold
 from skbayes_al.metrics import confidence_threshold
 
 
@@ -59,3 +59,15 @@ def test_an_early_pass_stands_unless_later_rows_contradict_it():
 def test_no_audit_is_forecast_to_help_a_model_that_errs_too_often():
     right = np.arange(200) % 5 > 0
     assert rows_to_pass(Outcomes(np.full(200, 0.8), right), 0.1) is None
+
+
+def test_more_doubtful_rows_than_in_the_audit_are_noticed():
+    rng = np.random.default_rng(0)
+
+    def noticed(n_doubtful):
+        audit = Outcomes(rng.random(200) ** 0.2, np.ones(200, bool))
+        new = np.r_[rng.random(500) ** 0.2, 0.4 * rng.random(n_doubtful)]
+        return is_less_sure(audit, new)
+
+    assert sum(noticed(0) for _ in range(100)) <= 2
+    assert sum(noticed(80) for _ in range(20)) >= 18

@@ -211,7 +211,7 @@ def test_a_model_of_format_2_keeps_its_audit(user):
     pipeline.labeling_["audit"] = one["confidence"], one["right"]
     mark = b"\nsaved by skbayes-al predict, format 2\n"
     Path("m.pkl").write_bytes(pickle.dumps(pipeline) + mark)
-    assert SavedModel.load(Path("m.pkl")).threshold(0.1) == 0
+    assert SavedModel.load(Path("m.pkl")).threshold(0.1) == one["confidence"].min()
     assert "did not check" in user.run("apply m.pkl data.csv")
 
 
@@ -261,6 +261,9 @@ def test_equal_rows_are_no_copies_by_chance_or_against_their_labels(user):
     assert copies() == 3
     Path("labels.csv").write_text("id,label\n1,a\n201,b\n")
     assert copies("labels.csv") == 1
+    assert "'1' is 'a' and '201' is 'b'" in user.run(
+        "suggest data.csv --labels labels.csv"
+    )
 
 
 def test_images_with_the_same_bytes_are_copies(user):
@@ -295,3 +298,47 @@ def test_with_groups_the_audit_is_of_new_groups(user, first):
     assert accepted(user).empty
     if first:
         assert len(drawn) == 8 and "worth about 8 groups" in output
+
+
+def test_an_audit_goes_on_by_rows_after_groups_are_named(user):
+    audit(user, patients(user))
+    user.run("suggest data.csv --labels next.csv --group patient -n 0 --audit 30")
+    user.fill("next-2.csv")
+    output = user.run(f"{PREDICT} --labels next-2.csv --group patient")
+    assert "of 150 audit rows, worth about" in output and "worst" not in output
+
+
+def test_a_much_copied_mistake_counts_for_new_rows(user):
+    frame = user.messages(800)
+    frame.loc[600:, "message"] = "card lost pin blocked card"
+    user.truth |= dict.fromkeys(frame["id"][600:], "loan")
+    audit(user, frame)
+    output = user.run(PREDICT)
+    assert interval(output)[0] < 75 < interval(output)[1] and len(accepted(user)) > 300
+    user.run("apply m.pkl data.csv")
+    assert accepted(user).isin(frame["id"][600:]).sum() == 0
+
+
+def test_rows_added_to_a_table_with_no_ids_and_sorted_in_are_counted(user):
+    frame = tickets(user, 1000).assign(z=np.arange(1000) ** 0.5 % 1)
+    labels = frame.pop("id").map(user.truth)
+    user.truth = {str(i + 1): label for i, label in enumerate(labels)}
+    audit(user, frame[:800])
+    order = save(frame.sort_values("x")).index
+    output = user.run(PREDICT)
+    assert "and 30 with no label" in output and accepted(user).empty
+    user.truth = {str(i + 1): label for i, label in enumerate(labels[order])}
+    user.run("suggest data.csv --labels next.csv -n 0 --audit 100")
+    user.fill("next-2.csv")
+    assert "no label" not in user.run(f"{PREDICT} --labels next-2.csv")
+    assert len(accepted(user))
+
+
+def test_a_full_column_of_labels_needs_no_audit_to_be_disputed(user):
+    frame = tickets(user, 200, hard=0.1)
+    save(frame.assign(known=frame["id"].map(user.truth)))
+    user.run("predict data.csv --label known --max-error 5% --save-model m.pkl")
+    checks = user.read("predictions.csv").query("decision == 'check'")["id"]
+    assert set(checks) == {name for name in user.truth if name.endswith("h")}
+    user.run("apply m.pkl data.csv")
+    assert accepted(user).empty

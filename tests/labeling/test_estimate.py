@@ -209,7 +209,7 @@ def test_tags(user):
 def test_a_mean_has_an_interval_only_while_every_audit_row_has_a_number(user):
     frame = table(user, label=lambda x: 100 + 10 * x)
     audit(user, flags="--task number")
-    user.run(f"{RUN} --task number")
+    user.run(f"{RUN} --task number --keep x")
     row = read().loc["all", "mean"]
     assert holds(row, 100 + 10 * frame["x"].mean())
     assert row["high"] - row["low"] < 2  # the audit alone gives 3.4

@@ -173,7 +173,7 @@ def test_predictions_keep_a_label_that_the_model_doubts(user):
 
 def test_many_classes_with_one_label_each(user):
     words = [f"{letter * 4} is the word" for letter in "abcdefghijklmnopqrstuvwxyz"]
-    texts = words + [f"{text} again" for text in words]
+    texts = words + [text.upper() for text in words]  # the same features, but no copies
     pd.DataFrame({"text": texts}).to_csv("data.csv", index=False)
     user.truth = {str(i + 1): word[0] for i, word in enumerate(words * 2)}
     user.label(list(user.truth)[:26])

@@ -7,6 +7,7 @@ from ._acceptance import (
     Outcomes,
     audit_size,
     check_max_error,
+    is_less_sure,
     outcomes,
     rows_to_pass,
     threshold,

@@ -14,10 +14,12 @@ from typing import Self
 
 import numpy as np
 from scipy.special import betainc
+from scipy.stats import fisher_exact
 
 from .._model import Fit, Model, Snapshot
 from .._task import Task
 from ._accuracy import about
+from ._order import BY_CHANCE
 from ._sample import Sample
 from ._scores import Scored
 
@@ -29,6 +31,8 @@ _USUAL_ERRORS = 15  # most of the level goes to audits up to this over the error
 _FLAWLESS = 5  # an audit of this over the error rate, with no error at all, passes too
 _GROWTH = 1.03  # between the earlier sizes that are tried
 _MAX_AUDIT = 10_000
+_DOUBTFUL = (0.02, 0.08, 0.25)  # shares of an audit
+_LEEWAY = 0.95  # on a confidence, as other fits predicted the audit's training rows
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,21 @@ def threshold(audits: Sequence[Outcomes], max_error: float) -> float:
     tried = np.unique(np.concatenate([[0.0], *(one.confidence for one in audits)]))
     passed = np.all([one.passes(tried, max_error) for one in audits], axis=0)
     return float(tried[passed.argmax()]) if passed.any() else math.inf
+
+
+def is_less_sure(audit: Outcomes, confidence: np.ndarray) -> bool:
+    """Tell whether new rows hold more doubtful ones than the audit did, beyond chance.
+
+    Rows of a new topic show here before they do in the features.
+    """
+    old = audit.confidence
+    for cut in np.quantile(old, _DOUBTFUL, method="lower") if len(old) else ():
+        sides = confidence < _LEEWAY * cut, old < cut
+        table = [[side.sum(), (~side).sum()] for side in sides]
+        counts = np.round(np.array(table) / audit.design_effect)
+        if fisher_exact(counts, alternative="greater").pvalue < BY_CHANCE:
+            return True
+    return False
 
 
 def rows_to_pass(audit: Outcomes, max_error: float) -> int | None:

@@ -135,14 +135,17 @@ def audit(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> Audit | None
     n_given = now.with_copies(now.answers.given)[sample.rows].sum()
     is_partial = bool(n_given > _PARTIAL * (len(sample.rows) - n_given))
     scored = Scored.of(now, model, fit, sample, with_given=not is_partial)
-    if not (scored.fresh & (scored.labels != "")).any():
+    untrained, is_known = ~scored.trained & ~scored.outside, scored.labels != ""
+    if not (untrained & is_known).any():
         return None
 
     def on(rows: np.ndarray) -> Audit:
         outputs, labels = scored.predictions.outputs[rows], scored.labels[rows]
         return score(fit.task, outputs, labels, sample.n_lost, scored.design_effect)
 
-    found = on(scored.fresh)
+    found = on(untrained)
+    if scored.repeated.any() and (scored.fresh & is_known).any():
+        found = _spanning(found, on(scored.fresh))  # new data may lack those copies
     if scored.trained.any():
         # Without the training rows it flatters the model, and with them it is harsh.
         found = _spanning(found, on(~scored.outside))
@@ -161,13 +164,13 @@ def _spanning(first: Audit, second: Audit) -> Audit:
     def both(one: Any, other: Any) -> Any:
         return one._replace(low=min(one.low, other.low), high=max(one.high, other.high))
 
-    others = {one.name: one for one in second.by_class}
+    others = {name: shares for name, *shares in second.by_class}
     return replace(
         first,
         right=both(first.right, second.right),
         error=first.error and second.error and both(first.error, second.error),
         by_class=tuple(
-            ClassScore(name, *map(both, shares, others[name][1:]))
+            ClassScore(name, *map(both, shares, others.get(name, shares)))
             for name, *shares in first.by_class
         ),
     )

@@ -12,11 +12,15 @@ from collections.abc import Sequence
 from hashlib import blake2b
 
 import numpy as np
+from scipy import stats
 
 from .._model import Snapshot
 
 _RESERVED_SHARE = 0.2
 _MAX_RESERVED = 1000
+BY_CHANCE = 0.003  # a pattern of rows that is rarer than this is not put down to luck
+_LEAP = 15  # times the mean gap in the order, which chance gives under 1 in a million
+_STRAYS = 0.1
 
 
 def audit_order(ids: Sequence[str], seed: int) -> np.ndarray:
@@ -39,18 +43,51 @@ def front(order: np.ndarray) -> np.ndarray:
     return order[: min(int(_RESERVED_SHARE * len(order)), _MAX_RESERVED)]
 
 
+def is_by_groups(now: Snapshot) -> bool:
+    """Tell whether audits take groups. One begun without ``--group`` does not."""
+    return (
+        now.group_turns is not None and drawn_in_order(now, _grouped(now)) is not None
+    )
+
+
+def _grouped(now: Snapshot) -> np.ndarray:
+    assert now.group_turns is not None
+    order = now.readable_order
+    return order[np.argsort(now.group_turns[order], kind="stable")]
+
+
 def drawing_order(now: Snapshot) -> np.ndarray:
     """Return the readable rows in the order in which an audit asks for them."""
-    order = now.readable_order
-    if now.group_turns is None:
-        return order
-    return order[np.argsort(now.group_turns[order], kind="stable")]
+    return _grouped(now) if is_by_groups(now) else now.readable_order
 
 
 def reserved(now: Snapshot) -> np.ndarray:
     """Return the rows that active picks leave for last, in the order of drawing."""
-    order = drawing_order(now)
-    if now.group_turns is None:
-        return front(order)
+    if not is_by_groups(now):
+        return front(now.readable_order)
+    order = _grouped(now)
     audited = np.isin(now.kin, now.kin[now.answers.reason == "audit"])
     return order[(audited | (now.group_turns == 0))[order]]
+
+
+def drawn_in_order(now: Snapshot, order: np.ndarray) -> np.ndarray | None:
+    """Mark the drawn rows, unless they came from another order than this one.
+
+    A few that lie far behind the others, as when added by hand, are left out.
+    """
+    drawn = (now.answers.reason != "") & now.encoding.readable
+    order = order[(drawn | now.unanswered)[order]]
+    if not len(places := np.flatnonzero(drawn[order])):
+        return drawn
+    n_before = np.arange(1, len(places))
+    is_leap = np.diff(places) > _LEAP * (places[:-1] + 1) / n_before
+    is_leap &= n_before >= (1 - _STRAYS) * len(places)
+    n_kept = 1 + int(np.logical_and.accumulate(~is_leap).sum())
+    drawn[order[places[n_kept:]]], end = False, places[n_kept - 1] + 1
+    has_few_holes = end - n_kept <= 2
+    if (
+        has_few_holes
+        or stats.hypergeom.pmf(n_kept, len(order), end, n_kept) < BY_CHANCE
+    ):
+        return drawn
+    return None

@@ -41,12 +41,19 @@ def premises(now: Snapshot, sample: Sample) -> list[str]:
     if n_unasked := _n_distinct(now, unknown[~was_asked]):
         texts.append(
             f"The audit lacks {count(n_unasked, 'row')} that a random one would hold, "
-            "as when rows are added to the data or deleted from a labels file. The "
-            f"claims allow for the worst until you {_audit_more(n_unasked)}."
+            "as when rows are added to the data, deleted from a labels file or still "
+            "open in a tab. The claims allow for the worst until you "
+            f"{_audit_more(n_unasked)}."
         )
-    if sample.n_lost:
+    if sample.n_added:
         texts.append(
-            f"{count(sample.n_lost, 'audit row')} can't be found in the data and the "
+            "Rows were added since the audit, and can't be told from the others, so "
+            "the claims allow for the worst. An id column avoids it. To start afresh, "
+            f"{_audit_more(max(len(sample.rows), 100))}."
+        )
+    if n_deleted := sample.n_lost - sample.n_added:
+        texts.append(
+            f"{count(n_deleted, 'audit row')} can't be found in the data and the "
             "labels, so the claims allow for the worst. Put them back or, if you "
             "removed every row of their kind, delete their lines and the record column."
         )

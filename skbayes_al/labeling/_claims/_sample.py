@@ -14,12 +14,10 @@ from scipy import stats
 from ..._containers import take_rows
 from .._model import Snapshot
 from .._source import new_share
-from ._order import drawing_order
+from ._order import BY_CHANCE, drawing_order, drawn_in_order, is_by_groups
 
-_BY_CHANCE = 0.003  # a pattern of rows that is rarer than this is not put down to luck
 _MIN_FRESH_START = 10
-_LEAP = 15  # times the mean gap in the order, which chance gives under 1 in a million
-_STRAYS = 0.1
+_FEW = 0.02  # of a sample: so many unknown rows cost less than a fresh start
 
 
 @dataclass(frozen=True)
@@ -27,8 +25,9 @@ class Sample:
     """``rows`` are a uniform sample of the ``covered`` ones, a mask over the data.
 
     ``labels`` has each one's label, its own or a copy's, or "" if that is unknown. Some
-    may be training rows. ``n_lost`` more were drawn, and are gone from the data or the
-    labels. ``outside`` are the rows that the sample would hold of those not covered.
+    may be training rows. ``n_lost`` more belong to it and can't be identified: they
+    were deleted or, ``n_added`` of them, stand for added rows. ``outside`` are the rows
+    that the sample would hold of those not covered.
 
     ``is_in_order`` says that the rows are as they were drawn, so that each start of
     them is a random sample too. Otherwise they were marked by hand, or drawn under
@@ -43,6 +42,7 @@ class Sample:
     labels: np.ndarray
     outside: np.ndarray
     n_lost: int = 0
+    n_added: int = 0
     is_in_order: bool = True
     design_effect: float = 1.0
     by_groups: bool = False
@@ -66,11 +66,8 @@ def sample(now: Snapshot) -> Sample:
     if not (drawn & (answered := ~answers.unanswered)).any():
         return _of_rows(now, order[:0], now.encoding.readable)
     unasked = ~drawn & now.unanswered & now.encoding.readable
-    # The audit may date from before --group was given.
-    for tried in [order, now.readable_order][: 1 + (now.group_turns is not None)]:
-        kept = _without_strays(tried, drawn, unasked)
-        if _are_at_front(kept[tried], unasked[tried]) and (kept & answered).any():
-            return _with_groups(now, _in_order(now, tried, kept), tried is order)
+    if (kept := drawn_in_order(now, order)) is not None and (kept & answered).any():
+        return _with_groups(now, _in_order(now, order, kept), is_by_groups(now))
     # With no stamp, skip is typed over the status, and the row may have been drawn.
     drawn |= answers.skipped & (answers.round == 0) & now.encoding.readable
     # What suggest --audit has drawn since stands at the front, and can start afresh.
@@ -78,8 +75,10 @@ def sample(now: Snapshot) -> Sample:
     (earlier := drawn.copy())[start] = False
     can_restart = answers.audited[start].sum() >= _MIN_FRESH_START
     found = _scattered(now, drawn, earlier if earlier.any() else drawn, unasked)
-    if can_restart and (found.flaw or len(found.outside)):
+    lacks_many = found.n_added > _FEW * len(found.rows)
+    if can_restart and (found.flaw or len(found.outside) or lacks_many):
         found = _in_order(now, order, drawn & ~earlier)
+        return _with_groups(now, found, is_by_groups(now))
     return _with_groups(now, found, by_groups=True)
 
 
@@ -99,30 +98,6 @@ def _with_groups(now: Snapshot, found: Sample, by_groups: bool) -> Sample:
 def _of_rows(now: Snapshot, rows: np.ndarray, covered: np.ndarray) -> Sample:
     inside = rows[covered[rows]]
     return Sample(covered, inside, now.labels[inside], rows[~covered[rows]])
-
-
-def _are_at_front(drawn: np.ndarray, unasked: np.ndarray) -> bool:
-    """Tell whether the drawn rows came from this order, as all keep to its start."""
-    places = np.flatnonzero(drawn[drawn | unasked])
-    n_rows = int((drawn | unasked).sum())
-    if places[-1] + 1 == len(places):
-        return True
-    chance = stats.hypergeom.pmf(len(places), n_rows, places[-1] + 1, len(places))
-    return bool(chance < _BY_CHANCE)
-
-
-def _without_strays(
-    order: np.ndarray, drawn: np.ndarray, unasked: np.ndarray
-) -> np.ndarray:
-    """Drop a few rows far behind the other drawn ones, as when added by hand."""
-    order = order[(drawn | unasked)[order]]
-    places = np.flatnonzero(drawn[order])
-    n_before = np.arange(1, len(places))
-    is_leap = np.diff(places) > _LEAP * (places[:-1] + 1) / n_before
-    is_leap &= n_before >= (1 - _STRAYS) * len(places)
-    kept = drawn.copy()
-    kept[order[places[1:][np.logical_or.accumulate(is_leap)]]] = False
-    return kept
 
 
 def _in_order(now: Snapshot, order: np.ndarray, drawn: np.ndarray) -> Sample:
@@ -149,6 +124,10 @@ def _scattered(
     others = order[(~drawn & ~(unasked & covered))[order]]
     (taken := drawn.copy())[others[: round(rate * len(others))]] = True
     found = _of_rows(now, order[taken[order]], covered)
+    # Added rows that were sorted in can't be told apart, but they can be counted.
+    sizes = now.answers.drawn_from[now.answers.drawn_from > 0]
+    n_rows = len(covered) - (now.encoding.readable & ~covered).sum()
+    n_added = round((n_rows / sizes - 1).clip(0).sum())
     ready = now.encoding.ready & covered
     sides = [np.flatnonzero(mask & ready) for mask in (checked, unasked)]
     is_unlike = now.group_turns is None and new_share(
@@ -156,7 +135,8 @@ def _scattered(
     )
     return replace(
         found,
-        n_lost=_count_lost(now, None),
+        n_lost=_count_lost(now, None) + n_added,
+        n_added=n_added,
         is_in_order=False,
         flaw="The audit rows are unlike the other rows" if is_unlike else "",
     )
@@ -174,7 +154,7 @@ def _unsampled(drawn: np.ndarray, missed: np.ndarray) -> np.ndarray:
     sizes = np.bincount(stretch[missed], minlength=n_drawn + 1)
     chances = stats.hypergeom.pmf(sizes, n_drawn + n_missed, n_missed, sizes)
     chances[1:-1] *= n_drawn  # as any of them might have stood out
-    return ((chances < _BY_CHANCE) & (sizes > 0))[stretch] & ~drawn
+    return ((chances < BY_CHANCE) & (sizes > 0))[stretch] & ~drawn
 
 
 def _count_lost(now: Snapshot, places: np.ndarray | None) -> int:

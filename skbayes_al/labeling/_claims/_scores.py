@@ -14,8 +14,8 @@ class Scored:
     """Rows of a sample, each predicted without its label, its copies or its group.
 
     ``labels`` are as the model learns them, or "" where unknown. ``trained`` marks the
-    rows that the fit itself has learnt from, ``given`` those of them that nobody asked
-    for, and ``outside`` the rows that stand for what the sample does not cover.
+    rows that the fit itself has learnt from, ``repeated`` those that have a copy in the
+    sample, and ``outside`` those that stand for what the sample does not cover.
     """
 
     sample: Sample
@@ -23,7 +23,7 @@ class Scored:
     labels: np.ndarray
     predictions: Predictions
     trained: np.ndarray
-    given: np.ndarray
+    repeated: np.ndarray
     outside: np.ndarray
     design_effect: float
 
@@ -36,15 +36,14 @@ class Scored:
         if len(sample.outside):
             rows = rows[np.argsort(np.argsort(now.order)[rows])]
         rows = rows[now.encoding.ready[rows]]
-        # A text that is met twice is likely one of many copies, which are all labelled
-        # now. Those met once stand for the rows that are left (Good and Turing).
-        n_met = np.bincount(now.copies[rows], minlength=len(now.copies))
-        rows = rows[(n_met[now.copies[rows]] == 1) | (now.labels[rows] == "")]
+        n_met = np.bincount(now.copies[rows], minlength=len(now.copies))[now.copies]
+        is_trained = now.with_copies(now.answers.training)
+        rows = rows[(n_met[rows] == 1) | ~is_trained[rows]]  # those would only flatter
         if not with_given:
             rows = rows[~now.with_copies(now.answers.given)[rows]]
         labels = now.labels[rows]
         labels[labels != ""] = model.as_learnt(labels[labels != ""], now)
-        trained = now.with_copies(now.answers.training)[rows]
+        trained = is_trained[rows]
         outside = ~sample.covered[rows]
         return cls(
             sample,
@@ -52,12 +51,16 @@ class Scored:
             labels,
             model.unseen(now, fit, rows),
             trained,
-            now.with_copies(now.answers.given)[rows],
+            (n_met[rows] > 1) & (labels != ""),
             outside,
             design_effect(now, rows[~trained & ~outside]),
         )
 
     @property
     def fresh(self) -> np.ndarray:
-        """Mask of those that stand for the covered rows that the model will label."""
-        return ~self.trained & ~self.outside
+        """Mask of those that stand for the covered rows that the model will label.
+
+        A text that is met twice is likely one of many copies, which all have its label
+        now. Those met once stand for the rows that are left (Good and Turing).
+        """
+        return ~self.trained & ~self.outside & ~self.repeated

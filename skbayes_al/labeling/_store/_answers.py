@@ -21,7 +21,8 @@ class Answers:
     ``reviewed`` whether its label has had a second look. ``age`` sorts the answers
     from oldest to newest, though that is a guess where ``round`` is 0. ``place`` says
     where each was read. ``is_own`` marks labels that came with the data, or in a file
-    that no command laid out.
+    that no command laid out. An audit row was drawn from ``drawn_from`` rows, or 0 if
+    that is unknown.
 
     ``audit_questions`` holds the round, turn and row of each line that was drawn for
     the audit, sorted. The row is -1 if the data no longer has it.
@@ -36,6 +37,7 @@ class Answers:
     age: np.ndarray
     round: np.ndarray
     is_own: np.ndarray
+    drawn_from: np.ndarray
     audit_questions: np.ndarray
 
     @classmethod
@@ -58,9 +60,10 @@ class Answers:
                 )
         label, reason, place = np.full((3, len(ids)), "", dtype=object)
         skipped, listed, reviewed, is_own = np.zeros((4, len(ids)), dtype=bool)
-        age, round = np.zeros((2, len(ids)), dtype=int)
+        age, round, drawn_from = np.zeros((3, len(ids)), dtype=int)
         answers = cls(
             *(label, reason, place, skipped, listed, reviewed, age, round, is_own),
+            drawn_from,
             _audit_questions(records, ids),
         )
         firsts, conflicts, changes = [], [], []
@@ -103,6 +106,8 @@ class Answers:
         self.listed[row] = not (standing and standing[0].is_withdrawal)
         self.place[row] = (standing or records)[0].where
         self.is_own[row] = not any(r.round or r.was_asked for r in records)
+        sizes = (r.stamp.n_rows for r in records if r.stamp and r.stamp.n_rows)
+        self.drawn_from[row] = min(sizes, default=0)
         if standing:
             self.label[row], self.round[row] = standing[0].answer, standing[0].round
             self.skipped[row] = standing[0].status == "skip"

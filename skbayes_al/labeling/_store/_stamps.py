@@ -17,7 +17,7 @@ START = re.compile(r"\s*v\d+/\d+\.\d+/(picked|audit|random)/", re.IGNORECASE)
 SAVED = rf"/saved\.{_N}\.([0-9a-f]{{8}})"
 _STAMP = re.compile(
     rf"v1/{_N}\.{_N}/(picked|audit|random)/(\d{{1,15}}-[0-9a-f]{{10}})"
-    rf"(?:/(checked|edited|withdrawn|unsaved)\.{_N}\.{_N}-{_N})?"
+    rf"(?:/of\.{_N})?(?:/(checked|edited|withdrawn|unsaved)\.{_N}\.{_N}-{_N})?"
     rf"(?:/renamed\.{_N})?(?:{SAVED})?"
 )
 
@@ -43,6 +43,7 @@ class Stamp(NamedTuple):
 
     ``renamed_in`` is set where the label has a name that once meant another class.
     One line of the page's file carries ``saved``, by which an older copy is known.
+    An audit row was drawn from ``n_rows`` rows, where that is known.
     """
 
     round: int
@@ -52,18 +53,29 @@ class Stamp(NamedTuple):
     correction: Correction | None = None
     renamed_in: int = 0
     saved: Saved | None = None
+    n_rows: int = 0
 
     @classmethod
     def parse(cls, text: str, where: str) -> Self:
         if found := _STAMP.fullmatch(text := text.strip().lower()):
-            round, turn, reason, checksum, kind, *spans, renamed, saved, file = (
-                found.groups()
-            )
+            (
+                round,
+                turn,
+                reason,
+                checksum,
+                n_rows,
+                kind,
+                *spans,
+                renamed,
+                saved,
+                file,
+            ) = found.groups()
             return cls(
                 *(int(round), int(turn), reason, checksum),
                 Correction(kind, *map(int, spans)) if kind else None,
                 int(renamed or 0),
                 Saved(int(saved), file) if saved else None,
+                int(n_rows or 0),
             )
         if re.match(r"v(?!1/)\d+/", text):
             raise ValueError(f"{where}: a newer skbayes-al wrote this record. Upgrade.")
@@ -75,6 +87,7 @@ class Stamp(NamedTuple):
     def __str__(self) -> str:
         parts = [
             f"v1/{self.round}.{self.turn}/{self.reason}/{self.checksum}",
+            self.n_rows and f"of.{self.n_rows}",
             self.correction and "{}.{}.{}-{}".format(*self.correction),
             self.renamed_in and f"renamed.{self.renamed_in}",
             self.saved and f"saved.{self.saved.round}.{self.saved.file}",

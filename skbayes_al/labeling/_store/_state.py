@@ -50,7 +50,10 @@ class State:
         if self.answers.label[row]:
             old = still_standing(said)[0].stamp
             first = (old.round, old.turn) if old else (0, 0)
-        stamp = Stamp(*first, self.answers.reason[row] or reason or PICKED, checksum)
+        reason = self.answers.reason[row] or reason or PICKED
+        asked = [r.stamp.n_rows for r in self.records(row) if r.stamp and r.reason]
+        n_rows = min(asked, default=len(self.answers.label)) * (reason == "audit")
+        stamp = Stamp(*first, reason, checksum, n_rows=n_rows)
         if not change:
             return stamp
         seen = [r.correction.first if r.correction else r.time for r in said]

@@ -188,9 +188,15 @@ class Store:
 
     def questions(self, rows: Positions, reasons: Sequence[str]) -> pd.DataFrame:
         """Return the next round's file, for a person to fill in."""
-        checksum = self.source.checksums.of
+        checksum, n_rows = self.source.checksums.of, len(self.source.ids)
         stamps = [
-            Stamp(self.round + 1, turn, reason or PICKED, checksum(row))
+            Stamp(
+                self.round + 1,
+                turn,
+                reason or PICKED,
+                checksum(row),
+                n_rows=n_rows * (reason == "audit"),
+            )
             for turn, (row, reason) in enumerate(zip(rows, reasons, strict=True), 1)
         ]
         return self._frame(rows, pd.DataFrame({"label": "", "status": reasons}), stamps)
