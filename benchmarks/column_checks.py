@@ -46,6 +46,7 @@ def planted(y, task, rng):
         "recoded": codes,
         "recoded, 2% corrected": pd.factorize(stale)[0],
         "recoded, half filled": codes.mask(rng.random(len(y)) < 0.5),
+        "filled for one class": y.index.to_series().where(y == y.mode()[0]) / 7,
         "finer": (3 * codes + rng.integers(3, size=len(y))).map("k{}".format),
     }
     return leaks | ({"coarser": codes // 2} if y.nunique() > 2 else {})

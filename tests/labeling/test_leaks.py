@@ -72,6 +72,12 @@ LEAKS = {
     "corrected": (corrected(CLASSES), KIND, {}),
     "partly filled": (CLASSES, partly(KIND), {}),
     "filled for one class": (KIND == 0, np.where(KIND, "", ROW % 3 + 5), {}),
+    "dates for one class": (CLASSES, np.where(KIND, "", 20240000 + ROW), {}),
+    "notes for one class": (
+        CLASSES,
+        np.where(KIND, "", [f"it left us on day {row} of the year" for row in ROW]),
+        {},
+    ),
     "sought": (CLASSES, KIND == 0, {"find": "cat"}),
     "tags": (TAGS, np.array(["A1", "b2, a1", "c3|b2", ""])[KIND], {"task": "tags"}),
     "one tag": (

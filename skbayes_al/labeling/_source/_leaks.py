@@ -48,7 +48,11 @@ def find_leaks(
         if len(values) and (
             target.is_copied(codes, values)
             or target.is_recoded(name, codes, values, name in texts)
-            or (job.task == "number" and target.is_ordered(codes, name in numbers))
+            or (
+                target.is_ordered(codes, name in numbers)
+                if job.task == "number"
+                else target.is_filled_for_one(codes)
+            )
         ):
             yield name
 
@@ -131,6 +135,17 @@ class _Labels:
             if may_be_coarse and _rows_give_columns(table.T[None])[0]:
                 return True
         return False
+
+    def is_filled_for_one(self, codes: np.ndarray) -> bool:
+        """Tell whether just one class's rows have a value, as a reason for leaving."""
+        if (codes >= 0).all():
+            return False
+        counts = np.bincount(
+            (codes >= 0) * len(self.keys) + self.y, minlength=2 * len(self.keys)
+        ).reshape(2, -1)
+        hits = (counts @ self.has)[:, (counts[1] @ self.has).argsort()[-1:]].T
+        sides = np.stack([hits, counts.sum(axis=1) - hits], axis=2)
+        return bool(_rows_give_columns(sides).any())
 
     def is_ordered(self, codes: np.ndarray, is_number: bool) -> bool:
         """Tell whether the column rises or falls with the labels, bar a few.
