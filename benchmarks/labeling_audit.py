@@ -5,20 +5,20 @@ of twelve classes. A scripted user labels 40 picks, then 60 more with an audit o
 beside them, then 60 more. So a third of the rows end up labelled, the hardest among
 them, and the model is refitted after the audit: the case that biases a naive audit.
 
-The printed interval is compared with the saved Pipeline's accuracy on 5,000 new rows,
-and with the accuracy of the model's labels in predictions.csv. The data are made up,
-so there is no ``--data``.
+The printed interval is compared with the saved Pipeline's accuracy on those of 5,000
+new rows that copy no training row, and with the accuracy of the model's labels in
+predictions.csv. The data are made up, so there is no ``--data``.
 """
 
 import argparse
 import pickle
-import re
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from labeling_user import RESULTS, User, make_table
+from _careless_user import printed_interval
+from labeling_user import RESULTS, User, make_table, read
 
 WORDS = np.array([letter * 3 for letter in "abcdefghijkl"], dtype=object)
 
@@ -38,11 +38,11 @@ def trial(seed: int, folder: Path) -> dict[str, float]:
     user.label("-n", 60, "--audit", 50)
     user.label("-n", 60)
     predictions = user.predict("--save-model", model := folder / "model.pkl")
-    line = re.search(r"these: (.*)% \(95% interval (\d+)% to (\d+)%", user.output)
-    audit, low, high = (float(figure) / 100 for figure in line.groups())
+    low, high = printed_interval(user.output)
+    trained = pd.concat(map(read, user.files)).query("status == ''")["text"]
     new = make_rows(5000, rng)
+    new = new[~new["text"].isin(trained)]
     return {
-        "audit": audit,
         "low": low,
         "high": high,
         "new_rows": pickle.loads(model.read_bytes()).score(new, new["kind"]),
@@ -62,7 +62,6 @@ def main() -> None:
         {
             "truth": truth,
             "trials": len(frame),
-            "mean_audit": frame["audit"].mean(),
             "mean_truth": frame[truth].mean(),
             "inside": frame[truth].between(frame["low"], frame["high"]).mean(),
             "below": (frame[truth] < frame["low"]).mean(),

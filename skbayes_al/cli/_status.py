@@ -162,6 +162,8 @@ def _say_audit(
         rows = "rows like those that you have not labelled"
     if audit.is_narrowed:
         rows = "rows like those that the audit covers"
+    if audit.omits_copies:
+        rows += ", other than copies of training rows"
     basis = count(n_rows, "audit row")
     if audit.design_effect > 1.5:
         basis += f", worth about {count(round(n_rows / audit.design_effect), 'group')}"

@@ -275,6 +275,7 @@ def _audit(audit: Audit | None) -> Json | None:
         "baseline": audit.baseline * (1 if audit.error else 100),
         "partial": audit.is_partial,
         "narrowed": audit.is_narrowed,
+        "omitsCopies": audit.omits_copies,
         "unknown": audit.n_unknown,
         "hasFigure": audit.has_figure,
         "narrower": audit.narrower(),

@@ -244,8 +244,9 @@ def test_copies_of_training_rows_do_not_fill_the_audit(user):
     user.label(map(str, range(20)))
     user.run("suggest data.csv --labels labels.csv -n 0 --audit 60")
     assert all(20 <= int(name) < 200 for name in user.fill("next.csv"))
-    low, high = interval(user.run("predict data.csv --labels labels.csv next.csv"))
-    assert low < 50 < high < 80
+    output = user.run("predict data.csv --labels labels.csv next.csv")
+    low, high = interval(output)
+    assert low < 50 < high < 80 and "other than copies of training rows" in output
 
 
 def test_equal_rows_are_no_copies_by_chance_or_against_their_labels(user):

@@ -73,8 +73,8 @@ class Audit:
     answering ``constant``. The intervals hold whatever ``n_unknown`` more rows are.
 
     ``is_partial`` says that the score leaves out rows like those whose labels were
-    given, ``is_narrowed`` that it leaves out a stretch of the data, and
-    ``rest_is_easier`` that the picks have taken many of the hard rows.
+    given, ``is_narrowed`` a stretch of the data, and ``omits_copies`` copies of
+    training rows. ``rest_is_easier`` says that the picks took many of the hard rows.
     """
 
     right: Share
@@ -86,6 +86,7 @@ class Audit:
     design_effect: float = 1.0
     is_partial: bool = False
     is_narrowed: bool = False
+    omits_copies: bool = False
     rest_is_easier: bool = False
 
     @property
@@ -150,8 +151,10 @@ def audit(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> Audit | None
         # Without the training rows it flatters the model, and with them it is harsh.
         found = _spanning(found, on(~scored.outside))
     is_easier = len(fit.rows) > len(now.order) / 20 and now.group_turns is None
+    copies = now.with_copies(now.answers.training) & ~now.answers.training
     return replace(
         found,
+        omits_copies=bool(copies[sample.rows].any()),
         is_partial=is_partial,
         is_narrowed=len(sample.outside) > 0,
         rest_is_easier=is_easier,

@@ -102,6 +102,7 @@ function auditAdvice({ audit, auditsLeft, premises }) {
     "The band is the 95% interval, on audit rows that the model never learns from.",
     audit && `Always answering “${labelText(audit.constant)}” would ${isAmount() ? "be off by" : "score"} ${score(audit.baseline)}.`,
     audit?.partial && "Rows whose labels you gave can’t be audited, so this speaks only of the others.",
+    audit?.omitsCopies && "It leaves out exact copies of training rows, on which the model does better.",
     nMore <= auditsLeft && `About ${number(nMore)} more audit rows would narrow it to ${isAmount() ? figure(margin) : count(margin, "point")} either way.`,
   ];
   const lines = [audit && text.filter(Boolean).join(" "), ...premises];
