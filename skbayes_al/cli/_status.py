@@ -184,7 +184,7 @@ def _say_audit(
         share = min(n_right / n_rows, 1 if n_right == n_rows else 0.999)
         figure = f"{share:.1%} (95% interval {low}% to {high}%)"
         if audit.n_unknown or n_rows < _FEW_ROWS:
-            figure = f"unknown (95% interval {low}% to {high}%)"
+            figure = f"within the 95% interval {low}% to {high}%"
         say(f"{what} on {rows}: {figure}, from {n_right:,} of {basis}.")
         if audit.baseline >= min(0.8, low / 100) and not audit.n_unknown:
             say(

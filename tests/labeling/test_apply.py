@@ -90,15 +90,18 @@ def test_last_weeks_labels_do_not_attach_to_this_weeks_rows(user):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("name", ["model-1", "model-2"])
+@pytest.mark.parametrize("name", ["model-1", "model-2", "model-3"])
 def test_stored_models(user, name):
     """Never regenerate these files: if they fail, so do users' saved models."""
     Path("m.pkl").write_bytes(gzip.decompress((STORED / f"{name}.pkl.gz").read_bytes()))
     expected = pd.read_csv(STORED / f"{name}.csv", keep_default_na=False)
     expected[["message", "grams", "shop"]].to_csv("new.csv", index=False)
-    user.run("apply m.pkl new.csv")
+    output = user.run("apply m.pkl new.csv")
     rows = user.read("predictions.csv")
     assert rows["label"].tolist() == expected["label"].tolist()
+    if "decision" in expected:
+        assert rows["decision"].tolist() == expected["decision"].tolist()
+        assert "of 0.526 or more" in output and "count as mistakes" in output
     confidence = rows["confidence"].astype(float)
     np.testing.assert_allclose(confidence, expected["confidence"], atol=2e-4)
 

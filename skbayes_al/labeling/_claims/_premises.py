@@ -72,8 +72,8 @@ def premises_for_new_rows(now: Snapshot, sample: Sample) -> list[str]:
     texts = [f"{sample.flaw}, so they vouch for nothing."] if sample.flaw else []
     if n_unknown := n_unknown + sample.n_lost:
         texts.append(
-            f"Its audit lacks the labels of {count(n_unknown, 'row')}, which count as "
-            "mistakes. predict says which; label them, and save the model again."
+            f"Its audit has {count(n_unknown, 'row')} with no label. Such rows count "
+            "as mistakes. Label those that predict names, and save the model again."
         )
     if n_trained:
         texts.append(
