@@ -59,7 +59,7 @@ def test_hard_audit_rows_with_no_label_get_the_worst_case(user, habit, stamps):
         user.unstamp("next.csv")
     output = user.run(PREDICT)
     assert interval(output)[0] == whole[0] and interval(output)[1] >= 99
-    assert f"and {hard.sum()} with no label" in output and "these: unknown" in output
+    assert f"and {hard.sum()} with no label" in output and "these: within" in output
     assert accepted(user).empty
     assert "count as mistakes" in user.run("apply m.pkl data.csv")
     assert accepted(user).empty
