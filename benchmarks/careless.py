@@ -9,9 +9,9 @@ the claims false. An interrupted run goes on from the file that ``--raw`` names.
 
 import argparse
 import contextlib
+import io
 import json
 import pickle
-import re
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -57,14 +57,12 @@ def judge(user: Careless, make: Callable[[str], pd.DataFrame]) -> Verdicts:
 
 def wrong_share(user: Careless) -> bool | None:
     try:
-        said = user.run("estimate")
+        with contextlib.redirect_stderr(io.StringIO()):
+            user.run("estimate")
     except SystemExit:
         return None
-    rows = user.rows
-    if span := re.search(r"not cover .* first '(\w+)' and the last '(\w+)'", said):
-        rows = rows.drop(rows.loc[span[1] : span[2]].index)
     found = pd.read_csv("estimates.csv").set_index("name").loc["urgent"]
-    truth = (rows["truth"] == "urgent").mean()
+    truth = (user.rows["truth"] == "urgent").mean()
     return not found["low"] - 1e-4 <= truth <= found["high"] + 1e-4
 
 

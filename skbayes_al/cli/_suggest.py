@@ -182,6 +182,9 @@ def _write(
         flags += ["--out", str(_numbered_after(out))]
     say("", wrote, todo, command("suggest", job, labels, flags))
     say("Or, to label all the rest with the model:", command("predict", job, labels))
+    if len(drawn) and not len(picks) and not job.find:
+        what = f"each {session.task.noun}'s share" if session.task.noun else "the mean"
+        say(f"Or, to estimate {what}:", command("estimate", job, labels))
 
 
 def _described(session: Session) -> dict[str, str]:

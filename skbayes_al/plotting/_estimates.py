@@ -50,7 +50,11 @@ def estimates_png(
         title += ", with 95% intervals"
         if n_shown < n_names:
             title += f" (the largest {n_shown} of {n_names:,})"
-        figure.suptitle(title + "\nThe dashed line is for all the rows." * bool(per))
+        if per and frame["estimate"].notna().iloc[0]:
+            title += "\nThe dashed line is for all the rows."
+        if (frame["low"].isna() & frame["estimate"].notna()).any():
+            title += "\nA cross has no interval, and may be far off."
+        figure.suptitle(title)
         file = io.BytesIO()
         figure.savefig(
             file, format="png", dpi=130, metadata={"Software": ESTIMATES_MAKER}
@@ -86,11 +90,13 @@ def _draw(
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
     places, has_estimate = np.arange(len(table)), table["estimate"].notna()
-    colors = np.where(has_estimate, "C0", "0.85").tolist()
+    colors = np.where(has_estimate, "C0", "0.7").tolist()
     lines = ax.vlines if is_upright else ax.hlines
     lines(places, table["low"], table["high"], colors=colors, linewidth=1.8)
-    points = (places, table["estimate"])[:: 1 if is_upright else -1]
-    ax.plot(*points, "o", color="C0", markersize=4.5, clip_on=False)
+    has_interval = table["low"].notna()
+    for some, mark, color in [(has_interval, "o", "C0"), (~has_interval, "x", "0.5")]:
+        points = (places, table["estimate"].where(some))[:: 1 if is_upright else -1]
+        ax.plot(*points, mark, color=color, markersize=4.5, clip_on=False)
     values, names = (ax.yaxis, ax.xaxis) if is_upright else (ax.xaxis, ax.yaxis)
     step = -(-len(table) // 12) if is_upright else 1
     names.set_ticks(places[::step], table[key][::step])

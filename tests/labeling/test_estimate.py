@@ -146,17 +146,21 @@ def test_deleting_audit_rows_from_the_data_allows_for_the_worst(user):
     assert holds(read().loc["all", "yes"], (frame["label"][~gone] == "yes").mean())
 
 
-def test_appended_rows_are_left_out(user):
+def test_appended_rows_could_have_any_label(user):
     frame = table(user)
     audit(user)
     new = pd.DataFrame({"id": [f"n{i}" for i in range(200)], "shop": "new"})
     new["x"] = 5 + np.arange(200) / 7
     pd.concat([frame.drop(columns="label"), new]).to_csv("data.csv", index=False)
     out = user.run(f"{RUN} --per shop")
-    n_out = int(re.search(r"leave out the (\d+) rows", out)[1])
-    assert 200 <= n_out < 220
-    found = read()
-    assert holds(found.loc["all", "yes"], (frame["label"] == "yes").mean())
+    assert 200 <= int(re.search(r"not cover (\d+) rows", out)[1]) < 220
+    found, n_old = read(), (frame["label"] == "yes").sum()
+    whole = found.loc["all", "yes"]
+    assert holds(whole, n_old / 600) and holds(whole, (n_old + 200) / 600)
+    assert np.isnan(whole["estimate"]) and "no single figure" in out
+    old, rows = found.loc["007", "yes"], frame[frame["shop"] == "007"]
+    assert holds(old, (rows["label"] == "yes").mean())
+    assert old["high"] - old["low"] < 0.2
     assert found.loc["new", "yes"].fillna(-1).tolist() == [-1, 0, 1, 0]
 
 
@@ -188,6 +192,58 @@ def test_picks_pasted_into_a_plain_file_are_not_counted_twice(user):
     user.label(frame["id"][(frame["label"] == "b") & ~frame["id"].isin(ids)][:150])
     user.run(f"{RUN} labels.csv")
     assert holds(read().loc["all", "b"], (frame["label"] == "b").mean())
+
+
+@pytest.mark.parametrize("case", ["all", "the others", "all, and a second audit"])
+def test_a_list_made_after_the_audit_is_not_counted_twice(user, case):
+    table(user, 1000)
+    rare = np.argsort(Session(Job(Path("data.csv"))).now().order) % 12 == 5
+    frame = table(user, 1000, lambda x: np.where(rare, "b", "a"))
+    listed, files, ids = frame["id"][rare], "labels.csv", audit(user, 40)
+    user.label(listed[~listed.isin(ids)] if case == "the others" else listed)
+    if "second" in case:
+        user.run("suggest data.csv --labels next.csv labels.csv -n 0 --audit 40")
+        user.fill("next-2.csv")
+        files += " next-2.csv"
+    user.run(f"{RUN} {files}")
+    assert read().loc["all", "b"]["estimate"] < rare.mean() + 0.025
+
+
+def test_predictions_are_not_counted_as_labels(user):
+    table(user)
+    user.run("suggest data.csv"), user.fill("next.csv")
+    user.run("predict data.csv --labels next.csv")
+    error = user.run("estimate predictions.csv --label label", status=1)
+    assert "a model's predictions" in error
+
+
+def test_with_only_skipped_rows_left_the_labels_give_limits(user):
+    frame = table(user)
+    lines = frame[["id", "label"]].assign(status="")
+    lines.loc[:3, ["label", "status"]] = "", "skip"
+    lines.to_csv("next.csv", index=False)
+    user.run(RUN)
+    row, n_known = read().loc["all", "yes"], (lines["label"] == "yes").sum()
+    assert [row["low"], row["high"]] == [n_known / 400, (n_known + 4) / 400]
+
+
+def test_a_large_group_counts_even_if_the_audit_misses_it(user):
+    frame = table(user, 1000, lambda x: np.where(np.arange(1000) < 200, "yes", "no"))
+    frame["buyer"] = np.arange(1000).clip(199) // 2
+    frame.drop(columns="label").to_csv("data.csv", index=False)
+    assert {user.truth[name] for name in audit(user, flags="--group buyer")} == {"no"}
+    Path("classes.txt").write_text("yes\nno")
+    user.run(f"{RUN} --group buyer --classes classes.txt")
+    assert holds(read().loc["all", "yes"], 0.2)
+
+
+def test_a_mean_of_few_or_very_skewed_numbers_says_so(user):
+    rng = np.random.default_rng(0)
+    table(user, label=lambda x: rng.lognormal(0, 2, len(x)))
+    audit(user, 24, "--task number")
+    out = user.run(f"{RUN} --task number --per shop")
+    assert "far from the rest" in out and "until it has 10 audit rows" in out
+    assert (read()["low"].isna() == (read()["n_audited"] < 10)).all()
 
 
 def test_a_table_with_every_label_is_counted(user):
@@ -280,6 +336,12 @@ def test_a_column_that_will_not_do_is_refused(user):
         ),
         (["01/02/2024", "13/03/2024 10:00"], ["2024-02", "2024-03"]),
         (["01/02/24", "03/13/24"], ["2024-01", "2024-03"]),
+        (["24-01-15", "24-03-02"], ["24-01-15", "24-03-02"]),
+        (["24-01-15", "24-02-02", "24-03-09"], ["2024-01", "2024-02", "2024-03"]),
+        (["15/01/24", "02/02/24", "09/03/24"], ["2024-01", "2024-02", "2024-03"]),
+        (["3.10.12", "3.11.10"], ["3.10.12", "3.11.10"]),
+        (["20240131", "20240201"], ["2024-01", "2024-02"]),
+        (["Dec 2023", "April 2024"], ["2023-12", "2024-04"]),
         (["01/02/2024", "01/03/2024"], ["01/02/2024", "01/03/2024"]),
         (
             ["Mon, 4 Mar 2024", "April 5, 2024", "6-May-24"],

@@ -82,17 +82,26 @@ def sample(now: Snapshot) -> Sample:
     return _with_groups(now, found, by_groups=True)
 
 
-def design_effect(now: Snapshot, rows: np.ndarray) -> float:
-    """Return Kish's factor for the worst case, in which a group's rows all go alike."""
-    if now.group_turns is None or not len(rows):
+def design_effect(now: Snapshot, rows: np.ndarray, pool: np.ndarray) -> float:
+    """Return Kish's factor for the worst case, in which a group's rows all go alike.
+
+    A large group of the ``pool``, a mask, counts even if the sample has missed it.
+    """
+    if (turns := now.group_turns) is None or not len(rows):
         return 1.0
-    return float((np.bincount(now.kin[rows]) ** 2).sum() / len(rows))
+    met = (np.bincount(now.kin[rows]) ** 2).sum() / len(rows)
+    _, firsts, sizes = np.unique(now.kin[pool], return_index=True, return_counts=True)
+    drawn_from = max(np.mean(turns[pool][firsts] <= turns[rows].max()), 1 / len(sizes))
+    same_group = sizes @ (sizes - 1) / max(pool.sum() * (pool.sum() - 1), 1)
+    expected = 1 + (len(rows) - 1) * min(float(same_group / drawn_from), 1)
+    return max(float(met), expected)
 
 
 def _with_groups(now: Snapshot, found: Sample, by_groups: bool) -> Sample:
     if now.group_turns is None or not by_groups:
         return found
-    return replace(found, design_effect=design_effect(now, found.rows), by_groups=True)
+    effect = design_effect(now, found.rows, found.covered)
+    return replace(found, design_effect=effect, by_groups=True)
 
 
 def _of_rows(now: Snapshot, rows: np.ndarray, covered: np.ndarray) -> Sample:

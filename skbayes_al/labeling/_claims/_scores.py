@@ -53,7 +53,7 @@ class Scored:
             trained,
             (n_met[rows] > 1) & (labels != ""),
             outside,
-            design_effect(now, rows[~trained & ~outside]),
+            design_effect(now, rows[~trained & ~outside], sample.covered),
         )
 
     @property

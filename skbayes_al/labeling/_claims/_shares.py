@@ -1,6 +1,6 @@
 """Each class's or tag's share of the rows, or a number's mean, with 95% intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +17,13 @@ from ._sample import Sample, design_effect
 from ._sample import sample as find_sample
 
 _BY_CHANCE = 0.01
+_MAX_UNKNOWN = 0.1  # of a part's rows, beyond which a single figure would mislead
+_MIN_FOR_MEAN = 10  # with three rows, intervals held 89% of house prices' means
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Shares or means, for all the rows that the sample covers and for parts of them.
+    """Shares or means, for all the rows and for parts of them.
 
     ``frame`` has the columns of estimates.csv, with NaN for what can't be said, and
     ``notes`` say why. ``summary`` says what the figures rest on, and ``advice`` how
@@ -41,19 +43,32 @@ class Estimates:
 class _Part(NamedTuple):
     """Rows to estimate for. The ``sampled`` ones are a random sample of the ``pool``.
 
-    The rest of the ``rows`` have labels that count exactly.
+    Of the other rows, the ``exact`` ones have labels, and the rest could have any.
     """
 
     rows: np.ndarray
     pool: np.ndarray
     sampled: np.ndarray
+    exact: np.ndarray
     n_lost: int
     design_effect: float
 
+    @property
+    def n_uncovered(self) -> int:
+        return len(self.rows) - len(self.pool) - len(self.exact)
+
+    def has_figure(self, labels: np.ndarray) -> bool:
+        """Tell whether the sample's labels stand for nearly all of the rows."""
+        n_known = (labels[self.sampled] != "").sum()
+        known = len(self.pool) * n_known / max(len(self.sampled) + self.n_lost, 1)
+        return bool(known + len(self.exact) >= (1 - _MAX_UNKNOWN) * len(self.rows))
+
 
 def can_estimate(now: Snapshot, sample: Sample) -> bool:
-    """Tell whether there are random labels, or no need of any."""
-    return _is_all_known(now) or (not sample.flaw and bool((sample.labels != "").any()))
+    """Tell whether there are random labels, or no rows left to draw them from."""
+    is_done = not now.unanswered[now.encoding.readable].any()
+    has_labels = not sample.flaw and bool((sample.labels != "").any())
+    return has_labels or (is_done and bool((now.labels != "").any()))
 
 
 def _is_all_known(now: Snapshot) -> bool:
@@ -72,38 +87,43 @@ def estimates(
     )
     if not (names := list(task.names) if task.noun else ["mean"]):
         raise ValueError("No row has a tag yet, so there is nothing to count.")
-    covered = now.encoding.readable if is_exact else sample.covered
-    outputs = None if is_exact else cross_fit(now, task.names)
+    if sample.flaw:
+        sample = replace(sample, rows=sample.rows[:0], labels=sample.labels[:0])
+    readable = now.encoding.readable
+    outputs = None if is_exact or not len(sample.rows) else cross_fit(now, task.names)
     F = np.zeros((len(labels), len(names)), "f4") if outputs is None else outputs
-    in_pool = covered & ~_counted_exactly(now, sample)
-    masks = [(ALL, covered)]
+    in_pool = sample.covered & ~_counted_exactly(now, sample)
+    masks = [(ALL, readable)]
     if parts is not None:
-        masks += [(x, covered & (parts.codes == i)) for i, x in enumerate(parts.names)]
+        masks += [(x, readable & (parts.codes == i)) for i, x in enumerate(parts.names)]
     frames, widths = [], []
     for name, mask in masks:
-        pool = np.flatnonzero(mask & in_pool)
+        rows, pool, exact = map(
+            np.flatnonzero, (mask, mask & in_pool, mask & ~in_pool & (labels != ""))
+        )
         drawn = sample.rows[mask[sample.rows]]
         sampled = drawn[in_pool[drawn]]
-        effect = design_effect(now, sampled) if sample.by_groups else 1.0
+        effect = design_effect(now, sampled, mask & in_pool) if sample.by_groups else 1
         n_lost = min(sample.n_lost, len(pool) - len(sampled))
-        part = _Part(np.flatnonzero(mask), pool, sampled, n_lost, effect)
+        part = _Part(rows, pool, sampled, exact, n_lost, effect)
         estimate, low, high = (_shares if task.noun else _mean)(part, task, labels, F)
         columns = {"name": names, "estimate": estimate, "low": low, "high": high}
         n_audited = int((labels[drawn] != "").sum())
         frames.append(pd.DataFrame({"part": name, **columns, "n_audited": n_audited}))
         widths.append(Width(np.max(high - low) / 2, len(sampled), len(pool)))
-    order = np.argsort(-frames[0]["estimate"].to_numpy(), kind="stable")
+    sizes = frames[0]["estimate"].fillna(frames[0]["low"])
+    order = np.argsort(-sizes.to_numpy(), kind="stable")
     frame = pd.concat([one.iloc[order] for one in frames], ignore_index=True)
     # More rows of the same groups would add little, and nor do they mend a gap.
-    can_tell = not (len(sample.unknown) or sample.n_lost) and sample.design_effect < 1.5
-    n_left = int((covered & now.unanswered).sum()) if can_tell else 0
+    can_tell = sample.is_whole and sample.design_effect < 1.5
+    n_left = int((readable & now.unanswered).sum()) if can_tell else 0
     return Estimates(
         frame,
         sample,
         parts,
         is_exact,
-        _summary(now, task, covered, frame["n_audited"][0], outputs is not None),
-        _notes(frame, task, sample, int((now.encoding.readable & ~covered).sum())),
+        _summary(now, task, frame["n_audited"][0], outputs is not None),
+        [] if is_exact else _notes(frame, task, sample),
         *forecast(widths, n_left, bool(task.noun)),
     )
 
@@ -112,13 +132,18 @@ def _counted_exactly(now: Snapshot, sample: Sample) -> np.ndarray:
     """Mark the rows whose labels would be known whatever the draw.
 
     Picks keep off the audit's rows, so they can't count exactly: the sample would stand
-    for the same hard rows again. Picks that were pasted into a plain file look given,
-    and show by how few of them the sample holds.
+    for the same hard rows again. A plain file may hold such rows too, so it counts only
+    if the audit passed over some of its rows, and holds a fair share of them.
     """
-    given = now.with_copies(now.answers.given & (now.answers.reason == ""))
-    sizes = sample.covered.sum(), (given & sample.covered).sum(), len(sample.rows)
-    chance = stats.hypergeom.cdf(given[sample.rows].sum(), *sizes)
-    return given & (not chance < _BY_CHANCE)
+    answers, exact = now.answers, np.zeros_like(sample.covered)
+    passed_over = sample.rows[answers.given[sample.rows]]
+    for file in np.unique(answers.own_file[passed_over]):
+        given = now.with_copies(answers.own_file == file) & (now.labels != "")
+        sizes = sample.covered.sum(), (given & sample.covered).sum(), len(sample.rows)
+        n_held, chance = given[sample.rows].sum(), stats.hypergeom(*sizes)
+        if not min(chance.cdf(n_held), chance.sf(n_held - 1)) < _BY_CHANCE:
+            exact |= given
+    return exact
 
 
 def _shares(part: _Part, task: Task, labels: np.ndarray, F: np.ndarray) -> np.ndarray:
@@ -144,10 +169,13 @@ def _shares(part: _Part, task: Task, labels: np.ndarray, F: np.ndarray) -> np.nd
                 found[end] = _share_interval(
                     filled, np.r_[f, lost * worst], pool, **effect
                 )[end]
-        exact = matrix(np.setdiff1d(part.rows, part.pool)).sum(axis=0)
-        counts = np.clip(exact + len(part.pool) * found, least, most)
-        counts[1:] = counts[1:].round()
+        counts = matrix(part.exact).sum(axis=0) + len(part.pool) * found
+        counts[0] += part.n_uncovered * found[0]
+        counts[2] += part.n_uncovered
+        counts[1:] = counts[1:].clip(least, most).round()
         counts[0] = counts[0].clip(counts[1], counts[2])
+        if not part.has_figure(labels):
+            counts[0, least < most] = np.nan
     return counts / n_rows if n_rows else np.tile([[np.nan], [0], [1]], len(least))
 
 
@@ -155,7 +183,8 @@ def _mean(part: _Part, task: Task, labels: np.ndarray, F: np.ndarray) -> np.ndar
     """Return the estimate and the interval's ends, (3, 1)."""
     if len(part.rows) and (labels[part.rows] != "").all():
         return np.full((3, 1), task.y(list(labels[part.rows])).mean())
-    if not len(known := part.sampled[labels[part.sampled] != ""]):
+    known = part.sampled[labels[part.sampled] != ""]
+    if not len(known) or not part.has_figure(labels):
         return np.full((3, 1), np.nan)
     y = task.y(list(labels[known]))[:, None]
     is_share = set(labels) <= {"", "0", "1"}
@@ -163,49 +192,68 @@ def _mean(part: _Part, task: Task, labels: np.ndarray, F: np.ndarray) -> np.ndar
     found = np.array(
         interval(y, F[known], F[part.pool], design_effect=part.design_effect)
     )
-    if part.n_lost or len(known) < len(part.sampled) or np.isinf(found).any():
+    has_gaps = part.n_lost or part.n_uncovered or len(known) < len(part.sampled)
+    is_few = len(known) < _MIN_FOR_MEAN and not is_share
+    if has_gaps or is_few or np.isinf(found).any():
         found[1:] = np.nan
-    exact = task.y(list(labels[np.setdiff1d(part.rows, part.pool)])).sum()
-    return (exact + len(part.pool) * found) / len(part.rows)
+    exact = task.y(list(labels[part.exact])).sum()
+    return (exact + (len(part.rows) - len(part.exact)) * found) / len(part.rows)
 
 
-def _summary(
-    now: Snapshot, task: Task, covered: np.ndarray, n_audited: int, has_model: bool
-) -> str:
+def _summary(now: Snapshot, task: Task, n_audited: int, has_model: bool) -> str:
     what = f"Each {task.noun}'s share of" if task.noun else "The mean over"
-    text = f"{what} {count(int(covered.sum()), 'row')}"
+    text = f"{what} {count(int(now.encoding.readable.sum()), 'row')}"
     if _is_all_known(now):
         return f"{text}, counted exactly, as all have labels."
+    if not n_audited:
+        return f"{text}, as far as the labels tell. Label the skipped rows for more."
     text += f", from {n_audited:,} drawn at random"
     if has_model:
-        return f"{text} and a model. The intervals hold even if the model is poor."
+        return f"{text} and a model. A poor model only widens the intervals."
     lack = "features of every row" if now.encoding.pending.any() else "more labels"
     return f"{text}. A model may narrow the intervals, once it has {lack}."
 
 
-def _notes(frame: pd.DataFrame, task: Task, sample: Sample, n_out: int) -> list[str]:
+def _notes(frame: pd.DataFrame, task: Task, sample: Sample) -> list[str]:
     notes = []
-    if n_out:
+    if len(sample.outside):
         notes.append(
-            f"The estimates leave out the {count(n_out, 'row')} that the audit does "
-            "not cover."
+            "The rows that the audit does not cover could have any label, and the "
+            "intervals allow for that."
         )
-    blank = frame["estimate"].isna()
-    if n_empty := frame["part"][blank].nunique():
+    if task.name == "tags" and len(sample.unknown):
+        notes.append("A blank is no answer. For a row with no tag, put ; under label.")
+    blank, is_unaudited = frame["estimate"].isna(), frame["n_audited"] == 0
+    if n_empty := frame["part"][blank & is_unaudited].nunique():
         limits = ", only the limits that the labels so far allow" * bool(task.noun)
         notes.append(
             f"For {count(n_empty, 'part')} with no audit row, there is no estimate"
             f"{limits}."
         )
+    if (blank & ~is_unaudited).any():
+        notes.append(
+            f"Where the audit says nothing of over {_MAX_UNKNOWN:.0%} of the rows, no "
+            "single figure is given."
+        )
     if (frame["low"].isna() & ~blank).any():
-        if len(sample.unknown) or sample.n_lost:
+        notes.append(
+            f"A mean has no interval until it has {_MIN_FOR_MEAN} audit rows that hold "
+            f"different numbers{', from several groups' * sample.by_groups}."
+        )
+        if not sample.is_whole:
             notes.append(
-                "An audit row with no label could hold any number, so a mean that "
+                "A row that the audit lacks could hold any number, so a mean that "
                 "includes one has no interval, and may be biased."
             )
-        else:
-            notes.append(
-                "A mean has no interval until its audit rows hold two different "
-                f"numbers{', from several groups' * sample.by_groups}."
-            )
+    known = sample.labels[sample.labels != ""]
+    if not task.noun and len(set(known)) > 2 and _is_skewed(task.y(list(known))):
+        notes.append(
+            "A few of the numbers are far from the rest. Rarer and larger ones that "
+            "the audit has missed could put a mean outside its interval."
+        )
     return notes
+
+
+def _is_skewed(values: np.ndarray) -> bool:
+    """Apply Cochran's rule of 25 rows for each unit of squared skewness."""
+    return bool(stats.skew(values) ** 2 > max(len(values) / 25, 4))

@@ -24,6 +24,8 @@ _DATE = re.compile(
     r"(?:[a-z]{3,9},? )??(\d{1,4}|[a-z]{3,9})[-/. ]+(\d\d?|[a-z]{3,9})[-/., ]+(\d{1,4})"
     r"(?:,?[t ]\d\d?:\d\d.{0,20})?"
 )
+_PACKED = re.compile(r"(19\d\d|20\d\d)(\d\d)(\d\d)")
+_MONTH = re.compile(r"([a-z]{3,9})[-., ]+(\d{4})")
 
 
 @dataclass(frozen=True)
@@ -84,27 +86,38 @@ def _split(cells: pd.Series, column: str) -> Parts:
 def _months(values: list[str]) -> dict[str, str]:
     """Give each date's month, like 2024-03, if nearly all the values are dates."""
     filled = [value for value in values if value]
-    if not any(_DATE.fullmatch(value.lower()) for value in filled[:100]):
+    if not any(map(_fields, filled[:100])):
         return {}
-    dates = {x: m.groups() for x in filled if (m := _DATE.fullmatch(x.lower()))}
+    dates = {x: date for x in filled if (date := _fields(x))}
     readings = [
-        {x: month for x, date in dates.items() if (month := _month(date, day_first))}
-        for day_first in (True, False)
+        {x: month for x, date in dates.items() if (month := _month(date, order))}
+        for order in ("dmy", "mdy", "ymd")
     ]
-    best, other = sorted(readings, key=len, reverse=True)
+    readings = [x for x in readings if len(x) == max(map(len, readings))]
+    # Read the wrong way round, the days of 15/03/24 and its like make many years.
+    n_years = [len({month[:4] for month in x.values()}) for x in readings]
+    best, *others = (
+        x for x, n in zip(readings, n_years, strict=True) if n <= 2 * min(n_years)
+    )
     # Whether 01/02/2024 is in January is not guessed, unless the other dates tell.
-    is_unclear = len(best) == len(other) and best != other
+    is_unclear = any(best != x for x in others)
     return {} if is_unclear or len(best) < 0.9 * len(filled) else best
 
 
-def _month(date: tuple[str, ...], day_first: bool) -> str | None:
-    first, second, last = date
+def _fields(value: str) -> tuple[str, ...]:
+    if match := _DATE.fullmatch(value := value.lower()) or _PACKED.fullmatch(value):
+        return match.groups()
+    match = _MONTH.fullmatch(value)
+    return ("1", *match.groups()) if match else ()
+
+
+def _month(date: tuple[str, ...], order: str) -> str | None:
+    first, second, _ = date
     if first.isdigit() and len(first) == 4:
-        year, month, day = first, second, last
-    elif second.isalpha() or (day_first and first.isdigit()):
-        day, month, year = first, second, last
-    else:
-        month, day, year = first, second, last
+        order = "ymd"
+    elif first.isalpha() or second.isalpha():
+        order = "mdy" if first.isalpha() else "dmy"
+    day, month, year = (date[order.index(letter)] for letter in "dmy")
     number = int(month) if month.isdigit() else _month_number(month)
     if len(year) == 2:  # as strptime reads it
         year = ("19" if int(year) > 68 else "20") + year

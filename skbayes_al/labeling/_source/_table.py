@@ -68,6 +68,9 @@ class TableSource(Source):
             labels = pd.DataFrame({"label": frame[self.label_column]})
             if status not in (None, self.label_column) and are_statuses(frame[status]):
                 labels["status"] = frame[status]
+            mark = self.table.find("predicted_by")
+            if mark and self.label_column == self.table.find("label"):
+                labels[mark] = frame[mark]  # so that a model's answers are refused
             frame = labels
         elif status and not (
             are_statuses(frame[status])

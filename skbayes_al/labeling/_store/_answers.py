@@ -21,8 +21,8 @@ class Answers:
     ``reviewed`` whether its label has had a second look. ``age`` sorts the answers
     from oldest to newest, though that is a guess where ``round`` is 0. ``place`` says
     where each was read. ``is_own`` marks labels that came with the data, or in a file
-    that no command laid out. An audit row was drawn from ``drawn_from`` rows, or 0 if
-    that is unknown.
+    that no command laid out, and ``own_file`` is the first such file that labels the
+    row, or -1. An audit row was drawn from ``drawn_from`` rows, or 0 if unknown.
 
     ``audit_questions`` holds the round, turn and row of each line that was drawn for
     the audit, sorted. The row is -1 if the data no longer has it.
@@ -37,6 +37,7 @@ class Answers:
     age: np.ndarray
     round: np.ndarray
     is_own: np.ndarray
+    own_file: np.ndarray
     drawn_from: np.ndarray
     audit_questions: np.ndarray
 
@@ -63,6 +64,7 @@ class Answers:
         age, round, drawn_from = np.zeros((3, len(ids)), dtype=int)
         answers = cls(
             *(label, reason, place, skipped, listed, reviewed, age, round, is_own),
+            np.full(len(ids), -1),
             drawn_from,
             _audit_questions(records, ids),
         )
@@ -106,6 +108,8 @@ class Answers:
         self.listed[row] = not (standing and standing[0].is_withdrawal)
         self.place[row] = (standing or records)[0].where
         self.is_own[row] = not any(r.round or r.was_asked for r in records)
+        own = (r.file for r in records if r.answer and not (r.round or r.was_asked))
+        self.own_file[row] = min(own, default=-1)
         sizes = (r.stamp.n_rows for r in records if r.stamp and r.stamp.n_rows)
         self.drawn_from[row] = min(sizes, default=0)
         if standing:
