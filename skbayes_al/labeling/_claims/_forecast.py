@@ -34,7 +34,7 @@ def forecast(
     texts, firsts = [], []
     for title, some in zip(titles, (widths[:1], widths[1:]), strict=True):
         usable = sorted(w for w in some if w.margin > 0 and 1 < w.n_sampled < w.n_pool)
-        if not usable:
+        if len(usable) <= len(some) // 2:  # then a typical part has no interval
             continue
         width = usable[len(usable) // 2]
         steps = [

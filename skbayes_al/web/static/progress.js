@@ -17,9 +17,9 @@ function tile(title, value, detail, isGood) {
   return h(isGood ? "div.card.stat.good" : "div.card.stat", {}, h("h3", {}, title), h("p.value", {}, value), h("p.muted", {}, detail));
 }
 
-function stopping({ left, learnt, needs, checks, settled, canStop, unlearnt, caveat }) {
+function stopping({ left, audited, learnt, needs, checks, settled, canStop, unlearnt, caveat }) {
   if (!left) return ["Done", "Every row has an answer.", true];
-  if (learnt === null) return ["Keep going", `The model starts once it has ${needs}.`];
+  if (learnt === null) return ["Keep going", `The model starts once it has ${needs}${audited ? ", outside the audit" : ""}.`];
   if (unlearnt.length) return ["Keep going", `The model has no label of “${unlearnt[0]}”${unlearnt.length > 1 ? ` or of ${unlearnt.length - 1} more` : ""} to learn from. If a listed class has no rows, take it out of --classes.`];
   if (!checks.length) return ["Keep going", "It is too early to tell whether predictions have settled."];
   const span = `from ${number(checks.at(settled ? -1 : 0).from)} labels to ${number(checks[0].to)}`;
