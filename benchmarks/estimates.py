@@ -179,7 +179,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--tables", nargs="+", default=[*_tables.NAMES, *RARE])
     parser.add_argument("--labels", nargs="+", type=int, default=[100, 200, 300])
-    parser.add_argument("--runs", type=int, default=136)
+    parser.add_argument("--runs", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0, help="that of the first run")
     parser.add_argument("--out", type=Path, help="(default: in results/estimates)")
     args = parser.parse_args()
