@@ -343,3 +343,16 @@ def test_a_full_column_of_labels_needs_no_audit_to_be_disputed(user):
     assert set(checks) == {name for name in user.truth if name.endswith("h")}
     user.run("apply m.pkl data.csv")
     assert accepted(user).empty
+
+
+def test_predict_says_how_many_more_audit_rows_would_pass(user):
+    save(tickets(user, 800))
+    user.run("suggest data.csv -n 40 --audit 30")
+    user.fill("next.csv")
+    line = "predict data.csv --max-error 5% --labels next.csv"
+    assert "About 120 more audit rows may change that" in user.run(line)
+    assert accepted(user).empty
+    user.run("suggest data.csv --labels next.csv -n 0 --audit 120")
+    user.fill("next-2.csv")
+    user.run(f"{line} next-2.csv")
+    assert len(accepted(user)) == 800 - 190

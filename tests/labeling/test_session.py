@@ -35,7 +35,7 @@ def test_a_loop_in_memory_picks_as_the_commands_do_and_prints_nothing(user, caps
     assert session.refit() is session.fit and not session.status().is_stale
     second = session.suggest(12)
     answer(user, session, session.draw(10), reason="audit")
-    assert session.audit().right[:2] == (10, 10)
+    assert session.audit().right == (10, 10, 72, 100)
     assert session.status().n_labels == 12
     assert capsys.readouterr() == ("", "") and list(Path().glob("*.*")) == [
         Path("data.csv")

@@ -73,6 +73,10 @@ def test_a_search_keeps_its_random_rows(user):
     drawn = user.read("search.csv").query("status == 'random'")["id"]
     rows = np.flatnonzero(session.answers.reason == "random")
     assert len(drawn) and {session.source.ids[row] for row in rows} == set(drawn)
+    assert "Read on: it is too early" in said and "more will do" not in said
+    user.read("search.csv").assign(status="").to_csv("picked.csv", index=False)
+    said = user.run("predict inbox.csv --labels picked.csv --find fraud")
+    assert "42 more will do" in said
 
 
 def test_images_labels_beside_unfilled_suggestions(user):
