@@ -35,7 +35,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from skbayes_al.estimation import _mean_interval, estimate_mean
 from skbayes_al.labeling import Classes, Job, Session
-from skbayes_al.labeling._claims import estimates
+from skbayes_al.labeling._claims import estimates, sample
 from skbayes_al.labeling._model import CrossFit
 from skbayes_al.labeling._source import Parts
 
@@ -95,9 +95,10 @@ def run(session: Session, y: np.ndarray, ranks: np.ndarray, n: int, seed: int) -
     tens = np.flatnonzero(np.bincount(slices[rows]) == 10)
     parts = Parts("slice", list(map(str, tens)), pd.Index(tens).get_indexer(slices))
     F = CrossFit(session.model)(now, names)
-    frame = estimates(now, Classes, lambda *_: F, parts).frame
+    audit = sample(now)
+    frame = estimates(now, audit, Classes, lambda *_: F, parts).frame
     F = np.zeros(Y.shape) if F is None else F.astype(float)
-    shuffled = estimates(now, Classes, lambda *_: rng.permutation(F), None).frame
+    shuffled = estimates(now, audit, Classes, lambda *_: rng.permutation(F), None).frame
 
     def ends(frame: pd.DataFrame, part: str) -> np.ndarray:
         table = frame[frame["part"] == part].set_index("name")

@@ -20,7 +20,6 @@ from ..labeling import (
     write_estimates,
 )
 from ..plotting import ESTIMATES_MAKER, estimates_png
-from ._premises import say_premises
 from ._printing import command, progress_bar, say, say_note
 
 _FIRST_AUDIT = 100
@@ -47,7 +46,7 @@ def estimate(job: Job, per: str | None, out: Path) -> None:
     write_estimates(out, found.frame, are_shares)
     say("", found.summary, "", *_table(found, are_shares), "")
     if not found.is_exact:
-        say_premises(session, found.sample)
+        say(*session.premises(found.sample))
     say(*found.notes)
     if found.advice:
         say(*found.advice, "To draw them:")

@@ -34,7 +34,7 @@ from ..labeling import (
     session_predictions,
     write_predictions,
 )
-from ._premises import say_decisions, say_how_to_pass
+from ._decisions import say_decisions, say_how_to_pass
 from ._printing import command, command_line, progress_bar, say, say_note
 from ._status import fit, say_quality, say_search
 

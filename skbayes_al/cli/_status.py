@@ -15,7 +15,6 @@ from ..labeling import (
     Share,
     Status,
 )
-from ._premises import say_premises
 from ._printing import progress_bar, say, say_note
 
 _FEW_CLASSES = 12
@@ -86,7 +85,7 @@ def say_quality(session: Session, status: Status, every_class: bool) -> None:
         say(_settling(session.settling()))
     if (audit := session.audit()) is not None:
         _say_audit(session, audit, status, every_class)
-    say_premises(session, sample := session.sample())
+    say(*session.premises(sample := session.sample()))
     if audit is None and status.n_open and not sample.flaw:
         size = min(100, max(1, len(session.kept_for_audits)))
         say(f"To measure accuracy, ask for random rows: suggest --audit {size}.")

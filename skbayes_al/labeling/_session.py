@@ -365,12 +365,15 @@ class Session:
             return _claims.decide(now, self.model, fit, sample, confidence, max_error)
 
     def can_estimate(self) -> bool:
-        return _claims.can_estimate(now := self.now(), _claims.sample(now))
+        return _claims.can_estimate(now := self.now(), self._sample(now))
 
     def estimate(self, per: str | None = None) -> _claims.Estimates:
         """Estimate shares or a mean, also by a column. This makes fits of its own."""
         parts = None if per is None else split_rows(self.source, per)
-        return _claims.estimates(self.now(), self.task, self._cross_fit, parts)
+        now = self.now()
+        return _claims.estimates(
+            now, self._sample(now), self.task, self._cross_fit, parts
+        )
 
     def search(self) -> _claims.Search | None:
         return self.goal.search(self.now())

@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 from skbayes_al.labeling._source import Reference, new_share
+from skbayes_al.labeling._source._drift import _one_per_group
 
 
 def reference(X, groups=None):
@@ -56,9 +57,10 @@ def test_a_rare_cell_of_a_few_categories_grows():
 def test_false_alarms_are_rare(case):
     rng, alarms = np.random.default_rng(0), 0
     for _ in range(60):
-        X, groups = rng.normal(size=(200, 5)), None
+        X = rng.normal(size=(200, 5))
         if case == "groups":
-            (old, new), groups = zip(patients(rng, 30), patients(rng, 30), strict=True)
+            samples = patients(rng, 30), patients(rng, 30)
+            old, new = (rows[_one_per_group(groups)] for rows, groups in samples)
         else:
             old, new = {
                 "audit": (X[:30], X[30:]),
@@ -66,7 +68,7 @@ def test_false_alarms_are_rare(case):
                 "copies": np.split(X[rng.geometric(0.1, 200)], [50]),
                 "bursts": (X[:100], X[100:130].repeat(6, axis=0)),
             }[case]
-        alarms += new_share(old, new, groups) > 0
+        alarms += new_share(old, new) > 0
     assert alarms <= 2
 
 

@@ -14,7 +14,6 @@ from .._source import ALL, Parts
 from .._task import Task
 from ._forecast import Width, forecast
 from ._sample import Sample, design_effect
-from ._sample import sample as find_sample
 
 _BY_CHANCE = 0.01
 _MAX_UNKNOWN = 0.1  # of a part's rows, beyond which a single figure would mislead
@@ -76,10 +75,14 @@ def _is_all_known(now: Snapshot) -> bool:
 
 
 def estimates(
-    now: Snapshot, kind: type[Task], cross_fit: CrossFit, parts: Parts | None
+    now: Snapshot,
+    sample: Sample,
+    kind: type[Task],
+    cross_fit: CrossFit,
+    parts: Parts | None,
 ) -> Estimates:
     """Estimate from the sample, helped by the model if the labels can teach one."""
-    if not can_estimate(now, sample := find_sample(now)):
+    if not can_estimate(now, sample):
         raise ValueError("Estimates need labels for rows that were drawn at random.")
     labels, is_exact = now.labels, _is_all_known(now)
     task = kind(
@@ -96,7 +99,7 @@ def estimates(
     masks = [(ALL, readable)]
     if parts is not None:
         masks += [(x, readable & (parts.codes == i)) for i, x in enumerate(parts.names)]
-    frames, widths = [], []
+    frames, widths, is_share = [], [], set(labels) <= {"", "0", "1"}
     for name, mask in masks:
         rows, pool, exact = map(
             np.flatnonzero, (mask, mask & in_pool, mask & ~in_pool & (labels != ""))
@@ -106,7 +109,10 @@ def estimates(
         effect = design_effect(now, sampled, mask & in_pool) if sample.by_groups else 1
         n_lost = min(sample.n_lost, len(pool) - len(sampled))
         part = _Part(rows, pool, sampled, exact, n_lost, effect)
-        estimate, low, high = (_shares if task.noun else _mean)(part, task, labels, F)
+        if task.noun:
+            estimate, low, high = _shares(part, task, labels, F)
+        else:
+            estimate, low, high = _mean(part, task, labels, F, is_share)
         columns = {"name": names, "estimate": estimate, "low": low, "high": high}
         n_audited = int((labels[drawn] != "").sum())
         frames.append(pd.DataFrame({"part": name, **columns, "n_audited": n_audited}))
@@ -179,7 +185,9 @@ def _shares(part: _Part, task: Task, labels: np.ndarray, F: np.ndarray) -> np.nd
     return counts / n_rows if n_rows else np.tile([[np.nan], [0], [1]], len(least))
 
 
-def _mean(part: _Part, task: Task, labels: np.ndarray, F: np.ndarray) -> np.ndarray:
+def _mean(
+    part: _Part, task: Task, labels: np.ndarray, F: np.ndarray, is_share: bool
+) -> np.ndarray:
     """Return the estimate and the interval's ends, (3, 1)."""
     if len(part.rows) and (labels[part.rows] != "").all():
         return np.full((3, 1), task.y(list(labels[part.rows])).mean())
@@ -187,7 +195,6 @@ def _mean(part: _Part, task: Task, labels: np.ndarray, F: np.ndarray) -> np.ndar
     if not len(known) or not part.has_figure(labels):
         return np.full((3, 1), np.nan)
     y = task.y(list(labels[known]))[:, None]
-    is_share = set(labels) <= {"", "0", "1"}
     interval = _share_interval if is_share else _number_interval
     found = np.array(
         interval(y, F[known], F[part.pool], design_effect=part.design_effect)

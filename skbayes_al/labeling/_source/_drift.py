@@ -95,24 +95,16 @@ class Reference:
         return pairwise_distances_argmin_min(X, self.X, metric=self.metric)[1]
 
 
-def new_share(
-    X_old: Any, X_new: Any, groups: tuple[np.ndarray, np.ndarray] | None = None
-) -> float:
+def new_share(X_old: Any, X_new: Any) -> float:
     """Return a lower confidence bound on the share of new rows that are of a new kind.
 
     If a set holds the shares p of the old rows and q of the new, then (q - p) / (1 - p)
     of the new rows can't be explained as rows like the old. Many sets are tried, and a
     permutation test allows for that: two random samples of the same rows give 0 more
-    than 99% of the time. ``groups`` has each sample's group codes, if whole groups
-    were drawn.
+    than 99% of the time.
     """
     if not X_old.shape[0] or not X_new.shape[0]:
         return 0.0
-    if groups is not None:
-        X_old, X_new = (
-            X_old[_one_per_group(groups[0])],
-            X_new[_one_per_group(groups[1])],
-        )
     X, is_old, copies = _pooled(X_old, X_new)
     splits = np.tile(is_old.astype(np.float32), (_N_SPLITS, 1))  # (P, N), 1 for old
     splits[1:] = np.random.default_rng(0).permuted(splits[1:], axis=1)

@@ -1,4 +1,4 @@
-"""Saying what an audit lacks, and what `--max-error` has accepted."""
+"""Saying what `--max-error` has accepted, and what would let it accept more."""
 
 import math
 from collections.abc import Sequence
@@ -6,12 +6,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from .._utils import count
-from ..labeling import CHECK, Outcomes, Sample, Session, rows_to_pass
+from ..labeling import CHECK, Outcomes, Session, rows_to_pass
 from ._printing import say
-
-
-def say_premises(session: Session, sample: Sample) -> None:
-    say(*session.premises(sample))
 
 
 def say_decisions(
