@@ -214,8 +214,14 @@ def check_targets(y: Any, n_rows: int, *, allow_several: bool = False) -> np.nda
     return y
 
 
-def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Return a new array of one weight a row."""
+def check_sample_weight(
+    sample_weight: Any, n_rows: int, labels: np.ndarray | None = None
+) -> np.ndarray:
+    """Return a new array of one weight a row: the number of times that it counts.
+
+    Weights that were normalised, overall or within each class of ``labels``, are
+    refused, since as counts they would leave the posterior at its prior.
+    """
     given = 1 if sample_weight is None else from_tensor(sample_weight)
     weight = np.asarray(given, dtype=np.float64)
     if weight.shape not in [(), (n_rows,)]:
@@ -231,7 +237,29 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
         )
     if not weight.any():
         raise ValueError("sample_weight is zero for all rows; one must be positive.")
+    if _is_normalised(weight, labels):
+        raise ValueError(
+            f"sample_weight sums to {weight.sum():.3g} over {np.count_nonzero(weight)} "
+            "rows. Weights are counts (2 is a row seen twice), so the prior would "
+            "outweigh these rows. Scale the weights to a mean of 1: pass "
+            "sample_weight / sample_weight.mean()."
+        )
     return weight
+
+
+def _is_normalised(weight: np.ndarray, labels: np.ndarray | None) -> bool:
+    counted, total = weight > 0, weight.sum()
+    # A fold or a bootstrap of weights that summed to 1 has a sum near 1, or below.
+    if total < 2 and counted.sum() >= 10 * max(total, 1):
+        return True
+    by_group = [np.array([total])]
+    if labels is not None and labels.ndim == 1:  # as from 1 / np.bincount(y)[y]
+        by_group.append(np.bincount(pd.factorize(labels[counted])[0], weight[counted]))
+    # Two rows of 0.5 may well be two guesses.
+    return any(
+        counted.sum() >= 3 * len(sums) and np.allclose(sums, 1, atol=0.01)
+        for sums in by_group
+    )
 
 
 def check_flags(values: Any, name: str) -> np.ndarray:

@@ -127,7 +127,7 @@ class GPClassifier(BayesianClassifier):
         check_finite(X)
         X = (sp.csr_array(X) if sp.issparse(X) else np.asarray(X)).astype(np.float64)
         y = check_labels(y, X.shape[0], allow_tags=True)
-        weight = check_sample_weight(sample_weight, len(y))
+        weight = check_sample_weight(sample_weight, len(y), y)
         self.multilabel_ = y.ndim == 2
         if self.multilabel_:
             self.classes_ = find_tags(y, self.classes)

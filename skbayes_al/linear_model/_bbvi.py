@@ -217,7 +217,7 @@ class BBVILogisticRegression(BayesianClassifier):
         )
         self.classes_ = classes
         codes = encode_labels(y, self.classes_)
-        weight = check_sample_weight(sample_weight, len(y))
+        weight = check_sample_weight(sample_weight, len(y), y)
         weight *= class_weights(self.class_weight, self.classes_, codes, weight)[codes]
 
         seed = as_seed(self.random_state)

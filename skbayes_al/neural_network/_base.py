@@ -168,7 +168,7 @@ class BayesianNet(SklearnNet):
             if not hasattr(X, "columns") or isinstance(array, LazyRows):
                 X = array
             y = self._check_y(y, array.shape[0])
-            weight = None if weight is None else check_sample_weight(weight, len(y))
+            weight = None if weight is None else check_sample_weight(weight, len(y), y)
             if not continuing:
                 self._n_outputs = self._settle_targets(y, weight, classes)
 
