@@ -9,17 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import structlog
 import torch
-from baal.active.heuristics import BALD
-from baal.bayesian import caching_utils, dropout
-from baal.modelwrapper import ModelWrapper, TrainingArgs
 from torch import Tensor, nn
 from torch.utils.data import TensorDataset
-
-structlog.configure(
-    wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING)
-)
 
 
 def processor() -> str:
@@ -39,6 +31,13 @@ def as_tensor(pool: np.ndarray, device: str) -> Tensor:
 def baal_query(
     module: nn.Module, x: Tensor, batch_size: int, n_draws: int, *, cache: bool
 ) -> None:
+    import structlog
+    from baal.active.heuristics import BALD
+    from baal.bayesian import caching_utils, dropout
+    from baal.modelwrapper import ModelWrapper, TrainingArgs
+
+    quiet = structlog.make_filtering_bound_logger(logging.WARNING)
+    structlog.configure(wrapper_class=quiet)
     module = dropout.patch_module(module, inplace=False)
     if cache:
         module = caching_utils.patch_module(module)
