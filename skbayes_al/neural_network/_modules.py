@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
+from skorch import NeuralNet
 from torch import Tensor, nn
 
 from ..nn import (
@@ -117,6 +118,13 @@ def _built_in(
 
 
 def _instance(module: Any, settings: dict[str, Any]) -> nn.Module:
+    if isinstance(module, NeuralNet):
+        raise TypeError(
+            f"module must be a torch module, but got skorch's {type(module).__name__}. "
+            "Strategies and predict_proba_samples take that net as it is. Or pass "
+            "net.module to train afresh, or net.module_ with max_epochs=0 to keep its "
+            "weights."
+        )
     is_instance = isinstance(module, nn.Module)
     if is_instance and settings:
         names = ", ".join(f"module__{key}" for key in settings)
