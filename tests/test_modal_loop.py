@@ -305,12 +305,33 @@ def test_modals_dropout_strategies(name):
 
 
 @has_dropout
-def test_modals_dropout_takes_one_softmax_over_the_batch_as_the_manual_warns():
-    from modAL.dropout import get_predictions
+def test_modals_dropout_picks_as_our_bald_does():
+    from modAL.dropout import mc_dropout_bald
 
     learner = start(net(), IMAGES, DIGIT)
-    (proba,) = get_predictions(learner, torch.tensor(IMAGES), num_predictions=1)
-    assert proba.sum() == pytest.approx(1)
+    learner.query_strategy = mc_dropout_bald
+    positions, _ = learner.query(torch.tensor(IMAGES), 5, num_cycles=10, exclude=[3])
+    assert set(positions) == set(bald_sampling(learner, IMAGES, 5, exclude=[3]))
+
+
+@has_dropout
+def test_modals_dropout_takes_a_softmax_for_each_row_of_a_stock_net():
+    from modAL import dropout
+    from skorch import NeuralNetClassifier
+
+    start(linear()).query(X)
+    get_predictions = dropout.get_predictions
+    stock = NeuralNetClassifier(torch.nn.Linear(4, 3)).initialize()
+    pool = torch.tensor(X * np.linspace(1, 200, 80)[:, None]).float()
+    (proba,) = get_predictions(ActiveLearner(stock), pool, [], 1, 50)
+    assert_allclose(proba, stock.module_(pool).softmax(1).detach(), atol=1e-4)
+
+    def padded(logits, samples):
+        return torch.cat([logits[:, :2], torch.full((len(logits), 1), np.nan)], 1)
+
+    (proba,) = get_predictions(ActiveLearner(stock), pool, [], 1, logits_adaptor=padded)
+    wanted = stock.module_(pool)[:, :2].softmax(1).detach()
+    assert_allclose(proba[:, :2], wanted, atol=1e-4)
 
 
 @has_dropout

@@ -12,6 +12,7 @@ from ._checks import (
     renumbering,
 )
 from ._datasets import DatasetRows, inputs_of, own_labels, read_rows
+from ._exclude import check_exclude
 from ._fingerprints import fingerprint
 from ._kinds import from_tensor, is_dataset, is_dict, is_frame, is_tensor, to_dense
 from ._rows import (

@@ -33,6 +33,8 @@ from .._containers import (
 )
 from .._draws import check_model_takes, has_transformers, nested_estimators
 from . import _committees
+from ._dropout import repair_dropout
+from ._exclude import with_exclude
 from ._weights import add_rows, forget_weights, is_weight, routed, with_weights
 
 
@@ -69,8 +71,12 @@ def repair() -> None:
     BaseCommittee.rebag = _all_or_nothing(BaseCommittee.rebag)
 
     if "return_metrics" in inspect.signature(BaseLearner.query).parameters:
-        BaseLearner.query = _query
-        BaseCommittee.query = _committee_query
+        BaseLearner.query = _QUERY
+        BaseCommittee.query = _COMMITTEE_QUERY
+        repair_dropout()
+    else:
+        BaseLearner.query = with_exclude(BaseLearner.query)
+        BaseCommittee.query = with_exclude(BaseCommittee.query)
 
 
 def _check_lengths(X: Any, y: Any, **_: Any) -> tuple[Any, Any]:
@@ -211,6 +217,7 @@ def _query(
 
     With ``return_metrics``, also return the scores that the strategy gave, or None.
     """
+    repair_dropout()  # it may have been imported after this package
     result = self.query_strategy(self, X_pool, *args, **kwargs)
     paired = isinstance(result, tuple) and len(result) == 2
     positions, metrics = result if paired else (result, None)
@@ -231,3 +238,6 @@ def _committee_query(
 ) -> tuple[Any, ...]:
     """Query as a learner does. modAL's committees take ``return_metrics`` second."""
     return _query(self, X_pool, *args, return_metrics=return_metrics, **kwargs)
+
+
+_QUERY, _COMMITTEE_QUERY = with_exclude(_query), with_exclude(_committee_query)

@@ -1,7 +1,6 @@
 """What every strategy starts from: checked arguments, candidates and a generator."""
 
 import copy
-from collections.abc import Iterator, Set
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from modAL.models.base import BaseCommittee
 
-from .._containers import count_rows, from_tensor, inputs_of, is_dataset
+from .._containers import check_exclude, count_rows, inputs_of, is_dataset
 from .._draws import check_model_takes, is_multilabel, unwrap
 from .._utils import RandomStateLike, as_seed, check_integer, child_seed
 
@@ -52,12 +51,8 @@ class Query:
         if n_rows == 0:
             raise ValueError("X_pool is empty: there is no row left to query.")
         check_model_takes(learner, X_pool)
-        excluded = _check_exclude(exclude, n_rows)
+        excluded = check_exclude(exclude, n_rows)
         n_available = n_rows - len(excluded)
-        if n_available == 0:
-            raise ValueError(
-                f"exclude leaves the pool empty: it covers all {n_rows} rows of X_pool."
-            )
 
         self.learner = learner
         self.n_samples = n_samples
@@ -133,39 +128,3 @@ def _generator(
         n_labeled = int(getattr(estimator, "n_samples_fit_", 0))
     seed = as_seed(random_state, advance=False)
     return np.random.default_rng(child_seed(seed, n_labeled, n_available))
-
-
-def _check_exclude(exclude: Any, n_rows: int) -> np.ndarray:
-    """Return the excluded positions, sorted and distinct."""
-    wanted = "exclude must be a flat list of integer positions or a boolean mask"
-    if exclude is None or isinstance(exclude, Set | Iterator):
-        exclude = list(exclude or ())
-    try:
-        given = np.atleast_1d(from_tensor(exclude))
-    except ValueError:
-        raise ValueError(
-            f"{wanted}; got nested lists. Collect positions with extend, not append."
-        ) from None
-    if given.size == 0:
-        return np.empty(0, dtype=np.intp)
-    if given.dtype == bool:
-        if given.shape != (n_rows,):
-            raise ValueError(
-                f"A mask in exclude needs one entry for each of the pool's {n_rows} "
-                f"rows; got shape {given.shape}."
-            )
-        return np.flatnonzero(given)
-    if given.dtype.kind not in "iu":
-        raise ValueError(f"{wanted}; got dtype {given.dtype}.")
-    positions = np.unique(given)
-    if positions[0] < 0 or positions[-1] >= n_rows:
-        raise ValueError(
-            f"exclude holds {positions[0 if positions[0] < 0 else -1]}, but positions "
-            f"in this pool run from 0 to {n_rows - 1}. Pass positions in X_pool, not "
-            "index labels."
-        )
-    if given.size == n_rows > 2 and positions[-1] <= 1:
-        raise ValueError(
-            f"{wanted}; got a 0 or 1 for each row. For a mask, use .astype(bool)."
-        )
-    return positions.astype(np.intp)
