@@ -16,6 +16,7 @@ from ._values import as_array, item_bytes
 # The names that transformers reserves for the targets.
 LABEL_KEYS = ("label", "labels", "label_ids")
 _ARROW_ROWS = 32  # read from a Hugging Face Dataset at once, as each call is slow
+_N_JUDGED_PAIRS = 16  # a row of tags may look like a mask, but not so many
 
 
 class DatasetRows:
@@ -206,7 +207,37 @@ def _items(source: Any, rows: list[int]) -> Iterator[Any]:
         for start in range(0, len(rows), _ARROW_ROWS):
             yield from source.__getitems__(rows[start : start + _ARROW_ROWS])
     else:
-        yield from (source[row] for row in rows)
+        judged = False
+        for row in rows:
+            item = source[row]
+            if not judged and (judged := _is_masked(item)):
+                _refuse_masks(source)
+            yield item
+
+
+def _is_masked(item: Any) -> bool:
+    """Tell whether an item is a row of tokens and a run of ones at either end of it."""
+    if not isinstance(item, tuple | list) or len(item) != 2:
+        return False
+    if not all(isinstance(x, list) or getattr(x, "ndim", 0) == 1 for x in item):
+        return False
+    if len(item[0]) != len(item[1]) or len(item[0]) < 2:
+        return False
+    ids, mask = (np.asarray(from_tensor(x)) for x in item)
+    if ids.dtype.kind not in "iu" or mask.ndim != 1:
+        return False
+    return set(mask.tolist()) in ({1}, {0, 1}) and (mask[1:] != mask[:-1]).sum() < 2
+
+
+def _refuse_masks(source: Any) -> None:
+    rows = np.unique(np.linspace(0, len(source) - 1, _N_JUDGED_PAIRS).astype(int))
+    if all(_is_masked(source[row]) for row in rows.tolist()):
+        raise TypeError(
+            "The Dataset's items seem to be (tokens, attention mask), but a pair is "
+            "read as (input, label), which would lose the mask. Pass a dict, "
+            "{'input_ids': ids, 'attention_mask': mask}, or let each item be one. If "
+            "they are labels, give them in that dict as 'labels'."
+        )
 
 
 def _split(item: Any) -> tuple[Any, Any]:

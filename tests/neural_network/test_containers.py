@@ -225,6 +225,36 @@ def test_a_pool_that_cannot_be_taught_is_refused_at_the_first_query(make):
             ActiveLearner(make(module), random_sampling).query(pool)
 
 
+@pytest.mark.parametrize("form", ["right", "left", "full", "bool", "lists"])
+def test_a_mask_is_never_taken_for_labels(make, form):
+    X, y = sentences()
+    ids, mask = (torch.tensor(values) for values in padded(X, 6).values())
+    pairs = {
+        "right": TensorDataset(ids, mask),
+        "left": TensorDataset(ids.flip(1), mask.flip(1)),
+        "full": TensorDataset(ids, torch.ones_like(mask)),
+        "bool": TensorDataset(ids, mask.bool()),
+        "lists": Items(list(zip(*X.values(), strict=True))),
+    }[form]
+    fitted, learner = make(Tokens).fit(ids, y), ActiveLearner(make(Tokens))
+    learner.query_strategy = random_sampling
+    for call in (
+        lambda: make(Tokens).fit(pairs, y),
+        lambda: make(Tokens).fit(pairs),
+        lambda: fitted.predict(pairs),
+        lambda: learner.query(pairs),
+        lambda: learner.teach(pairs, y),
+    ):
+        with pytest.raises(TypeError, match="'input_ids': ids, 'attention_mask': mask"):
+            call()
+
+
+def test_as_many_tags_as_counts_are_not_taken_for_a_mask(make):
+    counts = torch.randint(0, 9, (40, 3))
+    model = make().fit(TensorDataset(counts, (counts > 3).long()))
+    assert model.multilabel_
+
+
 def test_lists_of_tags_in_a_dataset_are_refused_with_the_cure(make):
     given = hugging_face(x=np.eye(3), labels=[[0], [0, 2], []])
     with pytest.raises(ValueError, match="MultiLabelBinarizer"):
