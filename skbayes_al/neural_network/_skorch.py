@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import torch
@@ -50,7 +51,13 @@ class SklearnNet(NeuralNet):
     optimizer_: torch.optim.Optimizer
 
     def _get_param_names(self) -> list[str]:
-        return sorted(key for key in vars(self) if _is_parameter(key))
+        # Those that a subclass fixes, and does not take, would make `clone` fail.
+        taken, fixed = _arguments(type(self))
+        return sorted(
+            key
+            for key in vars(self)
+            if _is_parameter(key) and (key in taken or key not in fixed)
+        )
 
     def set_params(self, **params: Any) -> Self:
         """Record parameters, including prefixed ones, for the next ``fit``."""
@@ -60,7 +67,7 @@ class SklearnNet(NeuralNet):
         return self
 
     def _settings(self, *prefixes: str) -> dict[str, Any]:
-        params = self.get_params().items()
+        params = (vars(self) | self.get_params()).items()  # a subclass may hide some
         return {key: value for key, value in params if key.split("__")[0] in prefixes}
 
     def _changed_since(self, earlier: dict[str, Any], *prefixes: str) -> list[str]:
@@ -87,8 +94,7 @@ class SklearnNet(NeuralNet):
                     )
 
     def _check_param_name(self, key: str) -> None:
-        signature = inspect.signature(type(self)).parameters.values()
-        names = [p.name for p in signature if p.kind != p.VAR_KEYWORD]
+        names = _arguments(type(self))[0]
         prefix, _, rest = key.partition("__")
         if key not in names and not (rest and prefix in self.prefixes_):
             raise ValueError(
@@ -182,6 +188,24 @@ class SklearnNet(NeuralNet):
             warnings.warn(
                 f"{error} The model is on the CPU.", DeviceWarning, stacklevel=2
             )
+
+
+@lru_cache
+def _arguments(kind: type) -> tuple[list[str], list[str]]:
+    """Name the arguments that a class takes, also by ``**kwargs``; and the rest."""
+    taken: list[str] = []
+    fixed: list[str] = []
+    names = taken
+    for base in kind.__mro__:
+        init = vars(base).get("__init__")
+        if base is NeuralNet or not inspect.isfunction(init):
+            continue
+        _, *found = inspect.signature(init).parameters.values()
+        named = (p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+        names += [p.name for p in named if p.name not in names]
+        if not any(p.kind == p.VAR_KEYWORD for p in found):
+            names = fixed
+    return taken, fixed
 
 
 def _is_off_cpu(module: Any) -> bool:

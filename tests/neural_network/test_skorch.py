@@ -250,3 +250,30 @@ def test_a_child_forked_during_another_threads_fit_can_fit(make, blobs):
     child.join(120)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("base", [BNNClassifier, BNNRegressor])
+def test_a_subclass_may_add_an_argument_and_pass_on_the_rest(blobs, base):
+    class Extended(base):
+        def __init__(self, extra=1, **kwargs):
+            super().__init__(**kwargs)
+            self.extra = extra
+
+    settings = {"max_epochs": 3, "module__hidden_sizes": (4,), "random_state": 0}
+    model = sklearn.clone(Extended(extra=2, **settings)).set_params(n_samples=7)
+    plain = base(n_samples=7, **settings)
+    assert model.get_params() == plain.get_params() | {"extra": 2}
+    assert_array_equal(
+        model.fit(*blobs).forward(blobs[0]), plain.fit(*blobs).forward(blobs[0])
+    )
+    with pytest.raises(ValueError, match=r"'extras'.*extra, module"):
+        Extended(extras=2).fit(*blobs)
+
+
+def test_a_subclass_may_fix_the_arguments_that_it_does_not_take(blobs):
+    class Short(BNNRegressor):
+        def __init__(self, n_samples=3):
+            super().__init__(n_samples=n_samples, max_epochs=2)
+
+    model = sklearn.clone(Short(5)).fit(*blobs)
+    assert (model.get_params(), len(model.history)) == ({"n_samples": 5}, 2)
