@@ -39,6 +39,7 @@ from ..nn import (
 )
 from ..posteriors import Batch, Likelihood, make_posterior, posterior_class
 from ._batches import Batches, weighted_rows, weights_of
+from ._criterion import Criterion, prior_share
 from ._diagnostics import warn_if_nothing_learnt
 from ._inputs import KeywordSpec, augmented, readable, scan
 from ._modules import build_module
@@ -47,7 +48,10 @@ from ._skorch import SklearnNet
 from ._training import NetTraining
 
 # Settings that a fit which continues cannot change.
-_STRUCTURE = ("calibration", "classes", "input_format", "module", "noise", "posterior")
+_STRUCTURE = (
+    *("calibration", "classes", "criterion", "input_format"),
+    *("module", "noise", "posterior"),
+)
 # What the seed of a fit is split into.
 _WEIGHTS, _TRAINING, _DRAWS = range(3)
 _DEFAULT_LR = 0.003
@@ -89,6 +93,8 @@ class BayesianNet(SklearnNet):
     _batch_weight: Tensor | None = None
     #: The ``precision`` of the last fit.
     _precision = "float32"
+    #: For the pickle of a subclass whose signature lacks it.
+    criterion: Any = None
 
     @property
     def precision_(self) -> str:
@@ -234,20 +240,31 @@ class BayesianNet(SklearnNet):
         plain = not (self.train_split or self.get_params_for("iterator_train"))
         if not (ours and plain) or "sample_weight" in kind._refuses:
             return 0
+        if self.criterion is not None:  # it may give no loss for each row
+            return 0
         if self.batch_size == -1:
             return _MAX_MERGED_ROWS
         return min(check_integer(self.batch_size, "batch_size"), _MAX_MERGED_ROWS)
 
     def _check_posterior_takes(self, what: str, otherwise: str) -> None:
         if what in (kind := posterior_class(self.posterior))._refuses:
+            usual = ("dropout", "ensemble", "laplace")
+            able = [
+                name for name in usual if what not in posterior_class(name)._refuses
+            ]
             raise ValueError(
-                f"posterior={kind.name!r} does not take {what}. Use 'dropout', "
-                f"'ensemble' or 'laplace', or {otherwise}."
+                f"posterior={kind.name!r} does not take {what}. Use "
+                f"{' or '.join(map(repr, able))}, or {otherwise}."
             )
 
     def _train_posterior(self, training: NetTraining) -> None:
         with training.caching_backbone():
             self.posterior_.train(training)
+            if self.criterion is not None and training.n_epochs > training.n_steps:
+                raise ValueError(
+                    f"{type(self.posterior_).__name__} does not take criterion, as it "
+                    "never calls training.optimize(). Leave criterion out."
+                )
             # The built-in nets learn whatever can be learnt, unless lr is raised.
             if self.module is not None or self.lr > _DEFAULT_LR:
                 warn_if_nothing_learnt(training, self.posterior_, self.lr)
@@ -265,6 +282,8 @@ class BayesianNet(SklearnNet):
             raise ValueError(
                 f"{posterior.__name__} must train: max_epochs cannot be 0."
             )
+        if self.criterion is not None:
+            self._check_posterior_takes("criterion", "leave criterion out")
         if self.warm_start and not posterior.can_continue:
             raise ValueError(f"{posterior.__name__} does not support warm_start=True.")
         self.check_training_readiness()
@@ -309,7 +328,14 @@ class BayesianNet(SklearnNet):
         self._row_shapes = row_shapes(survey.input)
         self._values_per_row = survey.values_per_row
         self._takes_one_row = survey.takes_one_row
-        self.criterion_ = self._make_likelihood(module, survey).to(self.device_)
+        self.criterion_ = self._make_likelihood(module, survey)
+        settings = self.get_params_for("criterion")
+        if self.criterion is not None or settings:
+            own = Criterion(self.criterion, settings)
+            own.check(self.criterion_)
+            # As a part of the likelihood it is moved, trained and saved with it.
+            self.criterion_.own = deep_copy(own, self.device_)
+        self.criterion_.to(self.device_)
         self._choose_prior(module, X, y, weight)
         self.posterior_._adapt(module, survey, self.criterion_)
         self.posterior_.prepare(module)
@@ -455,11 +481,17 @@ class BayesianNet(SklearnNet):
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
     ) -> Tensor:
-        """Return the mean negative log-likelihood, plus KL / N in training."""
-        loss = self.criterion_(y_pred, y_true, self._batch_weight)
-        if training:
-            loss = loss + self.posterior_.penalty(self.module_, self.n_samples_fit_)
-        return loss
+        """Return ``criterion``, or the mean negative log-likelihood.
+
+        In training the posterior's penalty, KL / N, is added.
+        """
+        batch = y_pred, y_true, self._batch_weight
+        own = self.criterion_._modules.get("own")
+        loss = own(self.criterion_, *batch) if own else self.criterion_(*batch)
+        if not training:
+            return loss
+        penalty = self.posterior_.penalty(self.module_, self.n_samples_fit_)
+        return loss + (penalty * prior_share(self.criterion_) if own else penalty)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

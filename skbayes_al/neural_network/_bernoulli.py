@@ -52,7 +52,8 @@ class Bernoulli(Likelihood):
         tiny = torch.finfo(output.dtype).tiny
         return output.clamp_min(tiny).log() - (1 - output).clamp_min(tiny).log()
 
-    def _weights(self, y: Tensor) -> Tensor:
+    def weights_of(self, y: Tensor) -> Tensor:
+        """Return the class weight of each tag's presence or absence, (N, T)."""
         return torch.where(y > 0, self.class_weight[:, 1], self.class_weight[:, 0])
 
     def logits(self, output: Tensor) -> Tensor:
@@ -67,10 +68,10 @@ class Bernoulli(Likelihood):
         return F.softplus(self._log_odds(output) * (1 - 2 * y))  # (N, T)
 
     def row_losses(self, output: Tensor, y: Tensor) -> Tensor:
-        return (self._losses(output, y) * self._weights(y)).sum(1)
+        return (self._losses(output, y) * self.weights_of(y)).sum(1)
 
     def beats_constant(self, output: Tensor, y: Tensor, weight: Tensor) -> bool:
-        shares = weight[:, None] * self._weights(y)
+        shares = weight[:, None] * self.weights_of(y)
         shares = shares / shares.sum(0).clamp_min(_EPS)
         rates = (shares * y).sum(0).clamp(0, 1)
         entropy = (torch.special.entr(rates) + torch.special.entr(1 - rates)).mean()
@@ -84,7 +85,7 @@ class Bernoulli(Likelihood):
         information = log_odds.sigmoid() * (-log_odds).sigmoid()
         if self.gives_probabilities:
             information = 1 / information.clamp_min(_EPS**2)
-        return (information * self._weights(y)).diag_embed()
+        return (information * self.weights_of(y)).diag_embed()
 
 
 def tag_weights(

@@ -69,7 +69,11 @@ class Categorical(Likelihood):
 
     def row_losses(self, output: Tensor, y: Tensor) -> Tensor:
         losses = F.cross_entropy(self.logits(output), y, reduction="none")
-        return losses * self.class_weight[y]
+        return losses * self.weights_of(y)
+
+    def weights_of(self, y: Tensor) -> Tensor:
+        """Return each label's class weight."""
+        return self.class_weight[y]
 
     def beats_constant(self, output: Tensor, y: Tensor, weight: Tensor) -> bool:
         logits, shares = self.logits(output).float(), weight * self.class_weight[y]

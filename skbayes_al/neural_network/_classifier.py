@@ -87,6 +87,11 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         What training and prediction multiply in. The weights, the loss and the results
         stay in float32. "auto" takes bfloat16 only on hardware that has units for it,
         and never for a small dense net.
+    criterion : torch loss, its class, a function or None, default=None
+        What training lowers in place of the cross-entropy, such as
+        ``torch.nn.CrossEntropyLoss(label_smoothing=0.1)``. It gets the logits and
+        each row's output number; for tags, or a module with one output, the log odds
+        and floats of 0 or 1. "laplace", "sgmcmc" and "hmc" refuse it.
     optimizer : torch optimiser class, default=torch.optim.Adam
     lr : float, default=0.003
         Learning rate.
@@ -106,9 +111,9 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
     verbose : int, default=0
         1 prints a line each epoch.
     **kwargs
-        ``module__*``, ``posterior__*``, ``optimizer__*`` and ``callbacks__*``;
-        ``iterator_train__shuffle`` and ``iterator_train__drop_last``; and
-        ``iterator_valid__batch_size``, the rows predicted at once.
+        ``module__*``, ``posterior__*``, ``criterion__*``, ``optimizer__*`` and
+        ``callbacks__*``; ``iterator_train__shuffle`` and ``iterator_train__drop_last``;
+        and ``iterator_valid__batch_size``, the rows predicted at once.
 
     Attributes
     ----------
@@ -167,6 +172,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         random_state: RandomStateLike = None,
         device: str | torch.device = "auto",
         precision: str = "float32",
+        criterion: Any = None,
         optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.Adam,
         lr: float = 0.003,
         max_epochs: int | str = "auto",
@@ -188,6 +194,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         self.random_state = random_state
         self.device = device
         self.precision = precision
+        self.criterion = criterion
         self.optimizer = optimizer
         self.lr = lr
         self.max_epochs = max_epochs

@@ -47,6 +47,10 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     random_state : int, numpy generator or None, default=None
     device : str or torch.device, default="auto"
     precision : {"float32", "bfloat16", "auto"}, default="float32"
+    criterion : torch loss, its class, a function or None, default=None
+        What training lowers in place of the Gaussian likelihood, such as
+        ``torch.nn.HuberLoss``. It gets the predicted means and the standardised
+        targets. Heteroscedastic noise, "laplace", "sgmcmc" and "hmc" refuse it.
     optimizer : torch optimiser class, default=torch.optim.Adam
     lr : float, default=0.003
     max_epochs : int or "auto", default="auto"
@@ -94,6 +98,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         random_state: RandomStateLike = None,
         device: str | torch.device = "auto",
         precision: str = "float32",
+        criterion: Any = None,
         optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.Adam,
         lr: float = 0.003,
         max_epochs: int | str = "auto",
@@ -113,6 +118,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         self.random_state = random_state
         self.device = device
         self.precision = precision
+        self.criterion = criterion
         self.optimizer = optimizer
         self.lr = lr
         self.max_epochs = max_epochs

@@ -2,7 +2,6 @@
 
 import inspect
 import warnings
-from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import torch
@@ -25,6 +24,7 @@ class SklearnNet(NeuralNet):
 
     prefixes_: ClassVar = [
         "callbacks",
+        "criterion",
         "iterator_train",
         "iterator_valid",
         "module",
@@ -173,8 +173,8 @@ class SklearnNet(NeuralNet):
         if state.get("device_", "cpu") != "cpu":
             return deep_copy(state, "cpu") | {"device_": "cpu"}
         # An instance may be on a GPU, and a fit records it a second time.
-        modules = state.get("module"), state.get("_structure", {}).get("module")
-        if any(map(_is_off_cpu, modules)):
+        settings = [*state.values(), *state.get("_structure", {}).values()]
+        if any(map(_is_off_cpu, settings)):
             return deep_copy(state, "cpu")
         return state
 
@@ -190,7 +190,6 @@ class SklearnNet(NeuralNet):
             )
 
 
-@lru_cache
 def _arguments(kind: type) -> tuple[list[str], list[str]]:
     """Name the arguments that a class takes, also by ``**kwargs``; and the rest."""
     taken: list[str] = []
@@ -208,10 +207,10 @@ def _arguments(kind: type) -> tuple[list[str], list[str]]:
     return taken, fixed
 
 
-def _is_off_cpu(module: Any) -> bool:
-    return isinstance(module, torch.nn.Module) and not all(
-        tensor.is_cpu for tensor in (*module.parameters(), *module.buffers())
-    )
+def _is_off_cpu(setting: Any) -> bool:
+    if isinstance(setting, torch.nn.Module):
+        return any(map(_is_off_cpu, (*setting.parameters(), *setting.buffers())))
+    return isinstance(setting, torch.Tensor) and not setting.is_cpu
 
 
 def _same(first: Any, second: Any) -> bool:

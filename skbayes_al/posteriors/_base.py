@@ -60,7 +60,7 @@ class Posterior(BaseEstimator):
     can_continue: ClassVar[bool] = False
     #: Whether ``max_epochs=0`` can take a trained module as it is.
     _can_adopt: ClassVar[bool] = False
-    #: Which of "sample_weight" and "several targets" it cannot take.
+    #: Which of "criterion", "sample_weight" and "several targets" it cannot take.
     _refuses: ClassVar[tuple[str, ...]] = ()
     #: Whether the draws come from the module's own dropout.
     _needs_dropout: ClassVar[bool] = False

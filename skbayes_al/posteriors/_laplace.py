@@ -77,6 +77,7 @@ class Laplace(WeightDecayPosterior):
     name = "laplace"
     # The curvature needs every row, and partial_fit has only the new ones.
     can_continue = False
+    _refuses = ("criterion",)  # its curvature is the likelihood's
 
     def __init__(self, *, length_scale: LengthScale = "auto") -> None:
         self.length_scale = length_scale

@@ -184,7 +184,7 @@ class ChainPosterior(WeightDecayPosterior):
     """A chain that starts from the trained net, which stays the point estimate."""
 
     _can_adopt = can_continue = False
-    _refuses = ("sample_weight", "several targets")
+    _refuses = ("criterion", "sample_weight", "several targets")
     _min_draws: ClassVar[int] = 1
     n_draws: int
 

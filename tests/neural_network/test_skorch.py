@@ -85,7 +85,9 @@ def test_an_instance_can_be_set_but_takes_no_module_arguments(make, blobs):
     "params",
     [
         {"n_epochs": 3},
-        {"criterion": nn.NLLLoss},
+        {"criterion": "nll"},
+        {"criterion__label_smoothing": 0.1},
+        {"dataset": list},
         {"module_dropout": 0.1},
         {"module__depth": 2},
         {"module": "cnn"},
