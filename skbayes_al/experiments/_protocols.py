@@ -99,6 +99,7 @@ _COMMON = {
     "input_format": "image",
     "augment": None,
     "class_weight": None,
+    "criterion": None,
     "batch_size": 128,
     "iterator_train__shuffle": True,
     "train_split": None,
