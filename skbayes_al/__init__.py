@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from . import _modal, _utils
+from . import _draws, _modal, _utils
 from ._draws import predict_proba_samples, predict_samples
 
 if TYPE_CHECKING:
@@ -23,6 +23,12 @@ __all__ = [
 
 _modal.repair()
 _utils.forward_removed_modules()
+# Whoever has such a net has imported torch already.
+_draws.register_adapter(
+    "skorch",
+    "NeuralNet",
+    lambda net: _import_module(".neural_network", __name__).StockNet(net),
+)
 
 # Loaded on first use, so that importing the package does not import torch.
 _ESTIMATORS = {

@@ -14,7 +14,15 @@ from ._checks import (
 from ._datasets import DatasetRows, inputs_of, own_labels, read_rows
 from ._exclude import check_exclude
 from ._fingerprints import fingerprint
-from ._kinds import from_tensor, is_dataset, is_dict, is_frame, is_tensor, to_dense
+from ._kinds import (
+    from_tensor,
+    is_dataset,
+    is_dict,
+    is_frame,
+    is_instance,
+    is_tensor,
+    to_dense,
+)
 from ._rows import (
     adapter_of,
     copy_rows,

@@ -12,12 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._containers import copy_rows, count_rows, inputs_of, renumbering, take_rows
 from .._utils import RandomStateLike, as_seed, check_integer
+from ._adapters import ModelAdapter, Sampler
 from ._chunks import PROBE_ROWS, inner_bytes, rows_that_fit, transform_measuring
 from ._sklearn import CLASSIFIERS, REGRESSORS, choose_members, draw_proba, draw_values
 from ._wrappers import check_method, transform_by, unwrap
-
-# Takes transformed rows, the number of draws and a seed; either may be None.
-_Sampler = Callable[[Any, int | None, int | None], np.ndarray]
 
 
 def predict_proba_samples(
@@ -34,11 +32,12 @@ def predict_proba_samples(
         A fitted estimator that has ``predict_proba_samples``, alone or inside any
         nesting of modAL learners, fitted searches and Pipelines. Or a random forest,
         extra trees, bagging or a modAL ``Committee``, whose members are its draws.
+        Or a skorch classifier with dropout, which gives Monte Carlo dropout's draws.
     X : array-like of shape (n_rows, ...)
         Rows as ``model.predict`` takes them. A Pipeline gets them in chunks, so
         one that loads files never holds them all.
     n_samples : int, default=None
-        The number of draws. By default, the estimator's own, or all members.
+        The number of draws. By default the estimator's own, all members, or 100.
     random_state : int or numpy generator, default=None
         Seeds other draws than the estimator's fixed ones.
 
@@ -78,6 +77,7 @@ def predict_samples(
         searches, Pipelines and ``TransformedTargetRegressor``. It is one of:
 
         - an estimator that has ``predict_samples``, such as `BNNRegressor`;
+        - skorch's ``NeuralNetRegressor`` with dropout, by Monte Carlo dropout;
         - a random forest, extra trees, bagging or a modAL ``CommitteeRegressor``,
           whose members are its draws;
         - ``BayesianRidge``, ``ARDRegression`` or ``GaussianProcessRegressor``. The
@@ -154,7 +154,9 @@ def _in_chunks(
     return draws
 
 
-def _sampler(estimator: Any, method: str) -> _Sampler:
+def _sampler(estimator: Any, method: str) -> Sampler:
+    if isinstance(estimator, ModelAdapter):
+        return estimator.sampler(method)
     if not hasattr(estimator, method):
         if method == "predict_proba_samples":
             if isinstance(estimator, CLASSIFIERS):
@@ -189,5 +191,7 @@ def _draw_transformed(
 ) -> np.ndarray:
     check_is_fitted(model)
     draws = predict_samples(model.regressor_, X, n_samples, seed)
+    if draws.shape[2:] == (1,) and getattr(model, "_training_dim", None) == 1:
+        draws = draws[..., 0]  # as its predict does
     rows = draws.reshape(draws.shape[0] * draws.shape[1], -1)
     return np.asarray(model.transformer_.inverse_transform(rows)).reshape(draws.shape)

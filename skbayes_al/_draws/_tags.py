@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from modAL.models.base import BaseCommittee
 
-from ._wrappers import unwrap
+from ._adapters import ModelAdapter
+from ._wrappers import call_estimator, unwrap
 
 
 def is_multilabel(model: Any) -> bool:
@@ -29,6 +30,8 @@ def is_multilabel(model: Any) -> bool:
 
 def class_or_tag_proba(model: Any, X: Any, **options: Any) -> Any:
     """Return ``model.predict_proba(X)``, with one column for each class or tag."""
+    if isinstance(unwrap(model, allow_unfitted=True)[1], ModelAdapter):
+        return call_estimator(model, "predict_proba", X, **options)
     proba = model.predict_proba(X, **options)
     if isinstance(proba, list) and is_multilabel(model):
         return tag_columns(proba, unwrap(model)[1].classes_)

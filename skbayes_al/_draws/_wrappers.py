@@ -18,6 +18,7 @@ from .._containers import (
     is_dict,
     is_frame,
 )
+from ._adapters import ModelAdapter, adapted
 
 
 def call_estimator(model: Any, method: str, X: Any, **options: Any) -> Any:
@@ -61,6 +62,8 @@ def check_model_takes(model: Any, X: Any) -> None:
         check_model_takes(transformers[0], X)
         return
     # Other libraries' tags are often left at their defaults.
+    if isinstance(first, ModelAdapter):
+        return
     library = type(first).__module__.partition(".")[0]
     if library not in ("sklearn", "skbayes_al") or not isinstance(first, BaseEstimator):
         return
@@ -80,7 +83,7 @@ def unwrap(model: Any, *, allow_unfitted: bool = False) -> tuple[list[Any], Any]
     """Return the transformers that rows pass through, and the estimator after them.
 
     A search that has no best estimator is an error, or with ``allow_unfitted``
-    stands for the estimator that it was given.
+    stands for the estimator that it was given. A skorch net comes in its adapter.
     """
     transformers: list[Any] = []
     while True:
@@ -92,7 +95,7 @@ def unwrap(model: Any, *, allow_unfitted: bool = False) -> tuple[list[Any], Any]
         elif hasattr(model, "best_estimator_"):
             model = model.best_estimator_
         elif not _looks_like_search(model):
-            return transformers, model
+            return transformers, adapted(model)
         elif allow_unfitted:
             model = model.estimator
         else:

@@ -5,12 +5,17 @@ from typing import Any
 import numpy as np
 
 from .._base import likeliest
-from .._draws import class_or_tag_proba, is_multilabel
+from .._draws import class_or_tag_proba, is_multilabel, unwrap
+
+
+def _classes(member: Any) -> Any:
+    """Return the class of each column of the member's probabilities, or None."""
+    return getattr(unwrap(member, allow_unfitted=True)[1], "classes_", None)
 
 
 def set_classes(self: Any) -> None:
     """Record the classes that any member knows, or none if one is unfitted."""
-    known: list[Any] = [getattr(member.estimator, "classes_", None) for member in self]
+    known = [_classes(member) for member in self]
     if any(classes is None for classes in known):
         self.classes_, self.n_classes_ = None, 0
         return
@@ -36,7 +41,7 @@ def vote_proba(self: Any, X: Any, **kwargs: Any) -> np.ndarray:
     self._set_classes()  # the members may have been taught one by one
     proba = np.zeros((len(found[0]), len(found), self.n_classes_))
     for i, member in enumerate(self):
-        columns = np.searchsorted(self.classes_, member.estimator.classes_)
+        columns = np.searchsorted(self.classes_, _classes(member))
         proba[:, i, columns] = found[i]
     return proba
 

@@ -31,7 +31,7 @@ _CPU_CHUNK_VALUES = 5 * 2**19
 _GPU_CHUNK_VALUES = 2**26
 _MAX_CHUNK_OUTPUTS = 2**14  # rows times outputs, for each draw
 _TILE = 16  # rows that a matrix kernel takes together
-_MAX_DRAWS = 128  # held at once, with their masks and folded weights
+MAX_DRAWS = 128  # held at once, with their masks and folded weights
 
 
 class PredictingNet(BayesianNet):
@@ -135,8 +135,8 @@ class PredictingNet(BayesianNet):
         seed = self._draw_seed
         if random_state is not None:
             seed = child_seed(as_seed(random_state))
-        for start in range(0, n_draws, _MAX_DRAWS):
-            stop = min(start + _MAX_DRAWS, n_draws)
+        for start in range(0, n_draws, MAX_DRAWS):
+            stop = min(start + MAX_DRAWS, n_draws)
             key = (self.module_, seed, range(start, stop))
             with frozen(self.module_):
                 draw = partial(self.posterior_.draw, *key)
@@ -200,15 +200,21 @@ class PredictingNet(BayesianNet):
         size = self.get_params_for("iterator_valid").get("batch_size")
         if size is not None:
             return n_rows if size == -1 else check_integer(size, "batch_size")
-        if self.device_ == "cpu":
-            budget, outputs = _CPU_CHUNK_VALUES, _MAX_CHUNK_OUTPUTS
-        else:
-            budget, outputs = _GPU_CHUNK_VALUES, 16 * _MAX_CHUNK_OUTPUTS
+        values: float = self._values_per_row
         if shapes and self._row_shapes:
             pairs = zip(shapes, self._row_shapes, strict=True)
-            budget = int(budget / max(a.numel() / b.numel() for a, b in pairs))
-        size = min(budget // self._values_per_row, outputs // self._n_outputs)
-        return max(1, size) if size < _TILE else size // _TILE * _TILE
+            values *= max(a.numel() / b.numel() for a, b in pairs)
+        return rows_per_pass(self.device_, values, self._n_outputs)
+
+
+def rows_per_pass(device: str, values_per_row: float, n_outputs: int) -> int:
+    """Return the rows to take at once, given their share of the largest tensor."""
+    if device == "cpu":
+        budget, outputs = _CPU_CHUNK_VALUES, _MAX_CHUNK_OUTPUTS
+    else:
+        budget, outputs = _GPU_CHUNK_VALUES, 16 * _MAX_CHUNK_OUTPUTS
+    size = min(int(budget // values_per_row), outputs // n_outputs)
+    return max(1, size) if size < _TILE else size // _TILE * _TILE
 
 
 def _other_length(shapes: Any, at_fit: Any, error: Exception) -> ValueError:

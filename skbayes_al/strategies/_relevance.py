@@ -136,14 +136,14 @@ def _scores(query: Query, columns: int | slice, progress: bool) -> Any:
 def _rarest(query: Query, classes: list[Any]) -> int:
     """Find the column of the rarest class that has a label."""
     y = getattr(query.learner, "y_training", None)
-    if y is None:
+    # skorch's classes= may give names to the integers that are taught.
+    if y is None or not np.isin(y := to_dense(y), classes).any():
         sample = copy.copy(query)
         sample.limit(_ROWS_TO_JUDGE_RARITY)
         chunks = _scores(sample, slice(None), False)
         counts = np.sum([values.sum(axis=0) for _, values in chunks], axis=0)
     else:
-        y = to_dense(y)
         tags = y.ndim == 2 and y.shape[1] > 1
         counts = y.sum(axis=0) if tags else np.array([np.sum(y == c) for c in classes])
         counts = np.where(counts > 0, counts, np.inf)
-    return len(classes) - 1 - int(counts[::-1].argmin())
+    return len(counts) - 1 - int(counts[::-1].argmin())

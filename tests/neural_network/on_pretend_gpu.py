@@ -8,13 +8,15 @@ import pretend_gpu
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from skorch import NeuralNetClassifier
 from skorch.callbacks import Callback
 from skorch.exceptions import DeviceWarning
 from torch import nn
 
-from skbayes_al import BNNRegressor
+from skbayes_al import BNNRegressor, predict_proba_samples
 from skbayes_al.neural_network import _base, _skorch
 from skbayes_al.posteriors import Posterior
+from skbayes_al.strategies import badge_sampling
 
 GPU = pretend_gpu.NAME
 SHORT = {
@@ -122,3 +124,14 @@ def test_a_float64_pickle_loads_where_the_gpu_has_no_float64(make, blobs):
     with pytest.warns(DeviceWarning, match="on the CPU"):
         loaded = reload(model, "auto")
     assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+def test_a_stock_net_draws_on_its_own_device(blobs):
+    X, _ = blobs  # float64, which this device lacks
+    module = nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Linear(8, 3))
+    net = NeuralNetClassifier(module, criterion=nn.CrossEntropyLoss)
+    expected = predict_proba_samples(net.initialize(), X, 5)
+    net.set_params(device=GPU).initialize()
+    assert_allclose(predict_proba_samples(net, X, 5), expected, atol=1e-5)
+    assert len(set(badge_sampling(net, X, 3, n_samples=5))) == 3
+    assert {w.device.type for w in module.parameters()} == {GPU}

@@ -1,0 +1,42 @@
+"""Adapters, which add draws and features to another library's estimator."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._containers import is_instance
+
+#: Takes transformed rows, the number of draws and a seed; either may be None.
+Sampler = Callable[[Any, int | None, int | None], np.ndarray]
+
+
+class ModelAdapter(BaseEstimator):
+    """What `unwrap` returns in place of such an estimator."""
+
+    def sampler(self, method: str) -> Sampler:
+        """Return a stand-in for ``predict_proba_samples`` or ``predict_samples``."""
+        raise NotImplementedError
+
+
+# Filled from above, since an adapter may need torch and this layer must not.
+_ADAPTERS: dict[tuple[str, str], Callable[[Any], ModelAdapter]] = {}
+
+
+def register_adapter(
+    module: str, name: str, adapt: Callable[[Any], ModelAdapter]
+) -> None:
+    """Use ``adapt`` for the instances of a class, which is not imported."""
+    _ADAPTERS[module, name] = adapt
+
+
+def adapted(estimator: Any) -> Any:
+    """Wrap the estimator in its adapter, if it has one and no draws of its own."""
+    methods = ("predict_proba_samples", "predict_samples")
+    for kind, adapt in _ADAPTERS.items():
+        if is_instance(estimator, *kind) and not any(
+            hasattr(estimator, method) for method in methods
+        ):
+            return adapt(estimator)
+    return estimator
