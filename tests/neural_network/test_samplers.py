@@ -1,5 +1,7 @@
 """The fast sampler against the plain one, and the plain one against torch."""
 
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -396,3 +398,38 @@ def test_few_rows_do_not_copy_a_wide_layer_for_every_draw(
     with frozen(module), LargestTensor() as largest:
         fast(x[:1])
     assert 0 < largest.size <= copies * width**2
+
+
+@pytest.mark.parametrize(
+    "norm", [lambda: nn.GroupNorm(2, 4), lambda: trained_norm(nn.BatchNorm2d, 4)]
+)
+def test_draws_pass_through_a_norm_together(norm, device):
+    layers = [nn.Conv2d(2, 4, 1), nn.Dropout(), nn.Conv2d(4, 4, 3), norm()]
+    module = nn.Sequential(*layers, nn.Flatten(), nn.Linear(64, 3)).to(device)
+    x = torch.randn(9, 2, 6, 6).to(device)
+    assert_same_draws(module, x)
+    _, fast = samplers(module, x)
+    with frozen(module):
+        fast(x)
+    assert fast._can_batch
+
+
+def test_recording_a_deep_net_does_not_hold_its_activations(device):
+    outputs, n_held = [], []
+
+    def watch(layer, args, output):
+        outputs.append(weakref.ref(output))
+        n_held.append(sum(held() is not None for held in outputs))
+
+    blocks = [
+        nn.Sequential(nn.Dropout(), nn.Linear(4, 4), nn.Tanh()) for _ in range(30)
+    ]
+    module = nn.Sequential(*map(residual, blocks)).to(device)
+    x = torch.randn(9, 4).to(device)
+    assert_same_draws(module, x)
+    _, fast = samplers(module, x)
+    for block in blocks:
+        block.register_forward_hook(watch)
+    with frozen(module):
+        fast(x)
+    assert max(n_held) == 1

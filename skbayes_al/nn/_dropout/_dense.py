@@ -145,7 +145,7 @@ class DenseChain:
         for layer in reversed(self._layers):
             weight, inputs = _take(layer.weight, outputs), None  # (G or 1, K, D)
             if layer.drop is not None:
-                used = masks.kept(layer.drop, weight.device)[group][:, 0]
+                used = masks.kept_by(layer.drop, group, weight.device)[:, 0]
                 used = used.expand(-1, *layer.input_shape).flatten(1)  # (G, D)
                 scale = layer.drop.scale
                 if layer is self._layers[0] and self._full is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.fx.node import map_aggregate
+from torch.nn import functional as F
 
 from .._device import is_device_fault, is_out_of_memory
 from .._keywords import Inputs
@@ -119,6 +120,10 @@ class FastSampler:
                 results = [self._masks.apply(step.op, x, group)]
             elif len(inputs[0]) == 1:
                 results = [y[None] for y in _call(step, *(x[0] for x in inputs))]
+            elif _is_row_norm(step):
+                rows = inputs[0].flatten(0, 1)  # (G N, C, ...)
+                normed = step.op(rows, *step.args[1:], **step.kwargs)
+                results = [normed.unflatten(0, inputs[0].shape[:2])]
             else:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "There is a performance drop")
@@ -128,6 +133,14 @@ class FastSampler:
                 if last_use[noisy] is step:
                     values.pop(noisy, None)
         return values
+
+
+def _is_row_norm(step: TapeEntry) -> bool:
+    """Find norms that take each row alone. torch.vmap refuses them channels-last."""
+    by_row = step.op is F.group_norm or (
+        step.op is F.batch_norm and not step.kwargs["training"]
+    )
+    return by_row and len(step.inputs) == 1 and step.args[0] is step.inputs[0]
 
 
 def _call(step: TapeEntry, *inputs: Tensor) -> list[Tensor]:

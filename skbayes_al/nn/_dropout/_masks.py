@@ -62,6 +62,7 @@ class Masks:
         self._sites = sites
         self._seed = np.array(seed, dtype=np.uint64)
         self._kept: dict[Drop, Tensor] = {}
+        self._indices: dict[tuple[int, ...], Tensor] = {}
 
     def describe(self, call: DropoutCall, x: Tensor) -> Drop | None:
         """Say how to mask ``x``, or return None if this call changes nothing."""
@@ -89,9 +90,19 @@ class Masks:
             self._kept[drop] = kept
         return self._kept[drop]
 
+    def kept_by(self, drop: Drop, group: Group, device: torch.device) -> Tensor:
+        """Return the part of `kept` that belongs to some draws, (G, *drop.shape)."""
+        kept = self.kept(drop, device)
+        # Indexing by a list would copy it to a GPU, and wait for that, each time.
+        if len(group) == 1:
+            return kept[group[0], None]
+        if (key := tuple(group)) not in self._indices:
+            self._indices[key] = torch.tensor(group).to(device)
+        return kept[self._indices[key]]
+
     def apply(self, drop: Drop, x: Tensor, group: Group) -> Tensor:
         """Mask ``x``, whose first axis is 1 or G long, once for each of G draws."""
-        kept = self.kept(drop, x.device)[group].to(x.dtype)
+        kept = self.kept_by(drop, group, x.device).to(x.dtype)
         masked = x * (kept * drop.scale)
         if drop.alpha:
             masked += (1 - kept - drop.rate) * (_SELU_FLOOR * drop.scale)

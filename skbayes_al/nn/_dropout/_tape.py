@@ -9,10 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from weakref import ref
 
 import torch
 from torch import Tensor, nn
 from torch.fx.node import map_aggregate
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn import functional as F
 
 from .._keywords import Inputs
@@ -88,8 +90,8 @@ _STAND_INS: dict[Callable, Callable] = {
 }
 
 
-def _memory(x: Tensor) -> int:
-    return x.untyped_storage().data_ptr() if x.layout == torch.strided else 0
+def _memory(x: Tensor) -> StorageWeakRef | None:
+    return StorageWeakRef(x.untyped_storage()) if x.layout == torch.strided else None
 
 
 class _Recorder(DropoutMode):
@@ -98,10 +100,10 @@ class _Recorder(DropoutMode):
         self.steps: list[TapeEntry] = []
         self.obstacle: str | None = None
         self._masks = masks
-        # Holding each tensor keeps its id and its address from being reused. The
-        # version counts writes, through any view.
-        self._noisy: dict[int, tuple[Tensor, int, Noisy]] = {}
-        self._noisy_memory: set[int] = set()
+        # Weak, or all of a deep net's activations would be held at once. The version
+        # counts writes, through any view.
+        self._noisy: dict[int, tuple[ref[Tensor], int, Noisy]] = {}
+        self._noisy_memory: set[StorageWeakRef | None] = set()
         self._shared: list[tuple[Tensor, int]] = []
 
     def drop(self, call: DropoutCall, x: Tensor) -> Tensor:
@@ -154,7 +156,7 @@ class _Recorder(DropoutMode):
                 x = x.clone() if overwritten else x
                 self._shared.append((x, self._version(x)))
                 return x
-            _, version, noisy = self._noisy.get(id(x), (x, None, x))
+            version, noisy = self._tracked(x) or (None, x)
             if version != self._version(x):
                 self.obstacle = "a tensor is changed in place through another view"
             return noisy
@@ -176,12 +178,16 @@ class _Recorder(DropoutMode):
         return 0
 
     def _is_noisy(self, x: Tensor) -> bool:
-        return id(x) in self._noisy or _memory(x) in self._noisy_memory
+        return bool(self._tracked(x)) or _memory(x) in self._noisy_memory
+
+    def _tracked(self, x: Tensor) -> tuple[int, Noisy] | None:
+        entry = self._noisy.get(id(x))
+        return entry[1:] if entry and entry[0]() is x else None  # ids are reused
 
     def _track(self, x: Tensor) -> Noisy:
         noisy = Noisy(tuple(x.shape))
-        self._noisy[id(x)] = (x, self._version(x), noisy)
-        self._noisy_memory |= {_memory(x)} - {0}
+        self._noisy[id(x)] = (ref(x), self._version(x), noisy)
+        self._noisy_memory |= {_memory(x)} - {None}
         return noisy
 
 
