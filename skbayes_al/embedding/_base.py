@@ -26,19 +26,21 @@ class Work:
     keys: dict[int, bytes]  # a hash of each row's content, in the order of work
     load: Callable[[int], Any]  # a row as `encode` takes it, or None to leave it out
     encode: Callable[[list, str, str], np.ndarray]  # also given device and precision
-    ahead: int = 0  # rows that threads may load before their turn
+    ahead: int = 0  # rows that threads may load before their turn, or two batches
 
 
 class Embedder(Versioned, TransformerMixin, BaseEstimator, ABC):
     """A stateless transformer: all that it remembers is in the cache."""
 
     model: str | os.PathLike[str]
-    batch_size: int
+    batch_size: int | str
     device: str
     precision: str
     cache: bool | str | os.PathLike[str]
     progress: bool | None
     _as_released: ClassVar = {"precision": "float32"}
+    #: What ``batch_size="auto"`` means on the CPU, and on a GPU.
+    _batch_sizes: ClassVar[tuple[int, int]]
 
     @abstractmethod
     def transform(self, X: Any) -> np.ndarray: ...
@@ -91,13 +93,18 @@ class Embedder(Versioned, TransformerMixin, BaseEstimator, ABC):
         return True
 
     def _check_settings(self) -> Cache:
-        check_integer(self.batch_size, "batch_size")
+        self._batch_size("cpu")
         check_choice(self.precision, "precision", PRECISIONS)
         if not isinstance(self.progress, bool | None):
             raise ValueError(
                 f"progress must be True, False or None; got {self.progress!r}."
             )
         return Cache(self.cache)
+
+    def _batch_size(self, device: str) -> int:
+        if isinstance(self.batch_size, str) and self.batch_size == "auto":
+            return self._batch_sizes[device != "cpu"]
+        return check_integer(self.batch_size, "batch_size")
 
     def _bar(self, items: Iterable, label: str, total: int) -> tqdm:
         hide = None if self.progress is None else not self.progress
@@ -139,13 +146,15 @@ class Embedder(Versioned, TransformerMixin, BaseEstimator, ABC):
             from ._networks import choose
 
             device, precision = choose(self.device, self.precision)
+            batch_size = self._batch_size(device)
+            ahead = work.ahead and max(work.ahead, 2 * batch_size)
             with (
                 cache.writing() as keep,
-                map_ahead(load, missing, work.ahead) as results,
+                map_ahead(load, missing, ahead) as results,
                 self._bar(results, "Embedding", len(missing)) as counted,
             ):
                 loaded = ((key, item) for key, item in counted if item is not None)
-                while batch := dict(islice(loaded, self.batch_size)):
+                while batch := dict(islice(loaded, batch_size)):
                     vectors = work.encode(list(batch.values()), device, precision)
                     for key, vector in zip(batch, self._scale(vectors), strict=True):
                         value = vector.tobytes()

@@ -48,8 +48,9 @@ class ImageEmbedder(Embedder):
     value_range : (float, float), default=None
         The values of black and white in files of more than 8 bits a channel, such as
         ``(0, 4095)`` for a 12-bit camera. By default 16-bit files run to 65,535.
-    batch_size : int, default=16
-        How many images pass through the model at a time.
+    batch_size : int or "auto", default="auto"
+        How many images pass through the model at a time: by default 16 on the CPU and
+        128 on a GPU. A batch that does not fit in a GPU's memory is split.
     device : str, default="auto"
         Where the model runs. "auto" takes CUDA, then MPS, then the CPU.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
@@ -72,13 +73,15 @@ class ImageEmbedder(Embedder):
     (2, 384)
     """
 
+    _batch_sizes = 16, 128
+
     def __init__(
         self,
         model: str | os.PathLike[str] = "facebook/dinov2-small",
         *,
         image_size: int = 182,
         value_range: ValueRange | None = None,
-        batch_size: int = 16,
+        batch_size: int | str = "auto",
         device: str = "auto",
         precision: str = "auto",
         cache: bool | str | os.PathLike[str] = True,
@@ -168,8 +171,7 @@ class ImageEmbedder(Embedder):
 
         # Keys that begin with "image" are never read: some hold wrong features.
         version = digest("image 2", source.version, side, *shades or ())
-        ahead = max(_MIN_AHEAD, 2 * self.batch_size)
-        features = self._embed(Work(version, keys, load, encode, ahead), cache)
+        features = self._embed(Work(version, keys, load, encode, _MIN_AHEAD), cache)
         if dim:
             first = os.fspath(rows[min(dim)])
             warnings.warn(

@@ -14,6 +14,7 @@ from torch import Tensor
 from ..nn import (
     computing_in,
     is_device_fault,
+    is_out_of_memory,
     resolve_device,
     resolve_precision,
     reuse_large_blocks,
@@ -53,11 +54,25 @@ def _encode(
     build: Callable, source: Source, choice: tuple[str, str], batch: list
 ) -> np.ndarray:
     device, precision = choice
-    with _LOCK:
-        encoder = build(source, device)
-        reuse_large_blocks()
-        with torch.inference_mode(), computing_in(precision, device):
-            return encoder(batch).float().cpu().numpy()
+    encoder = None
+    try:
+        with _LOCK:
+            encoder = build(source, device)
+            reuse_large_blocks()
+            with torch.inference_mode(), computing_in(precision, device):
+                return encoder(batch).float().cpu().numpy()
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        if encoder is None or len(batch) == 1:
+            raise MemoryError(
+                f"The device {device!r} has too little free memory to run the model "
+                f"{source.name} on a single row. Free some, or choose the device 'cpu' "
+                "or a smaller model."
+            ) from error
+    # Outside the handler, whose traceback holds the failed pass's tensors.
+    halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    return np.concatenate([_encode(build, source, choice, half) for half in halves])
 
 
 @contextmanager

@@ -30,8 +30,9 @@ class TextEmbedder(Embedder):
         A name on the Hugging Face Hub, or a folder written by ``save_pretrained``
         that holds a model and its tokenizer. Code that comes with it is never run.
         The default is for English.
-    batch_size : int, default=32
-        How many texts pass through the model at a time.
+    batch_size : int or "auto", default="auto"
+        How many texts pass through the model at a time: by default 32 on the CPU and
+        256 on a GPU. A batch that does not fit in a GPU's memory is split.
     device : str, default="auto"
         Where the model runs. "auto" takes CUDA, then MPS, then the CPU.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
@@ -54,11 +55,13 @@ class TextEmbedder(Embedder):
     (1, 384)
     """
 
+    _batch_sizes = 32, 256
+
     def __init__(
         self,
         model: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2",
         *,
-        batch_size: int = 32,
+        batch_size: int | str = "auto",
         device: str = "auto",
         precision: str = "auto",
         cache: bool | str | os.PathLike[str] = True,

@@ -123,5 +123,20 @@ def test_a_full_device_is_not_blamed_on_the_size(hf, vision, pixels, monkeypatch
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     monkeypatch.setattr(hf.Dinov2Model, "forward", run_out)
-    with pytest.raises(torch.OutOfMemoryError):
+    with pytest.raises(MemoryError, match=r"too little free memory .* single row"):
         ImageEmbedder(vision, image_size=40).transform(pixels)
+
+
+def test_a_batch_that_does_not_fit_is_split(hf, vision, pixels, monkeypatch):
+    embedder = ImageEmbedder(vision, image_size=40, cache=False)
+    expected, forward, sizes = embedder.transform(pixels), hf.Dinov2Model.forward, []
+
+    def run_out(self, pixel_values):
+        if len(pixel_values) > 2:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        sizes.append(len(pixel_values))
+        return forward(self, pixel_values)
+
+    monkeypatch.setattr(hf.Dinov2Model, "forward", run_out)
+    np.testing.assert_allclose(embedder.transform(pixels), expected, atol=1e-4)
+    assert sizes == [1, 2, 1, 2]
