@@ -15,7 +15,7 @@ from skbayes_al.cli import main
 from skbayes_al.experiments import _runner, load_results
 from skbayes_al.experiments._command import _cpu_jobs
 from skbayes_al.experiments._folder import Folder
-from skbayes_al.experiments._report import Report
+from skbayes_al.experiments._report import report_of
 
 DIGITS = ["run", "digits", "--epochs", "3", "--repeats", "2"]
 ARMS = ["--strategy", "bald", "--strategy", "random"]
@@ -82,7 +82,7 @@ def test_the_precision_is_recorded_and_kept_to(tmp_path, monkeypatch, capsys):
     command = [*DIGITS, *ARMS, "--steps", 0, "--jobs", 1, "--device", "cpu", "--out"]
     assert status(*command, tmp_path, "--precision", "bfloat16") == 0
     assert '"device":"cpu in bfloat16"' in (tmp_path / "steps.jsonl").read_text()
-    assert "not the protocol's float32" in Report(Folder.read(tmp_path)).markdown({})
+    assert "not the protocol's float32" in report_of(Folder.read(tmp_path)).markdown({})
     assert status(*command, tmp_path) == 1
     assert "precision was 'bfloat16' and is now 'float32'" in capsys.readouterr().err
 

@@ -72,7 +72,11 @@ def add_commands(commands: Any) -> None:
     about = "print and redraw the results so far of a run, finished or not"
     report = commands.add_parser("report", help=about, description=about.capitalize())
     report.set_defaults(command=_report)
-    report.add_argument("folder", metavar="DIR", help="the run's --out folder")
+    report.add_argument(
+        "folder",
+        metavar="DIR",
+        help="the --out folder of run, or the out of compare_strategies",
+    )
 
 
 def _run(args: argparse.Namespace) -> None:

@@ -12,7 +12,7 @@ import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 _SCALARS = int | float | str
@@ -31,8 +31,7 @@ def describe_code(code: Any, describe: Callable[[Any], Any]) -> Code:
     owner = getattr(code, "__objclass__", code)  # str.split has no module
     module = getattr(owner, "__module__", None) or ""
     package = module.partition(".")[0]
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    if package in {"skbayes_al", *sys.stdlib_module_names} or "-packages" in file:
+    if is_library(module):
         name = f"{package}.{code.__qualname__}"
         if "<locals>" not in name:
             return Code(name)
@@ -45,6 +44,31 @@ def describe_code(code: Any, describe: Callable[[Any], Any]) -> Code:
     text = _digest([*source, *_bound(code, _SCALARS)])
     meaning = _digest([_syntax(code), describe(_captured(code))])
     return Code(f"{code.__qualname__} {text} {meaning}")
+
+
+def is_library(module: str, file: str | None = None) -> bool:
+    """Tell an installed module, which has a version, from one of the user's own."""
+    file = file or getattr(sys.modules.get(module), "__file__", None) or ""
+    package = module.partition(".")[0]
+    return package in {"skbayes_al", *sys.stdlib_module_names} or "-packages" in file
+
+
+def function_digest(function: FunctionType) -> str:
+    """Return a checksum of a function's own syntax, and the numbers and text in it."""
+    keywords = (function.__kwdefaults__ or {}).values()
+    given = [value for value in keywords if isinstance(value, _SCALARS)]
+    syntax = _function_syntax(function.__code__)
+    return _digest([syntax, *_bound(function, _SCALARS), *given])
+
+
+def class_digest(cls: type) -> str:
+    """Return a checksum of a class's syntax, without its bases'."""
+    return _digest([_class_syntax(cls)])
+
+
+def value_digest(value: Any) -> str:
+    """Return a checksum of plain data, or of syntax trees."""
+    return _digest([_shape(value)])
 
 
 def _digest(parts: list[Any]) -> str:
@@ -80,8 +104,10 @@ def _syntax(code: Any) -> Any:
         own = [base for base in code.__mro__ if base.__module__ == code.__module__]
         return [_class_syntax(base) for base in own]
     compiled = getattr(inspect.unwrap(code), "__code__", None)
-    if compiled is None:
-        return None
+    return None if compiled is None else _function_syntax(compiled)
+
+
+def _function_syntax(compiled: CodeType) -> Any:
     with suppress(OSError, SyntaxError):
         tree = ast.parse("".join(inspect.findsource(compiled)[0]))
         if nodes := [node for node in ast.walk(tree) if _defines(node, compiled)]:

@@ -13,7 +13,7 @@ from ._describe import describe
 from ._folder import Folder, check_free
 from ._protocols import ARMS, PROTOCOLS, point_accuracy, protocol_arms
 from ._publish import publish
-from ._report import Report
+from ._report import ProtocolReport
 from ._runner import run_study
 from ._study import Study
 
@@ -89,7 +89,7 @@ def run_protocol(
                 "The GPU ran out of memory. Free some, or use fewer jobs, and run the "
                 "same command to go on."
             ) from error
-        return Report(folder).brief()
+        return ProtocolReport(folder).brief()
 
 
 def _cpu_jobs(data_bytes: int) -> int:

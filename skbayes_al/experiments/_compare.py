@@ -18,6 +18,7 @@ from .._containers import count_rows, from_tensor, inputs_of
 from .._draws import check_model_takes
 from .._utils import RandomStateLike, as_seed, check_integer
 from ._arms import Strategies, resolve_arms
+from ._dependencies import dependencies
 from ._describe import describe
 from ._folder import Folder
 from ._records import COLUMNS
@@ -46,7 +47,7 @@ def compare_strategies(
     out: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
     scheduler: Any = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> pd.DataFrame:
     """Simulate active learning with several strategies, on labelled data.
 
@@ -91,14 +92,16 @@ def compare_strategies(
         The source of all seeds. To resume from ``out``, give the same integer.
     out : path, default=None
         A folder in which every step is kept. Calling again resumes the run, or
-        extends it with more steps, repeats or strategies.
+        extends it with more steps, repeats or strategies. ``skbayes-al report``
+        prints and plots its results.
     n_jobs : int, default=None
         Number of processes, as in joblib: -1 is one a core. Each computes on one
         thread, and the results do not depend on their number.
     scheduler : str or distributed.Client, default=None
         A Dask scheduler's address, or a client, to use instead of ``n_jobs``.
-    progress : bool, default=False
-        Show a progress bar, with the time left.
+    progress : bool, default=None
+        Whether to show a progress bar, with the time left. By default it is shown
+        in a terminal or a notebook.
 
     Returns
     -------
@@ -163,9 +166,12 @@ def compare_strategies(
     with ExitStack() as stack:
         folder = None
         if out is not None:
-            model = describe({"estimator": estimator, "scoring": scoring})
+            model = {"estimator": estimator, "scoring": scoring}
+            arms = {f"strategy.{name}": arm for name, arm in study.arms.items()}
+            uses = {name: dependencies(x) for name, x in (model | arms).items()}
+            settings = study.settings() | describe(model)
             folder = stack.enter_context(
-                Folder.claim(out, study.settings() | model, describe(study.arms))
+                Folder.claim(out, settings, describe(study.arms), uses=uses)
             )
         return run_study(
             study,

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from .. import __version__
 from .._utils import write_atomically
+from ._dependencies import changed_dependencies
 from ._describe import differences
 from ._records import Curves, Record, to_frame
 
@@ -23,6 +24,7 @@ REPORT, CURVES = "report.md", "curves.png"
 VERSUS, UNCERTAIN = "bayesian_vs_frequentist.png", "uncertain.png"
 _FILES = (_SETTINGS, _JOURNAL, _RESULTS, REPORT, CURVES, VERSUS, UNCERTAIN)
 _PARTS = ("settings", "strategies", "environment")
+_USES = "own_code"  # not in the folders of release 0.1.0, which gain it as they go on
 _PACKAGES = ("numpy", "scikit-learn", "torch")
 
 
@@ -70,17 +72,23 @@ class Folder:
         settings: dict[str, Any],
         arms: dict[str, Any],
         device: str | None = None,
+        uses: dict[str, dict[str, str]] | None = None,
     ) -> Iterator["Folder"]:
-        """Hold a folder for one run, if it is free and its steps are of this study."""
+        """Hold a folder for one run, if it is free and its steps are of this study.
+
+        ``uses`` has the `dependencies` of settings, and of each ``strategy.NAME``.
+        """
         path = Path(out).expanduser()
         environment = {"skbayes-al": __version__}
         environment |= {name: metadata.version(name) for name in _PACKAGES}
-        header = {
+        header: dict[str, Any] = {
             _FORMAT_KEY: _FORMAT,
             "settings": settings,
             "strategies": arms,
             "environment": environment | ({"device": device} if device else {}),
         }
+        if uses := {user: used for user, used in (uses or {}).items() if used}:
+            header[_USES] = uses
         check_free(path)
         with _locked(path):
             folder = cls(path, header, {})
@@ -105,6 +113,13 @@ class Folder:
             *_changed_settings(old["settings"], new["settings"]),
             *differences(stored, {arm: arms[arm] for arm in stored}, "strategy"),
         ]
+        unbegun = {f"strategy.{arm}" for arm in old["strategies"].keys() - begun}
+        uses = {k: used for k, used in old.get(_USES, {}).items() if k not in unbegun}
+        changes = changes or [
+            f"{name}, which {user} uses, has changed"
+            for user, used in new.get(_USES, {}).items()
+            for name in changed_dependencies(uses.get(user, {}), used)
+        ]
         if changes:
             raise ValueError(
                 f"{self.path} holds a run with other settings: "
@@ -119,6 +134,8 @@ class Folder:
             )
         order = [arm for arm in old["strategies"] | arms if arm in arms]
         new["strategies"] = {arm: arms[arm] for arm in order}
+        if uses:
+            new[_USES] = new.get(_USES, {}) | uses
         new["environment"] = old["environment"]
         self.curves = earlier.curves
 

@@ -35,20 +35,26 @@ def seconds_left(study: Study, curves: Curves) -> float | None:
     )
 
 
+def _is_watched() -> bool:
+    """Tell whether standard error goes to a terminal or a notebook."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel") or getattr(sys.stderr, "isatty", lambda: False)()
+
+
 class Progress:
     """Counts the steps of ``curves``, which the caller extends."""
 
-    def __init__(self, study: Study, curves: Curves, show: bool) -> None:
+    def __init__(self, study: Study, curves: Curves, show: bool | None) -> None:
         self.study, self.curves = study, curves
         # A log file wants fewer updates than a terminal.
-        self.interval = 0.5 if sys.stderr.isatty() else 5
+        self.interval = 0.5 if _is_watched() else 5
         self.due = 0.0
         self.bar = tqdm(
             total=len(curves) * (study.n_steps + 1),
             initial=self._n_done(),
             bar_format="{percentage:3.0f}%|{bar}| {n}/{total} steps "
             "[{elapsed}{postfix}]",
-            disable=not show,
+            disable=not (_is_watched() if show is None else show),
         )
 
     def __enter__(self) -> "Progress":

@@ -1,10 +1,10 @@
-"""Writing a protocol's table, figures and report from the steps in its folder."""
+"""Writing a run's table, figures and report from the steps in its folder."""
 
 import io
 import os
 import warnings
+from pathlib import Path
 
-import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.utils import Bunch
 
@@ -15,46 +15,62 @@ from ..plotting import (
     UncertainImagesDisplay,
 )
 from ._folder import CURVES, REPORT, UNCERTAIN, VERSUS, Folder
-from ._protocols import ARMS, PROTOCOLS
-from ._report import Report
+from ._protocols import ARMS
+from ._report import ProtocolReport, Report, report_of
 
 _CAPTIONS = {
     CURVES: "Learning curves",
     VERSUS: "Bayesian against frequentist scores",
     UNCERTAIN: "The most uncertain images",
 }
+_SIGNATURE = "Written by skbayes-al"
 
 
 def publish(folder: Folder, data: Bunch | None = None) -> None:
     """Write the derived files. Without ``data``, the grid of images stays as it is."""
     folder.write_results()
-    report = Report(folder)
-    results = report.results
+    report = report_of(folder)
     # Quartiles of a handful of repeats would hide how far apart they are.
-    band = (0.25, 0.75) if results["repeat"].nunique() > 5 else (0.0, 1.0)
+    band = (0.25, 0.75) if report.results["repeat"].nunique() > 5 else (0.0, 1.0)
     figures = {
-        CURVES: _curves(results, band, report.protocol.title),
-        VERSUS: _versus(results, band),
+        CURVES: _curves(report, band),
+        VERSUS: _versus(report, band),
         UNCERTAIN: None if data is None else _uncertain(folder, data),
     }
+
+    def is_ours(name: str) -> bool:
+        # People save figures of their own in the folder of compare_strategies.
+        path = folder.path / name
+        return path.exists() and (isinstance(report, ProtocolReport) or _signed(path))
+
+    def write(name: str, content: str | bytes) -> None:
+        if is_ours(name) or not (folder.path / name).exists():
+            write_atomically(folder.path / name, content)
+        else:
+            warnings.warn(
+                f"{folder.path / name} was not written by skbayes-al, so it is left as "
+                "it is. Rename it to get ours.",
+                stacklevel=2,
+            )
+
     for name, figure in figures.items():
         if figure is not None:
             content = io.BytesIO()
-            figure.savefig(content, format="png", dpi=120)
-            write_atomically(folder.path / name, content.getvalue())
-    drawn = {k: text for k, text in _CAPTIONS.items() if (folder.path / k).exists()}
-    write_atomically(folder.path / REPORT, report.markdown(drawn))
+            about = {"Comment": _SIGNATURE}
+            figure.savefig(content, format="png", dpi=120, metadata=about)
+            write(name, content.getvalue())
+    drawn = {name: text for name, text in _CAPTIONS.items() if is_ours(name)}
+    write(REPORT, f"{report.markdown(drawn)}\n<!-- {_SIGNATURE} -->\n")
+
+
+def _signed(path: Path) -> bool:
+    return _SIGNATURE.encode() in path.read_bytes()
 
 
 def republish(out: str | os.PathLike[str]) -> str:
     """Return a folder's tables, and bring its derived files up to date if we may."""
     folder = Folder.read(out)
-    if folder.header["settings"].get("protocol") not in PROTOCOLS:
-        raise ValueError(
-            f"{out} holds none of the protocols of `skbayes-al run`. Read it with "
-            "skbayes_al.experiments.load_results."
-        )
-    tables = Report(folder).brief()
+    tables = report_of(folder).brief()
     try:
         publish(folder)
     except OSError as error:  # such as someone else's folder, or an archived one
@@ -64,24 +80,32 @@ def republish(out: str | os.PathLike[str]) -> str:
     return tables
 
 
-def _curves(results: pd.DataFrame, band: tuple[float, float], title: str) -> Figure:
-    arms = list(results["strategy"].unique())
+def _curves(report: Report, band: tuple[float, float]) -> Figure | None:
+    if not report.scores:
+        return None
+    arms = list(report.results["strategy"].unique())
     # An arm that has a panel in the other figure would only crowd this one.
     shown = [arm for arm in arms if arm not in [f"frequentist_{a}" for a in arms]]
-    figure = Figure((7, 4.5), layout="constrained")
-    ax = figure.add_subplot(title=title)
-    LearningCurveDisplay.from_results(results, strategies=shown, band=band, ax=ax)
+    figure = Figure((7, 4.5 * len(report.scores)), layout="constrained")
+    axes = figure.subplots(len(report.scores), squeeze=False)[:, 0]
+    axes[0].set_title(report.title)
+    for score, ax in zip(report.scores, axes, strict=True):
+        LearningCurveDisplay.from_results(
+            report.results, strategies=shown, metric=score.metric, band=band, ax=ax
+        )
     return figure
 
 
-def _versus(results: pd.DataFrame, band: tuple[float, float]) -> Figure | None:
-    arms = set(results["strategy"])
+def _versus(report: Report, band: tuple[float, float]) -> Figure | None:
+    arms = set(report.results["strategy"])
     n_pairs = sum(f"frequentist_{arm}" in arms for arm in arms)
-    if not n_pairs:
+    if not (n_pairs and report.scores):
         return None
     figure = Figure((5 * n_pairs, 4), layout="constrained")
     axes = figure.subplots(1, n_pairs, sharey=True)
-    BayesianFrequentistDisplay.from_results(results, band=band, ax=axes)
+    BayesianFrequentistDisplay.from_results(
+        report.results, metric=report.scores[0].metric, band=band, ax=axes
+    )
     return figure
 
 

@@ -28,7 +28,7 @@ def run_study(
     *,
     n_jobs: int,
     scheduler: Any,
-    show_progress: bool,
+    show_progress: bool | None,
 ) -> pd.DataFrame:
     """Return the study's results, keeping each new step in ``folder``.
 

@@ -1,0 +1,123 @@
+"""One score's learning curves as tables of text."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from tabulate import tabulate
+
+from ..metrics import learning_curves
+from ._summary import paired_difference, summarize
+
+_MAX_ROWS = 12
+Rows = list[dict[str, Any]]
+
+
+class ScoreTables:
+    """Means, areas and paired differences. Accuracy is shown in per cent."""
+
+    def __init__(
+        self, results: pd.DataFrame, metric: str, targets: Sequence[float]
+    ) -> None:
+        self.results, self.metric, self.targets = results, metric, targets
+        self.in_percent = metric == "accuracy"
+        curves = learning_curves(results, metric)
+        self.means = pd.DataFrame({arm: c.mean(axis=1) for arm, c in curves.items()})
+        self.summary = summarize(results, targets=targets, baseline=None, metric=metric)
+
+    def parts(self, style: str, heading: str) -> list[str]:
+        """Return each table after its title, in one of tabulate's styles."""
+        of = " (%)" if self.in_percent else f" of {self.metric}"
+        area = "Labels needed, and area" if self.targets else "Area"
+        unit = " (percentage points)" if self.in_percent else f" ({self.metric})"
+        sections = {
+            f"Mean test {self.metric}{' (%)' * self.in_percent}": self._means(style),
+            f"{area} under the curve{of}": self._areas(),
+            f"Paired differences in area{unit}": self._differences(),
+        }
+        return [
+            text
+            for title, rows in sections.items()
+            if rows
+            for text in (heading + title, table(rows, style))
+        ]
+
+    def score(self, value: float, missing: str = "not run") -> str:
+        if math.isnan(value):
+            return missing
+        return f"{100 * value:.1f}" if self.in_percent else _digits(value, 4)
+
+    def needed(self, arm: str, target: float) -> str:
+        count = self.summary.loc[arm, f"labels_to_{target:g}"]
+        return "not reached" if math.isnan(count) else f"{count:.0f}"
+
+    def _gap(self, value: float) -> str:
+        return f"{100 * value:+.2f}" if self.in_percent else _digits(value, 3, "+")
+
+    def _means(self, style: str) -> Rows:
+        stride = math.ceil(len(self.means) / _MAX_ROWS)
+        counts = sorted({*self.means.index[::stride], self.means.index[-1]})
+        # Stacked headers keep seven arms within a terminal's width.
+        gap = "\n" if style == "simple" else "_"
+        return [
+            {"labels": count}
+            | {
+                arm.replace("_", gap): self.score(value, "")
+                for arm, value in self.means.loc[count].items()
+            }
+            for count in counts
+        ]
+
+    def _areas(self) -> Rows:
+        return [
+            {
+                "strategy": arm,
+                "repeats": int(row["n_repeats"]),
+                "run to": int(row["n_labels"]),
+                **{f"to {t:.0%}": self.needed(arm, t) for t in self.targets},
+                "area": self.score(row["area"]),
+            }
+            for arm, row in self.summary.iterrows()
+        ]
+
+    def _differences(self) -> Rows:
+        arms = list(self.means)
+        usual = "random" if "random" in arms else arms[0]
+        pairs = [(arm, usual) for arm in arms if arm != usual]
+        pairs += [(arm, f"frequentist_{arm}") for arm in arms]
+        repeats = self.results.groupby("strategy")["repeat"].agg(set)
+        rows = []
+        for arm, baseline in pairs:
+            if baseline not in arms or not repeats[arm] & repeats[baseline]:
+                continue
+            if (baseline, arm) in pairs and baseline == usual:
+                continue  # the same pair, the other way round
+            found = paired_difference(self.results, arm, baseline, metric=self.metric)
+            if found["n_labels"] == self.means.index[0]:
+                continue  # the arms share that fit, so its zero would say nothing
+            interval = f"{self._gap(found['low'])} to {self._gap(found['high'])}"
+            rows.append(
+                {
+                    "strategy": arm,
+                    "minus": baseline.removesuffix(f"_{arm}"),
+                    "up to": int(found["n_labels"]),
+                    "mean": self._gap(found["difference"]),
+                    "95% interval": interval
+                    if found["n_repeats"] > 1
+                    else "one repeat",
+                }
+            )
+        return rows
+
+
+def _digits(value: float, n: int, sign: str = "") -> str:
+    """Give at least ``n`` significant digits, and a large number in full."""
+    return (
+        f"{value:{sign}.0f}" if abs(value) >= 10 ** (n - 1) else f"{value:{sign}#.{n}g}"
+    )
+
+
+def table(rows: Rows, style: str) -> str:
+    align = ["left" if name in ("strategy", "minus") else "right" for name in rows[0]]
+    return tabulate(rows, "keys", style, disable_numparse=True, colalign=align)
