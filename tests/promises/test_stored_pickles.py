@@ -243,8 +243,9 @@ def test_a_stored_estimator_gains_the_arguments_of_its_class(
 def test_stored_embedders_keep_their_settings():
     images, texts = load("1-embedders")
     then = {"precision": "float32"}
-    assert images.get_params() == ImageEmbedder(image_size=56, **then).get_params()
-    assert texts.get_params() == TextEmbedder("a/b", **then).get_params()
+    image_embedder = ImageEmbedder(image_size=56, batch_size=16, **then)
+    assert images.get_params() == image_embedder.get_params()
+    assert texts.get_params() == TextEmbedder("a/b", batch_size=32, **then).get_params()
 
 
 if __name__ == "__main__":
