@@ -15,20 +15,19 @@ _MAX_STEPS = 40
 # root of the number of classes. Chosen on the tuning tables of benchmarks/_tables.py.
 _USUAL = 1.5
 _DOUBLINGS = range(-3, 17)  # far up, for columns much smaller than the largest
-# With more classes than this, some wrong class wins by chance in many draws, so the
-# mean prediction is underconfident at any prior scale. The remedies below were chosen
-# on soybean and Banking77.
-_MANY = 10
-_NARROWING = 0.3  # of the draws' deviations
-_SHRINKING = 3.0  # of a large scale, as the variational mean outgrows the mode
+# With many classes, some wrong class wins by chance in many draws, so the mean
+# prediction is underconfident at any prior scale. The remedies below were chosen on
+# soybean and Banking77. Each sets in gradually, between two numbers of classes.
+_NARROWING = (10, 20), (0, 0.3)  # of the posterior's deviations
+# The logarithm of a cut in a large scale, as the variational mean outgrows the mode.
+_SHRINKING = (10, 40), (0, np.log(3))
 
 
 def choose_spread(y: np.ndarray, n_logits: int) -> float:
-    """Return the factor on the deviations of the draws behind a prediction."""
-    if n_logits <= _MANY:
-        return 1.0
+    """Return the factor on the posterior's deviations."""
     # An absent class gets its probability from the widest draws.
-    return 1 - _NARROWING * (len(np.unique(y)) / n_logits) ** 2
+    present = len(np.unique(y)) / n_logits
+    return float(1 - np.interp(n_logits, *_NARROWING) * present**2)
 
 
 class Folds:
@@ -84,9 +83,8 @@ class Folds:
                 best, least = scale, cost
             elif cost > 1.1 * least + 2:
                 break
-        if self.n_logits > _MANY and best > usual:
-            best = max(best / _SHRINKING, usual)
-        return float(best)
+        cut = np.exp(np.interp(self.n_logits, *_SHRINKING))
+        return float(max(best / cut, min(best, usual)))
 
     def _climb(self, start: np.ndarray, X: np.ndarray) -> np.ndarray:
         """Find the modes (folds, K, D) of all the folds at once."""

@@ -47,8 +47,8 @@ class BBVILogisticRegression(BayesianClassifier):
     prior_scale : float or "auto", default="auto"
         Prior standard deviation of each coefficient, in the features' own units.
         Its square is the ``C`` of scikit-learn's ``LogisticRegression``. ``"auto"``
-        chooses it by cross-validation. With over 10 classes it also narrows the draws
-        behind predictions by up to 30%, since their mean is otherwise timid.
+        chooses it by cross-validation. It also narrows the posterior by 3% for each
+        class over 10, up to 30%, since predictions are otherwise underconfident.
     intercept_prior_scale : float, default=10.0
         Prior standard deviation of each intercept.
     covariance : {"full", "diagonal"}, default="full"
@@ -251,7 +251,7 @@ class BBVILogisticRegression(BayesianClassifier):
         self.n_samples_fit_ = len(y)
 
     def _choose_prior(self, rows: TrainingSet, n_logits: int) -> tuple[float, float]:
-        """Return the prior's scale, and the factor on the draws' deviations."""
+        """Return the prior's scale, and the factor on the posterior's deviations."""
         if self.prior_scale != "auto":
             return float(self.prior_scale), 1.0
         if max(rows.X.max(), -rows.X.min()) > 1e30:

@@ -21,7 +21,7 @@ _MAX_KEPT = 2**25  # drawn weights kept for the next call
 class GaussianWeights(Functions):
     """A Gaussian over weights (K, D + 1), whose last column is the intercept.
 
-    ``spread`` multiplies the deviations of draws, and leaves `std` alone.
+    ``spread`` multiplies the covariance's deviations.
     """
 
     _spread = 1.0  # for pickles that lack it
@@ -62,7 +62,7 @@ class GaussianWeights(Functions):
             # The mean over classes changes no probability, so it keeps its prior.
             shared = (1 + variances.mean(axis=0)) / n_logits
             variances = variances * (1 - 2 / n_logits) + shared
-        return self._to_features(np.sqrt(variances))
+        return self._to_features(self._spread * np.sqrt(variances))
 
     def _blocks(self, X: Any, seed: int, n_draws: int) -> Iterator[Block]:
         # A group's size never varies, so the first draws do not depend on n_draws.

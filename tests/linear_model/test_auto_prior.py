@@ -80,6 +80,40 @@ def test_many_classes_are_not_timid():
     assert errors[0] < 0.6 * errors[1]
 
 
+def drawn_and_reported(model):
+    """Return the deviations of each coefficient less its mean over the classes."""
+    n_classes, n_features = model.coef_.shape
+    logits = np.log(model.predict_proba_samples(np.eye(n_features + 1)[:, 1:], 4000))
+    logits -= logits.mean(axis=2, keepdims=True)
+    drawn = (logits[:, 1:] - logits[:, :1]).std(axis=0).T
+    variances = model.coef_std_**2
+    if model.covariance == "diagonal":
+        return drawn, np.sqrt(
+            variances + (variances.mean(0) - 2 * variances) / n_classes
+        )
+    # A column of zeros keeps its prior, and so does the mean over the classes.
+    return drawn, np.sqrt(variances - variances[:, -1:] / n_classes)
+
+
+@pytest.mark.parametrize("covariance", ["full", "diagonal"])
+@pytest.mark.parametrize("n_classes", [10, 11, 16, 25])
+def test_the_deviations_reported_are_those_drawn(n_classes, covariance):
+    X, y = from_the_model(0.4, n_classes)
+    X = X[:200, :4] * [1, 1, 1, 0]
+    drawn, reported = drawn_and_reported(fit(X, y[:200], covariance=covariance))
+    np.testing.assert_allclose(drawn, reported, rtol=0.07)
+
+
+def test_one_more_class_hardly_changes_the_narrowing():
+    rng, ratios = np.random.default_rng(0), []
+    for n_classes in (9, 10, 11, 12, 20, 21):
+        X, y = rng.normal(size=(100, 2)), np.arange(100) % n_classes
+        auto = fit(X, y)
+        plain = fit(X, y, prior_scale=auto.prior_scale_)
+        ratios.append(np.mean(auto.coef_std_ / plain.coef_std_))
+    assert ratios == pytest.approx([1, 1, 0.97, 0.94, 0.7, 0.7])
+
+
 def test_another_word_is_refused():
     with pytest.raises(ValueError, match="unless 'auto'"):
         fit([[0], [1]], [0, 1], prior_scale="cv")
