@@ -32,7 +32,7 @@ def estimate(job: Job, per: str | None, out: Path) -> None:
         if same_file(out, path):
             raise FileExistsError(f"{out} is one of the inputs. Choose another --out.")
     check_can_write_estimates(out)
-    session = Session(job, Notes(say_note))
+    session = Session(job, Notes(say_note), may_fall_back=False)
     if per is not None:
         split_rows(session.source, per)  # before any slow work
     if not session.answers.label[session.answers.reason != ""].astype(bool).any():

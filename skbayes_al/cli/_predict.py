@@ -28,6 +28,7 @@ from ..labeling import (
     check_max_error,
     copy_into,
     folder_name,
+    misplaced_copies,
     open_source,
     predictions_table,
     same_file,
@@ -54,7 +55,7 @@ def predict(
         check_can_save_model(model_file)
     _check_has_classes(TASKS[job.task], copy_to)
     # A search's own model only ranks, and its probabilities would mislead.
-    session = Session(replace(job, find=None), Notes(say_note))
+    session = Session(replace(job, find=None), Notes(say_note), may_fall_back=False)
     session.check_can_learn()
     if max_error is not None:
         # With every row labelled there is nothing to audit, and labels to dispute.
@@ -68,10 +69,11 @@ def predict(
         goal = Find(job, session.store.class_named(job.find))
         say_search(session, goal.search(session.now()))
     frame, decisions = session_predictions(session, max_error)
+    places = _places(frame, session.source, task, copy_to)
     _write(frame, out)
     if decisions is not None and max_error is not None:
         _say_decisions(session, frame, decisions, max_error)
-    _copy(frame, session.source, task, copy_to)
+    _copy(places, copy_to)
     if (frame["source"] == "model").any():
         what = f"each {task.noun}'s share" if task.noun else "the mean"
         say(f"A summary of these answers would be biased. To estimate {what}:")
@@ -104,7 +106,9 @@ def apply(
     accepted = None if max_error is None else np.zeros(len(data.ids), dtype=bool)
     if accepted is not None and are_alike:
         accepted[rows] = predictions.frame()["confidence"] >= threshold
-    _write(frame := predictions_table(data, rows, predictions, accepted), out)
+    frame = predictions_table(data, rows, predictions, accepted)
+    places = _places(frame, data, model.task, copy_to)
+    _write(frame, out)
     if max_error is not None and are_alike:
         say_decisions(frame, threshold, model.audits or [], max_error)
         if not math.isinf(threshold):
@@ -112,7 +116,7 @@ def apply(
         say(*model.premises)
     elif max_error is not None:
         say("The audit can't vouch for such rows, so all answers are marked check.")
-    _copy(frame, data, model.task, copy_to)
+    _copy(places, copy_to)
 
 
 def _with_old_ids(data: TableSource, model: SavedModel) -> Source:
@@ -178,28 +182,38 @@ def _say_decisions(
         say(f"{text}, which are marked accept.")
 
 
-def _copy(frame: pd.DataFrame, data: Source, task: Task, root: Path | None) -> None:
+def _places(
+    frame: pd.DataFrame, data: Source, task: Task, root: Path | None
+) -> list[tuple[Path, str]]:
+    """Pair each image with its folders, unless an earlier copy is in another."""
     if root is None or not isinstance(data, FolderSource):
-        return
-    n_new = n_old = 0
-    for draft in root.glob("*/.*.????????.part"):
-        draft.unlink()  # left by a kill
-    held_more = root.exists() and any(root.iterdir())
+        return []
     doubtful = (
         frame["decision"] == CHECK if "decision" in frame else [False] * len(frame)
     )
-    for row, label, is_doubtful in zip(
-        frame.index, frame["label"], doubtful, strict=True
-    ):
-        names = task.split(label) or ["no tags"]
-        for name in [UNSORTED] if is_doubtful else names:
-            is_new = copy_into(data.image(row), root / folder_name(name))
-            n_new, n_old = n_new + is_new, n_old + (not is_new)
+    rows = zip(frame.index, frame["label"], doubtful, strict=True)
+    places = [
+        (data.image(row), folder_name(name))
+        for row, label, is_doubtful in rows
+        for name in ([UNSORTED] if is_doubtful else task.split(label) or ["no tags"])
+    ]
+    if stale := misplaced_copies(places, root):
+        raise FileExistsError(
+            f"{root} holds {count(len(stale), 'image')} under another label than "
+            f"today's, such as {stale[0]}. Copying would file an image under both. "
+            "Give --copy-to a new folder."
+        )
+    return places
+
+
+def _copy(places: list[tuple[Path, str]], root: Path | None) -> None:
+    if root is None:
+        return
+    for draft in root.glob("*/.*.????????.part"):
+        draft.unlink()  # left by a kill
+    n_new = sum(copy_into(image, root / folder) for image, folder in places)
+    n_old = len(places) - n_new
     text = f"Copied {count(n_new, 'image')} into the classes' folders in {root}"
     say(f"{text}; {n_old:,} were there already." if n_old else f"{text}.")
-    if any(doubtful):
+    if any(folder == UNSORTED for _, folder in places):
         say(f"Those marked check are in {root / UNSORTED}.")
-    if held_more:
-        say(
-            "Nothing there was removed, so an image whose label changed is there twice."
-        )

@@ -35,6 +35,7 @@ from ._source import (
     TableSource,
     copy_into,
     folder_name,
+    misplaced_copies,
     open_source,
     split_rows,
     splitting_columns,

@@ -69,7 +69,8 @@ class Session:
     wait for `embed`, `refit` or `suggest`. A call that fails changes nothing.
 
     ``notes`` gathers how the data was read and modelled. A ``store`` and a ``model``
-    replace those that the job describes.
+    replace those that the job describes. With ``may_fall_back``, built-in features
+    stand in for a default pretrained model that cannot be loaded.
     """
 
     def __init__(
@@ -79,6 +80,7 @@ class Session:
         *,
         store: Store | None = None,
         model: Model | None = None,
+        may_fall_back: bool = True,
     ) -> None:
         self.job, self.notes, self.task = (
             job,
@@ -96,6 +98,7 @@ class Session:
         # A search's own model only ranks one class.
         self._cross_fit = CrossFit(DefaultModel(job) if job.find else self.model)
         self.fit: Fit | None = None
+        self._may_fall_back = may_fall_back
         self._order = _claims.audit_order(self.source.ids, job.seed)
         groups = self.source.groups
         self._group_turns = groups and _claims.group_turns(*groups, job.seed)
@@ -166,6 +169,11 @@ class Session:
         except (OSError, ImportError) as error:
             if self.job.model is not None or not encoding.is_pretrained:
                 raise
+            if not self._may_fall_back:
+                raise OSError(
+                    f"{error} To go on with built-in features, which are far less "
+                    "accurate, add --model builtin."
+                ) from error
             self.notes.warn(str(error))
             advice = " It needs far more labels. Each run tries the other anew."
             encoding = builtin_encoding(

@@ -133,6 +133,13 @@ def test_a_failed_download(user, monkeypatch):
     assert "Could not download" in user.run("suggest photos --model some/model", 1)
     assert "download" not in user.run("suggest photos --model builtin")
 
+    user.run("suggest photos --model builtin -n 2 --audit 2 --out labels.csv")
+    user.fill("labels.csv")
+    for command in ("predict --save-model m.pkl", "estimate"):
+        output = user.run(f"{command} photos --labels labels.csv", 1)
+        assert "Could not download" in output and "add --model builtin" in output
+    assert not Path("predictions.csv").exists() and not Path("m.pkl").exists()
+
 
 def test_dim_16_bit_images_share_one_scale(user):
     Path("photos").mkdir()

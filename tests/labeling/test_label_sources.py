@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from skbayes_al.labeling import Notes
 from skbayes_al.labeling._model._class_names import texts_of, toward_pool
-from skbayes_al.labeling._source._folder import folder_name
+from skbayes_al.labeling._source._folder import folder_labels, folder_name
 
 
 def test_a_column_holds_labels_and_is_never_shown_or_learnt_from(user):
@@ -47,6 +48,43 @@ def test_a_half_sorted_folder(user):
     assert "4 labels to learn" in user.run("predict photos --labels next.csv")
     user.unstamp("next.csv")  # now a file of that name could be another picture
     assert asked[2] in user.run("predict photos --labels next.csv", 1)
+
+
+def test_the_classes_are_inside_the_folders_of_splits(user):
+    user.photos(12)
+    for i, (name, colour) in enumerate(list(user.truth.items())):
+        place = f"train/{colour}" if i < 6 else f"Val/{colour}" if i < 8 else "test"
+        Path("photos", place).mkdir(parents=True, exist_ok=True)
+        move(user, name, place)
+    output = user.run("predict photos --from-folders")
+    assert (
+        "blue 4, red 4" in output
+    assert "not yet labelled: the images in test" in output
+    )
+    assert "Warning" not in output and user.accuracy() == 1
+
+
+def test_a_train_among_other_vehicles_is_a_class():
+    ids = ["train/steam/1.jpg", "car/2.jpg"]
+    assert list(folder_labels(ids, [], Notes()).values()) == ["train", "car"]
+    assert folder_labels(ids[:1], ["Train"], Notes()) == {ids[0]: "Train"}
+
+
+def test_no_image_is_left_filed_under_its_old_label(user):
+    user.photos(12)
+    names = list(user.truth)
+    user.label(names[:8])
+    line = "predict photos --labels labels.csv --copy-to sorted"
+    user.run(line)
+    before = sorted(Path("sorted").rglob("*")), Path("predictions.csv").read_bytes()
+    old, user.truth[names[0]] = user.truth[names[0]], "pink"
+    user.label(names[:8])
+    output = user.run(line, 1)
+    assert str(Path("sorted", old, Path(names[0]).name)) in output
+    assert "Give --copy-to a new folder" in output
+    assert sorted(Path("sorted").rglob("*")) == before[0]
+    assert Path("predictions.csv").read_bytes() == before[1]
+    assert "Copied 12 images" in user.run(f"{line}-2")
 
 
 def test_inner_folders_are_pointed_out_and_listed_classes_choose_the_folders(user):

@@ -15,7 +15,14 @@ from ._encoding import (
     choose_encoding,
     steps_of,
 )
-from ._folder import UNSORTED, FolderSource, copy_into, folder_name, open_folder
+from ._folder import (
+    UNSORTED,
+    FolderSource,
+    copy_into,
+    folder_name,
+    misplaced_copies,
+    open_folder,
+)
 from ._headers import MARKS, STATUSES, match_columns
 from ._parts import ALL, Parts, split_rows, splitting_columns
 from ._pool import PoolSource

@@ -31,6 +31,7 @@ SUFFIXES = {
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir"}  # which hold shadows of the real files
 UNSORTED = "unsorted"
 _NOT_CLASSES = re.compile(r"_?(un(sorted|labell?ed)|to[ _-]?(sort|label|do))", re.I)
+_SPLIT = re.compile(r"(train|test)(ing)?(_?set)?|val(id(ation)?)?|dev|eval", re.I)
 
 
 class FolderSource(Source):
@@ -151,11 +152,21 @@ def _is_unicode(name: str) -> bool:
 def folder_labels(
     ids: Sequence[str], classes: Iterable[str], notes: Notes
 ) -> dict[str, str]:
-    """Label each image by its top subfolder, if that is one of any classes given."""
+    """Label each image by its top subfolder, if that is one of any classes given.
+
+    Where the top folders are a data set's splits, those inside them are the classes.
+    """
     listed = {_folded(name): name for name in classes}
+    tops = {name.partition("/")[0] for name in ids if "/" in name}
+    tops = {top for top in tops if not _NOT_CLASSES.fullmatch(top)}
+    are_splits = all(_SPLIT.fullmatch(x) and _folded(x) not in listed for x in tops)
     labels, passed, deeper = {}, set(), []
     for name in ids:
         top, _, rest = name.partition("/")
+        if are_splits and top in tops:
+            if "/" not in rest:
+                passed.add(top)
+            top, _, rest = rest.partition("/")
         if _folded(top) in listed and rest:
             labels[name] = listed[_folded(top)]
         elif rest and not listed and not _NOT_CLASSES.fullmatch(top):
@@ -164,6 +175,8 @@ def folder_labels(
             passed.add(top)
         if name in labels and "/" in rest:
             deeper.append(name)
+    if are_splits and tops:
+        notes.add(f"Taken as parts of the data, not classes: {listing(sorted(tops))}")
     if passed:
         notes.add(f"Taken as not yet labelled: the images in {listing(sorted(passed))}")
     if deeper:
@@ -185,6 +198,27 @@ def folder_name(label: str) -> str:
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", folder_name(name)).casefold()
+
+
+def misplaced_copies(places: Iterable[tuple[Path, str]], root: Path) -> list[Path]:
+    """Find copies that `copy_into` made in other folders than the images' places."""
+    by_name = defaultdict(list)
+    for image, folder in places:
+        by_name[_unnumbered(image)].append((image, _folded(folder)))
+    found = []
+    for copy in sorted(root.glob("*/*")):
+        same = [
+            folder
+            for image, folder in by_name.get(_unnumbered(copy), ())
+            if filecmp.cmp(image, copy, shallow=False)
+        ]
+        if same and _folded(copy.parent.name) not in same:
+            found.append(copy)
+    return found
+
+
+def _unnumbered(file: Path) -> str:
+    return re.sub(r"( \(\d+\))+$", "", file.stem) + file.suffix
 
 
 def copy_into(image: Path, folder: Path) -> bool:
