@@ -57,10 +57,8 @@ def test_the_classes_are_inside_the_folders_of_splits(user):
         Path("photos", place).mkdir(parents=True, exist_ok=True)
         move(user, name, place)
     output = user.run("predict photos --from-folders")
-    assert (
-        "blue 4, red 4" in output
+    assert "blue 4, red 4" in output
     assert "not yet labelled: the images in test" in output
-    )
     assert "Warning" not in output and user.accuracy() == 1
 
 
