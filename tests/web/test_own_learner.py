@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import torch
 from modAL.models import ActiveLearner
 from PIL import Image
 from sklearn.datasets import load_digits
@@ -17,6 +18,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier
+from skorch import NeuralNetClassifier
 
 from skbayes_al import GPClassifier, web
 from skbayes_al._containers import fingerprint
@@ -240,3 +242,18 @@ def test_other_photos_at_the_same_paths_are_refused(label, project):
         Image.new("RGB", (9, 9)).save(path)
     with pytest.raises(ValueError, match="for other data"):
         label(work, learner, np.eye(4), display=paths)
+
+
+def test_a_skorch_nets_outputs_keep_their_classes_while_one_is_unseen(label):
+    y = 2 * (np.arange(40) % 2)  # no row is of class 1
+    X = np.eye(3, dtype=np.float32)[y] + np.linspace(0, 0.1, 40, dtype="f")[:, None]
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Softmax(-1))
+    net = NeuralNetClassifier(module, lr=1, train_split=None, verbose=0)
+
+    def work(client):
+        rounds(by_id(y), 1)(client)
+        rows = pd.read_csv(io.BytesIO(client.get("download/predictions.csv").content))
+        assert rows["label"].tolist() == y.tolist()
+
+    label(work, ActiveLearner(net, auto_sampling), X, classes=[0, 1, 2])

@@ -184,7 +184,7 @@ class OwnLearner(Model):
         if self.task == "tags":
             task = Tags(tuple(self.values), may_be_empty=True)
         elif self.task == "classes":
-            found = np.asarray(learner.estimator.classes_).tolist()
+            found = np.asarray(unwrap(learner)[1].classes_).tolist()
             names = {value: name for name, value in self.values.items()}
             task = Classes(tuple(names.get(value, str(value)) for value in found))
         labels = list(answers.label[rows])
