@@ -272,6 +272,12 @@ def test_only_a_tuples_first_output_is_drawn(data):
     draws_like_the_reference(stock(module, criterion=CE), data[0])
 
 
+def test_logits_may_come_in_a_dict(data):
+    module = Wrapped(lambda layers, x: {"hidden": x, "logits": layers(x)})
+    net = stock(module, predict_nonlinearity=lambda out: out["logits"].softmax(-1))
+    draws_like_the_reference(net, data[0])
+
+
 # Subclasses
 
 

@@ -56,7 +56,8 @@ class Step(nn.Module):
             if name.endswith("_") and isinstance(value, nn.Module):
                 self.add_module(name, value)
         self.device = next((w.device for w in self.parameters()), torch.device("cpu"))
-        self.n_outputs: int | None = None  # the length of a tuple of outputs
+        self._kind: type = Tensor
+        self._length = 1
 
     def select(self, dataset: Any, positions: list[int]) -> Tensor:
         """Load these rows, and return the input that stands for them."""
@@ -69,8 +70,17 @@ class Step(nn.Module):
         if positions.tolist() != self._positions:
             self.select(self._dataset, positions.tolist())
         output = self.net.evaluation_step(deep_copy(self._batch))  # it may overwrite
-        self.n_outputs = len(output) if isinstance(output, tuple) else None
+        self._kind = type(output)
+        self._length = len(output) if isinstance(output, tuple) else 1
         return output
+
+    def as_output(self, logits: Tensor) -> Any:
+        """Put the one output that is drawn in the container that it came in."""
+        if issubclass(self._kind, Mapping):
+            return self._kind(logits=logits)  # type: ignore[call-arg]
+        if issubclass(self._kind, tuple):  # NaN exposes any use of the others
+            return logits, *[torch.full_like(logits, torch.nan)] * (self._length - 1)
+        return logits
 
 
 class _Reached(Exception):
@@ -121,8 +131,8 @@ class Runner:
         shape = getattr(three_rows, "shape", ())[1:]
         form = f" with rows of shape {tuple(shape)}" if shape else ""
         raise ValueError(
-            f"This {type(self.net).__name__} cannot take X, a "
-            f"{type(three_rows).__name__}{form}. Give rows as its {self.method} takes "
+            f"This {type(self.net).__name__} cannot take X "
+            f"({type(three_rows).__name__}{form}). Give rows as its {self.method} takes "
             "them, such as (n, C, H, W) for images, and several inputs in a dict. It "
             f"raised: {errors[0]}"
         ) from errors[0]
@@ -177,13 +187,8 @@ class Runner:
                 nonlocal n_calls
                 if n_calls == len(outputs):
                     outputs.append(self.outputs(X, sample))
-                first = outputs[n_calls][draw]
                 n_calls += 1
-                if self.step.n_outputs is None:
-                    return iter([first])
-                # Only the first output is drawn. NaN exposes any use of the others.
-                others = [torch.full_like(first, torch.nan)] * (self.step.n_outputs - 1)
-                return iter([(first, *others)])
+                return iter([self.step.as_output(outputs[n_calls - 1][draw])])
 
             return self.predict(rows, forward_iter=forward_iter)
 

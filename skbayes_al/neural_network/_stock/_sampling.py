@@ -22,7 +22,7 @@ def check_draws_possible(runner: Runner, method: str) -> None:
         replayed, own = map(found.output.new_tensor, (point[0], runner.predict_probe()))
         if found.rows_independent and not agree(replayed, own):
             raise TypeError(f"its {runner.method} needs more than the first output")
-    except (TypeError, ValueError, LookupError, RuntimeError) as error:
+    except Exception as error:  # the user's code may raise anything
         if is_device_fault(error):
             raise
         raise TypeError(
