@@ -5,13 +5,16 @@ A CNN, from no labels
 A small convolutional net learns scikit-learn's digits from 60 labels, ten a round.
 ``auto_sampling`` starts with typical images that are unlike each other. Once the net
 is fitted, it turns to those that the net is unsure of. Random picks are the baseline.
+The same loop runs with skorch's own class.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
+import torch
 from modAL.models import ActiveLearner
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
+from skorch import NeuralNetClassifier
 from torch import nn
 
 from skbayes_al import BNNClassifier
@@ -21,7 +24,7 @@ N_REPEATS, N_ROUNDS, BATCH = 3, 6, 10
 
 digits = load_digits()
 X_pool, X_test, y_pool, y_test = train_test_split(
-    digits.images / 16, digits.target, random_state=0
+    digits.images[:, None].astype(np.float32) / 16, digits.target, random_state=0
 )
 
 
@@ -38,23 +41,45 @@ def make_net():
     )
 
 
-def label_in_rounds(strategy, seed):
-    model = BNNClassifier(
+def ours(seed):
+    return BNNClassifier(
         make_net, classes=range(10), lr=0.01, max_epochs=80, random_state=seed
     )
+
+
+def stock(seed):
+    torch.manual_seed(seed)  # skorch has no random_state
+    return NeuralNetClassifier(
+        make_net,
+        criterion=nn.CrossEntropyLoss,
+        optimizer=torch.optim.Adam,
+        lr=0.01,
+        max_epochs=80,
+        train_split=None,
+        verbose=0,
+    )
+
+
+def label_in_rounds(make_model, strategy, seed):
+    model = make_model(seed)
     learner = ActiveLearner(model, strategy)
     asked, accuracies = [], []
     for _ in range(N_ROUNDS):
-        positions, rows = learner.query(X_pool, n_instances=BATCH, exclude=asked)
+        positions, rows = learner.query(X_pool, BATCH, exclude=asked, random_state=seed)
         learner.teach(rows, y_pool[positions])  # a person would give these labels
         asked.extend(positions)
         accuracies.append(learner.score(X_test, y_test))
     return asked, accuracies
 
 
+arms = {
+    "auto_sampling": (ours, auto_sampling),
+    "auto_sampling, skorch's class": (stock, auto_sampling),
+    "random_sampling": (ours, random_sampling),
+}
 runs = {
-    strategy.__name__: [label_in_rounds(strategy, seed) for seed in range(N_REPEATS)]
-    for strategy in (auto_sampling, random_sampling)
+    name: [label_in_rounds(*arm, seed) for seed in range(N_REPEATS)]
+    for name, arm in arms.items()
 }
 
 # %%
@@ -70,7 +95,7 @@ curves.set(title=f"Mean of {N_REPEATS} repeats", xlabel="labels", ylabel="accura
 curves.legend()
 
 asked, _ = runs["auto_sampling"][0]
-images = np.pad(X_pool[asked], [(0, 0), (1, 1), (1, 1)])
+images = np.pad(X_pool[asked, 0], [(0, 0), (1, 1), (1, 1)])
 sheet = np.vstack([np.hstack(batch) for batch in np.split(images, N_ROUNDS)])
 picks.imshow(sheet, cmap="gray_r", extent=(0, BATCH, N_ROUNDS + 0.5, 0.5))
 picks.set(title="What auto_sampling asked for", ylabel="round", xticks=[])

@@ -96,6 +96,9 @@ def test_a_pages_python_runs(page):
     if page.stem in ("README", "quickstart"):
         assert len(set(names["asked"])) == len(names["asked"]) > 0
         assert names["learner"].score(names["X_test"], names["y_test"]) > 0.85
+    if page.stem == "own-net":
+        ours, stock = names["accuracies"]
+        assert min(ours, stock) > 0.7
 
 
 def commands(pattern, read):
