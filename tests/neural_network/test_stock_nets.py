@@ -605,7 +605,7 @@ def test_every_strategy_drives_a_learner(data, task, name, piped):
         learner.teach(X[:6], y[:6])
         asked += range(6)
     for _ in range(2):
-        positions, rows = learner.query(X, n_instances=5, exclude=asked)
+        positions, rows = learner.query(X, 5, exclude=asked, random_state=0)
         learner.teach(rows, y[positions])
         asked.extend(positions)
     assert len(set(asked)) == len(asked) == len(learner.X_training)

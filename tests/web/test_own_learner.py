@@ -249,7 +249,7 @@ def test_a_skorch_nets_outputs_keep_their_classes_while_one_is_unseen(label):
     X = np.eye(3, dtype=np.float32)[y] + np.linspace(0, 0.1, 40, dtype="f")[:, None]
     torch.manual_seed(0)
     module = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Softmax(-1))
-    net = NeuralNetClassifier(module, lr=1, train_split=None, verbose=0)
+    net = NeuralNetClassifier(module, lr=1, max_epochs=50, train_split=None, verbose=0)
 
     def work(client):
         rounds(by_id(y), 1)(client)

@@ -96,7 +96,8 @@ class Runner:
         for name in _LOADER_SETTINGS:
             vars(self.net).pop(f"iterator_valid__{name}", None)
         if isinstance(net.module_, nn.DataParallel):  # its threads hide the dropout
-            vars(self.net)["module_"] = net.module_.module
+            inner = net.module_.module
+            vars(self.net).update(module_=inner, device=next(inner.parameters()).device)
         self.method = method
         self.step = Step(self.net)
         self._convert: Callable[[Any], Any] = lambda rows: rows
@@ -132,9 +133,9 @@ class Runner:
         form = f" with rows of shape {tuple(shape)}" if shape else ""
         raise ValueError(
             f"This {type(self.net).__name__} cannot take X "
-            f"({type(three_rows).__name__}{form}). Give rows as its {self.method} takes "
-            "them, such as (n, C, H, W) for images, and several inputs in a dict. It "
-            f"raised: {errors[0]}"
+            f"({type(three_rows).__name__}{form}). Give rows as its {self.method} "
+            "takes them, such as (n, C, H, W) for images, and several inputs in a "
+            f"dict. It raised: {errors[0]}"
         ) from errors[0]
 
     def predict_probe(self) -> np.ndarray:
