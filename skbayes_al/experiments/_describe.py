@@ -27,6 +27,8 @@ class _Object(dict[str, Any]):
     """An object's description, with its class's ``_as_released``."""
 
     released: dict[str, Any]
+    #: Earlier defaults that today's give the same results as.
+    earlier: dict[str, Any]
 
 
 def checksum(*arrays: Any) -> str:
@@ -102,6 +104,8 @@ def _describe_object(value: Any, inner: Callable[[Any], Any]) -> dict[str, Any]:
     result = _Object({"class": inner(type(value)), **described})
     released = getattr(value, "_as_released", {})
     result.released = inner({k: v for k, v in released.items() if k in described})
+    earlier = getattr(value, "_earlier_defaults", {})
+    result.earlier = inner({k: v for k, v in earlier.items() if k in at_default})
     return result
 
 
@@ -140,7 +144,9 @@ def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
         return
     released = new.released if isinstance(new, _Object) else {}
     old = released | old  # what a run had before the parameter existed
-    keys = [key for key in old | new if key != _DEFAULTS]
+    earlier = new.earlier if isinstance(new, _Object) else {}
+    same = [key for key in earlier if old.get(key) == earlier[key]]
+    keys = [key for key in old | new if key not in (_DEFAULTS, *same)]
     if "class" in old and list(differences(old["class"], new.get("class"))):
         keys = ["class"]  # the parameters of two classes are not worth comparing
     for key in keys:

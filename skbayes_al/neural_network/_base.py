@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from sklearn.utils import Tags
+from skorch.callbacks import Unfreezer
 from skorch.history import History
 from skorch.utils import data_from_dataset
 from torch import Tensor, nn
@@ -30,6 +31,7 @@ from ..nn import (
     Survey,
     computing_in,
     deep_copy,
+    pretrained_weights,
     resolve_device,
     resolve_precision,
     row_shapes,
@@ -37,12 +39,27 @@ from ..nn import (
     seeded,
     start_training,
 )
-from ..posteriors import Batch, Likelihood, make_posterior, posterior_class
+from ..posteriors import (
+    HMC,
+    SGMCMC,
+    Batch,
+    Ensemble,
+    Likelihood,
+    make_posterior,
+    posterior_class,
+)
 from ._batches import Batches, weighted_rows, weights_of
 from ._criterion import Criterion, prior_share
-from ._diagnostics import warn_if_nothing_learnt
+from ._diagnostics import check_learnt
+from ._fine_tuning import (
+    BODY_LR,
+    DEFAULT_LR,
+    fine_tuning_batch,
+    fine_tuning_rates,
+    renew_head,
+)
 from ._inputs import KeywordSpec, augmented, readable, scan
-from ._modules import build_module
+from ._modules import build_module, trains_in_half
 from ._reading import LazyRows, as_rows, check_entries, some_rows
 from ._skorch import SklearnNet
 from ._training import NetTraining
@@ -54,7 +71,6 @@ _STRUCTURE = (
 )
 # What the seed of a fit is split into.
 _WEIGHTS, _TRAINING, _DRAWS = range(3)
-_DEFAULT_LR = 0.003
 #: Call overhead dominates a net whose largest tensor has at most these values a row.
 MAX_LIGHT_VALUES = 2**10
 _MAX_MERGED_ROWS = 1024
@@ -66,6 +82,10 @@ def can_continue(net: "BayesianNet") -> bool:
         return posterior_class(net.posterior).can_continue
     except ValueError:  # fit will name the unknown posterior
         return True
+
+
+def _is_auto(setting: Any) -> bool:
+    return isinstance(setting, str) and setting == "auto"
 
 
 def _own_labels(X: Any) -> np.ndarray:
@@ -95,6 +115,18 @@ class BayesianNet(SklearnNet):
     _precision = "float32"
     #: For the pickle of a subclass whose signature lacks it.
     criterion: Any = None
+    #: The names of the pretrained weights, if the fit trains any of them.
+    _pretrained: frozenset[str] = frozenset()
+
+    @property
+    def _fine_tunes(self) -> bool:
+        return bool(self._pretrained)
+
+    @property
+    def _earlier_defaults(self) -> dict[str, Any]:
+        """Name the values that run folders recorded for what the defaults do now."""
+        body = isinstance(self.module, nn.Module) and pretrained_weights(self.module)
+        return {} if any(w.requires_grad for w in body or ()) else {"lr": DEFAULT_LR}
 
     @property
     def precision_(self) -> str:
@@ -121,7 +153,9 @@ class BayesianNet(SklearnNet):
         """Learn from the first fit's targets; return the outputs that they need."""
         raise NotImplementedError
 
-    def _make_likelihood(self, module: nn.Module, survey: Survey) -> Likelihood:
+    def _make_likelihood(
+        self, module: nn.Module, survey: Survey, y: np.ndarray
+    ) -> Likelihood:
         """Return the criterion that reads this module's outputs."""
         raise NotImplementedError
 
@@ -222,6 +256,7 @@ class BayesianNet(SklearnNet):
                 continues=continuing,
                 min_steps=self.posterior_._min_steps,
                 effort=self._effort(),
+                stops_when_fitted=self._fine_tunes,
                 prepare=self._prepare,
                 rebuild=lambda: self._rebuild(array, y, weight),
                 diagnose=self._diagnose,
@@ -260,14 +295,15 @@ class BayesianNet(SklearnNet):
     def _train_posterior(self, training: NetTraining) -> None:
         with training.caching_backbone():
             self.posterior_.train(training)
-            if self.criterion is not None and training.n_epochs > training.n_steps:
+            own_loop = training.n_epochs and not training.n_steps
+            if own_loop and self.criterion is not None:
                 raise ValueError(
                     f"{type(self.posterior_).__name__} does not take criterion, as it "
                     "never calls training.optimize(). Leave criterion out."
                 )
             # The built-in nets learn whatever can be learnt, unless lr is raised.
-            if self.module is not None or self.lr > _DEFAULT_LR:
-                warn_if_nothing_learnt(training, self.posterior_, self.lr)
+            if self.module is not None or self._lr() > DEFAULT_LR:
+                check_learnt(training, self.posterior_, self._lr(), self._fine_tunes)
         del self._training
 
     def _check_settings(self, continuing: bool) -> None:
@@ -294,6 +330,12 @@ class BayesianNet(SklearnNet):
                 f"{', '.join(changed)} changed since the last fit, so training cannot "
                 "continue. Change it back, or call fit with warm_start=False."
             )
+        tunes = continuing and self._fine_tunes and self.max_epochs != 0
+        if tunes and trains_in_half(self.module_):
+            raise ValueError(
+                "The module was adopted in half precision, which would round small "
+                "updates away. Adopt module.float(), or call fit with warm_start=False."
+            )
 
     def _start(
         self, X: Any, y: np.ndarray, weight: np.ndarray | None, device: str
@@ -313,6 +355,7 @@ class BayesianNet(SklearnNet):
         if self.module is None:
             defaults = self._module_defaults | self.posterior_._module_defaults
             settings = defaults | settings
+        chain = isinstance(self.posterior_, HMC | SGMCMC)
         module, self._inputs, survey = build_module(
             self.module,
             settings,
@@ -322,13 +365,15 @@ class BayesianNet(SklearnNet):
             self.device_,
             trains=self.max_epochs != 0,
             needs_dropout=self.posterior_._needs_dropout,
+            # A chain's default prior would erase what they know.
+            freezes_pretrained=chain and self.posterior_.length_scale == "auto",
         )
         self._record_features(X)
         self.pixel_scale_ = self._inputs.pixel_scale
         self._row_shapes = row_shapes(survey.input)
         self._values_per_row = survey.values_per_row
         self._takes_one_row = survey.takes_one_row
-        self.criterion_ = self._make_likelihood(module, survey)
+        self.criterion_ = self._make_likelihood(module, survey, y)
         settings = self.get_params_for("criterion")
         if self.criterion is not None or settings:
             own = Criterion(self.criterion, settings)
@@ -336,11 +381,28 @@ class BayesianNet(SklearnNet):
             # As a part of the likelihood it is moved, trained and saved with it.
             self.criterion_.own = deep_copy(own, self.device_)
         self.criterion_.to(self.device_)
+        self._find_pretrained(module)
         self._choose_prior(module, X, y, weight)
         self.posterior_._adapt(module, survey, self.criterion_)
         self.posterior_.prepare(module)
         self.module_ = module.to(self.device_)
         self._optimizer_settings: dict[str, Any] = {}
+
+    def _find_pretrained(self, module: nn.Module) -> None:
+        """Note the pretrained weights, and keep the default weight decay off them."""
+        body = pretrained_weights(module)
+        callbacks = [] if self.callbacks == "disable" else self._yield_callbacks()
+        thaws = any(isinstance(callback, Unfreezer) for _, callback, _ in callbacks)
+        if not (thaws or any(w.requires_grad for w in body)):
+            body = set()
+        self._pretrained = frozenset(
+            n for n, w in module.named_parameters() if w in body
+        )
+        if body:
+            self.criterion_.length_scale = 0.0
+        # Members that start alike would have all their layers drawn anew.
+        if body and self._training and isinstance(self.posterior_, Ensemble):
+            renew_head(module, body)
 
     def _record_features(self, X: Any) -> None:
         """Settle what `check_features` compares later arrays with."""
@@ -357,6 +419,15 @@ class BayesianNet(SklearnNet):
         self._update_optimizer()
         self._initialize_callbacks()
 
+    def _lr(self) -> float:
+        """Return the learning rate; in fine-tuning, that of the pretrained layers."""
+        lr = self.get_params_for("optimizer").get("lr", self.lr)
+        if not _is_auto(lr):
+            return check_number(lr, "lr, if not 'auto',", allow_zero=True)
+        # Adam's steps are as long as its rate, and SGD's far shorter.
+        lowers = self._fine_tunes and self.optimizer is not torch.optim.SGD
+        return BODY_LR if lowers else DEFAULT_LR
+
     def _update_optimizer(self) -> None:
         """Build the optimiser, unless one with these settings is under way."""
         if not self._changed_since(self._optimizer_settings, "optimizer", "lr"):
@@ -364,7 +435,11 @@ class BayesianNet(SklearnNet):
         self._optimizer_settings = self._settings("optimizer", "lr")
         parameters = self.get_all_learnable_params()
         args, kwargs = self.get_params_for_optimizer("optimizer", parameters)
-        check_number(kwargs["lr"], "lr", allow_zero=True)
+        if _is_auto(kwargs["lr"]) and self._lr() == BODY_LR:
+            named = self.module_.named_parameters()
+            body: set[Tensor] = {w for name, w in named if name in self._pretrained}
+            args = (fine_tuning_rates(args[0], body),)
+        kwargs["lr"] = self._lr()
         fusable = self.optimizer in (torch.optim.Adam, torch.optim.AdamW)
         if fusable and self.device_ != "mps" and "foreach" not in kwargs:
             kwargs.setdefault("fused", True)
@@ -421,6 +496,9 @@ class BayesianNet(SklearnNet):
             "weights": weight,
         }
         settings["even"] = self.max_epochs == "auto"
+        if training and settings["even"] and self._fine_tunes and self.batch_size != -1:
+            size = check_integer(self.batch_size, "batch_size")
+            settings["batch_size"] = fine_tuning_batch(size, X.shape[0])
         settings |= self.get_params_for(
             "iterator_train" if training else "iterator_valid"
         )
@@ -459,6 +537,8 @@ class BayesianNet(SklearnNet):
         step = super().train_step(batch)
         self._batch_weight = None
         self.criterion_.observe(step["y_pred"], batch[1], weight)
+        if self._training and self._training.epoch_fit:
+            self._training.epoch_fit.add(step["y_pred"], batch[1])
         return step
 
     def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:

@@ -20,7 +20,9 @@ class Categorical(Likelihood):
     kl_factor = 0.1
     output_gain = 4.0  # logits must reach about ten for a net to be sure of anything
 
-    def __init__(self, survey: Survey, classes: np.ndarray, adopted: bool) -> None:
+    def __init__(
+        self, survey: Survey, classes: np.ndarray, adopted: bool, named: dict[int, int]
+    ) -> None:
         super().__init__()
         output = survey.output
         n_outputs = math.prod(output.shape[1:])
@@ -32,7 +34,7 @@ class Categorical(Likelihood):
         self.flat = output.ndim == 1
         self.one_output = n_outputs == 1 and len(classes) == 2
         self.columns = (
-            None if self.one_output else _columns(n_outputs, classes, adopted)
+            None if self.one_output else _columns(n_outputs, classes, adopted, named)
         )
         if survey.ends_in_sigmoid and not self.one_output:
             raise ValueError(
@@ -114,22 +116,24 @@ def sums_to_one(output: Tensor) -> bool:
     return bool((output >= 0).all() and ((output.sum(1) - 1).abs() < 1e-4).all())
 
 
-def _columns(n_outputs: int, classes: np.ndarray, adopted: bool) -> list[int] | None:
-    """Choose each class's output where the module has some to spare."""
-    if n_outputs == len(classes):
-        return None
+def _columns(
+    n_outputs: int, classes: np.ndarray, adopted: bool, named: dict[int, int]
+) -> list[int] | None:
+    """Choose each class's output, given those that the module has ``named``."""
     labels = classes.tolist()
     found = (
         f"The module has {n_outputs} output(s) for the {len(labels)} classes {labels}."
     )
     if n_outputs < len(labels):
         raise ValueError(f"{found} Give its last layer one output per class.")
+    free = (output for output in range(n_outputs) if output not in named.values())
+    columns = [named[i] if i in named else next(free) for i in range(len(labels))]
+    if n_outputs == len(labels):
+        return columns if named else None
     advice = "List a class for every output with classes=[...]."
-    if all(label in range(n_outputs) for label in labels):
+    if not named and all(label in range(n_outputs) for label in labels):
         columns = [int(label) for label in labels]
-    elif adopted:
+    elif adopted and len(named) < len(labels):
         raise ValueError(f"{found} It is not known which output is which. {advice}")
-    else:
-        columns = list(range(len(labels)))
     warnings.warn(f"{found} Only outputs {columns} are used. {advice}", stacklevel=2)
     return columns

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ from ._base import can_continue
 from ._bernoulli import Bernoulli, tag_weights
 from ._calibration import FOLD, FOLD_EFFORT, Calibration
 from ._categorical import Categorical
+from ._class_order import follow_listed_order, name_outputs, named_outputs
 from ._diagnostics import check_adopted_classifier, check_adopted_tagger
 from ._inputs import row_hashes
 from ._prediction import PredictingNet
@@ -62,8 +63,9 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
     n_samples : int, default=100
         Number of draws behind each prediction.
     classes : array-like or None, default=None
-        All class labels. Give them when the first labels may miss a class. The
-        module's outputs follow their sorted order, not the order given.
+        All class labels. Give them when the first labels may miss a class. For a
+        trained module, list them in the order of its outputs. A module whose
+        ``config.id2label`` names them keeps that order, and a new one takes the sorted.
     class_weight : dict, "balanced" or None, default=None
         Weight of each class in the loss, rescaled to a mean of 1 over the rows. For
         tags, a dict from a tag's number to the weight of its presence, against 1 for
@@ -93,13 +95,15 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         each row's output number; for tags, or a module with one output, the log odds
         and floats of 0 or 1. "laplace", "sgmcmc" and "hmc" refuse it.
     optimizer : torch optimiser class, default=torch.optim.Adam
-    lr : float, default=0.003
-        Learning rate.
+    lr : float or "auto", default="auto"
+        Learning rate. "auto" is 0.003 or, where pretrained layers are trained, 5e-5
+        for those and 0.001 for the head.
     max_epochs : int or "auto", default="auto"
         "auto" takes at least 10 epochs and 300 steps (500 with ``augment``), or more
         where the posterior needs them, and evens out the batches' sizes. For images it
         also warms ``lr`` up and lets it fall to zero, unless an ``LRScheduler`` is
-        among the callbacks. 0 adopts a trained module.
+        among the callbacks. Pretrained layers get at least five batches an epoch, of
+        8 rows or more, and stop once they fit the rows. 0 adopts a trained module.
     batch_size : int, default=64
         Rows in a training batch; -1 for all.
     train_split : callable or None, default=None
@@ -174,7 +178,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         precision: str = "float32",
         criterion: Any = None,
         optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.Adam,
-        lr: float = 0.003,
+        lr: float | str = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = 64,
         train_split: Callable | None = None,
@@ -244,11 +248,10 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         """
         known = self.classes_ if self.initialized_ else self.classes
         if classes is not None and known is not None:
-            classes, known = (find_classes(y, c).tolist() for c in (classes, known))
-            if classes != known:
-                raise ValueError(
-                    f"classes={classes} differs from the model's, {known}."
-                )
+            given, known = (find_classes(y, c).tolist() for c in (classes, known))
+            if given != known:
+                raise ValueError(f"classes={given} differs from the model's, {known}.")
+            classes = None  # the estimator's own list gives the order
         return self._fit(X, y, sample_weight, partial=True, classes=classes)
 
     def predict_proba_samples(
@@ -366,6 +369,13 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
     def _train_calibrated(
         self, training: NetTraining, X: Any, y: np.ndarray, weight: Any, partial: bool
     ) -> None:
+        if not training._continues and isinstance(self.criterion_, Categorical):
+            # A new net, from a class or built in, has learnt no order.
+            if self.module is not None and not isinstance(self.module, type):
+                follow_listed_order(
+                    training, self.criterion_, self.classes_, self._listed
+                )
+            self._name_outputs(self.module_, self.criterion_)
         if not self._calibrates():
             return self._train_posterior(training)
         calibration = Calibration(
@@ -377,7 +387,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
             row_size=sum(shape.numel() for shape in self._row_shapes or ()),
             seed=self._seed,
             n_epochs=training.n_epochs,
-            fit=BNNClassifier.fit,
+            fit=self._fit_fold,
             draw_logits=BNNClassifier._draw_logits,
         )
         earlier = self._held_out if training._continues else None
@@ -385,6 +395,13 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
             lambda: self._train_posterior(training), earlier, partial
         )
         self._held_out.store(self.module_)
+
+    def _fit_fold(self, fold: Any, X: Any, y: np.ndarray, weight: np.ndarray) -> None:
+        if columns := getattr(self.criterion_, "columns", None):
+            fold.classes = self.classes_[np.argsort(columns)]
+        if self._fine_tunes and self.max_epochs == "auto":
+            fold.max_epochs = "auto"  # for the same batches, and the same rule to stop
+        BNNClassifier.fit(fold, X, y, weight)
 
     def _draw_logits(self, X: Any) -> np.ndarray:
         def link(output: Tensor) -> Tensor:
@@ -411,15 +428,25 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
     ) -> int:
         self._multilabel = y.ndim == 2
         find = find_tags if self._multilabel else find_classes
-        self.classes_ = find(y, self.classes if classes is None else classes)
+        self._listed = self.classes if classes is None else classes
+        self.classes_ = find(y, self._listed)
         return len(self.classes_)
 
     def _make_likelihood(
-        self, module: nn.Module, survey: Survey
+        self, module: nn.Module, survey: Survey, y: np.ndarray
     ) -> Categorical | Bernoulli:
         if self._multilabel:
             return Bernoulli(survey, len(self.classes_), adopted=self.max_epochs == 0)
-        return Categorical(survey, self.classes_, adopted=self.max_epochs == 0)
+        self._width = survey.output[0].numel()
+        named = named_outputs(module, self.classes_, self._width)
+        likelihood = Categorical(survey, self.classes_, self.max_epochs == 0, named)
+        if self._training:  # the nets of one fit share an order
+            likelihood.columns = cast(Categorical, self.criterion_).columns
+            self._name_outputs(module, likelihood)
+        return likelihood
+
+    def _name_outputs(self, module: nn.Module, likelihood: Categorical) -> None:
+        name_outputs(module, self.classes_, self._width, likelihood.columns)
 
     @contextmanager
     def _diagnose(self, training: NetTraining) -> Iterator[None]:
@@ -431,7 +458,9 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         if isinstance(self.criterion_, Bernoulli):
             check_adopted_tagger(training)
         else:
-            check_adopted_classifier(training, self.criterion_, self.pixel_scale_)
+            check_adopted_classifier(
+                training, self.criterion_, self.classes_, self.pixel_scale_
+            )
 
     def _targets(
         self, y: np.ndarray, weight: np.ndarray | None, training: bool

@@ -7,11 +7,13 @@ from functools import partial
 
 import numpy as np
 import torch
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
 from ..nn import Inputs, deep_copy, frozen, point_pass, tensors_of
 from ..posteriors import Posterior, diverged, fan_in, weighted
 from ._categorical import Categorical
+from ._class_order import judged_rows
 from ._gaussian import Gaussian
 from ._training import MAX_GROWTH, NetTraining
 
@@ -21,13 +23,11 @@ _JUDGED_ROWS = (64, 2048)
 _MIN_JUDGED_ROWS = _N_JUDGED_DRAWS = 8
 # A shorter fit of a smaller net is a trial run, or one step of a longer training.
 _MIN_JUDGED_STEPS, _MANY_WEIGHTS = 10, 10**6
+_MAX_FINE_TUNING_LR = 2e-4
+_SURE = 0.7  # a mean probability that shows which class an output was trained for
 _N_TRIALS = 32
 _REACH = 2.0  # in the targets' deviations, or in log variance
-
-
-def _shuffled_rows(training: NetTraining) -> Tensor:
-    # At random, as a stride could meet one class alone where labels alternate.
-    return torch.from_numpy(np.random.default_rng(0).permutation(training._n_new_rows))
+_MAX_UNREACHED = 0.05  # of a target's variance
 
 
 def _beats_constant(
@@ -44,7 +44,7 @@ def _beats_constant(
 
 def check_adopted_tagger(training: NetTraining) -> None:
     """Warn of a trained module whose outputs do not match the tags."""
-    rows = _shuffled_rows(training)[:_MAX_JUDGED_ROWS]
+    rows = training.shuffled_rows()[:_MAX_JUDGED_ROWS]
     if len(rows) >= _MIN_JUDGED_ROWS and not _beats_constant(training, rows):
         warnings.warn(
             "The adopted module's probabilities for y are hardly better than chance. "
@@ -53,15 +53,15 @@ def check_adopted_tagger(training: NetTraining) -> None:
         )
 
 
-def warn_if_nothing_learnt(
-    training: NetTraining, posterior: Posterior, lr: float
+def check_learnt(
+    training: NetTraining, posterior: Posterior, lr: float, fine_tunes: bool
 ) -> None:
     """Warn of a net that fits its own training rows no better than a constant does."""
     module, n_steps = training.module, training.n_steps
     large = (
         sum(w.numel() for w in module.parameters() if w.requires_grad) > _MANY_WEIGHTS
     )
-    rows = _shuffled_rows(training)
+    rows = training.shuffled_rows()
     if n_steps < (1 if large else _MIN_JUDGED_STEPS) or len(rows) < _MIN_JUDGED_ROWS:
         return
     for count in {min(count, len(rows)): None for count in _JUDGED_ROWS}:
@@ -73,7 +73,16 @@ def warn_if_nothing_learnt(
             draw = posterior.draw(module, 0, range(min(n_stored, _N_JUDGED_DRAWS)))
         if _beats_constant(training, rows[:count], lambda x: draw(x).mean(0)):
             return
-    if large and lr > 2e-4:
+    found = (
+        f"The net has learnt nothing: after {n_steps} steps at lr={lr:g}, it predicts "
+        "its own training rows no better than a constant does."
+    )
+    if large and lr > _MAX_FINE_TUNING_LR:
+        if fine_tunes:
+            raise ValueError(
+                f"{found} That rate has ruined its pretrained weights. Use lr='auto', "
+                "or freeze its body with requires_grad_(False)."
+            )
         advice = (
             "A pretrained net needs a far lower rate: try lr=5e-5, or freeze its body "
             "with requires_grad_(False)."
@@ -84,39 +93,62 @@ def warn_if_nothing_learnt(
             "low, a higher one or more max_epochs; and scale the features. If none "
             "helps, they may say nothing about y."
         )
+    warnings.warn(f"{found} {advice}", stacklevel=2)
+
+
+def check_adopted_classifier(
+    training: NetTraining,
+    likelihood: Categorical,
+    classes: np.ndarray,
+    pixel_scale: float | None,
+) -> None:
+    """Stop for a trained module that would be right if it were read in another way."""
+    proba, y = judged_rows(training, likelihood)
+    present, table = _confusions(proba, y)
+    own = table[np.arange(len(present)), present]
+    best = linear_sum_assignment(table, maximize=True)[1]
+    moved = best != present
+    enough = np.isin(y, present[moved]).sum() >= _MIN_JUDGED_ROWS
+    if enough and table[moved, best[moved]].mean() > _SURE:
+        labels = classes.tolist()
+        pairs = zip(present[moved][:3], best[moved], strict=False)
+        seen = ", and ".join(f"{labels[a]!r} for {labels[b]!r}" for a, b in pairs)
+        raise ValueError(
+            f"The adopted module's outputs are read in the wrong order: it takes "
+            f"{seen}. List the classes in the order of its outputs with classes=[...] "
+            "or, if its config has id2label, correct that."
+        )
+    chance = 1 / len(classes)
+    if own.mean() >= min(2 * chance, chance + 0.05):
+        return
+    advice = "List the classes in the order of its outputs, with classes=[...]."
+    if pixel_scale is not None and pixel_scale != 1:
+        cure = (
+            f"Its pixels are divided by {pixel_scale:g}: to keep them as they are, "
+            "pass (n, C, H, W) with input_format='raw'."
+        )
+        advice += f" {cure}"
+        if len(y) >= _MIN_JUDGED_ROWS and isinstance(training.first_batch()[0], Tensor):
+            table = _confusions(
+                *judged_rows(training, likelihood, lambda x: x * pixel_scale)
+            )[1]
+            if (
+                len(present) > 1
+                and table[np.arange(len(present)), present].min() > _SURE
+            ):
+                raise ValueError(f"The adopted module takes unscaled pixels. {cure}")
     warnings.warn(
-        f"The net has learnt nothing: after {n_steps} steps at lr={lr:g}, it predicts "
-        f"its own training rows no better than a constant does. {advice}",
+        "The adopted module's probabilities for y are hardly better than "
+        f"chance. {advice}",
         stacklevel=2,
     )
 
 
-def check_adopted_classifier(
-    training: NetTraining, likelihood: Categorical, pixel_scale: float | None
-) -> None:
-    """Warn of a trained module whose outputs do not match the labels."""
-    rows = _shuffled_rows(training)[:_MAX_JUDGED_ROWS]
-    totals, counts = np.zeros((2, len(likelihood.class_weight)))
-    with frozen(training.module):
-        for x, y in training._batches_of(rows):
-            proba = likelihood.probabilities(point_pass(training.module, x))
-            codes, own = y.cpu().numpy(), proba.gather(1, y[:, None])[:, 0]
-            np.add.at(totals, codes, own.cpu().numpy())
-            np.add.at(counts, codes, 1)
+def _confusions(proba: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes in ``y``, and the mean probabilities of each one's rows."""
     # Each class counts alike, so that a rare one cannot pass for a fault.
-    share, chance = np.mean(totals[counts > 0] / counts[counts > 0]), 1 / len(counts)
-    if share < min(2 * chance, chance + 0.05):
-        advice = "Its outputs must be in the sorted order of the labels, classes_."
-        if pixel_scale == 255:
-            advice += (
-                " Its pixels are divided by 255: to keep them as they are, pass "
-                "(n, C, H, W) with input_format='raw'."
-            )
-        warnings.warn(
-            "The adopted module's probabilities for y are hardly better than "
-            f"chance. {advice}",
-            stacklevel=2,
-        )
+    present = np.unique(y)
+    return present, np.stack([proba[y == code].mean(0) for code in present])
 
 
 def adopt_regressor(training: NetTraining, likelihood: Gaussian) -> None:
@@ -133,6 +165,13 @@ def adopt_regressor(training: NetTraining, likelihood: Gaussian) -> None:
     if likelihood.learns_noise:
         likelihood.set_noise(torch.cat(errors).mean(0))
     as_given, as_standardized = torch.cat(squares, 1).flatten(1).mean(1).tolist()
+    enough = training._n_new_rows >= _MIN_JUDGED_ROWS
+    if enough and as_standardized < 0.5 and as_given > max(0.5, 2 * as_standardized):
+        raise ValueError(
+            "The adopted module predicts standardised targets, but with max_epochs=0 "
+            "its outputs must be in y's own units. Pass the scaled targets that it "
+            "was trained on."
+        )
     if not as_given < 1 or as_given > 2 * as_standardized:
         symptom = (
             "seems to predict standardised targets"
@@ -147,8 +186,13 @@ def adopt_regressor(training: NetTraining, likelihood: Gaussian) -> None:
 
 
 @contextmanager
-def watching_squared_error(training: NetTraining, is_own: bool) -> Iterator[None]:
-    """Judge a regressor's training by its errors, which a learnt noise would hide."""
+def watching_squared_error(
+    training: NetTraining, is_own: bool, is_last: bool
+) -> Iterator[None]:
+    """Judge a regressor's training by its errors, which a learnt noise would hide.
+
+    ``is_last`` says that no further epochs or chain are expected to improve the net.
+    """
     x, y = training.first_batch()
 
     def mean_square() -> float:
@@ -167,16 +211,21 @@ def watching_squared_error(training: NetTraining, is_own: bool) -> Iterator[None
         v.is_floating_point() and v.abs().max() > 10 for v in tensors_of(x)
     )
     if error > 2 and training.n_epochs and unscaled:
-        warnings.warn(
+        message = (
             "The net fits its training rows worse than their mean does, and its "
-            "features are far from unit scale. Put a StandardScaler before it.",
-            stacklevel=2,
+            "features are far from unit scale. Put a StandardScaler before it."
         )
+        if is_last:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=2)
 
 
-def warn_if_confined(module: nn.Module, x: Inputs, n_targets: int) -> None:
-    """Warn of a module that ends in a ReLU, a softplus, a clamp or the like."""
-    seen = []
+def check_reach(module: nn.Module, x: Inputs, targets: np.ndarray) -> None:
+    """Report a module that ends in a ReLU, a softplus, a clamp or the like.
+
+    It is an error if much of the (N, T) standardised targets' variance is out of reach.
+    """
+    seen, n_targets = [], targets.shape[1]
     for output in _outputs_under_wild_weights(module, x):
         seen.append(output)
         outputs = torch.cat(seen)
@@ -191,10 +240,12 @@ def warn_if_confined(module: nn.Module, x: Inputs, n_targets: int) -> None:
     else:
         limit = f"falls below {low[0]:.2g}" if high > _REACH else f"passes {high:.2g}"
         fault = f"output never {limit}, but targets are standardised around 0"
-    warnings.warn(
-        f"Whatever its weights, the module's {fault}. Remove its last activation.",
-        stacklevel=2,
-    )
+    message = f"Whatever its weights, the module's {fault}. Remove its last activation."
+    means = outputs[:, :n_targets].cpu().double().numpy()
+    missed = targets - targets.clip(means.min(0), means.max(0))
+    if (missed**2).mean(0).max() > _MAX_UNREACHED:
+        raise ValueError(message)
+    warnings.warn(message, stacklevel=2)
 
 
 def _outputs_under_wild_weights(module: nn.Module, x: Inputs) -> Iterator[Tensor]:

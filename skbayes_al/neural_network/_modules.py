@@ -1,6 +1,7 @@
 """Getting a fresh module for a data set, and checking that the two fit together."""
 
 import dataclasses
+import inspect
 import itertools
 import math
 import warnings
@@ -27,6 +28,7 @@ from ..nn import (
     hold_modes,
     is_device_fault,
     point_pass,
+    pretrained_weights,
     release_modes,
     row_shapes,
     survey,
@@ -57,6 +59,7 @@ def build_module(
     *,
     trains: bool,
     needs_dropout: bool,
+    freezes_pretrained: bool = False,
 ) -> tuple[nn.Module, Spec, Survey]:
     """Return a module on the device, how to feed it ``X``, and what it does."""
     if module is not None:
@@ -66,6 +69,10 @@ def build_module(
         # Even a class may have been given layers that the caller still holds. Only
         # the copy moves plain tensors, and only `to` moves lazy weights.
         module = deep_copy(module, device).to(device)
+        for weight in pretrained_weights(module) if freezes_pretrained else ():
+            weight.requires_grad_(False)
+        if trains and trains_in_half(module):
+            nn.Module.float(module)  # or small updates would be rounded away
     rows = X if isinstance(X, LazyRows) else None
     fields = choose_fields(module, rows)
     X = X if rows is None else Reader(rows, fields.pad, fields.pick)
@@ -97,6 +104,12 @@ def build_module(
     if images and accepts_channels_last(module, x, found.output):
         inputs = dataclasses.replace(inputs, channels_last=True)
     return module, inputs, found
+
+
+def trains_in_half(module: nn.Module) -> bool:
+    """Tell whether any trainable weight is stored in 16 bits."""
+    dtypes = {w.dtype for w in module.parameters() if w.requires_grad}
+    return bool(dtypes & {torch.float16, torch.bfloat16})
 
 
 def _three_rows(X: Any) -> Any:
@@ -184,7 +197,7 @@ def _keywords_for(
 
 
 def _check_padding(module: nn.Module, inputs: Spec, X: Reader, found: Survey) -> None:
-    """Warn if the padding that evens out a batch changes a row's output."""
+    """Check that the padding that evens out a batch leaves a row's output alone."""
 
     def read(rows: list[int]) -> Inputs:
         return prepared(X[rows], inputs, found.input.device)
@@ -198,13 +211,21 @@ def _check_padding(module: nn.Module, inputs: Spec, X: Reader, found: Survey) ->
             alike = agree(point_pass(module, bare)[0], point_pass(module, padded)[0])
     except RuntimeError:  # the module takes one length only
         alike = False
-    if not alike:
-        warnings.warn(
-            "The rows differ in length, and the module's output for a row depends on "
-            "how far its batch is padded, so predictions will not repeat. Give each "
-            "row an attention_mask that the module reads, or pad all to one length.",
-            stacklevel=2,
+    if alike:
+        return
+    takes_mask = "attention_mask" in inspect.signature(module.forward).parameters
+    if takes_mask and "attention_mask" not in inputs.fields.names:
+        raise ValueError(
+            "The rows differ in length and X has no 'attention_mask', so the module "
+            "would read a batch's padding as tokens. Pass the tokenizer's whole "
+            "output, or a dict with 'input_ids' and 'attention_mask'."
         )
+    warnings.warn(
+        "The rows differ in length, and the module's output for a row depends on "
+        "how far its batch is padded, so predictions will not repeat. Give each "
+        "row an attention_mask that the module reads, or pad all to one length.",
+        stacklevel=2,
+    )
 
 
 def _form(x: Tensor) -> str:

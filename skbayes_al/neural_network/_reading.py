@@ -18,9 +18,11 @@ from .._containers import (
     read_rows,
     take_rows,
 )
+from ..nn import is_of_transformers
 
 #: Some rows in memory.
 Chunk: TypeAlias = np.ndarray | dict[str, np.ndarray]
+_MASK_NAMES = ("mask", "masks", "attention_masks", "attn_mask", "input_mask")
 
 
 class LazyRows:
@@ -165,9 +167,9 @@ def choose_fields(module: nn.Module | None, rows: LazyRows | None) -> Fields:
     named = [a for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
     names = [a.name for a in named]
     # A model of transformers takes any keyword, but reads only those that it names.
-    takes_any = any(a.kind == a.VAR_KEYWORD for a in arguments) and not (
-        hasattr(type(module), "main_input_name")
-    )
+    takes_any = any(
+        a.kind == a.VAR_KEYWORD for a in arguments
+    ) and not is_of_transformers(module)
     used = found if takes_any or len(found) == 1 else [n for n in found if n in names]
     first = [a.name for a in arguments[:1] if a.kind < a.KEYWORD_ONLY]
     lone = len(used) == 1 and bool(first) and (used == first or used[0] not in names)
@@ -178,6 +180,12 @@ def choose_fields(module: nn.Module | None, rows: LazyRows | None) -> Fields:
             f"numbers are {found}. They are passed as keywords, so rename them."
         )
     ignored = [name for name in found if name not in used]
+    masks = [name for name in ignored if name in _MASK_NAMES]
+    if masks and "attention_mask" in set(names) - set(used):
+        raise ValueError(
+            f"X holds {masks[0]!r}, but the module's forward takes 'attention_mask', "
+            "so it would read the padding as tokens. Rename that entry."
+        )
     # Tokenizers give token_type_ids even to models that have no use for them.
     if surprising := [name for name in ignored if name != "token_type_ids"]:
         warnings.warn(

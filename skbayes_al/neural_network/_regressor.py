@@ -16,8 +16,9 @@ from torch import Tensor, nn
 from .._base import check_targets
 from .._utils import RandomStateLike, check_choice, check_number
 from ..nn import Survey
+from ..posteriors import HMC, SGMCMC
 from ._base import can_continue
-from ._diagnostics import adopt_regressor, warn_if_confined, watching_squared_error
+from ._diagnostics import adopt_regressor, check_reach, watching_squared_error
 from ._gaussian import Gaussian
 from ._prediction import PredictingNet
 from ._training import NetTraining
@@ -52,7 +53,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         ``torch.nn.HuberLoss``. It gets the predicted means and the standardised
         targets. Heteroscedastic noise, "laplace", "sgmcmc" and "hmc" refuse it.
     optimizer : torch optimiser class, default=torch.optim.Adam
-    lr : float, default=0.003
+    lr : float or "auto", default="auto"
     max_epochs : int or "auto", default="auto"
         0 adopts a trained module, whose outputs must be in the targets' own units.
     batch_size : int, default=64
@@ -100,7 +101,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         precision: str = "float32",
         criterion: Any = None,
         optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.Adam,
-        lr: float = 0.003,
+        lr: float | str = "auto",
         max_epochs: int | str = "auto",
         batch_size: int = 64,
         train_split: Callable | None = None,
@@ -310,7 +311,9 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         varies = isinstance(self.noise, str) and self.noise == "heteroscedastic"
         return np.size(mean) * (2 if varies else 1)
 
-    def _make_likelihood(self, module: nn.Module, survey: Survey) -> Gaussian:
+    def _make_likelihood(
+        self, module: nn.Module, survey: Survey, y: np.ndarray
+    ) -> Gaussian:
         noise = self.noise
         noise = noise if isinstance(noise, str) else np.float64(noise) / self.y_scale_
         adopted = self.max_epochs == 0
@@ -318,12 +321,15 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         units = units if adopted else (np.zeros_like(units[0]), np.ones_like(units[1]))
         likelihood = Gaussian(survey, noise, units)
         if self.module is not None and not adopted and not self._training:
-            warn_if_confined(module, survey.input, likelihood.n_targets)
+            z = (y - self.y_mean_) / self.y_scale_
+            check_reach(module, survey.input, z.reshape(len(y), -1))
         return likelihood
 
     @contextmanager
     def _diagnose(self, training: NetTraining) -> Iterator[None]:
-        with watching_squared_error(training, is_own=self.module is not None):
+        chain = isinstance(self.posterior_, HMC | SGMCMC)
+        is_last = self.max_epochs == "auto" and not (chain or training._continues)
+        with watching_squared_error(training, self.module is not None, is_last):
             yield
             if not training.n_epochs:
                 adopt_regressor(training, self.criterion_)

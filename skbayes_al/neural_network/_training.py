@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
+import numpy as np
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping, LoadInitState, LRScheduler
@@ -23,6 +24,7 @@ from ..nn import (
 )
 from ..posteriors import Batch, Likelihood, Training, diverged
 from ._batches import Batches, weights_of
+from ._fine_tuning import EpochFit
 from ._skorch import StopTraining
 
 # max_epochs="auto": a small set needs many epochs to get enough steps.
@@ -50,6 +52,7 @@ class NetTraining(Training):
         min_steps: int,
         prepare: Callable[[Inputs, bool], Inputs],
         effort: float,
+        stops_when_fitted: bool,
         rebuild: Callable[[], None],
         diagnose: Callable[["NetTraining"], AbstractContextManager],
     ) -> None:
@@ -72,8 +75,11 @@ class NetTraining(Training):
         self._continues, self._augments = continues, net.augment is not None
 
         is_auto = isinstance(net.max_epochs, str) and net.max_epochs == "auto"
+        self._stops_when_fitted = is_auto and stops_when_fitted
+        self.epoch_fit: EpochFit | None = None
         self._anneals = (
             is_auto
+            and not stops_when_fitted
             and net.pixel_scale_ is not None
             and not any(isinstance(c, LRScheduler) for _, c in net.callbacks_)
         )
@@ -162,7 +168,7 @@ class NetTraining(Training):
         with self._diagnose(self):
             net.notify("on_train_begin", X=self.X, y=self._y)
             with suppress(StopTraining):
-                net.fit_loop(self.X, self._y, epochs=self.n_epochs)
+                self._loop()
             if self.n_epochs:
                 self._check_progress(MAX_GROWTH)
             net.notify("on_train_end", X=self.X, y=self._y)
@@ -170,6 +176,17 @@ class NetTraining(Training):
                 raise diverged("the weights are not finite")
         # This replaces activations that the module holds, whose graph can't be copied.
         self.first_outputs()
+
+    def _loop(self) -> None:
+        if not self._stops_when_fitted:
+            self._net.fit_loop(self.X, self._y, epochs=self.n_epochs)
+            return
+        for done in range(1, self.n_epochs + 1):
+            self.epoch_fit = EpochFit(self.likelihood)
+            self._net.fit_loop(self.X, self._y, epochs=1)
+            self.n_steps = done * len(self._train)
+            if self.epoch_fit.is_close():
+                return
 
     @contextmanager
     def epoch(self) -> Iterator[None]:
@@ -191,6 +208,10 @@ class NetTraining(Training):
                 group["lr"] = rate
         self._epoch += 1
         self._check_progress(math.inf)
+
+    def shuffled_rows(self) -> Tensor:
+        # At random, as a stride could meet one class alone where labels alternate.
+        return torch.from_numpy(np.random.default_rng(0).permutation(self._n_new_rows))
 
     def first_batch(self) -> Batch:
         return next(self._batches_of(torch.arange(self._n_new_rows)))

@@ -135,3 +135,15 @@ def test_a_stock_net_draws_on_its_own_device(blobs):
     assert_allclose(predict_proba_samples(net, X, 5), expected, atol=1e-5)
     assert len(set(badge_sampling(net, X, 3, n_samples=5))) == 3
     assert {w.device.type for w in module.parameters()} == {GPU}
+
+
+def test_a_criterion_and_fine_tuning_keep_to_the_device(make, blobs):
+    (X, y), norm = blobs, nn.LayerNorm(1024)
+    norm.bias.data += 0.1  # as if it were pretrained
+    layers = nn.Linear(4, 1024), nn.Linear(1024, 1024), norm, nn.Linear(1024, 3)
+    model = make(nn.Sequential(*layers), posterior="map", classes=[2, 0, 1])
+    model.set_params(device="auto", max_epochs="auto", class_weight={0: 2})
+    model.set_params(criterion=nn.CrossEntropyLoss(torch.tensor([1.0, 2, 3])))
+    assert model.fit(X, y).device_ == GPU
+    assert len(model.history) < 60
+    assert reload(model, "cpu").score(X, y) == 1

@@ -148,13 +148,15 @@ def test_no_epochs_adopts_a_trained_module(make, blobs):
     assert_array_equal(adopted.predict_proba(X), trained.predict_proba(X))
 
 
-def test_an_adopted_module_whose_outputs_are_in_another_order_warns(make, blobs):
+def test_an_adopted_module_whose_outputs_are_in_another_order_is_refused(make, blobs):
     X, y = blobs
     trained = make(mlp, max_epochs=60).fit(X, y).module_
     make(trained, max_epochs=0).fit(X, np.array(["ant", "dog", "owl"])[y])
     names = np.array(["owl", "ant", "dog"])
-    with pytest.warns(UserWarning, match="than chance.*sorted order"):
-        make(trained, max_epochs=0, classes=names).fit(X, names[y])
+    with pytest.raises(ValueError, match=r"wrong order.*classes="):
+        make(trained, max_epochs=0).fit(X, names[y])
+    model = make(trained, max_epochs=0, classes=names).fit(X, names[y])
+    assert model.score(X, names[y]) == 1
 
 
 def test_an_adopted_module_is_judged_on_every_class_of_alternating_labels(make):
@@ -164,12 +166,14 @@ def test_an_adopted_module_is_judged_on_every_class_of_alternating_labels(make):
         make(module, max_epochs=0, posterior="map").fit(y[:, None] * 1.0, y)
 
 
-def test_an_adopted_module_that_wants_pixels_to_255_warns(make, images):
+def test_an_adopted_module_that_wants_pixels_to_255_is_named(make, images):
     X, y = images[0].transpose(0, 3, 1, 2), images[1]
     layers = torch.nn.Conv2d(3, 3, (12, 10), bias=False), torch.nn.Flatten()
     layers[0].weight.data = torch.eye(3)[..., None, None].repeat(1, 1, 12, 10) / 1000
     module, adopt = torch.nn.Sequential(*layers), {"max_epochs": 0, "posterior": "map"}
     with pytest.warns(UserWarning, match="than chance.*input_format='raw'"):
+        make(module, **adopt).fit(X[:6], y[:6])
+    with pytest.raises(ValueError, match=r"unscaled pixels.*input_format='raw'"):
         make(module, **adopt).fit(X, y)
     assert make(module, input_format="raw", **adopt).fit(X, y).score(X, y) == 1
 

@@ -160,8 +160,12 @@ def test_padding_that_the_module_reads_is_reported(make):
     X, y = sentences()
     seen, module = [], Tokens(pad=8)
     module.embedding.register_forward_pre_hook(lambda _, args: seen.append(args[0]))
-    with pytest.warns(UserWarning, match="how far its batch is padded"):
+    with pytest.raises(ValueError, match="no 'attention_mask'"):
         make(module).fit({"input_ids": X["input_ids"]}, y)
+    with pytest.raises(ValueError, match=r"'mask'.*Rename"):
+        make(module).fit({"input_ids": X["input_ids"], "mask": X["attention_mask"]}, y)
+    with pytest.warns(UserWarning, match="how far its batch is padded"):
+        make(nn.Sequential(module)).fit({"input_ids": X["input_ids"]}, y)
     assert seen[-1][0].tolist() == X["input_ids"][0] + [8] * 4
 
 
@@ -263,7 +267,10 @@ def test_lists_of_tags_in_a_dataset_are_refused_with_the_cure(make):
 
 def test_laplace_takes_a_module_in_half_precision(make, blobs):
     (X, y), module = blobs, nn.Linear(4, 3).bfloat16()
-    model = make(module, posterior="laplace", max_epochs=20, lr=0.1).fit(X, y)
+    trained = make(module, posterior="map", max_epochs=20, lr=0.1).fit(X, y).module_
+    assert trained.weight.dtype == torch.float32
+    model = make(trained.bfloat16(), posterior="laplace", max_epochs=0).fit(X, y)
+    assert model.module_.weight.dtype == torch.bfloat16
     assert model.score(X, y) > 0.95
     assert model.predict_proba_samples(X).std(0).mean() > 1e-3
 

@@ -156,21 +156,34 @@ class Clamped(nn.Module):
 )
 def test_a_module_that_cannot_reach_the_targets_is_named(n_outputs, end, message):
     noise = "heteroscedastic" if n_outputs == 2 else "homoscedastic"
+    model = quick(net(n_outputs, end), noise=noise)
+    if "log variance" not in message:
+        with pytest.raises(ValueError, match=message):
+            model.fit(*curve(20))
+        return
     with pytest.warns(UserWarning, match=message) as caught:
-        quick(net(n_outputs, end), noise=noise).fit(*curve(20))
+        model.fit(*curve(20))
     assert len(caught) == 1
+
+
+def test_a_bound_that_the_targets_keep_to_only_warns():
+    X, y = curve(20)
+    with pytest.warns(UserWarning, match="never passes 1,"):
+        quick(net(1, nn.Tanh())).fit(X, 1.0 * (y > np.median(y)))
 
 
 def test_a_fit_that_unscaled_features_spoil_is_named():
     X, y = curve(40)
     with pytest.warns(UserWarning, match="StandardScaler"):
         quick(net(), lr=0.001).fit(1000 + 100 * X, y)
+    with pytest.raises(ValueError, match="StandardScaler"):
+        quick(net(), lr="auto", max_epochs="auto").fit(1e6 * X, y)
 
 
-def test_adopting_another_regressors_module_warns_of_its_units():
+def test_adopting_another_regressors_module_is_refused_for_its_units():
     X, y = curve(100)
     trained = quick(net(), max_epochs=10).fit(X, y)
-    with pytest.warns(UserWarning, match="standardised targets"):
+    with pytest.raises(ValueError, match="standardised targets"):
         quick(trained.module_, max_epochs=0).fit(X, y)
 
 

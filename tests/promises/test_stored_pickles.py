@@ -13,6 +13,7 @@ import pytest
 import torch
 from modAL.models import ActiveLearner
 from numpy.testing import assert_allclose
+from sklearn import clone
 from torch.utils.data import Subset, TensorDataset
 
 from skbayes_al import (
@@ -138,7 +139,8 @@ def test_a_stored_estimator_predicts_as_it_did(example):
     name, fresh, rows, y = example
     model, expected = load(name)
     released = getattr(fresh, "_as_released", {}) if name[0] == "1" else {}
-    assert model.get_params() == fresh.get_params() | released
+    earlier = getattr(fresh, "_earlier_defaults", {}) if name[0] in "12" else {}
+    assert model.get_params() == fresh.get_params() | released | earlier
     assert_allclose(outputs(model, rows), expected, rtol=1e-3, atol=1e-5)
     if hasattr(model, "partial_fit"):
         assert model.partial_fit(rows, y).n_samples_fit_ == 2 * len(y)
@@ -152,6 +154,15 @@ def test_a_new_fit_has_the_fitted_attributes_of_a_stored_one(example):
     assert "n_samples_fit_" in stored
     fresh.fit(rows, y)
     assert [key for key in stored if not hasattr(fresh, key)] == []
+
+
+@pytest.mark.parametrize("name", ["1-regressor-dropout", "2-classifier-calibrated"])
+def test_a_stored_net_and_its_clone_refit_as_a_new_one_does(name):
+    [(_, fresh, rows, y)] = (example for example in examples() if example[0] == name)
+    stored, expected = load(name)[0], outputs(fresh.fit(rows, y), rows)
+    assert (stored.lr, stored.criterion) == (0.003, None)
+    for model in clone(stored), stored:
+        assert_allclose(outputs(model.fit(rows, y), rows), expected)
 
 
 def test_a_stored_temperature_counts_in_a_fit_that_continues():

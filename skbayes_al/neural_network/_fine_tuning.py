@@ -1,0 +1,74 @@
+"""The defaults that differ for a pretrained module: its rates, and when to stop.
+
+The constants were chosen with DistilBERT and MiniLM, on stance and sentiment data and
+on intents of Banking77 that benchmarks/transformer_loop.py does not score.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..posteriors import Likelihood
+from ._categorical import Categorical
+from ._gaussian import Gaussian
+
+DEFAULT_LR = 0.003
+BODY_LR, _HEAD_LR = 5e-5, 1e-3
+_MIN_BATCH, _MIN_BATCHES = 8, 5
+_FITTED = 0.02  # of the targets' variance, left in an epoch's squared errors
+
+
+def fine_tuning_rates(groups: list[dict[str, Any]], body: set[Tensor]) -> list[dict]:
+    """Split each of an optimiser's groups that has no rate into body and head."""
+    split = []
+    for group in groups:
+        if "lr" in group:
+            split.append(group)
+            continue
+        for is_body, lr in (True, BODY_LR), (False, _HEAD_LR):
+            if weights := [w for w in group["params"] if (w in body) == is_body]:
+                split.append(group | {"params": weights, "lr": lr})
+    return split
+
+
+def fine_tuning_batch(batch_size: int, n_rows: int) -> int:
+    """Cut a small set into several batches. A pass costs the same, and learns more."""
+    return min(batch_size, max(_MIN_BATCH, -(-n_rows // _MIN_BATCHES)))
+
+
+def renew_head(module: nn.Module, body: set[Tensor]) -> None:
+    """Draw the trainable layers outside the pretrained body anew."""
+    for layer in module.modules():
+        own = list(layer.parameters(recurse=False))
+        if own and all(w.requires_grad and w not in body for w in own):
+            getattr(layer, "reset_parameters", lambda: None)()
+
+
+class EpochFit:
+    """How closely the batches of one epoch were predicted, as they were trained on."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self._likelihood = likelihood
+        self._n_rows = 0
+        self._sums: Any = 0  # (3, ...) of squared errors, targets and their squares
+
+    def add(self, output: Tensor, y: Tensor) -> None:
+        likelihood: Any = self._likelihood
+        if isinstance(likelihood, Gaussian):
+            predicted = likelihood.moments(output.detach())[..., 0]
+        else:
+            predicted = likelihood.probabilities(output.detach())
+        if isinstance(likelihood, Categorical):
+            y = F.one_hot(y, predicted.shape[1])
+        y = y.to(predicted.dtype)
+        self._sums += torch.stack([(predicted - y) ** 2, y, y**2]).sum(1)
+        self._n_rows += len(y)
+
+    def is_close(self) -> bool:
+        """Tell whether more epochs would only make the net surer of these rows."""
+        errors, total, squares = self._sums
+        # Rows of one class have no variance, so it counts as if one differed.
+        variance = (squares - total**2 / self._n_rows).sum().clamp_min(1)
+        return bool(errors.sum() < _FITTED * variance)

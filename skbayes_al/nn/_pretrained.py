@@ -1,0 +1,40 @@
+"""Telling which of a module's weights were trained before it came here."""
+
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+
+from ._running import BATCH_NORMS
+
+_NORMS = (*BATCH_NORMS, nn.GroupNorm, nn.LayerNorm)
+_MIN_WEIGHTS = 10**6  # a smaller net is soon trained again, whatever it knew
+
+
+def is_of_transformers(module: nn.Module) -> bool:
+    """Tell a model of transformers, without importing that."""
+    return hasattr(type(module), "main_input_name")
+
+
+def pretrained_weights(module: nn.Module) -> set[Tensor]:
+    """Return the weights of a pretrained body, frozen or not, without its head's.
+
+    A model of transformers records its checkpoint. In any other, a normalisation
+    layer whose shift has left zero shows that it and the layers before were trained.
+    """
+    found: set[Tensor] = set()
+    for model in filter(is_of_transformers, module.modules()):
+        body = getattr(model, "base_model", model)
+        if getattr(model, "name_or_path", "") or any(map(_has_moved, body.modules())):
+            found.update(body.parameters())
+    layers = list(module.modules())
+    end = max((i + 1 for i, x in enumerate(layers) if _has_moved(x)), default=0)
+    before = {w for layer in layers[:end] for w in layer.parameters(recurse=False)}
+    if not any(x.bias.requires_grad for x in layers if _has_moved(x)):
+        before = {w for w in before if not w.requires_grad}  # a head may come first
+    if sum(w.numel() for w in before - found if not is_lazy(w)) > _MIN_WEIGHTS:
+        found |= before
+    return found
+
+
+def _has_moved(layer: nn.Module) -> bool:
+    shift = layer.bias if isinstance(layer, _NORMS) else None
+    return shift is not None and bool(shift.any())
