@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 from ._classifier import TINY, TRAINING, BayesianClassifier, Block, Functions, by_class
+from ._column_weights import ColumnStatistics
 from ._features import check_features
 from ._holdout import (
     MAX_FOLD_ROWS,
@@ -13,6 +14,16 @@ from ._holdout import (
     stratified_folds,
 )
 from ._rollback import restored_on_failure
+from ._scaling import (
+    TOO_LARGE,
+    Limits,
+    Scaling,
+    extremes,
+    find_words,
+    fit_scaling,
+    is_code,
+    without_blank_rows,
+)
 from ._targets import (
     check_flags,
     check_labels,

@@ -1,0 +1,262 @@
+"""Robust scaling: bringing sentinels and long tails in, and evening out units.
+
+It looks only at distinct values, so a sentinel counts once however many rows hold it.
+Ordinary values pass unchanged, and so do embeddings, pixels and sparse text.
+
+Shapes: N rows, D columns.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+#: Larger values are not sentinels but faults, and are left for the caller to refuse.
+TOO_LARGE = np.float64(1e100)
+_MAX_VALUES = 2**20  # on which the limits are fitted, from at least 256 rows
+# Distances in spreads, which are median absolute deviations. These and the skew were
+# checked on the tuning tables of benchmarks/_tables.py, where they matter little.
+_LINEAR = 7  # beyond this, values grow as logarithms
+_FAR = 20  # beyond this, a value that stands apart is taken for a sentinel
+_APART = 5  # times as far out as the next value
+_SKEWED = 2.5  # one outer decile's distance from the median, over the other's
+_FEW = 8  # distinct values, at which the distances above are doubled
+_COMMON = 0.06  # of the rows
+_MAX_LOG = 12.0
+_MIN_ALIKE = 48  # columns of like spread that make an embedding or an image
+_MAX_COUNT = 20  # of a rare word in one text
+_MIN_WORDS = 16  # mostly empty columns that make a text
+
+
+def is_code(x: Any, xp: Any = np) -> Any:
+    """Mark the customary codes for a gap: 9, 99, 999 and so on, of either sign."""
+    digits = xp.log10(abs(x) + 1)
+    return (abs(digits - xp.round(digits)) < 1e-6) & (digits > 0.5)
+
+
+class Limits(NamedTuple):
+    """Each column's map, as arrays or tensors of shape (D,)."""
+
+    floor: Any  # a value below this or above the ceiling is broken,
+    ceiling: Any
+    bottom: Any  # and is moved to just outside the sound values
+    top: Any
+    known: Any  # 1 if the training rows had broken values
+    fill: Any  # what a code such as -999 becomes; infinite where codes are common
+    low: Any  # from low to high, values stay as they are
+    high: Any
+    width: Any  # a further distance d becomes gain * log(1 + d / width)
+    gain: Any
+
+    def broken(self, x: Any) -> Any:
+        """Mark the cells that lie far outside their columns."""
+        return (x < self.floor) | (x > self.ceiling)
+
+    def apply(self, x: Any, xp: Any, n_columns: int) -> Any:
+        """Map (N, D) rows with ``xp``, which is numpy or torch.
+
+        A row that is far off in half of the table's ``n_columns`` may be of a new kind,
+        so it stays far off, and a model stays unsure of it.
+        """
+        broken = self.broken(x)
+        moved = (broken.sum(1) < n_columns / 2)[:, None] | (self.known > 0)
+        gaps = broken & is_code(x, xp) & xp.isfinite(self.fill)
+        x = xp.where(broken & moved, xp.clip(x, self.bottom, self.top), x)
+        x = xp.where(gaps, self.fill, x)
+        core = xp.clip(x, self.low, self.high)
+        growth = xp.clip(xp.log1p(abs(x - core) / self.width), None, _MAX_LOG)
+        return core + xp.sign(x - core) * self.gain * growth
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The `Limits` of some of a table's columns."""
+
+    columns: np.ndarray
+    limits: Limits
+    #: For all columns, whether they are of an embedding, an image or a text.
+    alike: np.ndarray
+
+    def __call__(self, X: Any, *, lone: bool = True) -> Any:
+        """Return the rows, sparse if they were, and ``X`` itself if nothing changes.
+
+        Unless ``lone``, a broken cell is moved only in a column that had some at fit.
+        """
+        x = X if len(self.columns) == X.shape[1] else X[:, self.columns]
+        x = x.toarray() if sp.issparse(x) else np.asarray(x)
+        limits = self.limits
+        low, high = np.maximum(limits.low, limits.floor), limits.high
+        outside = (x < low) | (x > np.minimum(high, limits.ceiling))
+        if not len(some := np.flatnonzero(outside.any(axis=0))):
+            return X
+        x, columns = x[:, some].astype(np.float64), self.columns[some]
+        limits = Limits(*(limit[some] for limit in limits))
+        with np.errstate(over="ignore", invalid="ignore"):
+            mapped = limits.apply(x, np, X.shape[1] * lone)
+        mapped = np.where(abs(x) < TOO_LARGE, mapped, x)
+        if not sp.issparse(X):
+            X = np.array(X, dtype=np.float64)
+            X[:, columns] = mapped
+            return X
+        X = sp.csr_array(X, dtype=np.float64, copy=True)
+        X.data[np.isin(X.indices, columns)] = 0
+        places = sp.eye_array(X.shape[1], format="csr")[columns]
+        return X + sp.csr_array(mapped) @ places
+
+
+def fit_scaling(X: Any) -> Scaling:
+    """Find the limits of an array's or a CSR array's columns. NaN is a gap."""
+    columns, alike = np.arange(X.shape[1]), find_words(X)
+    if sp.issparse(X):  # only its few columns of measurements are made dense
+        columns = np.flatnonzero(~alike & _measured(*extremes(X)))
+    n_rows = min(X.shape[0], max(256, _MAX_VALUES // max(len(columns), 1)))
+    X = X[np.linspace(0, X.shape[0] - 1, n_rows).round().astype(int)][:, columns]
+    X = np.asarray(X.toarray() if sp.issparse(X) else X, dtype=np.float64)
+    X = np.where(abs(X) < TOO_LARGE, X, np.nan)
+    X[0, np.isnan(X).all(axis=0)] = 0
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        limits, alike[columns] = _fit_limits(X, alike[columns])
+    return Scaling(columns, limits, alike)
+
+
+def without_blank_rows(X: Any, weight: np.ndarray | None) -> Any:
+    """Take the weight from rare training rows that hold nothing but one sentinel."""
+    if not isinstance(X, np.ndarray) or X.ndim != 2 or X.shape[1] < 2:
+        return weight
+    rows = np.flatnonzero((X[:, 0] == X[:, -1]) & (X[:, 0] != 0))
+    rows = rows[(X[rows] == X[rows, :1]).all(axis=1) & (abs(X[rows, 0]) < TOO_LARGE)]
+    if not len(rows):
+        return weight
+    rows = rows[fit_scaling(X).limits.broken(X[rows]).mean(axis=1) >= 0.5]
+    kept = np.ones(len(X)) if weight is None else weight.copy()
+    kept[rows] = 0
+    return kept if 0 < len(rows) <= _most_rare(len(X)) and kept.any() else weight
+
+
+def _most_rare(n_rows: int) -> float:
+    """Return how many rows may have a gap before it might tell their class."""
+    return max(_COMMON * n_rows, 2)
+
+
+def _fit_limits(X: np.ndarray, words: np.ndarray) -> tuple[Limits, np.ndarray]:
+    """Return the limits, and which columns are alike."""
+    centre, spread, doubt, offsets, known = _sound_values(X)
+    below, above = -offsets[0], _quantile(offsets, 1)
+    varies = above > -below
+    skew = np.log(_quantile(offsets, 0.9) / -_quantile(offsets, 0.1))
+    lean = np.log(above / below)
+    bent = np.minimum(abs(skew), np.sign(skew) * lean) > np.log(_SKEWED * doubt)
+    bent &= abs(lean) < 4 * _MAX_LOG  # both sides have values, and rounding spares them
+
+    measured = _measured(centre - below, centre + above)
+    common = _common_spread(spread[measured], bent[measured])
+    within = np.fmax.reduce(abs(X - centre)) < _FAR * common
+    alike = words | within
+    bent, known = bent & ~alike, known & ~alike
+    far = np.maximum(_FAR * spread * doubt, _APART * _FAR * common * within)
+    far[words] = np.inf
+    linear = np.where(alike, np.inf, _LINEAR * spread * doubt)
+
+    # A skewed column gets the shifted logarithm under which its least, median and
+    # greatest values are evenly spaced (Stedinger 1980), and keeps its deviation.
+    short, long = np.minimum(below, above), np.maximum(below, above)
+    end = np.where(lean > 0, -below, above)
+    width = np.where(np.isfinite(spread), spread, 1)
+    gain = width.copy()
+    width[bent] = (short**2 / (long - short))[bent]
+    width = np.maximum(width, np.finfo(float).tiny)
+    logs = np.log1p(abs(offsets - end)[:, bent] / width[bent])
+    gain[bent] = np.nanstd(offsets[:, bent], axis=0) / np.nanstd(logs, axis=0)
+    step = varies * width / 2
+    floor = centre - np.maximum(far, _APART * below)
+    ceiling = centre + np.maximum(far, _APART * above)
+    telling = ((floor > X) | (ceiling < X)).sum(axis=0) > _most_rare(len(X))
+    limits = Limits(
+        floor=floor,
+        ceiling=ceiling,
+        fill=np.where(telling, np.inf, centre),
+        bottom=centre - below - step,
+        top=centre + above + step,
+        known=known.astype(float),
+        low=centre + np.where(bent, end, -linear),
+        high=centre + np.where(bent, end, linear),
+        width=width,
+        gain=gain,
+    )
+    return limits, alike
+
+
+def _sound_values(X: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Measure the columns' distinct values, and drop the sentinels among them.
+
+    Return the centres, the spreads, the factors that allow for few values, the others'
+    sorted offsets from the centres, and whether each column had a sentinel.
+    """
+    ordered = np.sort(X, axis=0)
+    repeats = np.diff(ordered, axis=0, prepend=np.nan) == 0
+    values = np.sort(np.where(repeats, np.nan, ordered), axis=0)
+    n_values = np.isfinite(values).sum(axis=0)
+    few, doubt = n_values < _FEW, 1 + _FEW / n_values
+    centre = np.where(few, _quantile(ordered, 0.5), _quantile(values, 0.5))
+    offsets = values - centre
+    distances = np.sort(np.where(offsets == 0, np.nan, abs(offsets)), axis=0)
+    # Of a few values, half may be sentinels.
+    spread = _quantile(distances, np.where(few, 0.25, 0.5))
+
+    far = _FAR * spread * doubt
+    broken = (offsets < -_reach(-offsets[::-1], far)) | (offsets > _reach(offsets, far))
+    # In a column of two values, only the other columns can tell that one is a sentinel.
+    codes = np.setdiff1d(values[broken], [0, 1])
+    coded = (n_values == 2) & (offsets != 0) & np.isin(values, codes)
+    # A column that has yet to vary may prove as wide as the widest.
+    varies = (n_values > 1) & ~coded.any(axis=0)
+    widest = spread.max(initial=0, where=varies) or np.inf
+    spread = np.where(varies, spread, np.fmin(widest, spread / (2 * _FAR * doubt)))
+    broken |= coded
+    offsets = np.sort(np.where(broken, np.nan, offsets), axis=0)
+    return centre, spread, doubt, offsets, broken.any(axis=0)
+
+
+def _quantile(ordered: np.ndarray, share: Any) -> np.ndarray:
+    """Return a value of each sorted column, whose gaps come last."""
+    last = np.maximum(np.isfinite(ordered).sum(axis=0) - 1, 0)
+    return ordered[np.rint(share * last).astype(int), np.arange(ordered.shape[1])]
+
+
+def _reach(offsets: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """Return how far rising offsets go, before a leap to the sentinels."""
+    reached = np.fmax.accumulate(np.fmax(offsets, 0), axis=0)
+    leaps = reached[1:] > np.maximum(far, _APART * reached[:-1])
+    return np.vstack([np.where(leaps, reached[:-1], np.inf), reached[-1:]]).min(axis=0)
+
+
+def _common_spread(spreads: np.ndarray, skewed: np.ndarray) -> float:
+    """Return the spread that an embedding's or an image's columns share, or 0."""
+    if len(spreads) < _MIN_ALIKE or skewed.mean() > 0.5:
+        return 0.0
+    middle, upper = np.quantile(spreads, [0.5, 0.75])
+    return float(middle) if upper <= 2 * middle else 0.0
+
+
+def extremes(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's least and greatest value."""
+    if sp.issparse(X):
+        return np.ravel(X.min(0).toarray()), np.ravel(X.max(0).toarray())
+    return np.fmin.reduce(X), np.fmax.reduce(X)
+
+
+def _measured(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Mark the columns that vary, and not just from 0 to 1 as indicators do."""
+    return (high > low) & ((low != 0) | (high != 1))
+
+
+def find_words(X: Any) -> np.ndarray:
+    """Mark the columns of counts or TF-IDF weights, if the rows are mostly that."""
+    low, high = extremes(X)
+    measured, size = _measured(low, high), np.maximum(-low, high)
+    rare = measured & (np.ravel((X != 0).sum(axis=0)) <= X.shape[0] / 4)
+    rare &= size <= _MAX_COUNT  # or they are indicators with sentinels
+    if rare.sum() < max(_MIN_WORDS, measured.sum() / 2):
+        return np.zeros(X.shape[1], dtype=bool)
+    return size <= _FAR * np.median(size[rare])
