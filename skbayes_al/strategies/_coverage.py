@@ -39,7 +39,8 @@ def coverage_sampling(
     labelled and picked rows. Predictions play no part, so it can pick the first rows.
 
     Rows are compared by the model's ``embed``, else by what its transformers give,
-    else as they are. A random 4,096 candidates are considered, or four for each pick.
+    else by their scaled columns. A random 4,096 candidates are considered, or four for
+    each pick.
 
     Parameters
     ----------
@@ -104,14 +105,25 @@ def cover_rows(
     order = query.rng.permutation(len(positions))  # this breaks the ties
     groups = np.array_split(order, math.ceil(len(order) / _GROUP))
     shares = np.array_split(np.arange(query.n_instances), len(groups))
-    picks = []
+    picks: list[np.ndarray] = []
     for group, share in zip(groups, shares, strict=True):
         if len(share):
             rows = features.at(query, positions[group], progress)
-            chosen = greedy_cover(rows, weights[group], known, len(share), not space)
+            _check_widths(rows, known)
+            scaled, *others = [rows, *known] if space else features.scaled(rows, known)
+            chosen = greedy_cover(scaled, weights[group], others, len(share), not space)
             picks.append(positions[group[chosen]])
             known.append(rows[chosen])
     return np.concatenate(picks)
+
+
+def _check_widths(rows: Any, known: list[Any]) -> None:
+    for others in known:
+        if others.shape[1] != rows.shape[1]:
+            raise ValueError(
+                f"The labelled rows have {others.shape[1]} features, and the pool's "
+                f"have {rows.shape[1]}."
+            )
 
 
 def _labeled_features(query: Query, features: Features, X_labeled: Any) -> list[Any]:
@@ -124,7 +136,7 @@ def _labeled_features(query: Query, features: Features, X_labeled: Any) -> list[
         X_labeled = sp.csr_array(X_labeled)
     elif sp.issparse(X_labeled) and not sp.issparse(query.X):
         X_labeled = X_labeled.toarray()
-    labeled = Query(query.learner, X_labeled, 1, None, None, None, 0)
+    labeled = Query(query.learner, X_labeled, 1, None, None, None, 0, keep_broken=True)
     try:
         return [features.at(labeled, np.arange(n_rows))]
     except ValueError as error:
@@ -155,11 +167,6 @@ def greedy_cover(
     floor = 0 if gaussian else -np.inf if known else similarity.min()
     covered = np.full(n_rows, floor, np.float32)
     for others in known:
-        if others.shape[1] != rows.shape[1]:
-            raise ValueError(
-                f"The labelled rows have {others.shape[1]} features, and the pool's "
-                f"have {rows.shape[1]}."
-            )
         distances = pairwise_distances_argmin_min(rows, others)[1]
         near = -(distances**2) / width
         covered = np.maximum(

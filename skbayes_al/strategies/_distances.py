@@ -18,6 +18,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
+from .._base import ColumnStatistics, fit_scaling
 from .._containers import (
     check_finite,
     check_no_gaps,
@@ -45,6 +46,7 @@ from ._scoring import rows_per_chunk, take, take_chunks
 _MIN_FIT_ROWS = 64  # for a scaler's statistics, however large the rows
 _MAX_WIDTH = 2048  # wider dense rows, such as photos' pixels, are projected down
 _MAX_EUCLIDEAN = 32  # in more features, direction tells more than length
+_MAX_OFFSET = 3  # deviations of the widest column
 
 
 class NoDistancesError(ValueError):
@@ -111,7 +113,19 @@ class Features:
         width = features.shape[1]
         if width > _MAX_WIDTH and not sp.issparse(features):
             features = features @ _sketch(width)
-        return normalize(features) if width > _MAX_EUCLIDEAN else features
+        return features
+
+    def scaled(self, rows: Any, known: list[Any]) -> list[Any]:
+        """Put the pool's features, and then the ``known`` ones, on the pool's scale."""
+        parts, wide = [rows, *known], rows.shape[1] > _MAX_EUCLIDEAN
+        if not (sp.issparse(rows) or (wide and self._embed)):
+            scaling = fit_scaling(rows)
+            parts = [scaling(part) for part in parts]
+            # A model or a transformer, such as PCA, has chosen its features' units.
+            if not (self._embed or self._steps):
+                origin, weights = _even_columns(parts[0], scaling.alike)
+                parts = [(part - origin) * weights for part in parts]
+        return [normalize(part) for part in parts] if wide else parts
 
     def _as_matrix(self, rows: Any) -> Any:
         if sp.issparse(rows):
@@ -143,6 +157,17 @@ class Features:
                 "The pool must have the labelled rows' columns, in the same order: "
                 f"expected {self._columns}, got {columns}."
             )
+
+
+def _even_columns(rows: np.ndarray, alike: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return an origin and weights that leave embeddings and pixels as they are."""
+    columns = ColumnStatistics(rows, np.ones(len(rows)))
+    weights = np.where(alike, 1, columns.even_units())
+    # An offset would give all rows one direction.
+    offset = abs(columns.mean) * weights > _MAX_OFFSET * np.sqrt(
+        (columns.variance * weights**2).max()
+    )
+    return columns.mean * offset, weights
 
 
 def _side_by_side(rows: Any) -> np.ndarray:

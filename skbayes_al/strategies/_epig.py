@@ -112,7 +112,9 @@ def _given(query: Query, X_target: Any) -> np.ndarray:
     rows = _some(query, count_rows(X_target, "X_target"), _MAX_TARGETS)
     if not len(rows):
         raise ValueError("X_target is empty. Leave it out to aim at the pool itself.")
-    aimed = Query(query.learner, X_target, 1, None, None, query.n_samples, 0)
+    aimed = Query(
+        query.learner, X_target, 1, None, None, query.n_samples, 0, keep_broken=True
+    )
     try:
         return draws_at(aimed, rows)
     except NonFiniteRowError as error:

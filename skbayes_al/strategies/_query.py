@@ -11,14 +11,16 @@ from modAL.models.base import BaseCommittee
 from .._containers import check_exclude, count_rows, inputs_of, is_dataset
 from .._draws import check_model_takes, is_multilabel, unwrap
 from .._utils import RandomStateLike, as_seed, check_integer, child_seed
+from ._broken import find_broken
 
 
 class Query:
     """One call of a strategy.
 
-    The candidates are the pool's rows left by ``exclude`` and ``subsample``. They
-    are numbered in the pool's order, and `positions` looks them up on demand, so
-    nothing here grows with the pool.
+    The candidates are the pool's rows left by ``exclude`` and ``subsample``, less
+    those that are merely broken, unless ``keep_broken``. They are numbered in the
+    pool's order, and `positions` looks them up on demand, so nothing here grows with
+    the pool.
 
     Attributes
     ----------
@@ -43,6 +45,8 @@ class Query:
         subsample: int | None,
         n_samples: int | None,
         random_state: RandomStateLike,
+        *,
+        keep_broken: bool = False,
     ) -> None:
         n_instances = check_integer(n_instances, "n_instances")
         if n_samples is not None:
@@ -75,6 +79,19 @@ class Query:
                     f"n_instances={n_instances}. Raise subsample."
                 )
             self.limit(int(subsample))
+        if not keep_broken:
+            self._drop(find_broken(self), excluded)
+
+    def _drop(self, candidates: np.ndarray, excluded: np.ndarray) -> None:
+        """Leave out some candidates, if enough others remain."""
+        if not 0 < len(candidates) <= self.n_candidates - self.n_instances:
+            return
+        if self._subset is None:
+            excluded = np.union1d(excluded, self.positions(candidates))
+            self._gaps = excluded - np.arange(len(excluded))
+        else:
+            self._subset = np.delete(self._subset, candidates)
+        self.n_candidates -= len(candidates)
 
     @cached_property
     def multilabel(self) -> bool:

@@ -52,7 +52,14 @@ def random_sampling(
     array([1])
     """
     query = Query(
-        learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
+        learner,
+        X_pool,
+        n_instances,
+        exclude,
+        subsample,
+        n_samples,
+        random_state,
+        keep_broken=True,
     )
     picks = query.rng.choice(query.n_candidates, query.n_instances, replace=False)
     return query.positions(picks)

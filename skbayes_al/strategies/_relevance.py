@@ -78,7 +78,14 @@ def relevance_sampling(
     array([1, 3])
     """
     query = Query(
-        learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
+        learner,
+        X_pool,
+        n_instances,
+        exclude,
+        subsample,
+        n_samples,
+        random_state,
+        keep_broken=True,
     )
     estimator = unwrap(learner)[1]
     by_pairs = getattr(estimator, "decision_function_shape", None) == "ovo"

@@ -1,0 +1,61 @@
+"""Rows that look new to a model only because they hold sentinels, such as -999."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._base import fit_scaling, is_code
+from .._containers import from_tensor, is_dataset, is_frame, take_rows
+
+_MAX_COLUMNS = 512  # wider rows are embeddings or pixels, and not worth a second pass
+_MIN_ROWS = 8
+_CHUNK = 1000  # rows
+_RARE = 0.05  # where more rows have a gap, the model needs labels for such rows too
+
+
+def find_broken(query: Any) -> np.ndarray:
+    """Return the numbers of a `Query`'s candidates that are not worth a label.
+
+    In these, half the cells hold one value that is far outside their columns; or, if
+    that is rare, some cell holds a code for a gap. Rows that are only extreme stay.
+    """
+    broken, coded = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+    X, n_rows = query.X, query.n_candidates
+    shape: Any = (
+        getattr(X, "shape", ()) if not (sp.issparse(X) or is_dataset(X)) else ()
+    )
+    if n_rows < _MIN_ROWS or len(shape) != 2 or not 0 < shape[1] <= _MAX_COLUMNS:
+        return broken[0]
+    if (sample := _numbers(take_rows(X, query.spaced(_CHUNK)))) is None:
+        return broken[0]
+    limits = fit_scaling(sample).limits
+    for start in range(0, n_rows, _CHUNK):
+        numbers = np.arange(start, min(start + _CHUNK, n_rows))
+        x = _numbers(take_rows(X, query.positions(numbers)))
+        if x is None or x.shape[1] != sample.shape[1]:
+            continue
+        far = limits.broken(x)
+        # The model names a row that is not finite.
+        some = far.any(axis=1) & ~np.isinf(x).any(axis=1)
+        x, numbers = np.where(far[some], x[some], np.nan), numbers[some]
+        same = (x == np.fmax.reduce(x, axis=1, keepdims=True)).sum(axis=1)
+        broken.append(numbers[same >= max(2, x.shape[1] / 2)])
+        coded.append(numbers[is_code(x).any(axis=1)])
+    found = np.concatenate(broken)
+    with_codes = np.setdiff1d(np.concatenate(coded), found)
+    return np.union1d(found, with_codes) if len(with_codes) <= _RARE * n_rows else found
+
+
+def _numbers(rows: Any) -> np.ndarray | None:
+    """Return an array's, a tensor's or a frame's numeric columns."""
+    if is_frame(rows):
+        if (array := rows.to_numpy()).dtype.kind == "O":
+            cells = getattr(rows, "iloc", rows)
+            columns = (cells[:, j].to_numpy() for j in range(rows.shape[1]))
+            kept = [column for column in columns if column.dtype.kind in "biuf"]
+            array = np.column_stack(kept) if kept else None
+        rows = array
+    rows = from_tensor(rows)
+    is_numeric = isinstance(rows, np.ndarray) and rows.dtype.kind in "iuf"
+    return np.asarray(rows, dtype=np.float64) if is_numeric else None
