@@ -8,9 +8,14 @@ from PIL import Image
 from .._containers import RowError, from_tensor
 from .._images import upright_rgb
 
+_FOUR_BITS = 16  # the white of scikit-learn's digits
 
-def to_picture(item: Any, row: int) -> Image.Image:
-    """Convert one row. It is judged alone, so its neighbours make no difference."""
+
+def to_picture(item: Any, row: int, four_bits: bool = False) -> Image.Image:
+    """Convert one row. It is judged alone, so its neighbours make no difference.
+
+    With ``four_bits``, an array of whole numbers up to 16 has 16 as its white.
+    """
     if isinstance(item, Image.Image):
         try:
             return upright_rgb(item)
@@ -27,7 +32,7 @@ def to_picture(item: Any, row: int) -> Image.Image:
             f"is {item!r:.60}, but must be a path, a "
             "PIL image or an array of pixels. Leave out rows that have no image.",
         )
-    picture = Image.fromarray(_to_bytes(_channels_last(pixels, row), row))
+    picture = Image.fromarray(_to_bytes(_channels_last(pixels, row), row, four_bits))
     return picture if picture.mode == "RGB" else upright_rgb(picture)
 
 
@@ -46,12 +51,14 @@ def _channels_last(pixels: np.ndarray, row: int) -> np.ndarray:
     )
 
 
-def _to_bytes(pixels: np.ndarray, row: int) -> np.ndarray:
+def _to_bytes(pixels: np.ndarray, row: int, four_bits: bool) -> np.ndarray:
     """Judge the scale by the values, so that the dtype makes no difference."""
     low, high = float(pixels.min()), float(pixels.max())
     # Resampling overshoots a little. Standardised pixels are dim and go negative.
     if low >= -0.25 and high <= 1.25:
-        scale = 255
+        scale = 255.0
+    elif four_bits and low >= 0 and high <= _FOUR_BITS and not np.any(pixels % 1):
+        scale = 255 / _FOUR_BITS
     elif high <= 1.25 * 255 and (low >= 0 or (high > 32 and low > -high / 4)):
         scale = 1
     else:
