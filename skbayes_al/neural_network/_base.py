@@ -7,13 +7,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from sklearn.base import is_regressor
 from sklearn.utils import Tags
 from skorch.callbacks import Unfreezer
 from skorch.history import History
 from skorch.utils import data_from_dataset
 from torch import Tensor, nn
 
-from .._base import check_features, check_sample_weight, restored_on_failure
+from .._base import (
+    check_features,
+    check_sample_weight,
+    restored_on_failure,
+    without_blank_rows,
+)
 from .._containers import own_labels, renumbering
 from .._utils import (
     PRECISIONS,
@@ -49,6 +55,7 @@ from ..posteriors import (
     posterior_class,
 )
 from ._batches import Batches, weighted_rows, weights_of
+from ._builtin_scaling import Targets, with_origin
 from ._criterion import Criterion, prior_share
 from ._diagnostics import check_learnt
 from ._fine_tuning import (
@@ -209,6 +216,8 @@ class BayesianNet(SklearnNet):
                 X = array
             y = self._check_y(y, array.shape[0])
             weight = None if weight is None else check_sample_weight(weight, len(y), y)
+            if self.module is None:
+                weight = without_blank_rows(array, weight)
             if not continuing:
                 self._n_outputs = self._settle_targets(y, weight, classes)
 
@@ -356,6 +365,7 @@ class BayesianNet(SklearnNet):
             defaults = self._module_defaults | self.posterior_._module_defaults
             settings = defaults | settings
         chain = isinstance(self.posterior_, HMC | SGMCMC)
+        plain = getattr(self, "calibration", "auto") is None  # no label sets its prior
         module, self._inputs, survey = build_module(
             self.module,
             settings,
@@ -367,6 +377,7 @@ class BayesianNet(SklearnNet):
             needs_dropout=self.posterior_._needs_dropout,
             # A chain's default prior would erase what they know.
             freezes_pretrained=chain and self.posterior_.length_scale == "auto",
+            targets=None if plain else Targets(y, weight, is_regressor(self)),
         )
         self._record_features(X)
         self.pixel_scale_ = self._inputs.pixel_scale
@@ -454,6 +465,7 @@ class BayesianNet(SklearnNet):
                 "them. Pickle the whole model, or use Checkpoint(load_best=True)."
             )
         super().load_params(*args, **kwargs)
+        self._inputs = with_origin(self._inputs, self.module_)
 
     def _check_pool(self, X: Any) -> None:
         """Refuse a pool that cannot be taught, before any of it is labelled."""

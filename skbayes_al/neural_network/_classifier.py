@@ -22,7 +22,8 @@ from .._base import (
 )
 from .._utils import RandomStateLike
 from ..nn import Survey, point_pass
-from ._auto_prior import choose_length_scale
+from ..posteriors import Batch
+from ._auto_prior import choose_prior, noisy_inputs
 from ._base import can_continue
 from ._bernoulli import Bernoulli, tag_weights
 from ._calibration import FOLD, FOLD_EFFORT, Calibration
@@ -72,8 +73,9 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         its absence.
     input_format : {"auto", "image", "raw"}, default="auto"
         "image" takes (n, H, W), (n, H, W, C) or (n, C, H, W), and gives the module
-        (n, C, H, W), divided by 255 if the pixels at ``fit`` pass 32, or are whole
-        numbers that pass 1. "raw" only casts, and leaves integers alone for an
+        (n, C, H, W), divided by 255 if the pixels at ``fit`` pass 32. For your own
+        module, dimmer whole numbers are divided by the power of two that holds them.
+        "raw" only casts, and leaves integers alone for an
         embedding layer. "auto" is "image" when the first layer is a 2-D convolution
         and the rows are not flat.
     augment : {"affine", "flip_crop"}, callable or None, default=None
@@ -139,7 +141,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
     precision_ : {"float32", "bfloat16"}
         The precision in use.
     pixel_scale_ : float or None
-        What pixels are divided by, 255 or 1; None unless the rows are images.
+        What pixels are divided by, such as 255; None unless the rows are images.
     n_samples_fit_ : int or float
         N, the rows trained on, or the sum of their weights. ``partial_fit`` adds to it.
     n_features_in_ : int
@@ -159,6 +161,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
 
     criterion_: Categorical | Bernoulli
     _multilabel = False
+    _ridge = 0.0
     _held_out: HeldOutScores | None = None
     _as_released: ClassVar = {"calibration": None}
 
@@ -359,12 +362,18 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         self, module: nn.Module, X: Any, y: np.ndarray, weight: np.ndarray | None
     ) -> None:
         set_map(module, None)  # it may be another estimator's module_
+        self._ridge = 0.0
         if (self._calibrates() or self.calibration is FOLD) and self.module is None:
             n_rows = len(y) if weight is None else weight.sum()
-            found = choose_length_scale(
+            found, self._ridge = choose_prior(
                 module, self._inputs, X, self._codes(y), self._n_outputs, n_rows
             )
             self.criterion_.length_scale = max(found, self.criterion_.length_scale)
+
+    def train_step_single(self, batch: Batch) -> dict[str, Tensor]:
+        """Compute one batch's loss and its gradients."""
+        with noisy_inputs(self.module_, self.posterior_, self._ridge, self._n_known):
+            return super().train_step_single(batch)
 
     def _train_calibrated(
         self, training: NetTraining, X: Any, y: np.ndarray, weight: Any, partial: bool
@@ -376,6 +385,10 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
                     training, self.criterion_, self.classes_, self._listed
                 )
             self._name_outputs(self.module_, self.criterion_)
+        earlier = self._held_out if training._continues else None
+        # Unlike N, this does not grow when partial_fit is given the same rows again.
+        n_earlier = 0 if earlier is None else earlier.counts.sum(-1).max()
+        self._n_known = max(len(y) if weight is None else weight.sum(), n_earlier)
         if not self._calibrates():
             return self._train_posterior(training)
         calibration = Calibration(
@@ -390,7 +403,6 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
             fit=self._fit_fold,
             draw_logits=BNNClassifier._draw_logits,
         )
-        earlier = self._held_out if training._continues else None
         self._held_out = calibration.around_training(
             lambda: self._train_posterior(training), earlier, partial
         )

@@ -17,6 +17,7 @@ from ..nn import AUGMENTATIONS, Inputs, Keywords, row_shapes, tensors_of
 from ._reading import Fields, LazyRows, Reader
 
 _SCAN_VALUES = 2**22
+_MAX_DIM = 32  # whole pixels that never pass this have fewer than 8 bits
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,11 @@ class InputSpec:
     shape: tuple[int, ...]  # of one row, as the module gets it
     dtype: torch.dtype
     pixel_scale: float | None = None  # None unless the rows are images
-    pixel_peak: float = 255.0  # the brightest pixel at fit, if above 255
+    pixel_peak: float = 255.0  # the brightest pixel at fit, if above the scale
     channels_last: bool = False
     any_length: bool = False  # whether a row's first axis is free, as a sequence's is
     fields: Fields = Fields()  # noqa: RUF009 (it is frozen)
+    origin: np.ndarray | None = None  # subtracted before the cast to float32
 
     def orient(self, X: Any) -> Any:
         """View an array or a tensor with the module's shape, or refuse it."""
@@ -69,7 +71,8 @@ class InputSpec:
 
     def _other_scale(self, X: np.ndarray) -> str | None:
         if self.pixel_scale == 1:
-            return "0 to 255" if _pixel_scale(X) == 255 else None
+            found = _pixel_scale(X)
+            return f"0 to {found:g}" if found > 1 else None
         peaks = X.max(axis=(1, 2, 3))
         low, high = float(X.min()), float(peaks.max())
         # One very dark image among integers is more likely real than rescaled.
@@ -86,7 +89,7 @@ class InputSpec:
             x = x.to(self.dtype)
         x = x.to(device)
         x = self.orient(x).to(self.dtype, memory_format=self.layout(x), copy=True)
-        return x.div_(255) if self.pixel_scale == 255 else x
+        return x if self.pixel_scale in (None, 1) else x.div_(self.pixel_scale)
 
     def layout(self, x: Tensor) -> torch.memory_format:
         """Return the order in memory in which the module takes this batch."""
@@ -97,6 +100,8 @@ class InputSpec:
     def tensor(self, X: Any, device: str) -> Tensor:
         """Copy a few rows to the device. Bytes stay bytes, which is less to move."""
         X = X.toarray() if sp.issparse(X) else X
+        if self.origin is not None:
+            X = np.subtract(X, self.origin, dtype=np.float64)
         if X.dtype == np.uint8:
             dtype: Any = np.uint8
         elif self.dtype.is_floating_point:
@@ -216,9 +221,11 @@ def _pixel_scale(X: np.ndarray) -> float:
     """Judge by the values, so that an image's dtype makes no difference."""
     low, high = float(X.min()), float(X.max())
     # Standardised images pass 1 too, but not by far, and not in whole numbers.
-    bright = high > 32 and low > -high / 4
+    if high > _MAX_DIM and low > -high / 4:
+        return 255.0
     whole = high > 1 and low >= 0 and (X.dtype.kind != "f" or not np.any(X % 1))
-    return 255.0 if bright or whole else 1.0
+    # A power of two, so that further images seldom change it.
+    return 2.0 ** math.ceil(math.log2(high)) if whole else 1.0
 
 
 def _image_shape(shape: tuple[int, ...], channels: int | None) -> tuple[int, ...]:
@@ -256,7 +263,7 @@ def settle_inputs(
     with np.errstate(invalid="ignore"):  # rows that are not finite are named later
         found = [(_pixel_scale(rows), float(rows.max())) for _, rows in scan(X)]
     scale, peak = np.max(found, axis=0).tolist()
-    return InputSpec(shape, dtype, scale, max(peak, 255.0))
+    return InputSpec(shape, dtype, scale, max(peak, 255.0 if scale == 1 else scale))
 
 
 def settle_keyword(

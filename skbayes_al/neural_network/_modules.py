@@ -3,14 +3,12 @@
 import dataclasses
 import inspect
 import itertools
-import math
 import warnings
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from skorch import NeuralNet
 from torch import Tensor, nn
@@ -33,6 +31,7 @@ from ..nn import (
     row_shapes,
     survey,
 )
+from ._builtin_scaling import Targets, adapt_scaling, with_origin
 from ._inputs import (
     InputSpec,
     KeywordSpec,
@@ -44,7 +43,6 @@ from ._inputs import (
 )
 from ._reading import Fields, LazyRows, Reader, choose_fields
 
-_MAX_STATISTICS_VALUES = 2**23
 _MAX_CASTS = 32  # ways of casting a dict's integers that are tried
 _N_PADDED = 8  # rows among which a short and a long one are sought
 
@@ -60,6 +58,7 @@ def build_module(
     trains: bool,
     needs_dropout: bool,
     freezes_pretrained: bool = False,
+    targets: Targets | None,
 ) -> tuple[nn.Module, Spec, Survey]:
     """Return a module on the device, how to feed it ``X``, and what it does."""
     if module is not None:
@@ -82,6 +81,10 @@ def build_module(
         if input_format == "auto":
             input_format = "image" if X.ndim in (3, 4) else "raw"
         inputs = settle_inputs(X, input_format, None, torch.float32)
+        if (inputs.pixel_scale or 1) > 1:  # it standardises; saved weights assume this
+            inputs = dataclasses.replace(
+                inputs, pixel_scale=255.0, pixel_peak=max(inputs.pixel_peak, 255.0)
+            )
     elif rows is not None and fields.as_keywords:
         inputs = _keywords_for(module, rows, fields, input_format, device)
     else:
@@ -90,7 +93,11 @@ def build_module(
     for start, chunk in scan(X):
         inputs.check_finite(chunk, start)
     if module is None:
-        module = _built_in(inputs, X, n_outputs, settings).to(device)
+        kind = MLP if inputs.pixel_scale is None else CNN
+        module = kind(inputs.shape, n_outputs, **settings)
+        adapt_scaling(module, inputs, X, targets)
+        module.to(device)
+    inputs = with_origin(inputs, module)
 
     x = prepared(_three_rows(X), inputs, device)
     holds = trains and hold_modes(module)
@@ -114,20 +121,6 @@ def trains_in_half(module: nn.Module) -> bool:
 
 def _three_rows(X: Any) -> Any:
     return X[np.arange(3) % X.shape[0]]
-
-
-def _built_in(
-    inputs: InputSpec, X: Any, n_outputs: int, settings: dict[str, Any]
-) -> nn.Module:
-    kind = MLP if inputs.pixel_scale is None else CNN
-    module = kind(inputs.shape, n_outputs, **settings)
-    # Sparse columns are counts or weights, whose sizes carry meaning.
-    if not sp.issparse(X):
-        size = math.prod(X.shape[1:])
-        n_rows = min(len(X), max(256, _MAX_STATISTICS_VALUES // size))
-        rows = X[np.linspace(0, len(X) - 1, n_rows).round().astype(int)]
-        module.standardize.adapt(prepared(rows, inputs, "cpu"))
-    return module
 
 
 def _instance(module: Any, settings: dict[str, Any]) -> nn.Module:

@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .._base import Limits
 from .._utils import check_integer
+
+_OPTIONAL = ("limits", "origin")  # buffers that earlier releases did not store
 
 
 class Standardize(nn.Module):
@@ -14,11 +18,32 @@ class Standardize(nn.Module):
 
     center: Tensor
     scale: Tensor
+    #: A table's `Limits`, stacked, which bring sentinels and long tails in first.
+    limits: Tensor | None
+    #: Offsets too large for float32, which the estimator has already subtracted.
+    origin: Tensor | None
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.register_buffer("center", torch.zeros(shape))
         self.register_buffer("scale", torch.ones(shape))
+        for name in _OPTIONAL:
+            self.register_buffer(name, None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for name in _OPTIONAL:
+            self._buffers.setdefault(name, None)
+
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        if prefix + "center" in state_dict:  # weights keep their own scaling
+            for name in _OPTIONAL:
+                if (found := state_dict.get(prefix + name)) is not None:
+                    found = self.center.new_empty(found.shape)
+                setattr(self, name, found)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def adapt(self, x: Tensor) -> None:
         """Take the statistics from the rows ``x``."""
@@ -41,6 +66,9 @@ class Standardize(nn.Module):
         self.scale.copy_(spread.reshape(self.scale.shape))
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.limits is not None:
+            flat = x.flatten(1)
+            x = Limits(*self.limits).apply(flat, torch, flat.shape[1]).view_as(x)
         return (x - self.center) / self.scale
 
 

@@ -64,7 +64,8 @@ def test_the_module_gets_float32_channels_first_from_0_to_1(make, images):
 @pytest.mark.parametrize(
     ("change", "scale"),
     [
-        (lambda X: X // 16, 255),
+        (lambda X: X // 16, 16),
+        (lambda X: X // 4, 255),
         (lambda X: X * 0.97, 255),
         (lambda X: X > 100, 1),
         (lambda X: X / 100, 1),
@@ -74,6 +75,20 @@ def test_the_module_gets_float32_channels_first_from_0_to_1(make, images):
 def test_the_pixel_scale_is_settled_by_the_values(make, images, change, scale):
     X, y = images
     assert make(Seen).fit(change(X), y).pixel_scale_ == scale
+
+
+def test_pixels_up_to_16_give_the_model_that_scaled_ones_do(make, images):
+    X, y = images
+    model = make(Seen).fit(X // 16, y)
+    expected = make(Seen).fit(X // 16 / 16, y).predict_proba(X // 16 / 16)
+    assert_allclose(model.predict_proba(X // 16), expected, atol=1e-5)
+    with pytest.warns(UserWarning, match="settled at fit, is 0 to 16"):
+        model.predict(X)
+    assert_allclose(
+        make().fit(X // 16, y).predict_proba(X // 16),
+        make().fit(X // 16 / 16, y).predict_proba(X // 16 / 16),
+        atol=0.01,
+    )
 
 
 def test_pixels_on_another_scale_warn(make, images):
