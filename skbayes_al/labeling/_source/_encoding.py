@@ -17,7 +17,6 @@ from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     OneHotEncoder,
-    RobustScaler,
     StandardScaler,
 )
 
@@ -38,7 +37,13 @@ from ._columns import (
 from ._copies import cell_codes, file_codes, first_copies
 from ._folder import FolderSource
 from ._pool import PoolSource
-from ._steps import CategoryColumns, NumberColumns, TextColumns, Thumbnails
+from ._steps import (
+    CategoryColumns,
+    NumberColumns,
+    RobustNumbers,
+    TextColumns,
+    Thumbnails,
+)
 from ._table import open_table
 
 BUILTIN = "builtin"
@@ -296,8 +301,7 @@ def _plain_branches(columns: Columns) -> dict[str, Any]:
     if numbers:
         branches["numbers"] = make_pipeline(
             NumberColumns(numbers, columns.decimal_commas),
-            RobustScaler(),
-            FunctionTransformer(np.arcsinh),  # tames long tails and slips of the pen
+            RobustNumbers(),
             StandardScaler(),
             SimpleImputer(strategy="constant", fill_value=0, add_indicator=True),
         )

@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
+from ..._base import fit_scaling
 from ..._images import UnreadableImageError, read_image
 from ..._tables import read_number
 from ..._utils import Versioned
@@ -71,6 +72,19 @@ class NumberColumns(ColumnsStep):
         commas = [name in self.decimal_commas for name in self.columns]
         numbers = np.column_stack([*map(_floats, self._take(X), commas)])
         return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+class RobustNumbers(Versioned, TransformerMixin, BaseEstimator):
+    """Bring sentinels and long tails in, as the estimators do. NaN stays a gap."""
+
+    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+        """Find each column's limits."""
+        self.scaling_ = fit_scaling(X)
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        """Return the rows. A column in new units stays far off, to be seen as drift."""
+        return self.scaling_(X, lone=False)
 
 
 class CategoryColumns(ColumnsStep):
