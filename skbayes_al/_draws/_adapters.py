@@ -15,6 +15,13 @@ Sampler = Callable[[Any, int | None, int | None], np.ndarray]
 class ModelAdapter(BaseEstimator):
     """What `unwrap` returns in place of such an estimator."""
 
+    #: Gives a few rows that it takes, for what only running it can tell.
+    example: Callable[[], Any] | None = None
+
+    def measure(self) -> None:
+        """Learn the form of its outputs from ``example``, if it is able to run."""
+        raise NotImplementedError
+
     def sampler(self, method: str) -> Sampler:
         """Return a stand-in for ``predict_proba_samples`` or ``predict_samples``."""
         raise NotImplementedError
@@ -31,12 +38,14 @@ def register_adapter(
     _ADAPTERS[module, name] = adapt
 
 
-def adapted(estimator: Any) -> Any:
+def adapted(estimator: Any, example: Callable[[], Any] | None) -> Any:
     """Wrap the estimator in its adapter, if it has one and no draws of its own."""
     methods = ("predict_proba_samples", "predict_samples")
     for kind, adapt in _ADAPTERS.items():
         if is_instance(estimator, *kind) and not any(
             hasattr(estimator, method) for method in methods
         ):
-            return adapt(estimator)
+            adapter = adapt(estimator)
+            adapter.example = example
+            return adapter
     return estimator

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from modAL.models.base import BaseCommittee
+from modAL.models.base import BaseCommittee, BaseLearner
 
 from ._adapters import ModelAdapter
 from ._wrappers import call_estimator, unwrap
@@ -30,7 +30,11 @@ def is_multilabel(model: Any) -> bool:
 
 def class_or_tag_proba(model: Any, X: Any, **options: Any) -> Any:
     """Return ``model.predict_proba(X)``, with one column for each class or tag."""
-    if isinstance(unwrap(model, allow_unfitted=True)[1], ModelAdapter):
+    is_adapted = isinstance(unwrap(model, allow_unfitted=True)[1], ModelAdapter)
+    overrides = isinstance(model, BaseLearner) and (
+        type(model).predict_proba is not BaseLearner.predict_proba
+    )
+    if is_adapted and not overrides:
         return call_estimator(model, "predict_proba", X, **options)
     proba = model.predict_proba(X, **options)
     if isinstance(proba, list) and is_multilabel(model):

@@ -1,8 +1,10 @@
 """Estimators inside learners, searches and Pipelines, and what they take."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import scipy.sparse as sp
 from modAL.models.base import BaseCommittee, BaseLearner
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -13,10 +15,12 @@ from sklearn.utils import get_tags
 from .._containers import (
     check_array_like,
     check_numeric_columns,
+    copy_rows,
     inputs_of,
     is_dataset,
     is_dict,
     is_frame,
+    take_rows,
 )
 from ._adapters import ModelAdapter, adapted
 
@@ -50,20 +54,26 @@ def check_method(estimator: Any, method: str) -> None:
 
 
 def check_model_takes(model: Any, X: Any) -> None:
-    """Refuse rows that the model is known not to take, even before its first fit."""
-    if not (is_dict(X) or is_dataset(X) or is_frame(X)):
-        return
+    """Refuse rows that the model is known not to take, even before its first fit.
+
+    An adapter measures its outputs on them, so that its ``classes_`` are complete.
+    """
     if isinstance(model, BaseCommittee):
         for member in model:
             check_model_takes(member, X)
         return
     transformers, first = unwrap(model, allow_unfitted=True)
+    if isinstance(first, ModelAdapter):
+        first.example = partial(_first_rows, transformers, X)
+        first.measure()
+    if not (is_dict(X) or is_dataset(X) or is_frame(X)):
+        return
     if transformers:
         check_model_takes(transformers[0], X)
         return
-    # Other libraries' tags are often left at their defaults.
     if isinstance(first, ModelAdapter):
         return
+    # Other libraries' tags are often left at their defaults.
     library = type(first).__module__.partition(".")[0]
     if library not in ("sklearn", "skbayes_al") or not isinstance(first, BaseEstimator):
         return
@@ -86,6 +96,8 @@ def unwrap(model: Any, *, allow_unfitted: bool = False) -> tuple[list[Any], Any]
     stands for the estimator that it was given. A skorch net comes in its adapter.
     """
     transformers: list[Any] = []
+    taught = getattr(model, "X_training", None)
+    example = None if taught is None else partial(_first_rows, transformers, taught)
     while True:
         if isinstance(model, BaseLearner | FrozenEstimator):
             model = model.estimator
@@ -95,7 +107,7 @@ def unwrap(model: Any, *, allow_unfitted: bool = False) -> tuple[list[Any], Any]
         elif hasattr(model, "best_estimator_"):
             model = model.best_estimator_
         elif not _looks_like_search(model):
-            return transformers, adapted(model)
+            return transformers, adapted(model, example)
         elif allow_unfitted:
             model = model.estimator
         else:
@@ -108,6 +120,11 @@ def unwrap(model: Any, *, allow_unfitted: bool = False) -> tuple[list[Any], Any]
 def has_transformers(model: Any) -> bool:
     """Tell whether rows pass through a transformer, which may overwrite them."""
     return bool(unwrap(model, allow_unfitted=True)[0])
+
+
+def _first_rows(steps: list[Any], X: Any) -> Any:
+    X = X.tocsr() if sp.issparse(X) else inputs_of(X)
+    return transform_by(steps, copy_rows(take_rows(X, slice(0, 3))))
 
 
 def _looks_like_search(model: Any) -> bool:

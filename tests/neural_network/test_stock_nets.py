@@ -39,6 +39,8 @@ from skbayes_al import (
     predict_samples,
     strategies,
 )
+from skbayes_al.experiments import compare_strategies
+from skbayes_al.plotting import ReliabilityDisplay
 from skbayes_al.stopping import SettledPredictions
 from skbayes_al.strategies import (
     auto_sampling,
@@ -328,6 +330,62 @@ def test_an_override_that_the_draws_would_miss_is_refused(data, kind):
     assert len(set(auto_sampling(net, X, 4))) == 4
 
 
+@pytest.mark.parametrize(
+    ("ending", "n_outputs", "criterion"),
+    [(nn.Softmax(-1), 3, CE), (nn.Sigmoid(), 1, nn.BCEWithLogitsLoss)],
+)
+def test_an_override_gets_no_second_nonlinearity(data, ending, n_outputs, criterion):
+    X, _ = data
+    right = stock(mlp(n_outputs=n_outputs), Mirrored, criterion=criterion)
+    doubled = stock(mlp(ending, n_outputs=n_outputs), Mirrored, criterion=criterion)
+    with pytest.warns(UserWarning, match="apply a second"):
+        found = predict_proba_samples(doubled, X, 10)
+    assert_allclose(found, predict_proba_samples(right, X, 10), atol=1e-6)
+
+
+def test_a_learners_own_predict_proba_is_used(data):
+    class Scaling(ActiveLearner):
+        def predict_proba(self, X):
+            return super().predict_proba(X / 255)
+
+    X, _ = data
+    found = entropy_sampling(Scaling(stock()), X * 255, 5)
+    assert_array_equal(found, entropy_sampling(stock(), X, 5))
+
+
+def test_a_net_may_give_its_modules_other_names(data):
+    class Split(NeuralNetClassifier):
+        def initialize_module(self):
+            self.body_, self.head_ = mlp()[:2], mlp()[2:]
+
+        def infer(self, x):
+            return self.head_(self.body_(x))
+
+    draws_like_the_reference(stock(kind=Split), data[0])
+
+
+def slices(dataset, batch_size):
+    return [(torch.as_tensor(dataset.X), None)]
+
+
+def only_predicts(layers, x):
+    assert not layers.training
+    return layers(x)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{"iterator_valid": slices}, {"module": Wrapped(only_predicts), "criterion": CE}],
+)
+def test_a_net_that_gives_no_draws_still_serves_the_other_strategies(data, params):
+    X, _ = data
+    net = stock(**params)
+    assert_array_equal(entropy_sampling(net, X, 5), entropy_sampling(stock(), X, 5))
+    assert len(set(auto_sampling(net, X, 4))) == 4
+    with pytest.raises(TypeError, match=r"cannot draw from this \w+: \S\w"):
+        bald_sampling(net, X)
+
+
 def test_a_subclass_with_draws_of_its_own_keeps_them(data):
     class Own(NeuralNetClassifier):
         def predict_proba_samples(self, X):
@@ -469,6 +527,55 @@ def test_classes_name_the_outputs_in_their_own_order(data):
         relevance_sampling(stock(classes=["a", "b"]), X, target="b")
 
 
+class WithSpare(nn.Module):
+    """The layer that is defined last is not the one that gives the outputs."""
+
+    def __init__(self, n_outputs, n_spare):
+        super().__init__()
+        self.layers, self.spare = mlp(n_outputs=n_outputs), nn.Linear(4, n_spare)
+
+    def forward(self, x):
+        return self.layers(x)
+
+
+@pytest.mark.parametrize("n_spare", [1, 2, 16])
+@pytest.mark.parametrize(
+    ("n_outputs", "criterion"),
+    [(3, CE), (1, nn.BCEWithLogitsLoss), (3, nn.BCEWithLogitsLoss)],
+)
+def test_the_order_of_the_layers_definitions_does_not_matter(
+    data, n_outputs, criterion, n_spare
+):
+    X, _ = data
+    plain = stock(mlp(n_outputs=n_outputs), criterion=criterion)
+    for call in (predict_proba_samples, bald_sampling, relevance_sampling):
+        net = stock(WithSpare(n_outputs, n_spare), criterion=criterion)
+        assert_allclose(call(net, X, 5), call(plain, X, 5), atol=1e-6)
+    with pytest.raises(ValueError, match="not among the model's classes"):
+        relevance_sampling(net, X, target=3)
+
+
+@pytest.mark.parametrize("n_spare", [2, 16])
+def test_a_committee_has_a_class_for_each_output_before_it_predicts(data, n_spare):
+    X, y = data
+    nets = [stock(WithSpare(3, n_spare), criterion=CE) for _ in range(2)]
+    models = nets[0], make_pipeline(StandardScaler(), nets[1])
+    committee = Committee(
+        [ActiveLearner(m, X_training=X[y != 1], y_training=y[y != 1]) for m in models]
+    )
+    assert committee.classes_.tolist() == [0, 1, 2]
+    expected = np.mean([model.predict_proba(X) for model in models], axis=0)
+    assert_allclose(committee.predict_proba(X), expected, atol=1e-6)
+
+
+def test_plots_and_errors_name_the_nets_own_class(data):
+    X, y = data
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    net = stock(WithSpare(3, 16), criterion=CE).fit(X, y)
+    assert ReliabilityDisplay.from_estimator(net, X, y).name == "NeuralNetClassifier"
+    pyplot.close()
+
+
 def test_a_loaded_net_draws_as_the_saved_one(data, tmp_path):
     X, y = data
     saved, loaded = stock(max_epochs=40).fit(X, y), stock()
@@ -505,7 +612,9 @@ def test_functional_dropout_is_sampled(data, always):
     def forward(layers, x):
         return layers[3](F.dropout(layers[:2](x), 0.5, always or layers.training))
 
-    draws_like_the_reference(stock(Wrapped(forward), criterion=CE), data[0])
+    X, net = data[0], stock(Wrapped(forward), criterion=CE)
+    draws_like_the_reference(net, X)
+    assert_array_equal(entropy_sampling(net, X, 5), entropy_sampling(stock(), X, 5))
 
 
 def test_dropout_that_is_not_sampled_is_named(data):
@@ -626,6 +735,29 @@ def test_picks_follow_the_weights_of_the_last_lesson(data):
             == np.argsort(-bald(predict_proba_samples(resumed, X)))[:8].tolist()
         )
     assert found[0] != found[1]
+
+
+def test_a_comparison_has_frequentist_arms(data):
+    names = ["frequentist_entropy", "entropy"]
+    found = compare_strategies(
+        unfitted("classes"), names, *data, *data, n_steps=1, n_repeats=1
+    )
+    first, second = (found[found["strategy"] == name] for name in names)
+    assert first.iloc[:, -1].tolist() == second.iloc[:, -1].tolist()
+
+
+def test_a_plain_net_with_a_regression_loss_is_a_regressor(data):
+    X, y = data[0], targets("number", data[1])
+    found = []
+    for kind in (NeuralNet, NeuralNetRegressor):
+        net, rule = (
+            stock(mlp(n_outputs=1), kind, criterion=nn.MSELoss),
+            SettledPredictions(X),
+        )
+        for n in (30, 60):
+            rule.update(net.partial_fit(X[:n], y[:n]), n_labels=n)
+        found.append((rule.history, auto_sampling(net, X, 4, random_state=0).tolist()))
+    assert found[0] == found[1]
 
 
 def test_wrappers_give_the_draws_of_the_net_inside(data):

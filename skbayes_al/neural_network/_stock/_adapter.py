@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import RegressorTags, Tags, get_tags
 from skorch import NeuralNet
 from torch.nn.parameter import is_lazy
 
@@ -21,12 +22,13 @@ from ..._containers import (
 )
 from ..._draws import DrawCache, ModelAdapter, Sampler, rows_that_fit
 from ..._utils import child_seed
+from ...nn import is_device_fault
 from ...posteriors import last_layer_features
 from .._prediction import MAX_DRAWS, NonFiniteOutputError
 from ._probabilities import (
     as_probabilities,
-    last_width,
-    predicts_tags,
+    count_tags,
+    has_regression_loss,
     settle_nonlinearity,
 )
 from ._runner import Runner
@@ -35,13 +37,25 @@ from ._sampling import check_draws_possible, make_sampler
 _MAX_OUTPUTS = 2**22  # held at once, over all draws
 
 
+class _Columns(NamedTuple):
+    n: int
+    are_tags: bool
+
+
+# By module, as each was last seen to run. Its layers do not tell, and an adapter lasts
+# for one call only.
+_COLUMNS: WeakKeyDictionary[Any, _Columns] = WeakKeyDictionary()
+
+
 class StockNet(ModelAdapter):
     """Wraps a skorch net for the length of a query, and never changes it."""
 
     n_samples = 100  # as this package's nets
 
     def __init__(self, net: NeuralNet) -> None:
+        self.__class__ = _named(type(net).__name__)
         self.net = net
+        self._key = getattr(net, "module_", net)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "net":
@@ -49,48 +63,66 @@ class StockNet(ModelAdapter):
         return getattr(self.net, name)
 
     def __sklearn_tags__(self) -> Tags:
-        return get_tags(self.net)
+        tags = get_tags(self.net)
+        if tags.estimator_type is None and has_regression_loss(self.net):
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self.net.initialized_)
 
+    def measure(self) -> None:
+        if self.example and self.net.initialized_ and not is_regressor(self.net):
+            with suppress(Exception):  # a pass that is needed names the fault
+                self._probe(self.example(), "predict_proba")
+
+    def _columns(self) -> _Columns | None:
+        if self._key not in _COLUMNS:
+            self.measure()
+        return _COLUMNS.get(self._key)
+
     @property
     def multilabel_(self) -> bool:
-        return not is_regressor(self.net) and predicts_tags(self.net)
+        columns = self._columns()
+        return columns is not None and columns.are_tags
 
     @property
     def classes_(self) -> np.ndarray:
         """The class of each output, where skorch lists only those that it has seen."""
-        known, width = getattr(self.net, "classes_", None), last_width(self.net)
+        known, columns = getattr(self.net, "classes_", None), self._columns()
         inferred = known is None or known is vars(self.net).get("classes_inferred_")
-        incomplete = known is None or len(known) < width
-        if is_regressor(self.net) or not (inferred and width):
+        if columns is None or not inferred or is_regressor(self):
             return self.net.classes_
-        if incomplete or self.multilabel_:
-            return np.arange(max(width, 2))
-        return self.net.classes_
+        if known is None or columns.are_tags or len(known) != columns.n:
+            return np.arange(columns.n)
+        return known
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the net's own predictions as probabilities, with dropout off."""
         self._check_kind("predict_proba")
         runner, width = self._start(X, "predict_proba")
-        chunks = _chunks(runner, X, width, lambda rows: runner.predict(rows)[None])
+        chunks = _chunks(runner, X, width, lambda rows: runner.point(rows)[None])
         return np.concatenate([self._read(runner, found)[0] for _, found in chunks])
+
+    predict_proba_point = predict_proba
 
     def embed(self, X: Any) -> np.ndarray:
         """Return the features that the last layer sees, or else the predictions."""
         if hasattr(self.net, "embed"):
             return self.net.embed(X)
-        method = "predict" if is_regressor(self.net) else "predict_proba"
+        method = "predict" if is_regressor(self) else "predict_proba"
         runner, width = self._start(X, method)
 
         def features(rows: Any) -> np.ndarray:
-            with suppress(TypeError, ValueError):  # no last layer can be seen
+            try:
                 return runner.outputs(
                     runner.module_rows(rows),
                     lambda x: last_layer_features(runner.step, x).float()[None],
                 ).numpy()
-            return runner.predict(rows).reshape(1, count_rows(rows), -1)
+            except Exception as error:  # no last layer can be seen
+                if is_device_fault(error):
+                    raise
+            return runner.point(rows).reshape(1, count_rows(rows), -1)
 
         return np.concatenate([x[0] for _, x in _chunks(runner, X, width, features)])
 
@@ -138,6 +170,13 @@ class StockNet(ModelAdapter):
 
     def _start(self, X: Any, method: str) -> tuple[Runner, int]:
         """Return a runner that takes these rows, and the size of a prediction."""
+        runner, width = self._probe(X, method)
+        if method == "predict_proba":
+            with runner.leaving_no_trace():
+                settle_nonlinearity(runner)
+        return runner, width
+
+    def _probe(self, X: Any, method: str) -> tuple[Runner, int]:
         name = type(self.net).__name__
         if not self.net.initialized_:
             raise NotFittedError(
@@ -150,8 +189,9 @@ class StockNet(ModelAdapter):
             raise NotFittedError(f"This {name}'s lazy layers have no weights. Fit it.")
         with runner.leaving_no_trace():
             probe = runner.settle(take_rows(_by_row(X), np.arange(3) % n_rows))
-            if method == "predict_proba":
-                settle_nonlinearity(runner)
+        if method == "predict_proba":
+            n_tags = count_tags(runner)
+            _COLUMNS[self._key] = _Columns(n_tags or max(probe[0].size, 2), n_tags > 0)
         return runner, probe[0].size
 
     def _read(self, runner: Runner, found: np.ndarray) -> np.ndarray:
@@ -163,6 +203,12 @@ class StockNet(ModelAdapter):
                 f"classes {classes}. List a class for every output with classes=[...]."
             )
         return proba
+
+
+@cache
+def _named(name: str) -> type[StockNet]:
+    """Messages and legends name an estimator's class, which should be the net's."""
+    return type(name, (StockNet,), {})
 
 
 def _by_row(X: Any) -> Any:

@@ -12,6 +12,7 @@ from .._categorical import sums_to_one
 from ._runner import Runner
 
 _BINARY_LOSSES = (nn.BCELoss, nn.BCEWithLogitsLoss)
+_REGRESSION_LOSSES = (nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss)
 _ROUNDING = 1e-2  # in a row's sum, enough for half precision
 
 
@@ -20,40 +21,38 @@ def _criterion(net: NeuralNet) -> Any:
     return getattr(criterion, "_orig_mod", criterion)  # as compile=True leaves it
 
 
-def last_width(net: NeuralNet) -> int:
-    """Guess the number of outputs without any rows, from the last layer defined."""
-    module = getattr(net, "module_", None)
-    layers = module.modules() if isinstance(module, nn.Module) else ()
-    kinds = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
-    last = [layer for layer in layers if isinstance(layer, kinds)][-1:]
-    if not last:
+def has_regression_loss(net: NeuralNet) -> bool:
+    """Tell whether a net of no declared kind was trained to predict numbers."""
+    return isinstance(_criterion(net), _REGRESSION_LOSSES)
+
+
+def count_tags(runner: Runner) -> int:
+    """Count the outputs if each is a yes-or-no question of its own, or return 0."""
+    net, output = runner.net, runner.output
+    if output is None or not isinstance(_criterion(net), _BINARY_LOSSES):
         return 0
-    return (
-        last[0].out_features if isinstance(last[0], nn.Linear) else last[0].out_channels
-    )
-
-
-def predicts_tags(net: NeuralNet) -> bool:
-    """Tell whether each output is a yes-or-no question of its own."""
-    if isinstance(net, NeuralNetBinaryClassifier):
-        return False
-    return isinstance(_criterion(net), _BINARY_LOSSES) and last_width(net) > 1
+    is_binary = isinstance(net, NeuralNetBinaryClassifier) or output[0].numel() == 1
+    return 0 if is_binary else output[0].numel()
 
 
 def settle_nonlinearity(runner: Runner) -> None:
     """Make the runner apply the softmax or sigmoid of its loss exactly once."""
-    net = runner.net
+    net, output = runner.net, runner.output
     criterion, given = _criterion(net), net.predict_nonlinearity
-    if callable(given) or not type(net).predict_proba.__module__.startswith("skorch."):
+    overrides = not type(net).predict_proba.__module__.startswith("skorch.")
+    if callable(given) or output is None or (overrides and given is None):
         return
     if isinstance(criterion, nn.CrossEntropyLoss):
-        name, applied = "softmax", sums_to_one(runner.survey.output)
+        name, applied = "softmax", sums_to_one(output)
+        undoubled: Any = torch.clone
     elif isinstance(criterion, nn.BCEWithLogitsLoss):
-        name, applied = "sigmoid", runner.survey.ends_in_sigmoid
+        in_range = bool(output.min() >= 0 and output.max() <= 1)
+        name, applied = "sigmoid", in_range and runner.survey.ends_in_sigmoid
+        undoubled = _no_and_yes
     else:
         net.predict_nonlinearity = "auto"
         return
-    net.predict_nonlinearity = torch.clone if applied else "auto"
+    net.predict_nonlinearity = undoubled if applied else "auto"
     if applied and given is not None:
         warnings.warn(
             f"The module ends in a {name}, and {type(criterion).__name__} makes the "
@@ -61,6 +60,11 @@ def settle_nonlinearity(runner: Runner) -> None:
             f"the module's own probabilities. Remove the {name} from the module.",
             stacklevel=2,
         )
+
+
+def _no_and_yes(proba: torch.Tensor) -> torch.Tensor:
+    """Stack the probabilities as skorch does after its sigmoid."""
+    return torch.stack([1 - proba, proba], dim=1)
 
 
 def as_probabilities(values: np.ndarray, net: NeuralNet, tags: bool) -> np.ndarray:

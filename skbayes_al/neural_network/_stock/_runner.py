@@ -95,11 +95,13 @@ class Runner:
         self.net = _view(net, _set_training=lambda training=True: None)
         for name in _LOADER_SETTINGS:
             vars(self.net).pop(f"iterator_valid__{name}", None)
-        if isinstance(net.module_, nn.DataParallel):  # its threads hide the dropout
-            inner = net.module_.module
+        module = getattr(net, "module_", None)  # a subclass may use other names
+        if isinstance(module, nn.DataParallel):  # its threads hide the dropout
+            inner = module.module
             vars(self.net).update(module_=inner, device=next(inner.parameters()).device)
         self.method = method
         self.step = Step(self.net)
+        self.output: Tensor | None = None  # the module's, if the probe showed it
         self._convert: Callable[[Any], Any] = lambda rows: rows
 
     @contextmanager
@@ -140,8 +142,16 @@ class Runner:
 
     def predict_probe(self) -> np.ndarray:
         """Return the predictions for the first three rows, with all dropout off."""
-        with NoiseOff(self.step):
-            found = self.predict(self.prepare(self.probe))
+
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            result = self.net.evaluation_step(*args, **kwargs)
+            output = result[0] if isinstance(result, tuple) else result
+            output = output.get("logits") if isinstance(output, Mapping) else output
+            if isinstance(output, Tensor) and output.ndim:
+                self.output = output.clone()  # a nonlinearity may overwrite it
+            return result
+
+        found = self.point(self.prepare(self.probe), evaluation_step=watched)
         if found.shape[:1] != (3,):
             raise ValueError(f"for 3 rows, the predictions have shape {found.shape}.")
         return found
@@ -154,6 +164,11 @@ class Runner:
         """Call the net's own method on prepared rows, with attributes replaced."""
         method = getattr(_view(self.net, **replaced), self.method)
         return np.asarray(from_tensor(method(rows)))
+
+    def point(self, rows: Any, **replaced: Any) -> np.ndarray:
+        """Return `predict` with all dropout off, even what is always on."""
+        with NoiseOff(self.step):
+            return self.predict(rows, **replaced)
 
     def module_rows(self, rows: Any) -> Any:
         """Return the rows as the method hands them on, after any change of its own."""

@@ -25,10 +25,10 @@ def check_draws_possible(runner: Runner, method: str) -> None:
     except Exception as error:  # the user's code may raise anything
         if is_device_fault(error):
             raise
+        cause = str(error).rstrip(".") or repr(error)
         raise TypeError(
-            f"{lacks}: {str(error).rstrip('.')}. Let infer return the outputs, first "
-            "in any tuple, and predict_nonlinearity transform them. Or use "
-            f"{ours}(net.module_)."
+            f"{lacks}: {cause}. Let infer return the outputs, first in any tuple, and "
+            f"predict_nonlinearity transform them. Or use {ours}(net.module_)."
         ) from error
 
     names = ", ".join(repr(name.removeprefix("module_.")) for name in found.unsampled)
