@@ -102,7 +102,8 @@ class Embedder(Versioned, TransformerMixin, BaseEstimator, ABC):
         return Cache(self.cache)
 
     def _batch_size(self, device: str) -> int:
-        if isinstance(self.batch_size, str) and self.batch_size == "auto":
+        if isinstance(self.batch_size, str):
+            check_choice(self.batch_size, "batch_size, if not a number,", ("auto",))
             return self._batch_sizes[device != "cpu"]
         return check_integer(self.batch_size, "batch_size")
 

@@ -62,7 +62,7 @@ class Masks:
         self._sites = sites
         self._seed = np.array(seed, dtype=np.uint64)
         self._kept: dict[Drop, Tensor] = {}
-        self._indices: dict[tuple[int, ...], Tensor] = {}
+        self._indices: dict[tuple, Tensor] = {}
 
     def describe(self, call: DropoutCall, x: Tensor) -> Drop | None:
         """Say how to mask ``x``, or return None if this call changes nothing."""
@@ -96,7 +96,7 @@ class Masks:
         # Indexing by a list would copy it to a GPU, and wait for that, each time.
         if len(group) == 1:
             return kept[group[0], None]
-        if (key := tuple(group)) not in self._indices:
+        if (key := (device, *group)) not in self._indices:
             self._indices[key] = torch.tensor(group).to(device)
         return kept[self._indices[key]]
 
