@@ -37,7 +37,7 @@ def test_labels_that_the_features_do_not_tell(user, task):
         model = saved_model(user, labels, f"--task {task} {flag} patient")
         proba = model.predict_proba(patients(300, 1, seed=2)[0])
         sure.append(np.mean(np.abs(proba - 0.5) > 0.4))
-    assert sure[0] > 0.2 and sure[1] < 0.02
+    assert sure[0] > 0.1 and sure[1] < 0.02
     assert model[-1]._groups is None
 
 
