@@ -16,7 +16,7 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer
 
 from skbayes_al import (
     BBVILogisticRegression,
@@ -36,6 +36,8 @@ MODELS = {
     "net": partial(BNNClassifier, random_state=0),
     "regressor": partial(BNNRegressor, random_state=0),
 }
+# It is linear in the columns as given, so it neither bends tails nor weighs columns.
+ALL = MODELS | {"linear": partial(BBVILogisticRegression, random_state=0)}
 TEXTS = [f"{letter * 4} is the word" for letter in string.ascii_lowercase]
 
 
@@ -47,7 +49,7 @@ def predictions(name, train, test):
     """Return probabilities, or numbers in deviations of the target."""
     if name == "regressor":
         return MODELS[name]().fit(train, AMOUNTS[:100]).predict(test) / AMOUNTS.std()
-    return MODELS[name]().fit(train, Y[:100]).predict_proba(test)
+    return ALL[name]().fit(train, Y[:100]).predict_proba(test)
 
 
 @cache
@@ -59,7 +61,7 @@ def change(name, train, test):
     return np.abs(predictions(name, train, test) - clean(name)).mean()
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ALL)
 @pytest.mark.parametrize("seed", range(2))
 def test_units_and_origins_barely_move_an_estimator(name, seed):
     rng = np.random.default_rng(seed)
@@ -68,7 +70,7 @@ def test_units_and_origins_barely_move_an_estimator(name, seed):
     assert change(name, Z[:100], Z[100:]) < 0.02
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ALL)
 @pytest.mark.parametrize("value", [-999, 99999, 65535, -1e30])
 @pytest.mark.parametrize("columns", [slice(None), [2, 4]], ids=["rows", "cells"])
 def test_one_spoilt_row_in_fifty_barely_moves_an_estimator(name, value, columns):
@@ -83,7 +85,7 @@ def test_log_normal_columns_barely_move_an_estimator(name):
     assert change(name, Z[:100], Z[100:]) < (0.12 if name == "regressor" else 0.04)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ALL)
 def test_a_sentinel_that_training_never_saw_is_a_gap(name):
     Z = X[100:].copy()
     Z[:, 1] = -999
@@ -105,15 +107,6 @@ def test_thousands_of_noise_columns_do_not_drown_a_useful_one(name):
     Z = normal(300, 3001)
     y = Z[:, 0] if name == "regressor" else Z[:, 0] > 0
     assert MODELS[name]().fit(Z[:100], y[:100]).score(Z[100:], y[100:]) > 0.85
-
-
-def test_the_linear_model_needs_a_scaler_and_then_ignores_units():
-    # Its coefficients and their prior are in the columns' own units.
-    model = make_pipeline(StandardScaler(), BBVILogisticRegression(random_state=0))
-    Z = X * [1e-3, 1, 1e6, 1, 5, 1] + [0, 1.7e9, 0, -40, 0, 0]
-    expected = model.fit(X[:100], Y[:100]).predict_proba(X[100:])
-    found = model.fit(Z[:100], Y[:100]).predict_proba(Z[100:])
-    assert_allclose(found, expected, atol=0.02)
 
 
 def test_a_row_that_is_far_off_throughout_stays_uncertain():

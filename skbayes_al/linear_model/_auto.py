@@ -68,21 +68,21 @@ class Folds:
         if not self.scoring.any():
             return float(usual)
         mode = np.zeros((_N_FOLDS, self.n_logits, self.X.shape[1] + 1))
-        best, least = usual, np.inf
+        costs, least = [], np.inf
         for doublings in _DOUBLINGS:
             # A heavy-tailed prior: it settles doubtful cases and yields to clear ones.
             cost = 3 * np.log1p((doublings / 2.5) ** 2)
             if cost > least:
                 break
-            X = self._design(scale := usual * 2.0**doublings)
+            X = self._design(usual * 2.0**doublings)
             # Start from the last mode. The scale has doubled, so its logits grow 1.4x.
             mode[..., :-1] *= 0.7
             mode = self._climb(mode, X)
             cost -= np.vdot(log_likelihood(mode @ X.T, self.y)[0], self.scoring)
-            if cost < least:
-                best, least = scale, cost
-            elif cost > 1.1 * least + 2:
+            costs.append(cost)
+            if cost > 1.1 * (least := min(least, cost)) + 2:
                 break
+        best = usual * 2 ** (_DOUBLINGS[0] + _lowest_point(costs))
         cut = np.exp(np.interp(self.n_logits, *_SHRINKING))
         return float(max(best / cut, min(best, usual)))
 
@@ -101,6 +101,16 @@ class Folds:
         return maximize(
             log_posterior, start, lambda g: g / curvature, tolerance, _MAX_STEPS
         )[0]
+
+
+def _lowest_point(costs: list[float]) -> float:
+    """Interpolate by a parabola, so that a near tie does not double the scale."""
+    at = int(np.argmin(costs))
+    if not 0 < at < len(costs) - 1:
+        return at
+    before, least, after = costs[at - 1 : at + 2]
+    shift = (before - after) / (2 * (before - 2 * least + after))
+    return at + round(4 * shift) / 4  # the rough modes tell no finer
 
 
 def _principal(X: np.ndarray, centre: bool) -> np.ndarray:

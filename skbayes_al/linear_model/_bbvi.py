@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import (
+    TOO_LARGE,
     TRAINING,
     BayesianClassifier,
     check_features,
@@ -31,6 +32,7 @@ from .._utils import (
     child_seed,
 )
 from ._auto import Folds, choose_spread
+from ._columns import Columns, fit_columns
 from ._problem import TrainingSet, merge_rows, restate
 from ._solver import Solver
 from ._weights import GaussianWeights
@@ -47,10 +49,13 @@ class BBVILogisticRegression(BayesianClassifier):
     prior_scale : float or "auto", default="auto"
         Prior standard deviation of each coefficient, in the features' own units.
         Its square is the ``C`` of scikit-learn's ``LogisticRegression``. ``"auto"``
-        chooses it by cross-validation. It also narrows the posterior by 3% for each
-        class over 10, up to 30%, since predictions are otherwise underconfident.
+        chooses it by cross-validation, adapts it to each column's unit and origin,
+        and takes sentinels such as -999 for gaps. It also narrows the posterior by 3%
+        for each class over 10, up to 30%, or predictions would be underconfident.
+        With a number, ``X`` is taken exactly as it is.
     intercept_prior_scale : float, default=10.0
-        Prior standard deviation of each intercept.
+        Prior standard deviation of each intercept. Under ``"auto"``, that is the
+        logit at the medians of any columns that lie far from zero.
     covariance : {"full", "diagonal"}, default="full"
         ``"diagonal"`` takes the weights as independent: it scales to any width, but
         understates the spread of correlated ones. A softmax with over 20 classes,
@@ -102,11 +107,13 @@ class BBVILogisticRegression(BayesianClassifier):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, which columns of probabilities follow.
     prior_scale_ : float
-        The prior scale in use.
+        The prior scale in use. Under ``"auto"`` it is that of a column of median
+        spread; one in other units has the same prior in that column's.
     coef_, coef_std_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        Posterior means and standard deviations of the coefficients. With more than
-        two classes only differences between classes affect a probability, so under
-        ``"full"`` no data bring a deviation below ``prior_scale_ / sqrt(n_classes)``.
+        Posterior means and standard deviations of the coefficients, in the features'
+        own units. With more than two classes only differences between classes affect
+        a probability, so under ``"full"`` no data bring a deviation below the prior's
+        over ``sqrt(n_classes)``.
     intercept_, intercept_std_ : ndarray of shape (1,) or (n_classes,)
         The same for the intercepts; zero without ``fit_intercept``.
     elbo_trace_ : ndarray of shape (n_iter,)
@@ -224,6 +231,9 @@ class BBVILogisticRegression(BayesianClassifier):
         rng = np.random.default_rng(child_seed(seed, TRAINING))
         rows = merge_rows(TrainingSet(_as_float(X), codes, weight), rng)
         n_logits = len(self.classes_) if len(self.classes_) > 2 else 1
+        columns = Columns.as_given(X.shape[1])
+        if self.prior_scale == "auto" and _largest(rows.X) < TOO_LARGE:
+            columns, rows = fit_columns(rows, self.fit_intercept)
         self.prior_scale_, spread = self._choose_prior(rows, n_logits)
         scales = np.full(X.shape[1] + self.fit_intercept, self.prior_scale_)
         scales[X.shape[1] :] = self.intercept_prior_scale
@@ -233,17 +243,24 @@ class BBVILogisticRegression(BayesianClassifier):
         mean = np.zeros((n_logits, len(scales)))
         std = np.ones_like(mean)
         if warm:
-            mean = np.column_stack([self.coef_, self.intercept_])[:, : len(scales)]
-            std = np.column_stack([self.coef_std_, self.intercept_std_])
-            std = np.where(std > 0, std, 1)[:, : len(scales)]
+            mean = columns.weights_in(np.column_stack([self.coef_, self.intercept_]))
+            std = self._posterior.std()
+            std[:, :-1] = self.coef_std_ / columns.factors
+            mean, std = (
+                mean[:, : len(scales)],
+                np.where(std > 0, std, 1)[:, : len(scales)],
+            )
         found = solver.optimize(rows, space, family, mean / scales, std / scales, rng)
         solver.warn_if_unreliable(found)
 
         self._posterior = GaussianWeights(
-            found.mean, found.covariance, space, self.fit_intercept, spread
+            found.mean, found.covariance, space, self.fit_intercept, spread, columns
         )
         self._seed = seed
-        mean, std = self._posterior.mean.copy(), self._posterior.std()
+        mean, std = columns.weights_out(self._posterior.mean), self._posterior.std()
+        std[:, :-1] *= columns.factors
+        if columns.origin.any():
+            std[:, -1] = self._posterior.std_at(-columns.origin * columns.factors)
         self.coef_, self.intercept_ = mean[:, :-1], mean[:, -1]
         self.coef_std_, self.intercept_std_ = std[:, :-1], std[:, -1]
         self.elbo_trace_ = np.array(found.elbo_trace)
@@ -254,7 +271,7 @@ class BBVILogisticRegression(BayesianClassifier):
         """Return the prior's scale, and the factor on the posterior's deviations."""
         if self.prior_scale != "auto":
             return float(self.prior_scale), 1.0
-        if max(rows.X.max(), -rows.X.min()) > 1e30:
+        if _largest(rows.X) > 1e30:
             return 1.0, 1.0  # under which `restate` refuses the column by its number
         folds = Folds(rows, n_logits, self.intercept_prior_scale * self.fit_intercept)
         return folds.choose_scale(), choose_spread(rows.y, n_logits)
@@ -269,10 +286,10 @@ class BBVILogisticRegression(BayesianClassifier):
             check_flag(getattr(self, name), name)
 
     def embed(self, X: Any) -> Any:
-        """Return a linear model's last-layer features: ``X``, sparse if it was."""
+        """Return ``X`` as the prior sees it, on one scale, and sparse if it was."""
         X = self._check_rows(X)
         check_finite(X)
-        return X.astype(np.float64)
+        return self._posterior.columns(X.astype(np.float64))
 
     def credible_intervals(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Return central credible intervals for the coefficients and intercepts.
@@ -302,6 +319,10 @@ class BBVILogisticRegression(BayesianClassifier):
         super().__setstate__(state)
         if self.__sklearn_is_fitted__() and "prior_scale_" not in state:
             self.prior_scale_ = float(self._posterior._space.scales[0])
+
+
+def _largest(X: Any) -> float:
+    return max(X.max(), -X.min())
 
 
 def _as_float(X: Any) -> Any:

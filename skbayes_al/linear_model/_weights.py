@@ -1,4 +1,4 @@
-"""A fitted posterior in the features' own units, and draws from it."""
+"""A fitted posterior of the weights, and draws from it."""
 
 import copy
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from .._base import Block, Functions
 from .._containers import check_finite
+from ._columns import Columns
 from ._gaussians import Covariance, Diagonal
 from ._likelihood import probabilities
 from ._problem import Space
@@ -21,10 +22,11 @@ _MAX_KEPT = 2**25  # drawn weights kept for the next call
 class GaussianWeights(Functions):
     """A Gaussian over weights (K, D + 1), whose last column is the intercept.
 
-    ``spread`` multiplies the covariance's deviations.
+    They act on rows that have passed through ``columns``. ``spread`` multiplies the
+    covariance's deviations.
     """
 
-    _spread = 1.0  # for pickles that lack it
+    columns: Columns
 
     def __init__(
         self,
@@ -33,12 +35,18 @@ class GaussianWeights(Functions):
         space: Space,
         intercept: bool,
         spread: float,
+        columns: Columns,
     ) -> None:
+        self.columns = columns
         self._spread = spread
         self._covariance = covariance
         self._space = space
         self._intercept = intercept
         self.mean = self._to_features(space.expand(mean))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        columns = Columns.as_given(state["mean"].shape[1] - 1)
+        vars(self).update({"_spread": 1.0, "columns": columns} | state)
 
     @property
     def width(self) -> int:
@@ -52,17 +60,30 @@ class GaussianWeights(Functions):
 
     def std(self) -> np.ndarray:
         """Return each weight's standard deviation."""
-        covariance, space, n_logits = self._covariance, self._space, len(self.mean)
-        variances = np.ones((n_logits, len(space.scales)))
-        inside = covariance.variances(space.basis, n_logits)
-        if space.basis is not None and len(space.basis) > space.basis.shape[1]:
-            inside += np.maximum(1 - np.vecdot(space.basis, space.basis), 0)
-        variances[:, space.used] = inside
+        space = self._space
+        variances = np.ones((len(self.mean), len(space.scales)))
+        variances[:, space.used] = self._variances(space.basis)
+        return self._to_features(self._spread * np.sqrt(variances))
+
+    def std_at(self, row: np.ndarray) -> np.ndarray:
+        """Return the deviations (K,) of a row's logits, given an intercept."""
+        direction = np.append(row, 1) * self._space.scales
+        length = np.linalg.norm(direction)
+        variances = self._variances(self._space.project(direction[None] / length))
+        return self._spread * length * np.sqrt(variances[:, 0])
+
+    def _variances(self, directions: np.ndarray | None) -> np.ndarray:
+        """Take unit vectors' parts in the space, or None for its axes."""
+        covariance, n_logits = self._covariance, len(self.mean)
+        variances = covariance.variances(directions, n_logits)
+        if directions is not None:
+            outside = 1 - np.vecdot(directions, directions)
+            variances += np.where(outside > 1e-14, outside, 0)  # or it is rounding
         if n_logits > 1 and not (covariance.joint or isinstance(covariance, Diagonal)):
             # The mean over classes changes no probability, so it keeps its prior.
             shared = (1 + variances.mean(axis=0)) / n_logits
             variances = variances * (1 - 2 / n_logits) + shared
-        return self._to_features(self._spread * np.sqrt(variances))
+        return variances
 
     def _blocks(self, X: Any, seed: int, n_draws: int) -> Iterator[Block]:
         # A group's size never varies, so the first draws do not depend on n_draws.
@@ -72,7 +93,7 @@ class GaussianWeights(Functions):
         for first in range(0, n_draws, size):
             draw = partial(self._draw, size // 2, rng)
             weights, rng = self._cache.get(seed, first, draw, n_kept)
-            for rows, block in _chunk_probabilities(X, weights):
+            for rows, block in self._chunk_probabilities(X, weights):
                 yield slice(first, first + size), rows, block[: n_draws - first]
 
     def _draw(self, n_pairs: int, rng: Any) -> tuple[np.ndarray, np.random.Generator]:
@@ -91,22 +112,22 @@ class GaussianWeights(Functions):
 
     def at_mean(self, X: Any) -> np.ndarray:
         weights = np.ascontiguousarray(self.mean.T[:, None])
-        return np.concatenate([p[0] for _, p in _chunk_probabilities(X, weights)])
+        return np.concatenate([p[0] for _, p in self._chunk_probabilities(X, weights)])
 
-
-def _chunk_probabilities(
-    X: Any, weights: np.ndarray
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield chunks of rows, with their probabilities (S, N, C) under ``weights``."""
-    flat = weights.reshape(len(weights), -1)
-    width = flat.shape[1] + (0 if sp.issparse(X) else X.shape[1])
-    step = max(_CHUNK // width, 64)
-    for start in range(0, X.shape[0], step):
-        rows = slice(start, start + step)
-        chunk = X[rows]
-        check_finite(chunk, start)
-        with np.errstate(over="ignore", invalid="ignore"):
-            logits = chunk.astype(np.float64, copy=False) @ flat[:-1] + flat[-1]
-        check_finite(logits, start)
-        logits = logits.reshape(-1, *weights.shape[1:])
-        yield rows, probabilities(logits).swapaxes(0, 1)
+    def _chunk_probabilities(
+        self, X: Any, weights: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield chunks of rows, with their probabilities (S, N, C) under weights."""
+        flat = weights.reshape(len(weights), -1)
+        width = flat.shape[1] + (0 if sp.issparse(X) else X.shape[1])
+        step = max(_CHUNK // width, 64)
+        for start in range(0, X.shape[0], step):
+            rows = slice(start, start + step)
+            chunk = X[rows]
+            check_finite(chunk, start)
+            with np.errstate(over="ignore", invalid="ignore"):
+                chunk = self.columns(chunk.astype(np.float64, copy=False))
+                logits = chunk @ flat[:-1] + flat[-1]
+            check_finite(logits, start)
+            logits = logits.reshape(-1, *weights.shape[1:])
+            yield rows, probabilities(logits).swapaxes(0, 1)
