@@ -449,7 +449,7 @@ class BayesianNet(SklearnNet):
         if _is_auto(kwargs["lr"]) and self._lr() == BODY_LR:
             named = self.module_.named_parameters()
             body: set[Tensor] = {w for name, w in named if name in self._pretrained}
-            args = (fine_tuning_rates(args[0], body),)
+            args = (fine_tuning_rates(args[0], body, self._n_outputs),)
         kwargs["lr"] = self._lr()
         fusable = self.optimizer in (torch.optim.Adam, torch.optim.AdamW)
         if fusable and self.device_ != "mps" and "foreach" not in kwargs:

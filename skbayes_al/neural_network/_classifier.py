@@ -99,13 +99,14 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
     optimizer : torch optimiser class, default=torch.optim.Adam
     lr : float or "auto", default="auto"
         Learning rate. "auto" is 0.003 or, where pretrained layers are trained, 5e-5
-        for those and 0.001 for the head.
+        for those and from 2e-4 to 0.001 for the head, rising with its outputs.
     max_epochs : int or "auto", default="auto"
         "auto" takes at least 10 epochs and 300 steps (500 with ``augment``), or more
         where the posterior needs them, and evens out the batches' sizes. For images it
         also warms ``lr`` up and lets it fall to zero, unless an ``LRScheduler`` is
         among the callbacks. Pretrained layers get at least five batches an epoch, of
-        8 rows or more, and stop once they fit the rows. 0 adopts a trained module.
+        8 rows or more, and stop once they fit the rows and have had 50 steps. 0 adopts
+        a trained module.
     batch_size : int, default=64
         Rows in a training batch; -1 for all.
     train_split : callable or None, default=None

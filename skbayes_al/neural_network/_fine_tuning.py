@@ -1,7 +1,7 @@
 """The defaults that differ for a pretrained module: its rates, and when to stop.
 
-The constants were chosen with DistilBERT and MiniLM, on stance and sentiment data and
-on intents of Banking77 that benchmarks/transformer_loop.py does not score.
+The constants were chosen with DistilBERT and MiniLM, on intents of Banking77 that
+benchmarks/transformer_loop.py does not score.
 """
 
 from typing import Any
@@ -15,19 +15,26 @@ from ._categorical import Categorical
 from ._gaussian import Gaussian
 
 DEFAULT_LR = 0.003
-BODY_LR, _HEAD_LR = 5e-5, 1e-3
+BODY_LR = 5e-5
+_MIN_HEAD_LR, _MAX_HEAD_LR = 2e-4, 1e-3
+#: The body goes on improving after the head has fitted a few rows.
+MIN_FINE_TUNING_STEPS = 50
 _MIN_BATCH, _MIN_BATCHES = 8, 5
 _FITTED = 0.02  # of the targets' variance, left in an epoch's squared errors
 
 
-def fine_tuning_rates(groups: list[dict[str, Any]], body: set[Tensor]) -> list[dict]:
+def fine_tuning_rates(
+    groups: list[dict[str, Any]], body: set[Tensor], n_outputs: int
+) -> list[dict]:
     """Split each of an optimiser's groups that has no rate into body and head."""
+    # Among many classes each is seldom seen, and a slow head would hold the fit up.
+    head_lr = min(max(BODY_LR * n_outputs, _MIN_HEAD_LR), _MAX_HEAD_LR)
     split = []
     for group in groups:
         if "lr" in group:
             split.append(group)
             continue
-        for is_body, lr in (True, BODY_LR), (False, _HEAD_LR):
+        for is_body, lr in (True, BODY_LR), (False, head_lr):
             if weights := [w for w in group["params"] if (w in body) == is_body]:
                 split.append(group | {"params": weights, "lr": lr})
     return split

@@ -24,7 +24,7 @@ from ..nn import (
 )
 from ..posteriors import Batch, Likelihood, Training, diverged
 from ._batches import Batches, weights_of
-from ._fine_tuning import EpochFit
+from ._fine_tuning import MIN_FINE_TUNING_STEPS, EpochFit
 from ._skorch import StopTraining
 
 # max_epochs="auto": a small set needs many epochs to get enough steps.
@@ -185,7 +185,7 @@ class NetTraining(Training):
             self.epoch_fit = EpochFit(self.likelihood)
             self._net.fit_loop(self.X, self._y, epochs=1)
             self.n_steps = done * len(self._train)
-            if self.epoch_fit.is_close():
+            if self.n_steps >= MIN_FINE_TUNING_STEPS and self.epoch_fit.is_close():
                 return
 
     @contextmanager

@@ -74,7 +74,6 @@ def test_a_checkpoint_fine_tunes_with_no_settings(hf, load, dtype, tmp_path):
     assert model.score(X, NAMES[y]) == 1
     assert rates(model)[5e-5] == set(model.module_.base_model.parameters())
     assert len(model.history[0, "batches"]) == 3
-    assert len(model.history) < 100  # which would be 300 steps
     moved = (words(model.module_) - words(net)).abs().amax(1)
     assert 1e-4 < moved[1:7].min() < moved.max() < 0.02
     assert moved[UNUSED] == 0
@@ -99,7 +98,7 @@ def test_given_settings_win(hf, load):
     assert list(rates(fit(lr=0.01))) == list(rates(fit(optimizer__lr=0.01))) == [0.01]
     assert list(rates(fit(optimizer=torch.optim.SGD))) == [0.003]
     groups = [("classifier.*", {"lr": 0.1}), ("*.bias", {"weight_decay": 0})]
-    assert set(rates(fit(optimizer__param_groups=groups))) == {0.1, 5e-5, 1e-3}
+    assert set(rates(fit(optimizer__param_groups=groups))) == {0.1, 5e-5, 2e-4}
     decayed = fit(posterior__length_scale=1)
     assert len(decayed.history[0, "batches"]) == 1
     assert words(decayed.module_)[UNUSED].norm() < words(load())[UNUSED].norm()
@@ -122,7 +121,7 @@ def test_it_is_found_in_a_wrapper_a_function_and_an_adopted_module(load):
 
     X, y = sentences()
     model = default(Wrapper).fit(X, y)
-    assert rates(model)[1e-3] == set(model.module_.head.parameters())
+    assert rates(model)[2e-4] == set(model.module_.head.parameters())
     trained = default(load).fit(X, y).module_
     model = pickle.loads(pickle.dumps(default(trained, max_epochs=0).fit(X, y)))
     assert 5e-5 in rates(model.set_params(max_epochs=1).partial_fit(X, y))
@@ -141,8 +140,12 @@ def large(trained):
 
 def test_any_large_net_shows_by_its_normalisation_that_it_was_trained(blobs):
     model = default(large(True), posterior="map").fit(*blobs)
-    assert rates(model)[1e-3] == set(model.module_[3].parameters())
+    assert rates(model)[2e-4] == set(model.module_[3].parameters())
     assert model.score(*blobs) == 1
+    assert 10 <= len(model.history) < 30  # of five steps each
+    many = clone(model).set_params(max_epochs=3, classes=range(30))
+    many.module[3] = nn.Linear(1024, 30)
+    assert set(rates(many.fit(*blobs))) == {5e-5, 1e-3}
     model.set_params(module=large(False), max_epochs=3).fit(*blobs)
     assert list(rates(model)) == [0.003]
 
