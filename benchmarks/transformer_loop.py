@@ -1,29 +1,57 @@
-"""Fine-tune DistilBERT in a BALD loop, and compare the fast and plain samplers.
+"""Fine-tune DistilBERT with no settings, serve it, and put it in a BALD loop.
 
     python benchmarks/transformer_loop.py --data DIR
 
 DIR holds Banking77 (Casanueva et al. 2020) as banking77_train.csv and
-banking77_test.csv, from https://github.com/PolyAI-LDN/task-specific-datasets. The run
-is small: it shows that the loop works, and says nothing of BALD against random picks.
+banking77_test.csv, from https://github.com/PolyAI-LDN/task-specific-datasets. The
+twelve intents that it scores had no part in choosing the defaults. The loop is small:
+it shows that BALD works, and says nothing of it against random picks.
 
 Model: https://huggingface.co/distilbert/distilbert-base-uncased
 """
 
 import argparse
+import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+import transformers
 from modAL.models import ActiveLearner
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from skbayes_al import BNNClassifier
 from skbayes_al.strategies import bald_sampling
 
 MODEL = "distilbert/distilbert-base-uncased"
-N_INTENTS, N_POOL, N_TEST, N_ROUNDS, BATCH = 4, 15, 20, 2, 8  # rows are per intent
+N_SETS, N_INTENTS, N_LABELS = 3, 4, 10  # labels are per intent
+N_SKIPPED = 12  # intents that had a part in choosing the defaults
+
+
+def load(folder: Path, number: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return one set of intents: a sample of its training rows, and all test rows."""
+    train, test = (
+        pd.read_csv(folder / f"banking77_{part}.csv", header=0, names=["text", "y"])
+        for part in ("train", "test")
+    )
+    order = np.random.default_rng(0).permutation(np.unique(train.y))
+    intents = order[N_SKIPPED + number * N_INTENTS :][:N_INTENTS]
+    train = train[train.y.isin(intents)].groupby("y").sample(N_LABELS, random_state=0)
+    return train, test[test.y.isin(intents)]
+
+
+def classifier(rows: pd.DataFrame, dtype: str = "float32", **settings) -> BNNClassifier:
+    torch.manual_seed(0)
+    net = AutoModelForSequenceClassification.from_pretrained(
+        MODEL, num_labels=N_INTENTS, dtype=dtype
+    )
+    classes = list(rows.y.unique()[::-1])  # unsorted, as a user may list them
+    return BNNClassifier(net, classes=classes, random_state=0, **settings)
 
 
 def main() -> None:
@@ -31,48 +59,57 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     folder = parser.parse_args().data
     warnings.filterwarnings("ignore", "The dropout inside.*attention")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
 
-    def load(part: str, n_rows: int) -> tuple[dict, np.ndarray]:
-        table = pd.read_csv(folder / f"banking77_{part}.csv")
-        table.columns = ["text", "intent"]
-        intents = np.random.default_rng(0).permutation(np.unique(table.intent))
-        table = table[table.intent.isin(intents[:N_INTENTS])]
-        table = table.groupby("intent").sample(n_rows, random_state=0)
-        tokens = tokenizer(list(table.text), truncation=True, max_length=24)
-        return dict(tokens), table.intent.to_numpy(str)
+    def tokens(rows: pd.DataFrame) -> dict:
+        return dict(tokenizer(list(rows.text), truncation=True, max_length=24))
 
-    (pool, y), (test, y_test) = load("train", N_POOL), load("test", N_TEST)
-    torch.manual_seed(0)
-    net = AutoModelForSequenceClassification.from_pretrained(
-        MODEL, num_labels=N_INTENTS
-    )
-    model = BNNClassifier(net, lr=5e-5, max_epochs=10, batch_size=8, n_samples=8)
-    learner = ActiveLearner(model.set_params(random_state=0), bald_sampling)
-    asked = [i for i in range(len(y)) if i % N_POOL < 2]
-    learner.teach({key: [pool[key][i] for i in asked] for key in pool}, y[asked])
-    print(f"intents: {', '.join(model.classes_)}; {len(y_test)} test rows")
-    for done in range(N_ROUNDS + 1):
-        predicted = model.classes_[model.predict_proba_point(test).argmax(1)]
-        print(
-            f"{len(asked)} labels: {np.mean(predicted == y_test):.1%} with dropout off"
-        )
-        if done < N_ROUNDS:
-            positions, rows = learner.query(pool, n_instances=BATCH, exclude=asked)
-            learner.teach(rows, y[positions])
-            asked.extend(positions)
+    def report(name: str, model: BNNClassifier, rows: pd.DataFrame) -> np.ndarray:
+        found = model.classes_[model.predict_proba_point(tokens(rows)).argmax(1)]
+        n_steps = sum(len(epoch["batches"]) for epoch in model.history)
+        print(f"  {name}: {np.mean(found == rows.y):.1%}, {n_steps} steps", flush=True)
+        return found
 
-    some = {key: values[::10] for key, values in test.items()}
+    for number in range(N_SETS):
+        train, test = load(folder, number)
+        X, y = tokens(train), train.y.to_numpy(str)
+        print(f"{', '.join(np.unique(y))}; {len(y)} labels, {len(test)} test rows")
+        model = classifier(train).fit(X, y)
+        predicted = report("no settings", model, test)
+        with tempfile.TemporaryDirectory() as saved:
+            model.module_.save_pretrained(saved)
+            serve = transformers.pipeline(
+                "text-classification", saved, tokenizer=tokenizer, device="cpu"
+            )
+            answers = serve(
+                list(test.text), truncation=True, max_length=24, batch_size=32
+            )
+        same = np.sum([answer["label"] for answer in answers] == predicted)
+        print(f"  saved and served by transformers: {same} of {len(test)} the same")
+        plain = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10))
+        score = plain.fit(train.text, y).score(test.text, test.y)
+        print(f"  TF-IDF and logistic regression: {score:.1%}")
+        if number == 0:
+            report("a float16 checkpoint", classifier(train, "float16").fit(X, y), test)
+
+    print("a BALD loop on the last set")
+    model = classifier(train, n_samples=8)
+    learner = ActiveLearner(model, bald_sampling)
+    asked = [i for i in range(len(y)) if i % N_LABELS < 2]
+    learner.teach(tokens(train.iloc[asked]), y[asked])
+    report(f"{len(asked)} labels", model, test)
+    positions, rows = learner.query(X, n_instances=8, exclude=asked)
+    learner.teach(rows, y[positions])
+    report(f"{len(asked) + len(positions)} labels", model, test)
+
+    some = tokens(test[::20])
     chosen, draws = model.posterior_.sampler_, model.predict_proba_samples(some)
     model.posterior_.sampler_ = "plain"
     gap = np.abs(model.predict_proba_samples(some) - draws).max()
     print(f"draws' standard deviation: {draws.std(0).mean():.3f}")
     print(f"largest gap between the {chosen} and plain samplers: {gap:.1e}")
-
-    with warnings.catch_warnings(record=True) as caught:
-        model.set_params(lr=BNNClassifier().lr, max_epochs=4)
-        model.fit(learner.X_training, learner.y_training)
-    print("at the default lr:", *(warning.message for warning in caught))
 
 
 if __name__ == "__main__":
