@@ -54,6 +54,20 @@ def test_the_default_passes_over_unlabelled_classes_and_takes_the_last_of_equals
     assert_array_equal(found, best(draws.mean(axis=0)[:, 0]))
 
 
+def test_a_search_keeps_to_its_class_when_that_becomes_the_commonest_label():
+    y = np.where(Y == "dog", "hit", "other")
+    asked = [*np.flatnonzero(y == "other")[:3], np.argmax(y == "hit")]
+    learner = ActiveLearner(
+        LogisticRegression(), relevance_sampling, X[asked], y[asked]
+    )
+    for row in np.flatnonzero(y == "hit")[1:8]:
+        assert_array_equal(learner.query(X, 5)[0], best(learner.predict_proba(X)[:, 0]))
+        learner.teach(X[[row]], y[[row]])
+        learner = pickle.loads(pickle.dumps(learner))
+    learner.fit(X, np.where(y == "hit", "other", "hit"))  # other labels, another search
+    assert_array_equal(learner.query(X, 5)[0], best(learner.predict_proba(X)[:, 1]))
+
+
 def test_a_model_without_probabilities_ranks_by_its_margin():
     model = LinearSVC().fit(X, Y == "dog")
     margins = model.decision_function(X)

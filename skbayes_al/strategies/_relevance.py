@@ -50,9 +50,9 @@ def relevance_sampling(
         As in `bald_sampling`.
     target : label, default=None
         The class to look for, or with several tags a row, the tag's column. By
-        default, the rarest class among the learner's labels, and of equals the last.
-        Name it in a loop: a good search can make it the commonest label. A bare
-        estimator keeps no labels, so its default is the class that it expects least.
+        default, the rarest class among the learner's labels at its first such query,
+        and of equals the last. A bare estimator keeps no labels, so its default is the
+        class that it expects least, which a good search can change: name it in a loop.
     prescreen : bool, default=False
         As in `bald_sampling`.
 
@@ -150,7 +150,13 @@ def _rarest(query: Query, classes: list[Any]) -> int:
         chunks = _scores(sample, slice(None), False)
         counts = np.sum([values.sum(axis=0) for _, values in chunks], axis=0)
     else:
+        # A good search soon makes the class sought the commonest label.
+        first = getattr(query.learner, "_labels_before_search", None)
+        if first is not None and np.array_equal(first, y[: len(first)]):
+            y = first
         tags = y.ndim == 2 and y.shape[1] > 1
         counts = y.sum(axis=0) if tags else np.array([np.sum(y == c) for c in classes])
+        if np.count_nonzero(counts) > 1:
+            query.learner._labels_before_search = y.copy()
         counts = np.where(counts > 0, counts, np.inf)
     return len(counts) - 1 - int(counts[::-1].argmin())
