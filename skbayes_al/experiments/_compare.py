@@ -15,7 +15,7 @@ from sklearn.metrics import get_scorer
 
 from .._base import check_labels
 from .._containers import count_rows, from_tensor, inputs_of
-from .._draws import check_model_takes
+from .._draws import ModelAdapter, check_model_takes, unwrap
 from .._utils import RandomStateLike, as_seed, check_integer
 from ._arms import Strategies, resolve_arms
 from ._dependencies import dependencies
@@ -139,7 +139,7 @@ def compare_strategies(
             f"y_train has shape {train[1].shape} and y_test {test[1].shape}; they "
             "must hold the same tags or targets."
         )
-    tags = not regression and train[1].ndim == 2
+    tags = not regression and train[1][:1].size > 1
     if scoring is None:
         scoring = "r2" if regression else "f1_macro" if tags else "accuracy"
     scoring = _check_scoring(scoring)
@@ -207,6 +207,10 @@ def _check_rows(
     check_model_takes(estimator, X)
     X = X.tocsr() if sp.issparse(X) else from_tensor(inputs_of(X))
     if not regression:
+        is_skorch = isinstance(unwrap(estimator, allow_unfitted=True)[1], ModelAdapter)
+        if is_skorch and (y := np.asarray(from_tensor(y))).ndim == 2:
+            check_labels(y[:, 0] if y.shape[1] == 1 else y, n_rows, allow_tags=True)
+            return X, y  # its loss needs this shape and dtype
         return X, check_labels(y, n_rows, allow_tags=True)
     y = np.asarray(from_tensor(y), dtype=np.float64)
     if y.shape[:1] != (n_rows,) or not np.isfinite(y).all():

@@ -65,7 +65,7 @@ class Study:
         """Draw the starting rows: if balanced, from each class in turn."""
         rows = self._shuffled(repeat, _START)
         if self.balanced:
-            y = self.train[1][rows]
+            y = self.train[1][rows].ravel()
             turn = pd.Series(y).groupby(y).cumcount().to_numpy()
             rows = rows[np.argsort(turn, kind="stable")]
         return rows[: self.n_initial].tolist()

@@ -61,7 +61,7 @@ def noisy_inputs(
     For a linear model that is a ridge penalty (Bishop 1995). Weight decay in a deep net
     shrinks its whole function, but hardly the chance part of its direction.
     """
-    suits = ridge and posterior.name in _NOISY_POSTERIORS
+    suits = ridge and getattr(posterior, "name", None) in _NOISY_POSTERIORS
     if not (suits and getattr(posterior, "length_scale", None) == "auto"):
         return nullcontext()
     deviation = min(ridge / n_rows, _MAX_INPUT_VARIANCE) ** 0.5

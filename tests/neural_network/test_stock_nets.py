@@ -746,6 +746,17 @@ def test_a_comparison_has_frequentist_arms(data):
     assert first.iloc[:, -1].tolist() == second.iloc[:, -1].tolist()
 
 
+@pytest.mark.parametrize(("n_outputs", "score"), [(1, "accuracy"), (3, "f1_macro")])
+def test_a_comparison_keeps_the_targets_that_a_binary_loss_needs(
+    data, n_outputs, score
+):
+    X, y = data[0], np.eye(3, dtype=np.float32)[data[1], :n_outputs]
+    settings = {"criterion": nn.BCEWithLogitsLoss, "max_epochs": 100, "lr": 0.5}
+    net = stock(mlp(n_outputs=n_outputs), **settings)
+    found = compare_strategies(net, ["bald"], X, y, X, y, n_steps=1, n_repeats=1)
+    assert found[score].iloc[-1] > 0.9
+
+
 def test_a_plain_net_with_a_regression_loss_is_a_regressor(data):
     X, y = data[0], targets("number", data[1])
     found = []
