@@ -75,6 +75,8 @@ class ImageEmbedder(Embedder):
 
     _batch_sizes = 16, 128
 
+    _four_bits = False  # older pickles took whole pixels up to 16 for nearly black
+
     def __init__(
         self,
         model: str | os.PathLike[str] = "facebook/dinov2-small",
@@ -95,6 +97,7 @@ class ImageEmbedder(Embedder):
         self.precision = precision
         self.cache = cache
         self.progress = progress
+        self._four_bits = True
 
     def transform(self, X: Any) -> np.ndarray:
         """Give each image's features.
@@ -105,7 +108,8 @@ class ImageEmbedder(Embedder):
             A list, array, Series or one-column frame of paths, PIL images or pixel
             arrays; or one array or tensor of shape (n, H, W), (n, H, W, C) or
             (n, C, H, W). Pixels run from 0 to 255, or to 1 in an image that has none
-            brighter. A file that cannot be read raises a ValueError that names it.
+            brighter. Whole numbers up to 16 run to 16, unless ``value_range`` is given.
+            A file that cannot be read raises a ValueError that names it.
 
         Returns
         -------
@@ -119,6 +123,9 @@ class ImageEmbedder(Embedder):
         reasons: dict[int, str] = {}
         features = self._transform(paths, lambda i, e: reasons.update({i: e.reason}))
         return features, dict(sorted(reasons.items()))
+
+    def _picture(self, item: Any, row: int) -> Image.Image:
+        return to_picture(item, row, self._four_bits and self.value_range is None)
 
     def _count_features(self) -> int:
         return self._transform([Image.new("RGB", (1, 1))], _raise).shape[1]
@@ -153,7 +160,7 @@ class ImageEmbedder(Embedder):
 
         def load(row: int) -> np.ndarray | None:
             if row not in stamps:
-                picture = to_picture(rows[row], row)
+                picture = self._picture(rows[row], row)
             else:
                 try:
                     picture = _read_unchanged(rows[row], keys[row], 2 * side, shades)
@@ -205,7 +212,7 @@ class ImageEmbedder(Embedder):
 
         def hash_row(row: int) -> bytes | None:
             if row not in stamps:
-                return _hash_picture(to_picture(rows[row], row))
+                return _hash_picture(self._picture(rows[row], row))
             try:
                 return _hash_image_file(rows[row])
             except UnreadableImageError as error:

@@ -48,6 +48,14 @@ def test_images_agree_with_transformers(
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_whole_pixels_up_to_16_are_not_taken_for_black(vision, pixels):
+    embedder, dim = ImageEmbedder(vision, image_size=16, cache=False), pixels // 15 % 17
+    assert_allclose(embedder.transform(dim), embedder.transform(dim / 16), atol=1e-5)
+    dark = embedder.transform(dim / 255)
+    del embedder._four_bits  # as in an older pickle
+    assert_allclose(embedder.transform(dim), dark, atol=1e-5)
+
+
 def test_every_form_of_an_image_gives_its_features(vision, pixels, paths):
     embedder = ImageEmbedder(vision, image_size=16, cache=False)
     expected, before = embedder.transform(pixels), pixels.copy()
