@@ -20,7 +20,7 @@ def patients(n_patients, n_rows, seed):
 
 
 def saved_model(user, labels, options):
-    frame, groups = patients(len(labels), 8, seed=0)
+    frame, groups = patients(len(labels), 12, seed=0)
     ids = [f"r{i}" for i in frame.index]
     frame.assign(id=ids, patient=groups).to_csv("data.csv", index=False)
     user.truth = dict(zip(ids, labels[groups], strict=True))
@@ -37,7 +37,7 @@ def test_labels_that_the_features_do_not_tell(user, task):
         model = saved_model(user, labels, f"--task {task} {flag} patient")
         proba = model.predict_proba(patients(300, 1, seed=2)[0])
         sure.append(np.mean(np.abs(proba - 0.5) > 0.4))
-    assert sure[0] > 0.1 and sure[1] < 0.02
+    assert sure[0] > 0.2 and sure[1] < 0.02
     assert model[-1]._groups is None
 
 
