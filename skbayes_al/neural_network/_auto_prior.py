@@ -1,14 +1,12 @@
-"""Letting the data set the built-in MLP's weight decay, and the noise on its inputs.
+"""Letting the data set the weight decay of the built-in MLP.
 
 The constants were chosen on the tuning tables of benchmarks/calibration.py.
 """
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-import torch
 from scipy.special import softmax
 from torch import nn
 
@@ -20,54 +18,30 @@ _NOISE_SHARES = np.linspace(0.02, 0.98, 49)
 _NOISY_LENGTH_SCALE = 1.8  # for 100 rows of pure noise
 _USUAL_VARIANCE = 40  # summed over a table's standardised columns
 _MAX_CONTRASTS = 3  # many classes' columns are sparse, and far from independent
-# These two also on the tuning tables of benchmarks/unseen_tables.py.
-_RIDGE = 8.0
-_MAX_INPUT_VARIANCE = 3.0
-# Those that train to a point under weight decay. The others' formulas have no noise.
-_NOISY_POSTERIORS = ("concrete", "dropout", "ensemble", "map")
 
 
-def choose_prior(
+def choose_length_scale(
     module: nn.Module,
     inputs: Spec,
     X: Any,
     codes: np.ndarray,
     n_classes: int,
     n_rows: float,
-) -> tuple[float, float]:
-    """Return a length scale and a ridge, stronger for noisier labels. 0 is no view."""
+) -> float:
+    """Choose from a sample of the rows: the noisier, the stronger. 0 means no view."""
     # The rule was tuned on standardised rows and two hidden layers. Sparse rows are
     # not standardised, and a deeper net's mode would be a constant function.
     if not isinstance(module, MLP) or module.n_hidden_layers > 2 or sp.issparse(X):
-        return 0.0, 0.0
+        return 0.0
     rows = np.sort(np.random.default_rng(0).permutation(len(codes))[:_MAX_ROWS])
     x = prepared(readable(X, inputs)[rows], inputs, module.standardize.scale.device)
     features = module.standardize(x).flatten(1).cpu().double().numpy()
     targets = codes[rows] if codes.ndim > 1 else np.eye(n_classes)[codes[rows]]
     # Scaling a three-layer net's inputs by c is the same as scaling l by c^(-1/3).
-    variance, share = features.var(0).sum(), noise_share(features, targets)
-    narrow = min(1.0, variance / _USUAL_VARIANCE) ** (1 / 6)
+    narrow = min(1.0, features.var(0).sum() / _USUAL_VARIANCE) ** (1 / 6)
     # With more rows, the prior can be stronger before the net collapses to a constant.
     room = (n_rows / 100) ** (1 / 4)
-    length_scale = _NOISY_LENGTH_SCALE * share * narrow * room
-    return float(length_scale), float(_RIDGE * share * variance)
-
-
-def noisy_inputs(
-    module: Any, posterior: Any, ridge: float, n_rows: float
-) -> AbstractContextManager:
-    """Return a context in which the MLP's scaled inputs have Gaussian noise.
-
-    For a linear model that is a ridge penalty (Bishop 1995). Weight decay in a deep net
-    shrinks its whole function, but hardly the chance part of its direction.
-    """
-    suits = ridge and getattr(posterior, "name", None) in _NOISY_POSTERIORS
-    if not (suits and getattr(posterior, "length_scale", None) == "auto"):
-        return nullcontext()
-    deviation = min(ridge / n_rows, _MAX_INPUT_VARIANCE) ** 0.5
-    return module.standardize.register_forward_hook(
-        lambda layer, inputs, x: x.add(torch.randn_like(x), alpha=deviation)
-    )
+    return float(_NOISY_LENGTH_SCALE * noise_share(features, targets) * narrow * room)
 
 
 def noise_share(features: np.ndarray, targets: np.ndarray) -> float:

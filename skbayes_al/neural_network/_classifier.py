@@ -22,8 +22,7 @@ from .._base import (
 )
 from .._utils import RandomStateLike
 from ..nn import Survey, point_pass
-from ..posteriors import Batch
-from ._auto_prior import choose_prior, noisy_inputs
+from ._auto_prior import choose_length_scale
 from ._base import can_continue
 from ._bernoulli import Bernoulli, tag_weights
 from ._calibration import FOLD, FOLD_EFFORT, Calibration
@@ -162,7 +161,6 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
 
     criterion_: Categorical | Bernoulli
     _multilabel = False
-    _ridge = 0.0
     _held_out: HeldOutScores | None = None
     _as_released: ClassVar = {"calibration": None}
 
@@ -363,18 +361,12 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         self, module: nn.Module, X: Any, y: np.ndarray, weight: np.ndarray | None
     ) -> None:
         set_map(module, None)  # it may be another estimator's module_
-        self._ridge = 0.0
         if (self._calibrates() or self.calibration is FOLD) and self.module is None:
             n_rows = len(y) if weight is None else weight.sum()
-            found, self._ridge = choose_prior(
+            found = choose_length_scale(
                 module, self._inputs, X, self._codes(y), self._n_outputs, n_rows
             )
             self.criterion_.length_scale = max(found, self.criterion_.length_scale)
-
-    def train_step_single(self, batch: Batch) -> dict[str, Tensor]:
-        """Compute one batch's loss and its gradients."""
-        with noisy_inputs(self.module_, self.posterior_, self._ridge, self._n_known):
-            return super().train_step_single(batch)
 
     def _train_calibrated(
         self, training: NetTraining, X: Any, y: np.ndarray, weight: Any, partial: bool
@@ -387,9 +379,6 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
                 )
             self._name_outputs(self.module_, self.criterion_)
         earlier = self._held_out if training._continues else None
-        # Unlike N, this does not grow when partial_fit is given the same rows again.
-        n_earlier = 0 if earlier is None else earlier.counts.sum(-1).max()
-        self._n_known = max(len(y) if weight is None else weight.sum(), n_earlier)
         if not self._calibrates():
             return self._train_posterior(training)
         calibration = Calibration(

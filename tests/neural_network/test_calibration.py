@@ -18,7 +18,7 @@ from torch import nn
 
 from skbayes_al import BNNClassifier
 from skbayes_al._base import stratified_folds
-from skbayes_al.neural_network._auto_prior import noise_share, noisy_inputs
+from skbayes_al.neural_network._auto_prior import noise_share
 from skbayes_al.neural_network._temperature import HeldOutScores, get_map
 from skbayes_al.nn._builtin import CNN
 
@@ -102,23 +102,6 @@ def test_the_default_is_honest_on_noise_where_the_bare_net_is_not():
     draws = model.predict_proba_samples(X_test)
     assert_allclose(draws.sum(2), 1, atol=1e-6)
     assert_allclose(model.predict_proba(X_test), draws.mean(0), atol=1e-6)
-
-
-def test_noise_on_the_inputs_acts_only_in_training_and_as_a_ridge():
-    X, y = noisy(80)
-    model = BNNClassifier(max_epochs=3, random_state=0).fit(X, y)
-    layer, x = model.module_.standardize, torch.zeros(4000, 20, device=model.device_)
-    assert not layer._forward_hooks
-    share = noise_share(
-        layer(torch.tensor(X).to(x)).cpu().double().numpy(), np.eye(2)[y]
-    )
-    for n_rows in (80, 800):
-        with noisy_inputs(model.module_, model.posterior_, model._ridge, n_rows):
-            variance = layer(x).var(0).mean().item()
-        assert variance == pytest.approx(8 * share * 20 / n_rows, rel=0.05)
-    model.posterior_.length_scale = 0.1
-    with noisy_inputs(model.module_, model.posterior_, model._ridge, 80):
-        assert layer(x).var(0).max() < 1e-9
 
 
 def test_the_prior_leaves_a_clean_curved_boundary_to_be_learnt():
