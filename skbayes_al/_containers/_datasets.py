@@ -231,7 +231,13 @@ def _is_masked(item: Any) -> bool:
 
 def _refuse_masks(source: Any) -> None:
     rows = np.unique(np.linspace(0, len(source) - 1, _N_JUDGED_PAIRS).astype(int))
-    if all(_is_masked(source[row]) for row in rows.tolist()):
+    items = [source[row] for row in rows.tolist()]
+    if not all(map(_is_masked, items)):
+        return
+    ids, mask = (
+        np.concatenate([from_tensor(x) for x in xs]) for xs in zip(*items, strict=True)
+    )
+    if len(np.unique(ids[mask == 0])) < 2:  # a mask hides one token, the padding
         raise TypeError(
             "The Dataset's items seem to be (tokens, attention mask), but a pair is "
             "read as (input, label), which would lose the mask. Pass a dict, "

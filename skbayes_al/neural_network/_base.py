@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from sklearn.base import is_regressor
 from sklearn.utils import Tags
-from skorch.callbacks import Unfreezer
 from skorch.history import History
 from skorch.utils import data_from_dataset
 from torch import Tensor, nn
@@ -63,7 +62,9 @@ from ._fine_tuning import (
     DEFAULT_LR,
     fine_tuning_batch,
     fine_tuning_rates,
+    is_sgd,
     renew_head,
+    tuned_body,
 )
 from ._inputs import KeywordSpec, augmented, readable, scan
 from ._modules import build_module, trains_in_half
@@ -128,6 +129,10 @@ class BayesianNet(SklearnNet):
     @property
     def _fine_tunes(self) -> bool:
         return bool(self._pretrained)
+
+    @property
+    def _needs_low_rate(self) -> bool:
+        return self._fine_tunes and not is_sgd(self.optimizer)
 
     @property
     def _earlier_defaults(self) -> dict[str, Any]:
@@ -312,7 +317,9 @@ class BayesianNet(SklearnNet):
                 )
             # The built-in nets learn whatever can be learnt, unless lr is raised.
             if self.module is not None or self._lr() > DEFAULT_LR:
-                check_learnt(training, self.posterior_, self._lr(), self._fine_tunes)
+                check_learnt(
+                    training, self.posterior_, self._lr(), self._needs_low_rate
+                )
         del self._training
 
     def _check_settings(self, continuing: bool) -> None:
@@ -401,11 +408,7 @@ class BayesianNet(SklearnNet):
 
     def _find_pretrained(self, module: nn.Module) -> None:
         """Note the pretrained weights, and keep the default weight decay off them."""
-        body = pretrained_weights(module)
-        callbacks = [] if self.callbacks == "disable" else self._yield_callbacks()
-        thaws = any(isinstance(callback, Unfreezer) for _, callback, _ in callbacks)
-        if not (thaws or any(w.requires_grad for w in body)):
-            body = set()
+        body = tuned_body(self, module)
         self._pretrained = frozenset(
             n for n, w in module.named_parameters() if w in body
         )
@@ -435,9 +438,7 @@ class BayesianNet(SklearnNet):
         lr = self.get_params_for("optimizer").get("lr", self.lr)
         if not _is_auto(lr):
             return check_number(lr, "lr, if not 'auto',", allow_zero=True)
-        # Adam's steps are as long as its rate, and SGD's far shorter.
-        lowers = self._fine_tunes and self.optimizer is not torch.optim.SGD
-        return BODY_LR if lowers else DEFAULT_LR
+        return BODY_LR if self._needs_low_rate else DEFAULT_LR
 
     def _update_optimizer(self) -> None:
         """Build the optimiser, unless one with these settings is under way."""

@@ -132,11 +132,11 @@ class Calibration:
         ]
         # Early stopping and earlier fits have both changed how long the net trained.
         as_long = net.max_epochs != "auto" or len(net.history) < self.n_epochs
-        # Smaller batches halve a CNN's time. The slope depends more on the number of
-        # steps than on their size.
-        if isinstance(net.module_, CNN) and not as_long and net.batch_size == 64:
-            params["batch_size"] = 32
-        params.update(
+        # As sklearn.clone, but that would also copy a pretrained module once more.
+        fold = type(net)(**{key: params[key] for key in params if "__" not in key})
+        # Not by set_params, as a subclass may take none of these.
+        vars(fold).update(
+            params,
             calibration=FOLD,
             classes=net.classes_,
             max_epochs=len(net.history) if as_long else "auto",
@@ -146,9 +146,11 @@ class Calibration:
             verbose=0,
             random_state=seed,
         )
-        # As sklearn.clone, but that would also copy a pretrained module once more.
-        arguments = {key: value for key, value in params.items() if "__" not in key}
-        return type(net)(**arguments).set_params(**params)
+        # Smaller batches halve a CNN's time. The slope depends more on the number of
+        # steps than on their size.
+        if isinstance(net.module_, CNN) and not as_long and net.batch_size == 64:
+            fold.batch_size = 32
+        return fold
 
     def _logits(self, net: NeuralNet, rows: np.ndarray) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):  # X has lost its column names

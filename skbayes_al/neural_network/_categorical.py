@@ -19,6 +19,8 @@ class Categorical(Likelihood):
     length_scale = 0.1
     kl_factor = 0.1
     output_gain = 4.0  # logits must reach about ten for a net to be sure of anything
+    #: Whether ``columns`` follow the list of classes, though no rows showed that order.
+    order_is_assumed = False
 
     def __init__(
         self, survey: Survey, classes: np.ndarray, adopted: bool, named: dict[int, int]

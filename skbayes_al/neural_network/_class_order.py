@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.hooks import RemovableHandle
 
 from .._base import encode_labels
 from .._containers import from_tensor
@@ -18,6 +19,7 @@ from ..nn import frozen, is_of_transformers, point_pass
 from ._categorical import Categorical
 from ._training import NetTraining
 
+_OUTPUTS = "outputs_of_classes"  # stored in files
 _MAX_ROWS = 512
 _MARGIN = 0.1  # in the mean probability of the true class
 
@@ -75,6 +77,12 @@ def name_outputs(
     config.label2id = {name: output for output, name in names.items()}
 
 
+def mark_tags(module: nn.Module, n_outputs: int) -> None:
+    """Have a pipeline of transformers take sigmoids of the outputs, not a softmax."""
+    if hasattr(config := _config(module, n_outputs), "problem_type"):
+        config.problem_type = "multi_label_classification"
+
+
 def judged_rows(
     training: NetTraining, likelihood: Categorical, change: Callable = lambda x: x
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -107,13 +115,39 @@ def follow_listed_order(
     proba, y = judged_rows(training, likelihood)
     as_sorted, as_listed = (proba[np.arange(len(y)), c] for c in (y, columns[y]))
     moved = columns[y] != y
-    if training.n_epochs:
-        is_sure = moved.any() and as_listed[moved].mean() > (1 + 1 / len(classes)) / 2
-        follows = is_sure and _exceeds(as_listed[moved], as_sorted[moved])
-    else:
-        follows = not _exceeds(as_sorted[moved], as_listed[moved])
-    if follows:
-        likelihood.columns = columns.tolist()
+    as_sorted, as_listed = as_sorted[moved], as_listed[moved]
+    shown = _exceeds(as_listed, as_sorted) and 2 * as_listed.mean() > 1 + 1 / len(codes)
+    if shown or not (training.n_epochs or _exceeds(as_sorted, as_listed)):
+        likelihood.columns, likelihood.order_is_assumed = columns.tolist(), not shown
+
+
+def saving_order(
+    module: nn.Module, likelihood: Categorical, classes: np.ndarray
+) -> RemovableHandle:
+    """Return a context in which a state dict says which output is which class.
+
+    It does so in its metadata, as a further key would stop the bare module loading it.
+    """
+
+    def note(module: nn.Module, state: Any, prefix: str, metadata: dict) -> None:
+        outputs = likelihood.columns or range(len(classes))
+        metadata[_OUTPUTS] = dict(zip(map(str, classes), outputs, strict=True))
+
+    return module.register_state_dict_post_hook(note)
+
+
+def follow_saved_order(
+    likelihood: Categorical, classes: np.ndarray, metadata: dict
+) -> None:
+    """Read the outputs in the order that `saving_order` gave to loaded weights."""
+    saved, names = metadata.get(_OUTPUTS, {}), list(map(str, classes))
+    if saved.keys() == set(names):
+        columns = [saved[name] for name in names]
+        if likelihood.columns or columns != list(range(len(names))):
+            likelihood.columns = columns
+    elif likelihood.order_is_assumed:  # the module was only waiting for its weights
+        likelihood.columns = None
+    likelihood.order_is_assumed = False
 
 
 def _exceeds(first: np.ndarray, second: np.ndarray) -> bool:

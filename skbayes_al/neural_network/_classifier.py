@@ -27,7 +27,14 @@ from ._base import can_continue
 from ._bernoulli import Bernoulli, tag_weights
 from ._calibration import FOLD, FOLD_EFFORT, Calibration
 from ._categorical import Categorical
-from ._class_order import follow_listed_order, name_outputs, named_outputs
+from ._class_order import (
+    follow_listed_order,
+    follow_saved_order,
+    mark_tags,
+    name_outputs,
+    named_outputs,
+    saving_order,
+)
 from ._diagnostics import check_adopted_classifier, check_adopted_tagger
 from ._inputs import row_hashes
 from ._prediction import PredictingNet
@@ -161,6 +168,8 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
 
     criterion_: Categorical | Bernoulli
     _multilabel = False
+    #: The module's outputs, spare ones too. 0 in an older pickle, which names none.
+    _width = 0
     _held_out: HeldOutScores | None = None
     _as_released: ClassVar = {"calibration": None}
 
@@ -333,11 +342,27 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         calibration_map = get_map(self.module_)
         return 1.0 if calibration_map is None else 1 / float(calibration_map[0].max())
 
+    def save_params(self, *args: Any, **kwargs: Any) -> None:
+        """Save as skorch does. The weights keep the order of their outputs."""
+        if not self.initialized_ or isinstance(self.criterion_, Bernoulli):
+            return super().save_params(*args, **kwargs)
+        with saving_order(self.module_, self.criterion_, self.classes_):
+            super().save_params(*args, **kwargs)
+
     def load_params(self, *args: Any, **kwargs: Any) -> None:
-        """Load what ``save_params`` wrote, with its calibration if it has one."""
+        """Load what ``save_params`` wrote, with its calibration and order."""
         self.check_is_fitted()
-        with self.module_.register_load_state_dict_pre_hook(expect_map):
+        seen: list[dict] = []
+
+        def expect(module: nn.Module, state: Any, _: str, meta: dict, *__: Any) -> None:
+            expect_map(module, state)
+            seen.append(meta)
+
+        with self.module_.register_load_state_dict_pre_hook(expect):
             super().load_params(*args, **kwargs)
+        if seen and isinstance(self.criterion_, Categorical):
+            follow_saved_order(self.criterion_, self.classes_, seen[0])
+            self._name_outputs(self.module_, self.criterion_)
 
     def _probabilities(self, output: Tensor) -> Tensor:
         if (calibration_map := get_map(self.module_)) is None:
@@ -438,6 +463,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         self, module: nn.Module, survey: Survey, y: np.ndarray
     ) -> Categorical | Bernoulli:
         if self._multilabel:
+            mark_tags(module, len(self.classes_))
             return Bernoulli(survey, len(self.classes_), adopted=self.max_epochs == 0)
         self._width = survey.output[0].numel()
         named = named_outputs(module, self.classes_, self._width)

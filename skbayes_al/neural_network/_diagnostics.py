@@ -24,6 +24,8 @@ _MIN_JUDGED_ROWS = _N_JUDGED_DRAWS = 8
 # A shorter fit of a smaller net is a trial run, or one step of a longer training.
 _MIN_JUDGED_STEPS, _MANY_WEIGHTS = 10, 10**6
 _MAX_FINE_TUNING_LR = 2e-4
+_USUAL_WEIGHT = 0.02  # in a large net. A step of Adam moves one by up to lr.
+_MIN_CLASS_ROWS = 4
 _SURE = 0.7  # a mean probability that shows which class an output was trained for
 _N_TRIALS = 32
 _REACH = 2.0  # in the targets' deviations, or in log variance
@@ -54,9 +56,12 @@ def check_adopted_tagger(training: NetTraining) -> None:
 
 
 def check_learnt(
-    training: NetTraining, posterior: Posterior, lr: float, fine_tunes: bool
+    training: NetTraining, posterior: Posterior, lr: float, fragile: bool
 ) -> None:
-    """Warn of a net that fits its own training rows no better than a constant does."""
+    """Warn of a net that fits its own training rows no better than a constant does.
+
+    It is an error if the steps can have erased what a ``fragile`` net knew.
+    """
     module, n_steps = training.module, training.n_steps
     large = (
         sum(w.numel() for w in module.parameters() if w.requires_grad) > _MANY_WEIGHTS
@@ -78,7 +83,7 @@ def check_learnt(
         "its own training rows no better than a constant does."
     )
     if large and lr > _MAX_FINE_TUNING_LR:
-        if fine_tunes:
+        if fragile and lr * n_steps > _USUAL_WEIGHT:
             raise ValueError(
                 f"{found} That rate has ruined its pretrained weights. Use lr='auto', "
                 "or freeze its body with requires_grad_(False)."
@@ -107,9 +112,10 @@ def check_adopted_classifier(
     present, table = _confusions(proba, y)
     own = table[np.arange(len(present)), present]
     best = linear_sum_assignment(table, maximize=True)[1]
-    moved = best != present
-    enough = np.isin(y, present[moved]).sum() >= _MIN_JUDGED_ROWS
-    if enough and table[moved, best[moved]].mean() > _SURE:
+    # Any net mistakes a few rows, or one class for another. A wrong order moves two.
+    moved = (best != present) & (np.bincount(y)[present] >= _MIN_CLASS_ROWS)
+    sure = table[moved, best[moved]]
+    if (sure > _SURE).sum() > 1 and sure.mean() > _SURE:
         labels = classes.tolist()
         pairs = zip(present[moved][:3], best[moved], strict=False)
         seen = ", and ".join(f"{labels[a]!r} for {labels[b]!r}" for a, b in pairs)

@@ -4,12 +4,16 @@ The constants were chosen with DistilBERT and MiniLM, on intents of Banking77 th
 benchmarks/transformer_loop.py does not score.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
+from skorch import NeuralNet
+from skorch.callbacks import Freezer, Unfreezer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..nn import pretrained_weights
 from ..posteriors import Likelihood
 from ._categorical import Categorical
 from ._gaussian import Gaussian
@@ -23,10 +27,42 @@ _MIN_BATCH, _MIN_BATCHES = 8, 5
 _FITTED = 0.02  # of the targets' variance, left in an epoch's squared errors
 
 
+def tuned_body(net: NeuralNet, module: nn.Module) -> set[Tensor]:
+    """Return the module's pretrained weights, if the net will train any of them."""
+    body = pretrained_weights(module)
+    trained = {w for w in body if w.requires_grad}
+    for name, callback, _ in (
+        () if net.callbacks == "disable" else net._yield_callbacks()
+    ):
+        if isinstance(callback, Unfreezer):
+            return body
+        changed = net.get_params_for(f"callbacks__{name}")
+        if isinstance(callback, Freezer) and _starts_at_once(callback) and not changed:
+            listed = isinstance(callback.patterns, list | tuple)
+            patterns = callback.patterns if listed else [callback.patterns]
+            found = callback.filter_parameters(patterns, module.named_parameters())
+            trained -= {w for _, w in found}
+    return body if trained else set()
+
+
+def _starts_at_once(freezer: Freezer) -> bool:
+    # skorch turns the epoch into a partial at the first fit.
+    at = freezer.at
+    return (at.keywords.get("epoch") if isinstance(at, partial) else at) == 1
+
+
+def is_sgd(optimizer: Any) -> bool:
+    """Tell SGD, whose steps are far shorter than its rate. Adam's are as long."""
+    kind = optimizer.func if isinstance(optimizer, partial) else optimizer
+    return isinstance(kind, type) and issubclass(kind, torch.optim.SGD)
+
+
 def fine_tuning_rates(
     groups: list[dict[str, Any]], body: set[Tensor], n_outputs: int
 ) -> list[dict]:
     """Split each of an optimiser's groups that has no rate into body and head."""
+    if not any(w in body for g in groups if "lr" not in g for w in g["params"]):
+        return [{"lr": DEFAULT_LR} | group for group in groups]  # the user has split it
     # Among many classes each is seldom seen, and a slow head would hold the fit up.
     head_lr = min(max(BODY_LR * n_outputs, _MIN_HEAD_LR), _MAX_HEAD_LR)
     split = []

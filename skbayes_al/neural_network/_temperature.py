@@ -91,7 +91,7 @@ def set_map(module: nn.Module, calibration_map: Tensor | None) -> None:
         module.register_buffer(_BUFFER, calibration_map.to(device, copy=True))
 
 
-def expect_map(module: nn.Module, state: dict[str, Tensor], *_: object) -> None:
+def expect_map(module: nn.Module, state: dict[str, Tensor]) -> None:
     """Before loading weights, take their calibration, or else keep the module's."""
     if (found := state.get(_BUFFER, get_map(module))) is not None:
         set_map(module, state.setdefault(_BUFFER, found))

@@ -7,6 +7,7 @@ from ._running import BATCH_NORMS
 
 _NORMS = (*BATCH_NORMS, nn.GroupNorm, nn.LayerNorm)
 _MIN_WEIGHTS = 10**6  # a smaller net is soon trained again, whatever it knew
+_MIN_POSITIVE = 0.75  # of a trained layer's gains, which start at 1
 
 
 def is_of_transformers(module: nn.Module) -> bool:
@@ -18,7 +19,7 @@ def pretrained_weights(module: nn.Module) -> set[Tensor]:
     """Return the weights of a pretrained body, frozen or not, without its head's.
 
     A model of transformers records its checkpoint. In any other, a normalisation
-    layer whose shift has left zero shows that it and the layers before were trained.
+    layer whose shifts differ shows that it and the layers before were trained.
     """
     found: set[Tensor] = set()
     for model in filter(is_of_transformers, module.modules()):
@@ -36,5 +37,8 @@ def pretrained_weights(module: nn.Module) -> set[Tensor]:
 
 
 def _has_moved(layer: nn.Module) -> bool:
-    shift = layer.bias if isinstance(layer, _NORMS) else None
-    return shift is not None and bool(shift.any())
+    if not isinstance(layer, _NORMS) or layer.bias is None or is_lazy(layer.bias):
+        return False
+    # An initialiser may set all shifts alike, or draw shifts and gains around zero.
+    varies = (layer.bias != layer.bias.flatten()[0]).any()
+    return bool(varies and (layer.weight > 0).float().mean() > _MIN_POSITIVE)

@@ -42,6 +42,7 @@ class Survey:
     sites: Sites
     drops: bool  # whether any of those has a rate above 0
     unsampled: list[str]  # dropout that trains but cannot be switched on afterwards
+    guarded: list[str]  # the part of that which is not on attention weights
     keep_rates: dict[str, float]  # by weight: the share of its inputs that is kept
     rows_independent: bool
     takes_one_row: bool
@@ -53,6 +54,7 @@ class _Watcher(DropoutMode):
         super().__init__(module)
         self.calls: dict[tuple[str, int], tuple[DropoutCall, torch.Size]] = {}
         self.attention_dropout: list[str] = []
+        self.attending: set[str] = set()  # layers that take a softmax for each head
         self.keep_rates: dict[str, float] = {}
         self.largest = 0
         self._weights = {
@@ -79,6 +81,8 @@ class _Watcher(DropoutMode):
             args[4] if len(args) > 4 else kwargs.get("dropout_p")
         ):
             self.attention_dropout.append(self.caller())
+        if getattr(func, "__name__", "") == "softmax" and inputs[0].ndim == 4:
+            self.attending.add(self.caller())
         self._follow_sigmoids(func, inputs, outputs)
         if inputs[0] in self._kept:
             keep = self._kept[inputs[0]]
@@ -138,7 +142,7 @@ def survey(module: nn.Module, x: Inputs) -> Survey:
         takes_one_row = _takes_one_row(module, x)
     with trial_training(module):
         training, training_output = _watch(module, x)
-        unsampled = _built_in_dropout(module) + training.attention_dropout
+        attention = _built_in_dropout(module) + training.attention_dropout
 
     sites: Sites = {}
     for key in plain.calls:
@@ -151,10 +155,16 @@ def survey(module: nn.Module, x: Inputs) -> Survey:
             _row_axes(three[key][1], two[key][1]) if seen else (0,),
         )
 
-    for key, (call, _) in training.calls.items():
+    guarded: list[str] = []
+    for key, (call, shape) in training.calls.items():
         stays = key in plain.calls and plain.calls[key][0].rate
         if call.training and call.rate and not stays:
-            unsampled.append(key[0])
+            on_weights = len(shape) == 4 and key[0] in training.attending
+            (attention if on_weights else guarded).append(key[0])
+
+    def named(layers: list[str]) -> list[str]:
+        return [name or type(module).__name__ for name in dict.fromkeys(layers)]
+
     return Survey(
         input=x,
         output=output,
@@ -164,7 +174,8 @@ def survey(module: nn.Module, x: Inputs) -> Survey:
         trains_on_sigmoid=training_output in training.sigmoids,
         sites=sites,
         drops=any(sites[key] and call.rate for key, (call, _) in plain.calls.items()),
-        unsampled=[name or type(module).__name__ for name in dict.fromkeys(unsampled)],
+        unsampled=named(attention + guarded),
+        guarded=named(guarded),
         keep_rates=training.keep_rates,
         rows_independent=output.ndim > 0 and agree(fewer_output, output[:2]),
         takes_one_row=takes_one_row,

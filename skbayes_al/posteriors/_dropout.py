@@ -19,6 +19,13 @@ from ._prior import LengthScale, WeightDecayPosterior
 from ._training import Likelihood
 
 
+def _not_sampled(layers: list[str]) -> str:
+    return (
+        f"The dropout inside {', '.join(map(repr, layers))} runs only in training "
+        "mode, so it is not sampled."
+    )
+
+
 class MCDropout(WeightDecayPosterior):
     """Monte Carlo dropout: each draw is the net under one set of masks.
 
@@ -33,7 +40,8 @@ class MCDropout(WeightDecayPosterior):
         switches weight decay off. A dict such as ``{"dense.*": 2.0}`` penalises only
         the parameters whose names match; the last match wins. "auto" is 0.1 in a
         classifier, unless ``calibration`` sets it from the data. In a regressor it is
-        5, and N counts as at least 250.
+        5, and N counts as at least 250. In a fit that trains pretrained layers it is
+        0, as the decay would erase what they know.
     sampler : {"auto", "fast", "plain"}, default="auto"
         Both samplers give the same draws, up to rounding. "plain" takes a whole pass
         for each. "fast" does shared work once, and raises if the module cannot be
@@ -72,20 +80,20 @@ class MCDropout(WeightDecayPosterior):
     def _adapt(self, module: nn.Module, survey: Survey, likelihood: Likelihood) -> None:
         check_choice(self.sampler, "sampler", ("auto", "fast", "plain"))
         self._sites, self.unsampled_ = survey.sites, survey.unsampled
-        unsampled = (
-            f"The dropout inside {', '.join(map(repr, self.unsampled_))} runs only in "
-            "training mode, so it is not sampled."
-        )
         if not any(self._sites.values()):
             raise ValueError(
                 "posterior='dropout' needs an nn.Dropout layer or a functional "
                 "dropout, and none ran in the module's forward pass. "
-                + (f"{unsampled} " if self.unsampled_ else "")
+                + (f"{_not_sampled(self.unsampled_)} " if self.unsampled_ else "")
                 + "Add one, or use another posterior: 'laplace' and 'ensemble' need "
                 "no dropout."
             )
-        if self.unsampled_:
-            warnings.warn(f"{unsampled} All other dropout is.", stacklevel=2)
+        # Every transformer drops attention weights, and its user has nothing to mend.
+        if survey.guarded:
+            warnings.warn(
+                f"{_not_sampled(survey.guarded)} Call an nn.Dropout in both modes.",
+                stacklevel=2,
+            )
         self.sampler_ = self._choose_sampler(module, survey.input)
         super()._adapt(module, survey, likelihood)
 

@@ -16,9 +16,10 @@ class Ensemble(WeightDecayPosterior):
 
     Members train as `MAP` does. Given a module instance, the first starts from its
     weights, and the others draw their trainable layers anew with
-    ``reset_parameters``. To fine-tune pretrained layers in every member, pass a class
-    or a function that loads them. ``module_``, ``history``, ``embed`` and
-    ``predict_proba_point`` are the last member's.
+    ``reset_parameters``. But they all fine-tune the layers that are recognised as
+    pretrained, under a new head each. To keep any others, pass a class or a function
+    that loads them. ``module_``, ``history``, ``embed`` and ``predict_proba_point``
+    are the last member's.
 
     A net's errors on its own training rows understate the noise. So where a regressor
     learns its noise, each member leaves out its own share of the rows, at most a

@@ -139,7 +139,7 @@ def test_a_stock_net_draws_on_its_own_device(blobs):
 
 def test_a_criterion_and_fine_tuning_keep_to_the_device(make, blobs):
     (X, y), norm = blobs, nn.LayerNorm(1024)
-    norm.bias.data += 0.1  # as if it were pretrained
+    norm.bias.data += torch.linspace(0, 0.2, 1024)  # as if it were pretrained
     layers = nn.Linear(4, 1024), nn.Linear(1024, 1024), norm, nn.Linear(1024, 3)
     model = make(nn.Sequential(*layers), posterior="map", classes=[2, 0, 1])
     model.set_params(device="auto", max_epochs="auto", class_weight={0: 2})

@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import tracemalloc
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -393,7 +394,8 @@ class OwnDropout(nn.Module):
 @pytest.mark.parametrize("kind", ["attention", "fused", "guarded"])
 def test_dropout_that_is_not_sampled_is_named(make, blobs, kind):
     name = kind if kind == "attention" else "OwnDropout"
-    with pytest.warns(UserWarning, match=f"inside '{name}'.*not sampled"):
+    warns = pytest.warns(UserWarning, match=f"inside '{name}'.*not sampled")
+    with warns if kind == "guarded" else nullcontext():  # any other warning raises
         model = make(OwnDropout(kind, 0.5)).fit(*blobs)
     assert model.posterior_.unsampled_ == [name]
     with pytest.raises(ValueError, match=f"inside '{name}'"):

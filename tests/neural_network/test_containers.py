@@ -229,6 +229,14 @@ def test_a_pool_that_cannot_be_taught_is_refused_at_the_first_query(make):
             ActiveLearner(make(module), random_sampling).query(pool)
 
 
+def test_two_counts_with_two_tags_are_not_tokens_and_a_mask(make):
+    X = torch.randint(9, (40, 2), generator=torch.Generator().manual_seed(0))
+    tags = torch.stack([X[:, 0] > 3, X[:, 0] < 6], 1).long()
+    model = make().fit(TensorDataset(X, tags))
+    apart = make().fit(TensorDataset(X), tags)
+    assert_allclose(model.predict_proba(X), apart.predict_proba(X))
+
+
 @pytest.mark.parametrize("form", ["right", "left", "full", "bool", "lists"])
 def test_a_mask_is_never_taken_for_labels(make, form):
     X, y = sentences()
@@ -283,7 +291,6 @@ def distilbert():
     return hf.DistilBertForSequenceClassification(config).eval()
 
 
-@pytest.mark.filterwarnings("ignore:The dropout inside.*attention")
 def test_a_transformer_learns_in_the_stock_loop(make, distilbert):
     X, y = sentences(40)
     pool, modes = hugging_face(**X, label=y, text=["a"] * 40), set()

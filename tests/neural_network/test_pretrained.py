@@ -1,20 +1,22 @@
 """Pretrained modules under default settings, and the order of a module's outputs."""
 
 import copy
+import io
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from modAL.models import ActiveLearner
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import clone
-from skorch.callbacks import Unfreezer
+from skorch.callbacks import Freezer, Unfreezer
 from torch import nn
 
 from skbayes_al import BNNClassifier, BNNRegressor
 from skbayes_al.experiments._describe import describe, differences
 
-pytestmark = pytest.mark.filterwarnings("ignore:The dropout inside.*attention")
 SIZES = {"vocab_size": 10, "dim": 32, "hidden_dim": 32, "n_heads": 2, "n_layers": 1}
 UNUSED = 9  # a token that no row holds
 NAMES = np.array(["owl", "ant", "dog"])  # no class is at its sorted place
@@ -133,7 +135,7 @@ def test_it_is_found_in_a_wrapper_a_function_and_an_adopted_module(load):
 
 def large(trained):
     norm = nn.LayerNorm(1024)
-    norm.bias.data += 0.1 * trained
+    norm.bias.data += torch.linspace(0, 0.2, 1024) * trained
     layers = nn.Linear(4, 1024), nn.Linear(1024, 1024), norm, nn.Linear(1024, 3)
     return nn.Sequential(*layers)
 
@@ -153,7 +155,7 @@ def test_any_large_net_shows_by_its_normalisation_that_it_was_trained(blobs):
 def test_a_rate_that_has_ruined_the_weights_stops_the_fit(blobs):
     module = large(True).insert(3, nn.Hardtanh(0, 1e-9))
     with pytest.raises(ValueError, match=r"ruined.*lr='auto'"):
-        default(module, posterior="map", lr=0.003, max_epochs=2).fit(*blobs)
+        default(module, posterior="map", lr=0.003, max_epochs=10).fit(*blobs)
 
 
 def test_every_member_of_an_ensemble_starts_from_the_pretrained_body(load):
@@ -287,3 +289,117 @@ def test_an_adopted_module_in_an_unknown_order_is_refused(make, blobs, trained):
     timid[1].weight.data /= 100
     with pytest.warns(UserWarning, match="than chance"):
         make(timid, max_epochs=0).fit(X, NAMES[y])
+
+
+@pytest.mark.filterwarnings("ignore:The net has learnt nothing")
+def test_a_head_that_trains_alone_or_beside_a_given_rate_keeps_the_usual_one(load):
+    def head_rate(n_fits=1, **params):
+        model = default(load(), max_epochs=1, **params)
+        for _ in range(n_fits):
+            model.fit(*sentences())
+        weight = model.module_.classifier.weight
+        return next(lr for lr, weights in rates(model).items() if weight in weights)
+
+    assert head_rate(2, callbacks=[Freezer("distilbert.*")]) == 0.003
+    assert head_rate(callbacks=[Freezer(lambda name: "classif" not in name)]) == 0.003
+    assert head_rate(optimizer__param_groups=[("distilbert.*", {"lr": 1e-5})]) == 0.003
+    assert head_rate(optimizer=partial(torch.optim.SGD, momentum=0.9)) == 0.003
+    for callbacks in (
+        [Freezer("*.embeddings.*")],
+        [Freezer("distilbert.*", at=2)],
+        [Freezer("distilbert.*"), Unfreezer("*", at=2)],
+    ):
+        assert head_rate(2, callbacks=callbacks) == 2e-4
+
+
+@pytest.mark.parametrize(
+    "initialize",
+    [
+        lambda w: nn.init.uniform_(w, -0.08, 0.08),
+        lambda w: w.ndim == 1 and not w.any() and nn.init.constant_(w, 0.01),
+    ],
+)
+def test_a_new_nets_own_initialisation_is_not_taken_for_training(blobs, initialize):
+    module = large(False)
+    for weight in module.parameters():
+        initialize(weight)
+    model = default(module, posterior="map", max_epochs=3).fit(*blobs)
+    assert list(rates(model)) == [0.003]
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"lr": 0.001, "max_epochs": 1},
+        {"optimizer": torch.optim.SGD, "max_epochs": 10},
+    ],
+)
+def test_steps_too_few_or_short_to_ruin_the_weights_only_warn(blobs, params):
+    module = large(True).insert(3, nn.Hardtanh(0, 1e-9))
+    with pytest.warns(UserWarning, match="learnt nothing"):
+        default(module, posterior="map", **params).fit(*blobs)
+
+
+@pytest.mark.filterwarnings("ignore:The adopted module.*than chance")
+@pytest.mark.parametrize(
+    ("y", "predicted"),
+    [
+        (np.arange(50), np.r_[:40, 90:100]),  # 80% right, on a row of each class
+        ([1] * 12, [0] * 12),  # a search for the class that it misses
+        ([0] * 12 + [1] * 12, [0] * 12 + [2] * 12),  # one class looks like another
+    ],
+)
+def test_an_adopted_modules_own_mistakes_are_not_a_wrong_order(make, y, predicted):
+    module = nn.Sequential(nn.Dropout(0.05), nn.Linear(100, 100, bias=False))
+    module[1].weight.data = 10 * torch.eye(100)
+    X = np.random.default_rng(0).normal(np.eye(100)[predicted], 0.01)
+    model = make(module, classes=range(100), max_epochs=0).fit(X, y)
+    assert_array_equal(model.predict(X), predicted)
+
+
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+def test_a_transformers_attention_dropout_is_listed_without_a_warning(load, attention):
+    model = default(load(attn_implementation=attention)).fit(*sentences())
+    assert model.posterior_.unsampled_ == ["distilbert.transformer.layer.0.attention"]
+
+
+@pytest.mark.parametrize("names", [{}, {"id2label": dict(enumerate(NAMES.tolist()))}])
+def test_fine_tuning_is_calibrated_in_a_loop_whose_seed_lacks_a_class(load, names):
+    X, y = sentences(30)
+    model = default(load(**names), classes=NAMES, calibration="cv")
+    learner = ActiveLearner(model.set_params(class_weight="balanced"))
+    for rows in y != 1, y == 1:
+        learner.teach({key: values[rows] for key, values in X.items()}, NAMES[y[rows]])
+    assert model.temperature_ < 1  # folds that read other outputs would raise it
+    draws = model.predict_proba_samples(X)
+    assert (model.classes_[draws.argmax(2)] == NAMES[y]).all()
+    outputs = model.forward(X).argmax(1).tolist()
+    assert [model.module_.config.id2label[i] for i in outputs] == NAMES[y].tolist()
+
+
+@pytest.mark.filterwarnings("ignore:The adopted module.*than chance")
+@pytest.mark.parametrize("as_class", [False, True])
+@pytest.mark.parametrize("source", ["listed", "sorted", "bare"])
+def test_saved_weights_keep_their_order(make, blobs, trained, source, as_class):
+    class Blank(nn.Sequential):
+        def __init__(self):
+            super().__init__(nn.Dropout(0.05), nn.Linear(4, 3, bias=False))
+            nn.init.zeros_(self[1].weight)
+
+    X, y = blobs[0], NAMES[blobs[1]]
+    start, file = trained if source == "listed" else Blank, io.BytesIO()
+    model = make(start, classes=NAMES, max_epochs=20, lr=0.05).fit(X, y)
+    if source == "bare":  # as earlier releases saved them
+        torch.save(model.module_.state_dict(), file)
+    else:
+        model.save_params(f_params=file)
+    Blank().load_state_dict(torch.load(io.BytesIO(file.getvalue())))
+    loaded = make(Blank if as_class else Blank(), classes=NAMES, max_epochs=0).fit(X, y)
+    loaded.load_params(f_params=io.BytesIO(file.getvalue()))
+    assert loaded.score(X, y) == model.score(X, y) > 0.9
+
+
+def test_a_tagger_is_served_as_one(load):
+    X, y = sentences()
+    model = default(load()).fit(X, np.eye(3, dtype=int)[y])
+    assert model.module_.config.problem_type == "multi_label_classification"

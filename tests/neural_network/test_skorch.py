@@ -279,3 +279,12 @@ def test_a_subclass_may_fix_the_arguments_that_it_does_not_take(blobs):
 
     model = sklearn.clone(Short(5)).fit(*blobs)
     assert (model.get_params(), len(model.history)) == ({"n_samples": 5}, 2)
+
+
+def test_such_a_classifier_is_calibrated_as_the_plain_one_is(blobs):
+    class Short(BNNClassifier):
+        def __init__(self, n_samples=3):
+            super().__init__(n_samples=n_samples, max_epochs=4, random_state=0)
+
+    plain = BNNClassifier(n_samples=3, max_epochs=4, random_state=0)
+    assert Short().fit(*blobs).temperature_ == plain.fit(*blobs).temperature_ != 1
