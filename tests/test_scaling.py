@@ -261,3 +261,83 @@ def test_the_first_picks_find_every_cluster_in_any_units(width):
     Z[::50, 1] = 7e8
     picks = strategies.coverage_sampling(LogisticRegression(), Z, 4, random_state=0)
     assert set(clusters[picks]) == {0, 1, 2, 3}
+
+
+CLASSIFIERS = ["process", "net", "linear"]
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize("rare", [0, 1])
+@pytest.mark.parametrize(
+    ("value", "columns"), [(99, [0]), (9999, [0]), (255, [0, 1, 2])]
+)
+def test_a_rare_class_may_live_in_far_values(name, rare, value, columns):
+    Z, is_rare = normal(300, 3), np.arange(300) % 30 == 0
+    Z[np.ix_(is_rare, columns)] = value
+    y = np.where(is_rare, rare, 1 - rare)
+    assert_array_equal(ALL[name]().fit(Z[:120], y[:120]).predict(Z[120:]), y[120:])
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_classes_in_far_values_keep_their_order(name):
+    Z, y = normal(300, 3), np.maximum(np.arange(300) % 10 - 7, 0)
+    Z[:, 0] = np.array([10, 1000, 3000])[y] * (1 + Z[:, 0] / 20)
+    assert ALL[name]().fit(Z[:120], y[:120]).score(Z[120:], y[120:]) > 0.99
+
+
+def test_a_handful_of_rows_is_not_taken_for_outliers():
+    rows = np.array([[1.4], [1.41], [1.45], [5.1]])
+    assert fit_scaling(rows)(rows) is rows
+
+
+@pytest.mark.parametrize("kind", ["skewed", "with gaps", "bulk", "price", "beyond"])
+def test_a_regressor_follows_a_linear_trend_into_far_values(kind):
+    Z, every = normal(600, 3), np.arange(600) % 25 == 0
+    Z[:, 0] = {
+        "bulk": np.where(every, np.linspace(500, 3000, 600)[::-1], Z[:, 0]),
+        "price": np.where(every, 999, Z[:, 0]),
+        "beyond": Z[:, 0] * np.where(np.arange(600) < 200, 1, 30),
+    }.get(kind, np.exp(1.5 * Z[:, 0]))
+    y = 3 * Z[:, 0] + Z[:, 1] + 0.5
+    if kind == "with gaps":
+        Z[np.argsort(abs(Z[:200, 0] - 1))[:4], 0] = -999
+    score = MODELS["regressor"]().fit(Z[:200], y[:200]).score(Z[200:], y[200:])
+    assert score > (0.85 if kind == "beyond" else 0.97)
+
+
+@pytest.mark.parametrize("factor", [1, 1e4])
+@pytest.mark.parametrize("several", [False, True])
+def test_rows_whose_target_is_a_negative_code_are_left_out(factor, several):
+    y = factor * (np.c_[X[:, 1], AMOUNTS] if several else AMOUNTS)
+    make = partial(BNNRegressor, max_epochs=5, random_state=0)
+    kept = np.arange(150) % 50 != 0
+    expected = make().fit(X[kept], y[kept]).predict(X)
+    y.reshape(150, -1)[~kept, -1] = -999
+    assert_allclose(make().fit(X, y).predict(X), expected, rtol=1e-5)
+
+
+def test_a_later_batch_s_coded_target_is_judged_by_the_first_fit():
+    model = BNNRegressor(max_epochs=2).fit(X, AMOUNTS)
+    assert model.partial_fit(X[:2], [-999, 7]).n_samples_fit_ == 151
+    with pytest.raises(ValueError, match=r"Row 0 of y .* is -999"):
+        model.partial_fit(X[:1], [-999])
+
+
+@pytest.mark.parametrize(("code", "step"), [(9999, 50), (-999, 5)])
+def test_coded_targets_that_may_be_real_are_refused(code, step):
+    y = np.where(np.arange(150) % step == 3, code, AMOUNTS)
+    with pytest.raises(ValueError, match=f"Row 3 of y .* is {code}, far from"):
+        BNNRegressor(max_epochs=1).fit(X, y)
+    assert BNNRegressor(max_epochs=1).fit(X, y / 1000).n_samples_fit_ == 150
+
+
+def test_nines_among_the_other_targets_are_real():
+    y = np.r_[-99, 99, 999, np.linspace(-200, 900, 147)]
+    assert BNNRegressor(max_epochs=1).fit(X, y).n_samples_fit_ == 150
+
+
+def test_rows_with_a_recurring_price_of_nines_are_picked():
+    pool = X.copy()
+    pool[[20, 60, 90], 1] = 999
+    picks = strategies.coverage_sampling(LogisticRegression(), pool, 147)
+    assert {20, 60, 90} & set(picks)

@@ -3,6 +3,12 @@
 # ruff: noqa: F401
 from ._classifier import TINY, TRAINING, BayesianClassifier, Block, Functions, by_class
 from ._column_weights import ColumnStatistics
+from ._far_values import (
+    keeping_classes,
+    keeping_trends,
+    without_blank_rows,
+    without_coded_targets,
+)
 from ._features import check_features
 from ._holdout import (
     MAX_FOLD_ROWS,
@@ -22,7 +28,6 @@ from ._scaling import (
     find_words,
     fit_scaling,
     is_code,
-    without_blank_rows,
 )
 from ._targets import (
     check_flags,

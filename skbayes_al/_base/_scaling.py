@@ -22,6 +22,7 @@ _FAR = 20  # beyond this, a value that stands apart is taken for a sentinel
 _APART = 5  # times as far out as the next value
 _SKEWED = 2.5  # one outer decile's distance from the median, over the other's
 _FEW = 8  # distinct values, at which the distances above are doubled
+_HANDFUL = 10  # rows
 _COMMON = 0.06  # of the rows
 _MAX_LOG = 12.0
 _MIN_ALIKE = 48  # columns of like spread that make an embedding or an image
@@ -42,7 +43,7 @@ class Limits(NamedTuple):
     ceiling: Any
     bottom: Any  # and is moved to just outside the sound values
     top: Any
-    known: Any  # 1 if the training rows had broken values
+    known: Any  # 1 if the training rows had broken values; -1 to move only codes
     fill: Any  # what a code such as -999 becomes; infinite where codes are common
     low: Any  # from low to high, values stay as they are
     high: Any
@@ -60,7 +61,8 @@ class Limits(NamedTuple):
         so it stays far off, and a model stays unsure of it.
         """
         broken = self.broken(x)
-        moved = (broken.sum(1) < n_columns / 2)[:, None] | (self.known > 0)
+        lone = (broken.sum(1) < n_columns / 2)[:, None]
+        moved = (lone & (self.known == 0)) | (self.known > 0)
         gaps = broken & is_code(x, xp) & xp.isfinite(self.fill)
         x = xp.where(broken & moved, xp.clip(x, self.bottom, self.top), x)
         x = xp.where(gaps, self.fill, x)
@@ -120,21 +122,7 @@ def fit_scaling(X: Any) -> Scaling:
     return Scaling(columns, limits, alike)
 
 
-def without_blank_rows(X: Any, weight: np.ndarray | None) -> Any:
-    """Take the weight from rare training rows that hold nothing but one sentinel."""
-    if not isinstance(X, np.ndarray) or X.ndim != 2 or X.shape[1] < 2:
-        return weight
-    rows = np.flatnonzero((X[:, 0] == X[:, -1]) & (X[:, 0] != 0))
-    rows = rows[(X[rows] == X[rows, :1]).all(axis=1) & (abs(X[rows, 0]) < TOO_LARGE)]
-    if not len(rows):
-        return weight
-    rows = rows[fit_scaling(X).limits.broken(X[rows]).mean(axis=1) >= 0.5]
-    kept = np.ones(len(X)) if weight is None else weight.copy()
-    kept[rows] = 0
-    return kept if 0 < len(rows) <= _most_rare(len(X)) and kept.any() else weight
-
-
-def _most_rare(n_rows: int) -> float:
+def most_rare(n_rows: int) -> float:
     """Return how many rows may have a gap before it might tell their class."""
     return max(_COMMON * n_rows, 2)
 
@@ -148,6 +136,7 @@ def _fit_limits(X: np.ndarray, words: np.ndarray) -> tuple[Limits, np.ndarray]:
     lean = np.log(above / below)
     bent = np.minimum(abs(skew), np.sign(skew) * lean) > np.log(_SKEWED * doubt)
     bent &= abs(lean) < 4 * _MAX_LOG  # both sides have values, and rounding spares them
+    bent &= len(X) >= _HANDFUL
 
     measured = _measured(centre - below, centre + above)
     common = _common_spread(spread[measured], bent[measured])
@@ -171,7 +160,7 @@ def _fit_limits(X: np.ndarray, words: np.ndarray) -> tuple[Limits, np.ndarray]:
     step = varies * width / 2
     floor = centre - np.maximum(far, _APART * below)
     ceiling = centre + np.maximum(far, _APART * above)
-    telling = ((floor > X) | (ceiling < X)).sum(axis=0) > _most_rare(len(X))
+    telling = ((floor > X) | (ceiling < X)).sum(axis=0) > most_rare(len(X))
     limits = Limits(
         floor=floor,
         ceiling=ceiling,
@@ -198,6 +187,8 @@ def _sound_values(X: np.ndarray) -> tuple[np.ndarray, ...]:
     values = np.sort(np.where(repeats, np.nan, ordered), axis=0)
     n_values = np.isfinite(values).sum(axis=0)
     few, doubt = n_values < _FEW, 1 + _FEW / n_values
+    # Of a handful of rows, two often lie so close that the others seem far off.
+    doubt = doubt * max(1, _HANDFUL / len(X)) ** 2
     centre = np.where(few, _quantile(ordered, 0.5), _quantile(values, 0.5))
     offsets = values - centre
     distances = np.sort(np.where(offsets == 0, np.nan, abs(offsets)), axis=0)

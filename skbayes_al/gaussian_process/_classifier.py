@@ -129,7 +129,7 @@ class GPClassifier(BayesianClassifier):
         X = (sp.csr_array(X) if sp.issparse(X) else np.asarray(X)).astype(np.float64)
         y = check_labels(y, X.shape[0], allow_tags=True)
         weight = check_sample_weight(sample_weight, len(y), y)
-        weight = without_blank_rows(X, weight)
+        weight = without_blank_rows(X, weight, y)
         self.multilabel_ = y.ndim == 2
         if self.multilabel_:
             self.classes_ = find_tags(y, self.classes)

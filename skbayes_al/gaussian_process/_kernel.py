@@ -11,7 +11,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from .._base import TOO_LARGE, ColumnStatistics, Scaling, extremes, fit_scaling
+from .._base import (
+    TOO_LARGE,
+    ColumnStatistics,
+    Scaling,
+    extremes,
+    fit_scaling,
+    keeping_classes,
+)
 
 _N_FREQUENCIES = 512
 _MAX_WIDTH = 4096  # wider rows are hashed to this many columns before they are drawn
@@ -45,7 +52,7 @@ def fit_metric(X: Any, targets: np.ndarray, weight: np.ndarray, tags: bool) -> M
     """
     if not (size := np.abs(extremes(X)).max(axis=0)).max() < TOO_LARGE:
         raise ValueError(f"Column {size.argmax()} of X is too large to compute with.")
-    scaling = fit_scaling(X)
+    scaling = keeping_classes(fit_scaling(X), X, targets)
     columns = ColumnStatistics(scaling(X), weight)
     weights = columns.even_units() * columns.relevance(targets, not tags)
     if (varies := columns.varies).any():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import ColumnStatistics, Scaling, fit_scaling
+from .._base import ColumnStatistics, Scaling, fit_scaling, keeping_classes
 from .._containers import to_dense
 from ._problem import TrainingSet
 
@@ -59,14 +59,15 @@ def fit_columns(rows: TrainingSet, intercept: bool) -> tuple[Columns, TrainingSe
 
     The rows given are distinct, and in a random order.
     """
-    X, _, weight = _sample(rows)
+    X, y, weight = _sample(rows)
     scaling = fit_scaling(X)
     # Long tails stay as they are: bending them would change what a coefficient means.
     everywhere = np.full(len(scaling.columns), np.inf)
     limits = scaling.limits._replace(low=-everywhere, high=everywhere)
     scaling = replace(scaling, limits=limits)
     if len(sound := _sound(rows, scaling)) < len(rows.y):
-        X, _, weight = _sample(rows := rows.take(sound))
+        X, y, weight = _sample(rows := rows.take(sound))
+    scaling = keeping_classes(scaling, X, y)
     X, columns = scaling(X), Columns.as_given(X.shape[1])
     if intercept:
         columns = replace(columns, origin=_far_medians(X))

@@ -18,6 +18,7 @@ from .._base import (
     check_sample_weight,
     restored_on_failure,
     without_blank_rows,
+    without_coded_targets,
 )
 from .._containers import own_labels, renumbering
 from .._utils import (
@@ -221,8 +222,11 @@ class BayesianNet(SklearnNet):
                 X = array
             y = self._check_y(y, array.shape[0])
             weight = None if weight is None else check_sample_weight(weight, len(y), y)
+            if numbers := is_regressor(self):
+                units = (self.y_mean_, self.y_scale_) if continuing else None
+                weight = without_coded_targets(y, weight, units)
             if self.module is None:
-                weight = without_blank_rows(array, weight)
+                weight = without_blank_rows(array, weight, None if numbers else y)
             if not continuing:
                 self._n_outputs = self._settle_targets(y, weight, classes)
 
@@ -384,7 +388,7 @@ class BayesianNet(SklearnNet):
             needs_dropout=self.posterior_._needs_dropout,
             # A chain's default prior would erase what they know.
             freezes_pretrained=chain and self.posterior_.length_scale == "auto",
-            targets=None if plain else Targets(y, weight, is_regressor(self)),
+            targets=Targets(y, weight, is_regressor(self), stress=not plain),
         )
         self._record_features(X)
         self.pixel_scale_ = self._inputs.pixel_scale

@@ -2,13 +2,21 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
-from .._base import ColumnStatistics, find_words, fit_scaling
+from .._base import (
+    ColumnStatistics,
+    Scaling,
+    find_words,
+    fit_scaling,
+    keeping_classes,
+    keeping_trends,
+)
 from ..nn import CNN, MLP
 from ._inputs import InputSpec, prepared
 
@@ -28,6 +36,12 @@ class Targets:
     y: np.ndarray
     weight: np.ndarray | None
     are_numbers: bool
+    stress: bool  # whether to weigh the columns
+
+    def scaling(self, x: np.ndarray, rows: np.ndarray) -> Scaling:
+        """Fit the scaling of ``x``, which holds these rows."""
+        keeping = keeping_trends if self.are_numbers else keeping_classes
+        return keeping(fit_scaling(x), x, self.y[rows])
 
     def relevance(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Weigh the columns of ``x``, which holds these rows."""
@@ -65,13 +79,14 @@ def adapt_scaling(
         layer.adapt(prepared(X[rows], inputs, "cpu"))
         return
     x = np.asarray(X[rows], dtype=np.float64).reshape(n_rows, -1)
-    scaling = fit_scaling(x)
+    fit = fit_scaling if targets is None else partial(targets.scaling, rows=rows)
+    scaling = fit(x)
     sound = scaling(x)
     mean, spread = sound.mean(0), sound.std(0)
     if (offset := (abs(mean) > _MAX_OFFSET * spread) & (np.ptp(sound, 0) > 0)).any():
         origin = (mean * offset).astype(np.float32)
         layer.origin = torch.from_numpy(origin).view(inputs.shape)
-        scaling = fit_scaling(x := x - origin)
+        scaling = fit(x := x - origin)
         sound = scaling(x)
     if not scaling.alike.all():
         limits = scaling.limits._replace(width=scaling.limits.width.clip(_TINY))
@@ -81,7 +96,7 @@ def adapt_scaling(
     if (words := find_words(x)).any():  # one that is in every text hardly varies
         scale[words] = scale[words].clip(np.median(scale[words]))
     # The sum of the variances stays as it is.
-    if targets is not None and (variances := (sound / scale).var(0)).any():
+    if targets and targets.stress and (variances := (sound / scale).var(0)).any():
         weights = targets.relevance(sound, rows)
         scale /= weights * np.sqrt(variances.sum() / (variances @ weights**2))
 

@@ -10,6 +10,7 @@ from .._containers import from_tensor, is_dataset, is_frame, take_rows
 
 _MAX_COLUMNS = 512  # wider rows are embeddings or pixels, and not worth a second pass
 _MIN_ROWS = 8
+_RECURRING = 3  # rows
 _CHUNK = 1000  # rows
 _RARE = 0.05  # where more rows have a gap, the model needs labels for such rows too
 
@@ -18,9 +19,11 @@ def find_broken(query: Any) -> np.ndarray:
     """Return the numbers of a `Query`'s candidates that are not worth a label.
 
     In these, half the cells hold one value that is far outside their columns; or, if
-    that is rare, some cell holds a code for a gap. Rows that are only extreme stay.
+    that is rare, some cell holds a code for a gap. Rows that are only extreme stay,
+    and so do those with a positive code that recurs, which may be a price or a class.
     """
-    broken, coded = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+    broken = [np.empty(0, np.intp)]
+    coded = [np.empty((3, 0), np.intp)]  # candidates, columns and signs
     X, n_rows = query.X, query.n_candidates
     shape: Any = (
         getattr(X, "shape", ()) if not (sp.issparse(X) or is_dataset(X)) else ()
@@ -41,9 +44,13 @@ def find_broken(query: Any) -> np.ndarray:
         x, numbers = np.where(far[some], x[some], np.nan), numbers[some]
         same = (x == np.fmax.reduce(x, axis=1, keepdims=True)).sum(axis=1)
         broken.append(numbers[same >= max(2, x.shape[1] / 2)])
-        coded.append(numbers[is_code(x).any(axis=1)])
+        x[same >= max(2, x.shape[1] / 2)] = np.nan
+        at, columns = np.nonzero(is_code(x))
+        coded.append(np.stack([numbers[at], columns, x[at, columns] > 0]))
     found = np.concatenate(broken)
-    with_codes = np.setdiff1d(np.concatenate(coded), found)
+    numbers, columns, positive = np.hstack(coded)
+    recurs = np.bincount(columns, positive)[columns] >= _RECURRING
+    with_codes = np.unique(numbers[~(recurs & (positive > 0))])
     return np.union1d(found, with_codes) if len(with_codes) <= _RARE * n_rows else found
 
 
