@@ -341,3 +341,11 @@ def test_rows_with_a_recurring_price_of_nines_are_picked():
     pool[[20, 60, 90], 1] = 999
     picks = strategies.coverage_sampling(LogisticRegression(), pool, 147)
     assert {20, 60, 90} & set(picks)
+
+
+def test_a_regressor_does_not_extrapolate_in_a_weak_column():
+    Z = normal(110, 3)
+    y = Z[:, 0] + Z[:, 1] / 4 + np.random.default_rng(1).normal(size=110)
+    model = MODELS["regressor"]().fit(Z[:100], y[:100])
+    Z[100:, 1] = 500
+    assert abs(model.predict(Z[100:])).max() < 5

@@ -47,7 +47,7 @@ def keeping_classes(scaling: Scaling, X: Any, labels: np.ndarray) -> Scaling:
 
 
 def keeping_trends(scaling: Scaling, X: np.ndarray, y: np.ndarray) -> Scaling:
-    """Let a regressor extrapolate, in columns that need no scaling or fit worse by it.
+    """Let a regressor extrapolate, in columns where the targets follow a line.
 
     Of such a column only a code such as -999 is changed, and only if ``X`` has none.
     """
@@ -67,9 +67,11 @@ def keeping_trends(scaling: Scaling, X: np.ndarray, y: np.ndarray) -> Scaling:
 
 
 def _fits_better(X: np.ndarray, scaled: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Mark the columns that are equal, or in which a linear fit clearly prefers X."""
-    if (better := (scaled == X).all(axis=0)).all():
-        return better
+    """Mark the columns in which a linear fit clearly prefers ``X`` to ``scaled``.
+
+    Where the two are equal, mark those that explain most of what the others leave.
+    """
+    equal, better = (scaled == X).all(axis=0), np.zeros(X.shape[1], dtype=bool)
     X, design, y = _standardised(X), _standardised(scaled), _standardised(y)
     n_rows, width = X.shape
     for _ in range(3):  # one column's misfit may hide another's
@@ -85,7 +87,8 @@ def _fits_better(X: np.ndarray, scaled: np.ndarray, y: np.ndarray) -> np.ndarray
                 for x in (X[:, j], design[:, j])
             ]
             given, bent = ((r**2).sum(axis=0) + 1e-12 for r in left)
-            if n_rows * np.log(bent / given).sum() > _EVIDENCE:
+            strong = equal[j] and (given < (partial**2).sum(axis=0) / 2).any()
+            if strong or n_rows * np.log(bent / given).sum() > _EVIDENCE:
                 better[j], design[:, j], residuals = True, X[:, j], left[0]
         if better.sum() == before:
             break
