@@ -222,7 +222,7 @@ def test_a_chain_that_blows_up_raises(blobs):
 
     def spoil(x):  # only once training is over
         calls.append(1)
-        return x * torch.inf if len(calls) > 3 else x
+        return x * torch.nan if len(calls) > 3 else x
 
     with pytest.raises(ValueError, match="diverged: the chain's gradient"):
         short("sgmcmc", augment=spoil).fit(*blobs)
