@@ -163,7 +163,7 @@ def image_embeddings(folder: Path, n_photos: int, device: str) -> Runs:
 
     @torch.inference_mode()
     def model_alone() -> None:
-        batches = pixels.split(embedder.batch_size)
+        batches = pixels.split(embedder._batch_size(device))
         torch.cat([network(batch).pooler_output for batch in batches]).cpu()
 
     runs = in_each_precision(embedder, _untrained.random_photos(folder, n_photos))
