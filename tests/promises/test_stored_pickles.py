@@ -139,7 +139,8 @@ def test_a_stored_estimator_predicts_as_it_did(example):
     name, fresh, rows, y = example
     model, expected = load(name)
     released = getattr(fresh, "_as_released", {}) if name[0] == "1" else {}
-    earlier = getattr(fresh, "_earlier_defaults", {}) if name[0] in "12" else {}
+    rate_was_fixed = name[0] in "12" and fresh.get_params().get("lr") == "auto"
+    earlier = {"lr": 0.003} if rate_was_fixed else {}
     assert model.get_params() == fresh.get_params() | released | earlier
     assert_allclose(outputs(model, rows), expected, rtol=1e-3, atol=1e-5)
     if hasattr(model, "partial_fit"):
