@@ -178,7 +178,7 @@ def _download(name: str, kind: str) -> Path:
 
 
 def _confirm_no_pooling(name: str, folder: Path) -> None:
-    """Object unless the Hub has said that a text model lacks its own pooling."""
+    """Warn unless the Hub has said that a text model lacks its own pooling."""
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     revision = folder.name

@@ -43,8 +43,9 @@ def find_broken(query: Any) -> np.ndarray:
         some = far.any(axis=1) & ~np.isinf(x).any(axis=1)
         x, numbers = np.where(far[some], x[some], np.nan), numbers[some]
         same = (x == np.fmax.reduce(x, axis=1, keepdims=True)).sum(axis=1)
-        broken.append(numbers[same >= max(2, x.shape[1] / 2)])
-        x[same >= max(2, x.shape[1] / 2)] = np.nan
+        blank = same >= max(2, x.shape[1] / 2)
+        broken.append(numbers[blank])
+        x[blank] = np.nan
         at, columns = np.nonzero(is_code(x))
         coded.append(np.stack([numbers[at], columns, x[at, columns] > 0]))
     found = np.concatenate(broken)
