@@ -1,10 +1,9 @@
-"""The page's routes, and the checks that every request passes first."""
+"""The page's routes."""
 
 import hashlib
 import io
 import os
 import re
-import secrets
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from werkzeug.exceptions import HTTPException
 
 from .._images import UnreadableImageError
 from ..labeling import TableSource
+from ._guards import add_guards
 from ._queue import Change, RowQueue
 from ._shares import Shares
 from ._views import Json, Views
@@ -24,28 +24,14 @@ _SIDES = {"small": 360, "large": 1280}
 _STATIC = Path(__file__).with_name("static")
 # Windows takes these from its registry, where .js is often text/plain.
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-# Any port, because a tunnel's near end may have another.
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; "
-    "style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
-    "form-action 'none'; frame-ancestors 'none'",
-    "Cross-Origin-Opener-Policy": "same-origin",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-}
-_WRONG_TOKEN = (
-    "This address lacks the right token. Open the whole address that skbayes-al "
-    "printed when it started; it is new each time."
-)
 
 
 def make_app(queue: RowQueue, token: str, finish: Callable[[], None]) -> Flask:
     """Return the page as a WSGI application. ``finish`` is to stop its server."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-    _add_guards(app, token)
+    add_guards(app, token)
+    _explain_errors(app)
     views = Views(queue)
     _add_labelling(app, queue, views)
     _add_looking(app, views)
@@ -68,26 +54,7 @@ def make_app(queue: RowQueue, token: str, finish: Callable[[], None]) -> Flask:
     return app
 
 
-def _add_guards(app: Flask, token: str) -> None:
-    @app.before_request
-    def check() -> None:
-        host = request.headers.get("Host", "")
-        if not _LOOPBACK.fullmatch(host):  # another site's name, pointed at us
-            abort(403, "Open the page as 127.0.0.1 or localhost.")
-        if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
-            abort(403, "Requests from other sites are refused.")
-        given = request.args.get("token", "").encode(errors="replace")
-        # Static files need no token: they hold no data, and scripts import each other.
-        is_open = request.endpoint == "static"
-        if not is_open and not secrets.compare_digest(given, token.encode()):
-            abort(403, _WRONG_TOKEN)
-
-    @app.after_request
-    def protect(response: Response) -> Response:
-        response.headers.update(_HEADERS)
-        response.headers.setdefault("Cache-Control", "no-store")
-        return response
-
+def _explain_errors(app: Flask) -> None:
     @app.errorhandler(Exception)
     def explain(error: Exception) -> Response:
         if isinstance(error, HTTPException):
