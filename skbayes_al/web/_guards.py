@@ -7,10 +7,11 @@ from flask import Flask, Response, abort, request
 
 # Any port, because a tunnel's near end may have another.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors {}"
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; "
-    "style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
-    "form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -22,7 +23,7 @@ _WRONG_TOKEN = (
 )
 
 
-def add_guards(app: Flask, token: str) -> None:
+def add_guards(app: Flask, token: str, frame_ancestors: str) -> None:
     @app.before_request
     def check() -> None:
         host = request.headers.get("Host", "")
@@ -39,5 +40,6 @@ def add_guards(app: Flask, token: str) -> None:
     @app.after_request
     def protect(response: Response) -> Response:
         response.headers.update(_HEADERS)
+        response.headers["Content-Security-Policy"] = _POLICY.format(frame_ancestors)
         response.headers.setdefault("Cache-Control", "no-store")
         return response

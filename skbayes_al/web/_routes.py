@@ -26,11 +26,16 @@ _STATIC = Path(__file__).with_name("static")
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
-def make_app(queue: RowQueue, token: str, finish: Callable[[], None]) -> Flask:
+def make_app(
+    queue: RowQueue,
+    token: str,
+    finish: Callable[[], None],
+    frame_ancestors: str = "'none'",
+) -> Flask:
     """Return the page as a WSGI application. ``finish`` is to stop its server."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-    add_guards(app, token)
+    add_guards(app, token, frame_ancestors)
     _explain_errors(app)
     views = Views(queue)
     _add_labelling(app, queue, views)
