@@ -42,7 +42,9 @@ from ._source import (
 )
 from ._store import (
     OtherDataError,
+    Rename,
     Store,
+    Undo,
     check_can_write_estimates,
     check_can_write_predictions,
     check_can_write_sheet,

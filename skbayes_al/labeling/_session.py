@@ -109,6 +109,7 @@ class Session:
         self._choosing, self._embedding = threading.Lock(), threading.Lock()
         self._next_to_embed, self._changing = threading.Lock(), threading.Lock()
         self._fitting = threading.RLock()
+        self._predicting: Session | None = None
 
     @property
     def answers(self) -> Answers:
@@ -241,6 +242,21 @@ class Session:
         if not self.encoding.ready[np.asarray(rows, dtype=int)].all():
             raise ValueError("Some of these rows have no features, or none yet.")
         return None if (fit := self.fit) is None else fit.predict(rows)
+
+    def for_predictions(self) -> "Session":
+        """Return the session whose fits ``predict`` would write: this, unless a search.
+
+        A search's own model only ranks, and its features may differ too. So it keeps a
+        second session on the same store, whose features this makes ready.
+        """
+        if self.job.find is None:
+            return self
+        with self._choosing:
+            if self._predicting is None:
+                job = replace(self.job, find=None)
+                self._predicting = Session(job, store=self.store, may_fall_back=False)
+        self._predicting.embed()
+        return self._predicting
 
     def need_fit(self) -> Fit:
         """Return the last fit, or raise an error that says what labels it lacks."""

@@ -112,7 +112,7 @@ def test_a_class_needs_no_label_to_be_kept_and_goes_with_its_labels_file(project
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"skbayes_al_classes_format": 2}', "A newer skbayes-al"),
+        ('{"skbayes_al_classes_format": 3}', "A newer skbayes-al"),
         ('{"skbayes_al_classes_format": 1, "classes": [1]}', "is damaged"),
         ("", "is damaged"),
     ],

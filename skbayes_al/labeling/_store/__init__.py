@@ -2,13 +2,14 @@
 
 # ruff: noqa: F401
 from ._answers import Answers
+from ._class_list import Rename
 from ._contact_sheet import check_can_write_sheet, write_sheet
 from ._default_file import with_page_file
 from ._estimates_file import check_can_write_estimates, write_estimates
 from ._label_studio_tasks import write_label_studio
 from ._page_file import claimed
 from ._records import OtherDataError
-from ._store import Store
+from ._store import Store, Undo
 from ._typos import find_typos
 from ._writing import (
     check_can_write_predictions,

@@ -1,4 +1,4 @@
-"""The classes' order, descriptions, renames and merges."""
+"""The classes' order, descriptions, renames, merges and deletions."""
 
 import re
 from collections.abc import Iterable
@@ -24,17 +24,20 @@ class ClassList:
     """The classes or tags, in the order of their keys. A change makes a new object.
 
     ``listed`` has the description of each that was declared, in ``--classes`` or on the
-    page. ``from_file`` has today's class for each name in the ``--classes`` file.
+    page. The model learns them in that order, which arranging the keys leaves alone.
+    For each name in the ``--classes`` file, ``from_file`` has today's class, or "" if
+    that was deleted, and ``file_texts`` the description as it was last read there.
+    ``removed`` holds the round and the name of each class that was merged or deleted.
     """
 
     names: tuple[str, ...] = ()
     listed: dict[str, str] = field(default_factory=dict)
     renames: tuple[Rename, ...] = ()
     from_file: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def round(self) -> int:
-        return max((rename.round for rename in self.renames), default=0)
+    file_texts: dict[str, str] = field(default_factory=dict)
+    removed: frozenset[tuple[int, str]] = frozenset()
+    is_arranged: bool = False
+    round: int = 0  # of the last edit
 
     def current(self, name: str, written_in: float = 0) -> str:
         """Return today's name for one that was written in some round."""
@@ -43,56 +46,154 @@ class ClassList:
                 name = new
         return name
 
+    def followed(self, name: str, since: int = 0) -> str:
+        """Return today's name of a class, or "" if it was merged or deleted since."""
+        steps = {(round, old): new for round, old, new in self.renames}
+        steps |= dict.fromkeys(self.removed, "")
+        for (round, old), new in sorted(steps.items()):
+            if name == old and since < round:
+                name = new
+        return name
+
     def including(self, names: Iterable[str]) -> Self:
-        """Give a key to each name that has none."""
-        return replace(self, names=tuple(dict.fromkeys([*self.names, *names])))
+        """Give a key to each name that has none. A deleted class gets its line back."""
+        new = [name for name in dict.fromkeys(names) if name not in self.names]
+        back = [name for name in new if self.from_file.get(name) == ""]
+        return replace(
+            self,
+            names=(*self.names, *new),
+            listed=self.listed | {x: self.file_texts.get(x, "") for x in back},
+            from_file=self.from_file | {name: name for name in back},
+        )
 
     def added(self, name: str) -> Self:
         """Declare a class, unless it is one already."""
         if name in self.names:
             return self
-        return replace(self, names=(*self.names, name), listed=self.listed | {name: ""})
+        new = self.including([name])
+        return new.described(name, new.listed.get(name, ""))
+
+    def described(self, name: str, text: str | None) -> Self:
+        """Declare a class with this description or, given None, no longer."""
+        listed = (self.listed | {name: text}).items()
+        return replace(self, listed={k: x for k, x in listed if x is not None})
 
     def renamed(self, old: str, new: str, round: int) -> Self:
         """Rename a class, which keeps its key, or merge it into ``new``."""
-        names = [n for n in self.names if n != old or new not in self.names]
-        listed = self.listed
+        listed = dict(self.listed)
         if old in listed:
-            listed = listed | {new: listed.get(new) or listed[old]}
+            listed[new] = listed.get(new) or listed[old]
         return replace(
-            self._with([new if name == old else name for name in names], listed),
+            self,
+            names=_renamed(self.names, old, new),
+            listed={name: listed[name] for name in _renamed(self.listed, old, new)},
             renames=(*self.renames, Rename(round, old, new)),
             from_file={k: new if x == old else x for k, x in self.from_file.items()},
+            removed=self.removed | ({(round, old)} if new in self.names else set()),
+        )
+
+    def deleted(self, name: str, round: int) -> Self:
+        return replace(
+            self.described(name, None),
+            names=tuple(x for x in self.names if x != name),
+            from_file={k: "" if x == name else x for k, x in self.from_file.items()},
+            removed=self.removed | {(round, name)},
+        )
+
+    def restored(self, name: str, before: Self, removed_in: int, round: int) -> Self:
+        """Bring back a merged or deleted class, as ``before`` has it."""
+
+        def placed(then: Iterable[str], now: Iterable[str]) -> list[str]:
+            then, now = list(then), [x for x in now if x != name]
+            if name in then:
+                ahead = (self.followed(x, removed_in) for x in then[: then.index(name)])
+                places = [now.index(x) + 1 for x in ahead if x in now]
+                now.insert(places[-1] if places else 0, name)
+            return now
+
+        # Its name may have served another class meanwhile, so what was written before
+        # it went gets here by way of a name that nobody can type.
+        aside = f"\t{name}\t{removed_in}"
+        renames = [r for r in self.renames if r[:2] != (removed_in, name)]
+        renames += [Rename(removed_in, name, aside), Rename(round, aside, name)]
+        texts = self.listed | {name: before.listed.get(name, "")}
+        lines = {k: x for k, x in before.from_file.items() if x == name}
+        return replace(
+            self,
+            names=tuple(placed(before.names, self.names)),
+            listed={x: texts[x] for x in placed(before.listed, self.listed)},
+            renames=tuple(sorted(renames)),
+            from_file=self.from_file | lines,
+            removed=self.removed - {(removed_in, name)},
         )
 
     def with_file(self, described: dict[str, str]) -> Self:
-        """Take in a ``--classes`` file. If it has changed, its order leads again."""
+        """Take in a ``--classes`` file. Whatever has changed in it leads again."""
         before = self.from_file
         # Once the file has a class's new name too, the old name is another class.
         taken = described.keys() - before.keys()
         now = {x: x if before.get(x) in taken else before.get(x, x) for x in described}
-        listed: dict[str, str] = {}
-        # After a merge, the description of the class that kept its name counts.
-        for name in sorted(described, key=lambda name: now[name] != name):
-            listed[now[name]] = listed.get(now[name]) or described[name]
-        names = [*self.names, *now.values()]
-        if list(described) != list(before):
-            keys = {class_key(name) for name in listed if len(name) > 1}
-            others = (x for x in self.names if x not in before.values())
-            names = [*now.values(), *(x for x in others if class_key(x) not in keys)]
-        return replace(self._with(names, self.listed | listed), from_file=now)
-
-    def joined(self, older: "ClassList") -> Self:
-        """Add the classes and the renames of another page's list."""
-        new = replace(self, renames=tuple(sorted({*self.renames, *older.renames})))
-        now = {name: new.current(name, older.round) for name in older.names}
-        listed = {now.get(name, name): text for name, text in older.listed.items()}
-        from_file = {k: new.current(x, older.round) for k, x in older.from_file.items()}
+        was, texts = _by_class(self.file_texts, before), _by_class(described, now)
+        listed = self.listed | {
+            name: text
+            for name, text in texts.items()
+            if name not in self.listed or text != was.get(name, "")
+        }
+        new = replace(self, listed=listed, from_file=now, file_texts=described)
+        in_file = [name for name in now.values() if name]
+        if list(described) == list(before):
+            return new.including(in_file)
+        keys = {class_key(name) for name in texts if len(name) > 1}
+        others = (x for x in self.names if x not in before.values())
+        names = [*in_file, *(x for x in others if class_key(x) not in keys)]
         return replace(
-            new._with([*self.names, *now.values()], listed | self.listed),
-            from_file=self.from_file or from_file,
+            new,
+            names=tuple(dict.fromkeys(names)),
+            listed={name: listed[name] for name in names if name in listed},
+            is_arranged=False,
         )
 
-    def _with(self, names: list[str], listed: dict[str, str]) -> Self:
-        listed = {name: listed[name] for name in names if name in listed}
-        return replace(self, names=tuple(dict.fromkeys(names)), listed=listed)
+    def joined(self, older: Self) -> Self:
+        """Add the classes and the edits of another page's list."""
+        first, second = self._told_of(older), older._told_of(self)
+        with_file = first if first.from_file else second
+        return replace(
+            first,
+            names=tuple(dict.fromkeys([*first.names, *second.names])),
+            listed=first.listed | (second.listed | first.listed),
+            renames=tuple(sorted({*self.renames, *older.renames})),
+            from_file=with_file.from_file,
+            file_texts=with_file.file_texts,
+            removed=self.removed | older.removed,
+        )
+
+    def _told_of(self, other: Self) -> Self:
+        """Follow the renames, merges and deletions that only another list has."""
+        known = {*self.removed, *(rename[:2] for rename in self.renames)}
+        renames = tuple(rename for rename in other.renames if rename[:2] not in known)
+        news = ClassList(renames=renames, removed=other.removed - known)
+        now = {name: new for name in self.names if (new := news.followed(name))}
+        return replace(
+            self,
+            names=tuple(dict.fromkeys(now.values())),
+            listed={now[name]: x for name, x in self.listed.items() if name in now},
+            from_file={
+                k: x if (x := news.current(name)) in now.values() else now.get(name, "")
+                for k, name in self.from_file.items()
+            },
+        )
+
+
+def _renamed(names: Iterable[str], old: str, new: str) -> tuple[str, ...]:
+    names = tuple(names)
+    return tuple(new if x == old else x for x in names if x != old or new not in names)
+
+
+def _by_class(texts: dict[str, str], classes: dict[str, str]) -> dict[str, str]:
+    """Return each class's description, given those in the ``--classes`` file."""
+    found: dict[str, str] = {}
+    # After a merge, the description of the class that kept its name counts.
+    for name in sorted(texts, key=lambda name: classes.get(name) != name):
+        if now := classes.get(name):
+            found[now] = found.get(now) or texts[name]
+    return found

@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from .._notes import Notes
 from .._source import Source
 from ._class_list import ClassList, Rename
 from ._records import OtherDataError
 
-_KEY, _VERSION = "skbayes_al_classes_format", 1
+_KEY, _VERSION = "skbayes_al_classes_format", 2
 _SAMPLE = 9  # rows, whose checksums tell this data from other data
 
 
@@ -26,7 +27,11 @@ def class_list_json(classes: ClassList, labels_file: str, source: Source) -> byt
         "classes": classes.names,
         "descriptions": classes.listed,
         "renames": [rename._asdict() for rename in classes.renames],
+        "removed": [{"round": r, "name": x} for r, x in sorted(classes.removed)],
+        "is_arranged": classes.is_arranged,
+        "round": classes.round,
         "classes_file": classes.from_file,
+        "classes_file_descriptions": classes.file_texts,
         "labels_file": labels_file,
         "rows": [source.checksums.of(row) for row in rows],
     }
@@ -52,7 +57,7 @@ def read_class_lists(files: Sequence[Path], source: Source, notes: Notes) -> Cla
             notes.warn(f"{path} is for other data, so its classes are not used.")
     # A page's list repeats those that it read, so the latest one leads.
     lists.sort(key=lambda classes: classes.round)
-    return reduce(ClassList.joined, lists[::-1], ClassList())
+    return reduce(ClassList.joined, lists[::-1]) if lists else ClassList()
 
 
 def _are_found(checksums: list[str], source: Source) -> bool:
@@ -63,6 +68,7 @@ def _read(path: Path) -> tuple[ClassList, str, list[str]]:
     try:
         state = json.loads(path.read_bytes())
         if state[_KEY] <= _VERSION:
+            state = _from_version_1(state) if state[_KEY] == 1 else state
             classes = ClassList(
                 tuple(map(str.strip, state["classes"])),
                 {name: text.strip() for name, text in state["descriptions"].items()},
@@ -70,7 +76,13 @@ def _read(path: Path) -> tuple[ClassList, str, list[str]]:
                     Rename(int(r["round"]), r["old"], r["new"])
                     for r in state["renames"]
                 ),
-                dict(state["classes_file"]),
+                {k: x.strip() for k, x in state["classes_file"].items()},
+                {k: x.strip() for k, x in state["classes_file_descriptions"].items()},
+                frozenset(
+                    (int(r["round"]), r["name"].strip()) for r in state["removed"]
+                ),
+                bool(state["is_arranged"]),
+                int(state["round"]),
             )
             return classes, state["labels_file"], list(state["rows"])
     except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -79,3 +91,16 @@ def _read(path: Path) -> tuple[ClassList, str, list[str]]:
             "Restore it, or move it away to go on without them."
         ) from error
     raise ValueError(f"A newer skbayes-al wrote {path}. Upgrade to use it.")
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Fill in a list from when descriptions came only from the ``--classes`` file."""
+    texts, from_file = state["descriptions"], state["classes_file"]
+    return state | {
+        "removed": [],
+        "is_arranged": False,
+        "round": max((int(r["round"]) for r in state["renames"]), default=0),
+        "classes_file_descriptions": {
+            k: texts.get(x, "") for k, x in from_file.items()
+        },
+    }

@@ -138,7 +138,7 @@ class PageFile:
         has_no_lines = len(self.content.splitlines()) == 1  # so no stamp names it
         if before and self.saved.file.encode() not in before and not has_no_lines:
             self.keep_copy("older", before, path)
-        if classes.names or before:
+        if classes.names or classes.round or before:
             _replace(
                 path,
                 class_list_json(classes, self.saved.file, self._source),

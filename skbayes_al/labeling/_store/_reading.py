@@ -73,7 +73,8 @@ def _read(file: Path | Table, job: Job, matcher: RowMatcher) -> Sheet:
 def _add_later(older: Sheet, newer: Sheet) -> None:
     """Give an older copy of the page's file the answers that were saved after it."""
     assert older.saved is not None
-    later = {r.row: r for r in newer.records if r.time > older.saved.round}
+    round = older.saved.round
+    later = {r.row: r for r in newer.records if r.stamp and r.stamp.latest > round}
     later.pop(None, None)
     replaced = [record for record in older.records if record.row in later]
     for record in replaced:  # its other cells may hold new notes

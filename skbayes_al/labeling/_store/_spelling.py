@@ -16,7 +16,7 @@ from .._task import Task
 from ._class_list import ClassList, class_key
 from ._records import Record, Sheet
 
-MAX_NAME = 200
+MAX_NAME, MAX_DESCRIPTION = 200, 2000
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 _MAX_SLIPPED_LETTERS = 6  # more letters in both cases are an alphabet, not slips
 
@@ -72,6 +72,21 @@ def typed_label(
     return task.renamed(task.tidy(unicodedata.normalize("NFC", text)), spelt)
 
 
+def typed_description(text: str) -> str:
+    """Return a description from the page as it is kept, or raise."""
+    if len(text := unicodedata.normalize("NFC", text).strip()) > MAX_DESCRIPTION:
+        raise ValueError(
+            f"A description can have {MAX_DESCRIPTION:,} characters, and this one has "
+            f"{len(text):,}. Shorten it."
+        )
+    if found := re.search(r"[\0-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", text):
+        raise ValueError(
+            f"A description must be one line of text, and this one has the control "
+            f"character {found[0]!r}. Remove it."
+        )
+    return text
+
+
 def same_class(name: str, classes: ClassList) -> str:
     """Return a name as the class list spells it, now or before a rename."""
     former = [old for _, old, _ in classes.renames]
@@ -122,7 +137,7 @@ def spell_labels(
 
     places: dict[str, str] = {}
     renamed: dict[str, str] = {}
-    retired = {rename.old for rename in classes.renames} - set(classes.names)
+    retired = {x for x in known - set(classes.names) if classes.current(x) != x}
     reused: dict[str, str] = {}
     for record in records:
         if record.row is not None:

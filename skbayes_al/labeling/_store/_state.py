@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -22,6 +22,7 @@ class State:
     """``own`` holds the lines that a change may rewrite, and ``others`` all the rest.
 
     ``answers`` is what they come to, and ``round`` the highest in any of them.
+    ``confirmed_in`` has the round in which a row was last given the label that it had.
     """
 
     task: type[Task]
@@ -30,10 +31,15 @@ class State:
     classes: ClassList
     round: int
     answers: Answers
+    confirmed_in: Mapping[int, int] = field(default_factory=dict)
 
     def records(self, row: int) -> list[Record]:
         both = self.others.get(row, []) + self.own.get(row, [])
         return sorted(both, key=lambda record: record.file)
+
+    def n_rows_with(self, name: str) -> int:
+        labels = self.answers.label
+        return self.task.counts(labels[labels != ""])[name]
 
     def change_to(self, row: int, label: str, is_skip: bool) -> str:
         """Say how an answer would change a row's earlier one, if it has any."""
@@ -68,13 +74,17 @@ class State:
                 f"That label was settled in {standing.where}, which overrides "
                 f"{lines[0].where}. Change it there."
             )
+        if lines[0].label and lines[0].label == self.answers.label[row]:
+            new = replace(new, confirmed_in={**self.confirmed_in, row: new.round})
         classes = self.classes
         for name in self.task.counts(filter(None, [lines[0].label])):
             classes = classes.added(name)
         return replace(new, classes=classes, answers=self.answers.changed(row, records))
 
-    def with_class(self, name: str) -> Self:
-        return replace(self, classes=self.classes.added(name))
+    def with_classes(self, classes: ClassList) -> Self:
+        """Take an edited class list. The edit is a round of its own."""
+        round = self.round + 1
+        return replace(self, classes=replace(classes, round=round), round=round)
 
     def with_rename(self, old: str, new: str) -> Self:
         def renamed(label: str) -> str:
@@ -91,11 +101,9 @@ class State:
         codes, labels = pd.factorize(self.answers.label)
         labels = np.array([*map(renamed, labels)], dtype=object)[codes]
         return replace(
-            self,
+            self.with_classes(self.classes.renamed(old, new, self.round + 1)),
             others=each(self.others),
             own=each(self.own),
-            classes=self.classes.renamed(old, new, self.round + 1),
-            round=self.round + 1,
             answers=replace(self.answers, label=labels),
         ).with_reuse_marked()
 

@@ -16,8 +16,9 @@ from .._job import Job, same_file
 from .._notes import Notes
 from .._source import Positions, Source
 from .._task import MAX_CLASSES, TASKS
+from . import _class_edits
 from ._answers import Answers
-from ._class_list import ClassList
+from ._class_list import ClassList, Rename
 from ._class_list_file import read_class_lists
 from ._classes_file import read_classes
 from ._matching import RowMatcher
@@ -25,9 +26,11 @@ from ._page_file import OURS, PageFile
 from ._reading import backup_path, read_sheet
 from ._records import Record, Sheet
 from ._shown_cells import check_shares_a_column
-from ._spelling import same_class, spell_labels, typed_label
+from ._spelling import same_class, spell_labels, typed_description, typed_label
 from ._stamps import BY, CHECKED, PICKED, RECORD, Stamp
 from ._state import Lines, State, by_row, flat
+
+Undo = Callable[[], None]
 
 
 class Store:
@@ -73,7 +76,7 @@ class Store:
         classes, folders = classes.including(self._fixed), list[str]()
         if job.classes is not None:
             classes = classes.with_file(read_classes(job.classes, job.encoding))
-            folders = [*classes.from_file, *classes.from_file.values()]
+            folders = [*classes.from_file, *filter(None, classes.from_file.values())]
         given = source.given_labels(job, folders, notes)
         files: list[Path | Table] = [*given, *present]
         self._own_at = len(given) + paths.index(own) if own else len(files)
@@ -179,6 +182,35 @@ class Store:
     def listed_classes(self) -> dict[str, str]:
         """With ``--classes``, the description of each class that was declared."""
         return self._state.classes.listed if self.job.classes else {}
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """Each class's description, or "", from ``--classes`` or the page."""
+        classes = self._state.classes
+        return {name: classes.listed.get(name, "") for name in classes.names}
+
+    @property
+    def renames(self) -> tuple[Rename, ...]:
+        """The steps, oldest first, that lead from an earlier round's names to today's.
+
+        A class that an undo brought back gets there by way of a name with tabs in it.
+        """
+        return self._state.classes.renames
+
+    @property
+    def is_arranged(self) -> bool:
+        """Whether a person has set the order of the classes."""
+        return self._state.classes.is_arranged
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether the classes come from ``--classes`` or a user's code."""
+        return self.job.classes is not None or bool(self._fixed)
+
+    def today(self, label: str, round: int) -> str:
+        """Return a label that was written when `round` was this, in today's names."""
+        classes = self._state.classes
+        return self.task.renamed(label, lambda name: classes.current(name, round))
 
     def class_named(self, name: str) -> str:
         """Return the class that a name means, in any spelling and after renames."""
@@ -288,23 +320,56 @@ class Store:
             classes = self._state.classes.including(map(self.class_named, names))
             self._state = replace(self._state, classes=classes)
 
-    def add_class(self, name: str) -> None:
+    # Edits of the classes. Each returns a function that undoes just that edit and
+    # saves, or raises a ValueError that says which later work is in the way.
+
+    def add_class(self, name: str) -> Undo:
         """List a class or a tag that no row need have yet."""
         with self.saving():
-            self._state = self._state.with_class(self._one_name(self.tidy(name)))
+            name = self._one_name(self.tidy(name))
+            return self._edit(_class_edits.add(self._state, name))
 
-    def rename_class(self, old: str, new: str) -> None:
+    def rename_class(self, old: str, new: str) -> Undo:
         """Rename a class or a tag or, if ``new`` is one already, merge the two."""
         with self.saving():
-            state = self._state
-            if old not in state.classes.names:
-                raise ValueError(f"There is no class {old[:200]!r} any more.")
-            if old in self._fixed:
-                raise ValueError(f"{old!r} is named in your code, so rename it there.")
-            rest = ClassList(tuple(name for name in state.classes.names if name != old))
+            self._check_class(old, "rename")
+            rest = ClassList(tuple(name for name in self.classes if name != old))
             new = self._one_name(typed_label(new, self.task, rest, self._admit))
-            if new != old:
-                self._state = state.with_rename(old, new)
+            return self._edit(_class_edits.rename(self._state, old, new))
+
+    def describe_class(self, name: str, text: str) -> Undo:
+        """Set a description, which holds until its line in ``--classes`` changes."""
+        with self.saving():
+            self._check_class(name)
+            text = typed_description(text)
+            return self._edit(_class_edits.describe(self._state, name, text))
+
+    def order_classes(self, names: Sequence[str]) -> Undo:
+        """Put all the classes, and so their keys, in another order."""
+        with self.saving():
+            return self._edit(_class_edits.order(self._state, names))
+
+    def delete_class(self, name: str) -> Undo:
+        """Remove a class or a tag that no row has."""
+        with self.saving():
+            self._check_class(name, "delete")
+            return self._edit(_class_edits.delete(self._state, name))
+
+    def _edit(self, edit: _class_edits.Edit) -> Undo:
+        self._state, undone = edit
+
+        def undo() -> None:
+            with self.saving():
+                self._state = undone(self._state)
+
+        return undo
+
+    def _check_class(self, name: str, verb: str = "") -> None:
+        """Raise unless this is a class and, given a verb, one that is not fixed."""
+        if name not in self._state.classes.names:
+            raise ValueError(f"There is no class {name[:200]!r} any more.")
+        if verb and name in self._fixed:
+            raise ValueError(f"{name!r} is named in your code, so {verb} it there.")
 
     def _one_name(self, label: str) -> str:
         if len(names := self.task.split(label)) != 1 or not names[0]:
@@ -365,10 +430,9 @@ class Store:
             copy = file.keep_copy("removed", records)
             n_lost = count(len(records), "answer")
             news += f" That removed or replaced {n_lost}; a copy is in {copy}."
-        self._state, file.content = (
-            replace(new, round=max(new.round, old.round)),
-            content,
-        )
+        round = max(new.round, old.round)
+        self._state = replace(new, round=round, confirmed_in=old.confirmed_in)
+        file.content = content
         self.news += [news, *(note.text for note in notes if note.is_warning)]
 
 

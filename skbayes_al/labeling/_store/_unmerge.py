@@ -1,0 +1,89 @@
+"""The labels that a merge changes, and how to give them back."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cache
+
+from ._answers import still_standing
+from ._class_list import ClassList
+from ._records import Record
+from ._state import State, by_row, flat
+
+
+class MergedLines:
+    """Remembers the lines that name the class ``old``, just before it is merged.
+
+    ``names`` holds every class or tag on them.
+    """
+
+    def __init__(self, state: State, old: str) -> None:
+        def has_it(label: str) -> bool:
+            return old in state.task.split(label)
+
+        self._round = state.round
+        self._others = {
+            row: [record.answer for record in lines]
+            for row, lines in state.others.items()
+            if row >= 0 and any(has_it(record.answer) for record in lines)
+        }
+        own = [record for record in flat(state.own) if has_it(record.answer)]
+        self._own = {_key(record): record.answer for record in own}
+        labels = {
+            row: state.answers.label[row]
+            for row in {*self._others, *state.own}
+            if row >= 0
+        }
+        self._labels = {row: label for row, label in labels.items() if has_it(label)}
+        self.names = set(
+            state.task.counts(
+                {
+                    *self._own.values(),
+                    *(x for labels in self._others.values() for x in labels),
+                }
+            )
+        )
+
+    def restore(self, state: State, classes: ClassList) -> State:
+        """Split the labels again, given the class list without the merge."""
+        round = state.round + 1
+
+        @cache
+        def today(label: str, is_merged: bool = False) -> str:
+            current = (state.classes if is_merged else classes).current
+            return state.task.renamed(label, lambda name: current(name, self._round))
+
+        def own(record: Record) -> Record:
+            # A label that was changed and changed back counts as never changed.
+            row = -1 if record.row is None else record.row
+            was = self._own.get(_key(record)) or self._labels.get(row)
+            if not was or record.answer != today(was, is_merged=True):
+                return record
+            if state.confirmed_in.get(row, 0) > self._round:
+                return record
+            # By this mark, the line outranks that of an older copy of the file.
+            stamp = record.stamp and record.stamp._replace(renamed_in=round)
+            return replace(record, label=today(was), stamp=stamp)
+
+        others = {
+            row: [
+                replace(record, label=today(was)) if was else record
+                for record, was in zip(state.others[row], labels, strict=True)
+            ]
+            for row, labels in self._others.items()
+        }
+        new = replace(
+            state.with_classes(classes),
+            others={**state.others, **others},
+            own=by_row([*map(own, flat(state.own))]),
+        )
+        labels = state.answers.label.copy()
+        for row in {*self._others, *new.own}:
+            if row >= 0 and labels[row]:
+                labels[row] = still_standing(new.records(row))[0].answer
+        return replace(new, answers=replace(state.answers, label=labels))
+
+
+def _key(record: Record) -> Hashable:
+    """Return what tells a line of the page's file, even after that is read again."""
+    where = (record.id, record.checksum) if record.row is None else record.row
+    return where, record.time
