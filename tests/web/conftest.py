@@ -1,10 +1,10 @@
-"""Small data, a page served in this process, and one browser for all the tests."""
+"""Small data, a page served in this process, and the browsers that visit it."""
 
 import os
 import shutil
 import time
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,13 @@ FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
 ]
+FIREFOX_PREFERENCES = {  # Playwright turns off updates, telemetry and the like
+    "network.dns.disabled": True,  # with no proxy either, no other host is in reach
+    "network.proxy.type": 0,
+    "network.captive-portal-service.enabled": False,
+    "browser.region.network.url": "",
+    "dom.push.connection.enabled": False,
+}
 
 
 class Client:
@@ -174,23 +181,55 @@ def project(tmp_path, monkeypatch):
     project.close()
 
 
-@pytest.fixture(scope="module")
-def browser():
+def _lack(what):
     lack = pytest.fail if os.environ.get("SKBAYES_AL_REQUIRE_BROWSER") else pytest.skip
+    lack(f"The page's browser tests need {what}")
+
+
+@pytest.fixture(scope="module")
+def playwright():
     try:
         from playwright.sync_api import expect, sync_playwright
     except ImportError:
-        lack("The page's browser tests need Playwright: pip install playwright")
-    if not (path := shutil.which("chromium")):
-        lack("The page's browser tests need chromium on the PATH")
+        _lack("Playwright: pip install playwright")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+        yield playwright
 
 
-@pytest.fixture
-def page(browser, project):
-    """A tab, in which no script may fail, break the policy or call another host."""
+@pytest.fixture(scope="module")
+def browser(playwright):
+    if not (path := shutil.which("chromium")):
+        _lack("chromium on the PATH")
+    return playwright.chromium.launch(executable_path=path, args=FLAGS)
+
+
+@pytest.fixture(scope="module")
+def firefox(playwright):
+    """A stock Firefox, which this channel drives by WebDriver BiDi."""
+    from playwright.sync_api import Error
+
+    if not (path := shutil.which("firefox-esr") or shutil.which("firefox")):
+        _lack("firefox-esr or firefox on the PATH")
+    firefox = playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=path,
+        firefox_user_prefs=FIREFOX_PREFERENCES,
+    )
+    try:
+        firefox.new_context().close()
+    except Error as error:
+        if "unknown command" not in error.message:
+            raise
+        _lack(
+            f"a Playwright that is not too new for Firefox {firefox.version}, as in "
+            f"the test extra: pip install 'playwright<1.65'. {error.message}"
+        )
+    return firefox
+
+
+@contextmanager
+def _checked_tab(browser):
     context, faults = browser.new_context(), []
     context.set_default_timeout(PATIENCE_MS)
     context.on("weberror", lambda error: faults.append(str(error.error)))
@@ -200,3 +239,28 @@ def page(browser, project):
     yield context.new_page()
     context.close()
     assert not faults
+
+
+@pytest.fixture
+def page(browser, project):
+    """A Chromium tab: no script may fail, break the policy or call another host."""
+    with _checked_tab(browser) as page:
+        yield page
+
+
+@pytest.fixture(params=["browser", "firefox"], ids=["chromium", "firefox"])
+def any_page(request, project):
+    """As `page`, in Chromium and then in Firefox.
+
+    Keys, held keys, single clicks, `set_offline` and `route.continue_` work in both.
+    In Firefox only the front tab has the focus, so call `bring_to_front` before keys
+    go to an older one. Its scroll bars take up width. And these fail there:
+
+    - `dblclick` gives two single clicks, each with a `detail` of 1.
+    - A request has no `post_data`, so `route.fetch` hangs on a POST.
+    - `emulate_media` does nothing, and there is no CDP session for an input method.
+    - `expect_download` never hears of a download.
+    - `screenshot` adds a style, which breaks the page's policy.
+    """
+    with _checked_tab(request.getfixturevalue(request.param)) as page:
+        yield page
