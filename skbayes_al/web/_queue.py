@@ -1,12 +1,13 @@
 """Handing rows to tabs and taking their answers. Nothing here waits for the model."""
 
+import sys
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,9 @@ from ._worker import Worker
 _PICKS_PER_AUDIT = 9
 _LEASE_SECONDS = 150.0  # browsers wake a hidden tab only once a minute
 _PATIENCE_SECONDS = 2.0  # for the first picks, after which random rows will do
+_GOODBYE_SECONDS = 2.5  # a tab asks every second, and a hidden one every other
 _LOW_QUEUE = 16
+_MAX_UNDOS = 200
 _DRAWN = ("audit", "random")
 
 
@@ -26,7 +29,8 @@ class Change(NamedTuple):
     """A tab's answer for a row that it saw with the label ``was``.
 
     With no label, the status "skip" skips the row, and "" forgets its answer.
-    ``reason`` and ``checksum`` are those that the row came with.
+    ``reason`` and ``checksum`` are those that the row came with. Classes have the
+    names of the store's ``round``, by default today's.
     """
 
     key: str
@@ -36,6 +40,7 @@ class Change(NamedTuple):
     was: str
     reason: str = ""
     checksum: str = ""
+    round: int = sys.maxsize
 
 
 class _RowIsGoneError(ValueError):
@@ -55,7 +60,8 @@ class RowQueue:
         self.session, self.store = session, session.store
         self.worker = Worker(session, self._on_screen)
         self.row_of = {name: row for row, name in enumerate(session.source.ids)}
-        self.n_audits_wanted = 0
+        self.n_audits_wanted, self.is_finished = 0, False
+        self.damaged: dict[int, str] = {}  # images that can't be shown, and why
         if (sought := session.goal.sought) is not None:
             self.store.offer([sought])
             if len(self.store.classes) == 1 and session.task is Classes:
@@ -63,8 +69,9 @@ class RowQueue:
         self._tabs: dict[str, _Tab] = {}
         self._returned: list[int] = []
         self._applied: deque[str] = deque(maxlen=2000)
-        self._n_picks_since_audit = 0
-        self._lock = threading.RLock()
+        self._undos: dict[int, Callable[[], None]] = {}
+        self._n_picks_since_audit = self._n_edits = 0
+        self.lock = threading.RLock()
         self._opened = time.monotonic()
 
     # Labels and classes
@@ -72,13 +79,15 @@ class RowQueue:
     @contextmanager
     def saving(self) -> Iterator[None]:
         """Save the changes to the store that are made inside, and refit if need be."""
-        with self._lock:
-            answers, classes = self.store.answers, self.store.classes
+        with self.lock:
+            store = self.store
+            answers, classes = store.answers, (store.classes, store.descriptions)
             try:
-                with self.store.saving():
+                with store.saving():
                     yield
             finally:
-                if self.store.answers is not answers or self.store.classes != classes:
+                has_changed = (store.classes, store.descriptions) != classes
+                if store.answers is not answers or has_changed:
                     self.worker.wake()
 
     def save(self, changes: Sequence[Change]) -> tuple[dict[str, str], list[str]]:
@@ -87,7 +96,7 @@ class RowQueue:
         If it raises, none is saved. A change that is sent twice counts once.
         """
         refused, strays = {}, []
-        with self._lock:
+        with self.lock:
             with self.saving():
                 for change in changes:
                     try:
@@ -101,15 +110,16 @@ class RowQueue:
 
     def _apply(self, change: Change) -> None:
         store, row = self.store, self._row(change)
-        label, now = store.tidy(change.label), store.answers.label[row]
-        if now not in (label, change.was) and now != store.tidy(change.was):
+        label, was = (store.today(x, change.round) for x in (change.label, change.was))
+        label, now = store.tidy(label), store.answers.label[row]
+        if now not in (label, was) and now != store.tidy(was):
             raise ValueError(
                 "Another tab or program has since "
                 + (f"labelled it {now!r}." if now else "removed its label.")
             )
         reasons = change.reason, change.status, self._held().get(row, "")
         reason = "" if now else next((r for r in reasons if r in _DRAWN), "")
-        if label and (label != now or change.was):  # or else it was sent before
+        if label and (label != now or was):  # or else it was sent before
             store.label(row, label, reason)
         elif not label and change.status == "skip":
             store.skip(row, reason)
@@ -136,17 +146,40 @@ class RowQueue:
             self.store.classes, key=lambda name: name != self.session.goal.sought
         )
 
-    def rename_class(self, old: str, new: str) -> None:
-        if old == self.session.goal.sought:
-            raise ValueError(f"{old!r} is named in --find, so it keeps its name.")
-        with self.saving():
-            self.store.rename_class(old, new)
+    def edit_classes(self, edit: Callable[..., Callable[[], None]], *args: Any) -> int:
+        """Make one of the store's edits to the classes. Return a key for `undo`."""
+        with self.lock:
+            with self.saving():
+                undo = edit(*args)
+            self._n_edits += 1
+            self._undos[self._n_edits] = undo
+            self._undos.pop(self._n_edits - _MAX_UNDOS, None)
+            return self._n_edits
+
+    def undo(self, key: int) -> None:
+        with self.lock:
+            if key not in self._undos:
+                raise ValueError("That change is too old to undo.")
+            with self.saving():
+                self._undos[key]()
+            del self._undos[key]
+
+    def rename_class(self, old: str, new: str) -> int:
+        return self.edit_classes(self.store.rename_class, self._unsought(old), new)
+
+    def delete_class(self, name: str) -> int:
+        return self.edit_classes(self.store.delete_class, self._unsought(name))
+
+    def _unsought(self, name: str) -> str:
+        if name == self.session.goal.sought:
+            raise ValueError(f"{name!r} is named in --find, so it keeps its name.")
+        return name
 
     # Rows to label
 
     def _on_screen(self) -> list[int]:
         """Return the rows, other than audits, that are about to be labelled."""
-        with self._lock:
+        with self.lock:
             held = [row for row, status in self._held().items() if status != "audit"]
             return held + self._returned
 
@@ -155,11 +188,19 @@ class RowQueue:
 
     def leave(self, name: str) -> None:
         """Offer a closed tab's rows to the next that asks."""
-        with self._lock:
+        with self.lock:
             rows = self._tabs.pop(name, _Tab()).rows
             self._returned += [row for row, status in rows.items() if not status]
             if "audit" in rows.values():
                 self._n_picks_since_audit = _PICKS_PER_AUDIT
+
+    def say_goodbye(self) -> None:
+        """Give the open tabs a moment to hear of the end, and to save and leave."""
+        self.is_finished, start = True, time.monotonic()
+        while time.monotonic() - start < _GOODBYE_SECONDS and any(
+            start - tab.seen < _GOODBYE_SECONDS for tab in list(self._tabs.values())
+        ):
+            time.sleep(0.05)
 
     def deal(
         self, name: str, held: dict[str, str], n_wanted: int, n_needed: int
@@ -168,14 +209,14 @@ class RowQueue:
 
         If the picks run out during a refit, random rows make up ``n_needed``.
         """
-        with self._lock:
+        with self.lock:
             now, snapshot = time.monotonic(), self.session.now()
             self._tabs.pop(name, None)
             for other, tab in list(self._tabs.items()):
                 if now - tab.seen > _LEASE_SECONDS:
                     self.leave(other)
             free = snapshot.unanswered
-            free[list(self._held())] = False
+            free[[*self._held(), *self.damaged]] = False
             kept = {
                 row: status
                 for id_, status in held.items()

@@ -14,6 +14,8 @@ from werkzeug.exceptions import HTTPException
 from .._images import UnreadableImageError
 from ..labeling import TableSource
 from ._guards import add_guards
+from ._journal import Journal
+from ._lists import Lists
 from ._queue import Change, RowQueue
 from ._shares import Shares
 from ._views import Json, Views
@@ -39,6 +41,7 @@ def make_app(
     _explain_errors(app)
     views = Views(queue)
     _add_labelling(app, queue, views)
+    _add_classes(app, queue)
     _add_looking(app, views)
 
     @app.get("/")
@@ -53,6 +56,7 @@ def make_app(
 
     @app.post("/api/finish")
     def stop() -> Response:
+        queue.is_finished = True
         (response := jsonify({})).call_on_close(finish)
         return response
 
@@ -72,7 +76,7 @@ def _explain_errors(app: Flask) -> None:
 
 
 def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
-    data, job = queue.session.source, queue.session.job
+    data, job, journal = queue.session.source, queue.session.job, Journal(queue.store)
     # These name the unsaved answers that a browser keeps. Those of format 1 have no
     # checksum, so their name holds a digest of the data.
     facts: list[Any] = [*map(os.path.realpath, (data.path, job.labels[-1])), job.task]
@@ -106,8 +110,12 @@ def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
             reply["saved"] = False
         except (OSError, ValueError) as error:
             reply |= {"saved": False, "problem": _cause(error)}
-        new, reply["lost"] = queue.deal(body["tab"], held, body["want"], body["need"])
-        reply["items"] = views.items(list(new))
+        with queue.lock:  # so that the answers and the state are of one moment
+            new, reply["lost"] = queue.deal(
+                body["tab"], held, body["want"], body["need"]
+            )
+            reply |= journal.since(request.args.get("since", type=int))
+            reply |= {"items": views.items(list(new)), "state": views.state()}
         for item, status in zip(reply["items"], new.values(), strict=True):
             item["status"] = item["reason"] = held[item["id"]] = status
         hints = queue.worker.hints
@@ -116,23 +124,12 @@ def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
             for name, status in held.items()
             if not status and (hint := hints.get(queue.row_of.get(name, -1)))
         }
-        return reply | {"state": views.state()}
+        return reply
 
     @app.post("/api/leave")
     def leave() -> Json:
         queue.leave(_body(tab=str)["tab"])
         return {}
-
-    @app.post("/api/classes")
-    def add_class() -> Json:
-        with queue.saving():
-            queue.store.add_class(_body(name=str)["name"])
-        return views.state()
-
-    @app.post("/api/rename")
-    def rename_class() -> Json:
-        queue.rename_class(**_body(old=str, new=str))
-        return views.state()
 
     @app.post("/api/audit")
     def audit() -> Json:
@@ -154,6 +151,7 @@ def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
         try:
             picture = data.thumbnail(row, side)
         except UnreadableImageError as error:
+            queue.damaged = queue.damaged | {row: error.reason}
             abort(404, f"This image can't be shown: {error.reason}.")
         picture.save(
             file := io.BytesIO(), "JPEG", quality=92, subsampling=0, comment=b""
@@ -162,18 +160,46 @@ def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
         return Response(file.getvalue(), headers=keep, mimetype="image/jpeg")
 
 
+def _add_classes(app: Flask, queue: RowQueue) -> None:
+    store, edit = queue.store, queue.edit_classes
+
+    @app.post("/api/classes")
+    def add_class() -> Json:
+        return {"undo": edit(store.add_class, _body(name=str)["name"])}
+
+    @app.post("/api/rename")
+    def rename_class() -> Json:
+        return {"undo": queue.rename_class(**_body(old=str, new=str))}
+
+    @app.post("/api/describe")
+    def describe_class() -> Json:
+        body = _body(name=str, text=str)
+        return {"undo": edit(store.describe_class, body["name"], body["text"])}
+
+    @app.post("/api/order")
+    def order_classes() -> Json:
+        names = list(map(str, _body(names=list)["names"]))
+        return {"undo": edit(store.order_classes, names)}
+
+    @app.post("/api/delete")
+    def delete_class() -> Json:
+        return {"undo": queue.delete_class(**_body(name=str))}
+
+    @app.post("/api/undo")
+    def undo() -> Json:
+        queue.undo(**_body(key=int))
+        return {}
+
+
 def _add_looking(app: Flask, views: Views) -> None:
     def text(name: str) -> str:
         return request.args.get(name, "")
 
-    def start() -> int:
-        return max(request.args.get("start", 0, type=int), 0)
-
     app.get("/api/details")(views.details)
     app.get("/api/curve")(views.curve)
-    app.get("/api/doubts")(views.doubts)
 
-    shares = Shares(views.session)
+    lists, shares = Lists(views), Shares(views.session)
+    app.get("/api/doubts")(lists.doubts)
 
     @app.get("/api/shares")
     def estimates() -> Json:
@@ -181,13 +207,20 @@ def _add_looking(app: Flask, views: Views) -> None:
 
     @app.get("/api/labels")
     def labels() -> Json:
-        return views.labels(
-            text("query"), text("class"), bool(text("skipped")), start()
-        )
+        return lists.labels(text("query"), text("class"), bool(text("skipped")))
 
     @app.get("/api/predictions")
     def predictions() -> Json:
-        return views.predictions(text("class"), text("order") != "up", start())
+        return lists.predictions(text("class"), text("order") != "up")
+
+    @app.get("/api/more")
+    def more() -> Json:
+        key, start = (request.args.get(x, -1, type=int) for x in ("list", "start"))
+        return lists.page(key, max(start, 0))
+
+    @app.get("/api/examples")
+    def examples() -> Json:
+        return lists.examples(text("class"))
 
     @app.get("/download/<any('predictions.csv', 'model.pkl'):name>")
     def download(name: str) -> Response:

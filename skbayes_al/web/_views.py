@@ -3,7 +3,6 @@
 import math
 import pickle
 import threading
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._utils import listing
 from ..labeling import (
     Audit,
     Fit,
@@ -24,7 +24,6 @@ from ._queue import RowQueue
 
 Json = dict[str, Any]
 
-_PAGE = 48
 _MAX_CELL, _MAX_COLUMNS = 20_000, 200
 # The same sizes each time, so that their fits can be kept.
 _CURVE_SIZES = [step * 10**power for power in range(1, 7) for step in (1, 2, 3, 5, 7)]
@@ -38,7 +37,7 @@ class Views:
         self.queue, self.session, self.worker = queue, queue.session, queue.worker
         self._kept: dict[str, tuple[Any, Any]] = {}
         self._earlier: dict[tuple[Any, ...], Fit | None] = {}
-        self._slow = threading.Lock()
+        self.slow = threading.Lock()  # held while a request uses the model
 
     def _once(self, name: str, source: Any, make: Callable[[], Any]) -> Any:
         """Keep a result until the immutable object that it comes from is replaced."""
@@ -54,23 +53,30 @@ class Views:
         counts = self._once("counts", answers, queue.counts)
         readable = encoding.readable
         unanswered = self._once("unanswered", answers, lambda: session.now().unanswered)
-        settling = worker.settling
+        settling, store, descriptions = (
+            worker.settling,
+            session.store,
+            session.store.descriptions,
+        )
+        audit = self._once("audit", worker.audit, lambda: _audit(worker.audit))
+        left = unanswered & readable
+        left[list(queue.damaged)] = False
         return {
             "name": session.source.path.absolute().name,
             "file": str(session.job.labels[-1]),
             "task": session.job.task,
             "images": self.session.source.has_images,
             "classes": [
-                {
-                    "name": n,
-                    "count": counts[n],
-                    "about": session.store.listed_classes.get(n),
-                }
+                {"name": n, "count": counts[n], "about": descriptions.get(n)}
                 for n in queue.classes
             ],
+            "listed": store.is_listed,
+            "arranged": store.is_arranged,
+            "renames": store.renames,
+            "usual": self._once("usual", answers, self._usual_numbers),
             "rows": len(readable),
             "pending": int(encoding.pending.sum()),
-            "left": int((unanswered & readable).sum()),
+            "left": int(left.sum()),
             "copies": int((answers.unanswered & ~unanswered).sum()),
             "labels": int(answers.training.sum()),
             "audited": int(answers.audited.sum()),
@@ -81,14 +87,16 @@ class Views:
             "busy": is_busy,
             "errors": worker.errors,
             "warnings": [note.text for note in session.notes if note.is_warning]
-            + worker.warnings,
-            "news": session.store.news,
-            "round": session.store.round,
-            "audit": self._once("audit", worker.audit, lambda: _audit(worker.audit)),
+            + worker.warnings
+            + self._damaged(),
+            "news": store.news,
+            "round": store.round,
+            "finished": queue.is_finished,
+            "audit": audit and audit | {"constant": self._today(audit["constant"])},
             "premises": worker.premises,
             "settled": settling.is_settled,
             "canStop": settling.can_stop(worker.audit),
-            "unlearnt": settling.unlearnt,
+            "unlearnt": [*{self._today(name): 0 for name in settling.unlearnt}],
             "caveat": settling.caveat,
             "checks": [
                 {"from": check.n_before, "to": check.n_after, "passed": check.passed}
@@ -97,6 +105,24 @@ class Views:
             "find": session.goal.sought,
             "search": worker.search and asdict(worker.search),
         }
+
+    def _today(self, label: str) -> str:
+        """Return a label that the worker published, in today's names."""
+        return self.session.store.today(label, self.worker.round)
+
+    def _usual_numbers(self) -> Json | None:
+        """Return the range of the numbers so far, but for a few extreme ones."""
+        labels = self.session.answers.label
+        if self.session.task.noun or not len(labels := labels[labels != ""]):
+            return None
+        low, high = np.quantile(labels.astype(float), [0.02, 0.98], method="nearest")
+        return {"low": low, "high": high, "rows": len(labels)}
+
+    def _damaged(self) -> list[str]:
+        ids, damaged = self.session.source.ids, self.queue.damaged
+        faults = [f"{ids[row]} ({reason})" for row, reason in damaged.items()]
+        text = "Images that can't be shown are not asked for"
+        return [f"{text}: {listing(faults, 3)}."] if faults else []
 
     def items(self, rows: Sequence[int]) -> list[Json]:
         """Return the rows' ids, answers and cells. Images are fetched apart."""
@@ -122,7 +148,7 @@ class Views:
         """Return the audit's score for each class, and how the data was read."""
         audit = self.worker.audit
         scores = {
-            score.name: {
+            self._today(score.name): {
                 "precision": _share(score.precision),
                 "recall": _share(score.recall),
             }
@@ -135,8 +161,8 @@ class Views:
         session = self.session
         if session.goal.sought is not None:
             return {"points": self._finds(session.goal.sought)}
-        with self._slow:
-            if (fit := session.fit) is None or not session.answers.audited.any():
+        with self.slow:
+            if (fit := self._last_fit()) is None or not session.answers.audited.any():
                 return {"points": []}
             rows = fit.answers.oldest_first(fit.rows)
             sizes = [size for size in _CURVE_SIZES if size < 0.95 * len(rows)]
@@ -158,88 +184,49 @@ class Views:
         steps = np.unique(np.linspace(0, len(read), _FIND_POINTS).astype(int)).tolist()
         return [{"labels": n, "value": n_found[n]} for n in steps if len(read)]
 
-    def labels(self, query: str, name: str, skipped: bool, start: int) -> Json:
-        """List the answers, newest first, whose id, label or cells hold every word."""
-        session, answers = self.session, self.session.answers
-        chosen = answers.skipped if skipped else answers.label != ""
-        rows = answers.oldest_first(np.flatnonzero(chosen))[::-1]
-        if name:
-            rows = rows[session.task.has(answers.label[rows], name)]
-        if words := query.casefold().split():
-            cells = session.source.content(rows).to_numpy()
-            texts = (
-                " ".join(
-                    [session.source.ids[row], answers.label[row], *line]
-                ).casefold()
-                for row, line in zip(rows, cells, strict=True)
-            )
-            rows = rows[[all(word in text for word in words) for text in texts]]
-        return {"total": len(rows), "items": self.items(rows[start:][:_PAGE].tolist())}
-
-    def doubts(self) -> Json:
-        """List the labels likeliest to be wrong, with the held-out model's answer."""
-        with self._slow:
-            self._current_fit()
-            frame = self.session.review(_PAGE)
-        items = self.items(frame.index.tolist())
-        for item, suggested in zip(items, frame["suggested"], strict=True):
-            item["guess"] = suggested
-        return {"total": len(items), "items": items}
-
-    def predictions(self, name: str, surest: bool, start: int) -> Json:
-        """List the rows with no answer, as the last fit sees them."""
-        session, fit = self.session, self._current_fit(refit=False)
+    def predicted(self) -> tuple[Fit, pd.DataFrame]:
+        """Return the last fit, and its view of each row that has features."""
+        session = self.session
 
         def predict() -> pd.DataFrame:
             rows = np.flatnonzero(session.encoding.ready)
             return fit.predict(rows).frame().set_axis(rows)
 
-        with self._slow:
+        with self.slow:
+            fit = self.need(self._last_fit())
             _, kept = self._kept.get("predictions", (None, ()))
             if len(kept) != session.encoding.ready.sum():  # more have been embedded
                 self._kept.pop("predictions", None)
-            frame = self._once("predictions", fit, predict)
-        frame = frame[session.now().open[frame.index]]
-        counts: Counter[str] = fit.task.counts(frame["label"])
-        if name:
-            frame = frame.loc[fit.task.has(frame["label"], name)]
-        key = frame["confidence" if fit.task.names else "label"].astype(float)
-        if (sought := session.goal.sought) is not None:  # a ranking, not probabilities
-            key = key.where(frame["label"] == sought, 1 - key)
-            frame = frame.assign(confidence=np.nan)
-        order = np.argsort((-key if surest else key).to_numpy(), kind="stable")
-        shown = frame.iloc[order[start:][:_PAGE]]
-        items = self.items(shown.index.tolist())
-        for item, view in zip(items, shown.to_dict("records"), strict=True):
-            item["guess"] = view["label"]
-            item["confidence"] = _finite(view["confidence"])
-            item["range"] = [view["low"], view["high"]] if "low" in view else None
-        return {"total": len(frame), "items": items, "counts": counts.most_common()}
+            return fit, self._once("predictions", fit, predict)
 
-    def _current_fit(self, refit: bool = True) -> Fit:
+    def _last_fit(self) -> Fit | None:
+        """Wait for a refit only if the last one's classes have other names now."""
         session = self.session
-        if (fit := session.refit() if refit else session.fit) is None:
+        is_renamed = self.worker.renames != session.store.renames
+        return session.refit() if is_renamed else session.fit
+
+    def need(self, fit: Fit | None) -> Fit:
+        if fit is None:
             raise ValueError(
-                f"There is no model yet: it needs {session.task.needs}. Label some "
-                "more, and come back."
+                f"There is no model yet: it needs {self.session.task.needs}."
             )
         return fit
 
     def predictions_file(self) -> bytes:
         """Return the file that ``predict`` would write."""
         self._check_features()
-        with self._slow:
-            self._current_fit()
-            return predictions_csv(session_predictions(self.session)[0])
+        with self.slow:
+            self.need((session := self.session.for_predictions()).refit())
+            return predictions_csv(session_predictions(session)[0])
 
     def model_file(self) -> bytes:
         """Return the file of ``predict --save-model``, or a user's learner, pickled."""
         self._check_features()
-        with self._slow:
-            fit = self._current_fit()
-            if isinstance(self.session.model, OwnLearner):
+        with self.slow:
+            fit = self.need((session := self.session.for_predictions()).refit())
+            if isinstance(session.model, OwnLearner):
                 return pickle.dumps(fit.learner)
-            return SavedModel.of(self.session).to_bytes()
+            return SavedModel.of(session).to_bytes()
 
     def _check_features(self) -> None:
         if n_pending := int(self.session.encoding.pending.sum()):

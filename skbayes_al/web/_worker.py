@@ -35,10 +35,12 @@ class Worker:
 
     ``picks`` are the rows to ask for next, best first, and ``hints`` the model's view
     of those and of the rows on screen. ``errors`` has the cause of each failed task.
+    Classes have the names of the store's ``round``, which came after ``renames``.
     """
 
     def __init__(self, session: Session, on_screen: Callable[[], list[int]]) -> None:
         self.session, self._on_screen = session, on_screen
+        self.round, self.renames = session.store.round, session.store.renames
         self.picks: list[int] | None = None
         self.hints: dict[int, dict[str, Any]] = {}
         self.errors: dict[str, str] = {}
@@ -135,8 +137,11 @@ class Worker:
     def _update(self) -> None:
         session = self.session
         n_labels = session.answers.training.sum()
+        round, renames = session.store.round, session.store.renames
         with self._reporting("refit"):
             session.refit()
+        if "refit" in self.errors:  # so the last fit stays, with its names
+            round, renames = self.round, self.renames
         if self._stop.is_set():
             return
         with self._reporting("query"):
@@ -149,14 +154,17 @@ class Worker:
             due = due[: 0 if session.goal.sought else self._pace]
             picks = due + session.suggest(_QUEUE, asked=asked + due).tolist()
             self._pace = max(session.answers.training.sum() - n_labels, 0)
-            self.hints = self._hints([*picks, *self._on_screen()])
+            self.hints = self._hints([*picks, *self._on_screen()], round)
             self.picks = picks
-            self.audit = session.audit()
+            audit = session.audit()
+            # After a rename, this fit's answers would count as wrong.
+            if renames == session.store.renames:
+                self.audit, self.round, self.renames = audit, round, renames
             if session.goal.sought is None:
                 self.premises = session.premises(session.sample())
                 self.settling = session.settling(self.settling)
 
-    def _hints(self, rows: list[int]) -> dict[int, dict[str, Any]]:
+    def _hints(self, rows: list[int], round_: int) -> dict[int, dict[str, Any]]:
         session = self.session
         rows = [row for row in rows if session.encoding.ready[row]]
         if (
@@ -169,7 +177,7 @@ class Worker:
         for row, guess, outputs in zip(rows, view.label, view.outputs, strict=True):
             best = np.argsort(-outputs, kind="stable")[: _HINTS if names else 0]
             chances = [(names[i], round(float(outputs[i]), 3)) for i in best]
-            hints[row] = {"guess": guess, "chances": chances}
+            hints[row] = {"guess": guess, "chances": chances, "round": round_}
         return hints
 
     def _check_settling(self, is_idle: bool) -> None:

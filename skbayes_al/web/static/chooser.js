@@ -1,204 +1,247 @@
-// Giving one row its label: a class, some tags or a number.
+// Giving one row its class or its tags.
 
-import { button, compare, count, fill, h, meter, percent, wrappable } from "./dom.js";
-import { classes, isSameClass, splitLabel } from "./item.js";
-import { app } from "./server.js";
+import { count, fill, h, meter, percent, wrappable } from "./dom.js";
+import { isCharacter, isOnControl } from "./gestures.js";
+import { classes, guessOf, isTags, joinTags, KEYS, keysFor, noun, splitLabel, today } from "./labels.js";
+import { numberChooser } from "./number.js";
+import { search } from "./search.js";
+import { app, say } from "./server.js";
 
-const KEYS = [..."1234567890"];
 const FIRST_DRAWN = 17; // enough to overflow the list; drawing 77 would delay each row
+const STRAY_MS = 1200;
+const GAP = { isGap: true };
 let nChoosers = 0;
 
 /**
- * Return {element, show({hint, label}), refresh(), isTyping(), onKey(event)}.
+ * Return {element, show(hint, start), refresh(), focus(), confirm(), outlined(), hasText(), isTyping(), onKey(event)}.
+ * `start` is {label, text, round}, and `onDraft` gets one like it, with the `value` that it comes to, or null.
  * `onKey` tells whether it used the key.
  */
-export const makeChooser = (choose) => (app.state.task === "number" ? numberChooser : nameChooser)(choose);
-
-const isCharacter = (event) => event.key.length === 1 && event.key !== " ";
-const isOnControl = (event) => event.target.matches("button, a, select, summary");
-const fold = (text) => text.toLowerCase().replace(/[\s_-]+/g, " ").trim();
-
-function numberChooser(choose) {
-  const input = h("input.amount", { "aria-label": "Number", placeholder: "Type a number", inputmode: "decimal", autocomplete: "off" });
-  const note = h("p.muted", { "aria-live": "polite" });
-
-  function confirm() {
-    // "1,234" has two readings, so only other commas pass for a decimal point.
-    const text = input.value.trim().replace(/,(?!\d{3}$)/, ".");
-    if (/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text) && Number.isFinite(Number(text))) choose(text);
-    else fill(note, h("span.error", {}, "Write one number, like 1234.5."));
-  }
-
+export function makeChooser(choose, onDraft = () => {}) {
+  const make = app.state.task === "number" ? numberChooser : nameChooser;
+  const chooser = make(choose, (draft) => onDraft(draft && { ...draft, round: app.state.round }));
   return {
-    element: h("div.chooser", {}, input, note, button(".primary", "Save", confirm, "Enter")),
-    show({ hint, label = "" }) {
-      input.value = label;
-      fill(note, hint && `The model’s estimate is ${hint.guess}.`);
+    outlined: () => undefined,
+    ...chooser,
+    show(hint, { label = "", text, round = Infinity } = {}) {
+      const chances = new Map(hint?.chances?.toReversed().map(([name, chance]) => [today(name, hint.round), chance]));
+      chooser.show({ guess: guessOf(hint), chances, label: today(label, round), text });
     },
-    refresh() {},
-    isTyping: () => input.value !== "",
-    onKey(event) {
-      if (isCharacter(event) && event.target !== input) {
-        input.focus();
-        input.select();
-      }
-      if (event.key !== "Enter" || isOnControl(event)) return false;
-      if (!event.repeat) confirm();
-      return true;
+    /** An input method works only in a box that has the focus. A phone's keyboard would hide the row. */
+    focus() {
+      if (matchMedia("(pointer: coarse)").matches || document.activeElement.closest(".actions")) return;
+      chooser.input.focus({ preventScroll: true });
     },
   };
 }
 
-function nameChooser(choose) {
-  const isTags = app.state.task === "tags";
-  const noun = isTags ? "tag" : "class";
+/** Lay out the classes for one row. Each then keeps its place and its key, whatever happens to the others. */
+function makeLayout(ticked, leaders, chances) {
+  const named = (more) => new Map([...[...more].map((name) => [name, { name }]), ...classes().map((one) => [one.name, one])]);
+  const names = [...new Set([...classes().map(({ name }) => name), ...ticked])];
+  // A few classes keep their keys, which fingers learn. Of many, the likeliest lead.
+  if (names.length > KEYS.length) {
+    const chance = (name) => (leaders.includes(name) ? 2 : 0) + (chances.get(name) ?? -1);
+    names.sort((a, b) => chance(b) - chance(a));
+  }
+  const places = names.map((name) => ({ name, round: app.state.round }));
+  const keys = names.length ? keysFor(names) : KEYS;
+
+  return function current(ticked) {
+    const known = named(ticked);
+    const now = places.map(({ name, round }) => today(name, round));
+    const owners = new Map();
+    // After a merge, the place goes to the class that kept its name.
+    now.forEach((name, at) => (!owners.has(name) || name === places[at].name) && owners.set(name, at));
+    for (const name of known.keys()) {
+      if (owners.has(name)) continue;
+      owners.set(name, now.push(name) - 1);
+      places.push({ name, round: app.state.round });
+    }
+    return now.map((name, at) => (known.has(name) && owners.get(name) === at ? { ...known.get(name), count: 0, key: keys[at], chance: chances.get(places[at].name) } : GAP));
+  };
+}
+
+function nameChooser(choose, onDraft) {
   const id = `options-${nChoosers++}`;
   const input = h("input", {
     role: "combobox",
-    "aria-label": `Search or add a ${noun}`,
+    "aria-label": `Search or add a ${noun()}`,
     "aria-controls": id,
     "aria-expanded": "true",
     autocomplete: "off",
     autocapitalize: "off",
     spellcheck: "false",
     maxlength: "200",
-    oninput: () => list(0),
+    oninput: onTyped,
+    oncompositionend: onComposed,
     onpointerdown: () => (isSearching = true),
     onblur: () => (isSearching = false),
   });
-  const box = h("div.options", { id, role: "listbox", tabindex: "-1", "aria-label": noun, "aria-multiselectable": String(isTags), onscroll: () => box.scrollTop && drawUpTo(Infinity) });
-  const done = isTags && h("button.primary", { type: "button", onclick: confirm });
-  let chances = new Map();
-  let chosen = new Set();
-  let leaders = []; // the label so far, and the model’s
-  let options = [];
-  let active = -1;
-  let known = "";
+  const box = h("div.options", { id, role: "listbox", tabindex: "-1", "aria-label": noun(), "aria-multiselectable": String(isTags()), onscroll: () => box.scrollTop && drawUpTo(Infinity) });
+  const done = isTags() && h("button.primary", { type: "button", onclick: confirm });
+  let layout = () => [];
+  let [all, options, active] = [[], [], -1];
+  let [ticked, round] = [new Set(), 0];
+  let first = -1; // the place of the outline when the row came
+  let isTicked = false; // whether the ticks have been changed
+  let isAimed = false; // whether the arrows put the outline where it is
   let isSearching = false; // so that digits are typed, not taken as keys
+  let strayTimer;
 
-  /** A few classes keep their keys, which fingers learn. Of many, the likeliest lead. */
-  function ordered() {
-    const all = classes();
-    known = all.map(({ name }) => name).join("\n");
-    for (const name of chosen) if (!all.some((one) => one.name === name)) all.push({ name });
-    if (all.length > KEYS.length) {
-      const chance = ({ name }) => (leaders.includes(name) ? 2 : 0) + (chances.get(name) ?? -1);
-      all.sort((a, b) => chance(b) - chance(a) || compare(a.name, b.name));
-    }
-    const areDigits = all.every(({ name }) => KEYS.includes(name));
-    return all.map((one, place) => ({ ...one, key: areDigits ? one.name : KEYS[place] }));
-  }
+  const present = () => all.filter((one) => !one.isGap);
+  /** Digits that are no class's key may start a name, but they don't stop the keys from working. */
+  const isStray = () => !isSearching && /^\d+$/.test(input.value) && present().length > 0;
+  const typed = () => (isStray() && present().some(({ name }) => Number.isNaN(Number(name))) ? "" : input.value.trim());
+  const isTyping = () => isSearching || (input.value !== "" && !isStray());
+  const isTicking = () => Boolean(typed() || (isAimed && !ticked.has(options[active]?.name)));
 
-  function list(place) {
-    const typed = input.value.trim();
-    const isScrolled = place > 0 && box.scrollTop > 0; // a tag was ticked far down
-    const all = ordered();
-    options = all;
-    if (typed) {
-      const words = fold(typed).split(" ");
-      const likeness = ({ name }) => (name === typed) + (fold(name) === fold(typed));
-      options = all.filter(({ name, about }) => words.every((word) => fold(`${name} ${about ?? ""}`).includes(word)));
-      options.sort((a, b) => likeness(b) - likeness(a));
-    }
-    if (typed && !all.some(({ name }) => isSameClass(name, typed))) options.push({ name: typed, isNew: true });
-    input.placeholder = all.length > KEYS.length ? `Type to search ${all.length} ${isTags ? "tags" : "classes"}` : `Type to add a ${noun}`;
-    fill(box, !options.length && h("p.muted", {}, `There is no ${noun} yet. Type a name for this row’s ${noun}, and press Enter. From then on it has a key.`));
+  /** Draw the options, and outline one: by its place or name, or else the clear match for what is typed. */
+  function list(wanted) {
+    const isScrolled = !typed() && box.scrollTop > 0; // a tag was ticked far down
+    all = layout(ticked);
+    const found = typed() ? search(present(), typed()) : { options: all };
+    ({ options } = found);
+    input.placeholder = all.length > KEYS.length ? `Type to search ${present().length} ${isTags() ? "tags" : "classes"}` : `Type to add a ${noun()}`;
+    fill(box, !options.length && h("p.muted", {}, `There is no ${noun()} yet. Type a name for this row’s ${noun()}, and press Enter. From then on it has a key.`));
     drawUpTo(isScrolled ? Infinity : FIRST_DRAWN);
-    if (done) fill(done, chosen.size ? `Save ${count(chosen.size, "tag")}` : "No tags apply", h("kbd", {}, "Enter"));
-    highlight(place);
+    const place = typeof wanted === "string" ? options.findIndex(({ name }) => name === wanted) : (wanted ?? -1);
+    outline(place < 0 && found.isClear ? 0 : place);
   }
 
   function drawUpTo(end) {
     const start = box.children.length;
-    box.append(...options.slice(start, end).map((option, at) => drawOption(option, start + at, !input.value.trim())));
+    box.append(...options.slice(start, end).map((option, at) => drawOption(option, start + at)));
   }
 
-  function drawOption(option, place, hasKey) {
-    const chance = chances.get(option.name);
+  function drawOption(option, place) {
+    const { name, about, chance, isGap, isNew } = option;
+    if (isGap) return h("div.gap");
+    const key = !typed() && option.key;
     return h(
       "div.option",
       {
         id: `${id}-${place}`,
         role: "option",
-        "aria-selected": String(chosen.has(option.name)),
-        title: option.about,
+        "aria-selected": String(ticked.has(name)),
+        title: about,
         onmousedown: (event) => event.preventDefault(),
         onclick: () => pick(option),
       },
-      h("kbd", { class: hasKey && option.key ? null : "blank" }, hasKey && option.key),
-      h("span.name", {}, option.isNew ? `Add the ${noun} “${option.name}”` : wrappable(option.name), option.about && h("small", {}, option.about)),
+      h("kbd", { class: key ? null : "blank" }, key),
+      h("span.name", {}, isNew ? `Add the ${noun()} “${name}”` : wrappable(name), about && h("small", {}, about)),
       chance >= 0.005 && h("span.chance", {}, meter(chance), h("span", {}, percent(chance))),
     );
   }
 
-  function highlight(place) {
+  function outline(place) {
     box.querySelector(".active")?.classList.remove("active");
-    active = place < options.length ? place : -1;
+    active = options[place]?.name === undefined ? -1 : place;
     drawUpTo(active + 1);
     box.children[active]?.classList.add("active");
     if (active < 0) input.removeAttribute("aria-activedescendant");
     else input.setAttribute("aria-activedescendant", `${id}-${active}`);
+    if (done) fill(done, tags().length ? `Save ${count(tags().length, "tag")}` : "No tags apply", h("kbd", { class: isTicking() ? "blank" : null }, "Enter"));
+  }
+
+  /** Return the ticked tags, with the one that is being typed or aimed at. */
+  const tags = () => [...new Set([...ticked, ...splitLabel(isTicking() && options[active]?.name).map((tag) => tag.trim())])].filter(Boolean);
+  const value = () => (typed() && active < 0 ? "" : isTags() ? joinTags(tags()) : (options[active]?.name ?? ""));
+
+  function report() {
+    const isChanged = typed() || isTicked || (isTags() ? isTicking() : isAimed);
+    onDraft(isChanged ? { value: value(), label: isTags() ? joinTags(ticked) : value(), text: typed() } : null);
+  }
+
+  function clear(place) {
+    input.value = "";
+    isSearching = isAimed = false;
+    list(place);
+    report();
+  }
+
+  function onTyped() {
+    isAimed = false;
+    box.scrollTop = 0;
+    list(input.value ? -1 : first);
+    report();
+    clearTimeout(strayTimer);
+    if (!isStray() || typed()) return;
+    say(`No ${noun()} has the key ${input.value.at(-1)}.`);
+    strayTimer = setTimeout(() => isStray() && clear(active), STRAY_MS);
+  }
+
+  /** An input method writes a class's key into the box, perhaps as a full-width digit. */
+  function onComposed() {
+    const option = !isSearching && all.find(({ key }) => key === input.value.normalize("NFKC"));
+    if (option) pick(option);
   }
 
   function pick({ name }) {
-    const place = input.value ? -1 : options.findIndex((option) => option.name === name);
-    input.value = "";
-    isSearching = false;
-    if (!isTags) return choose(name);
-    if (!chosen.delete(name)) splitLabel(name).forEach((tag) => tag.trim() && chosen.add(tag.trim()));
-    list(place);
+    if (!isTags()) return choose(name);
+    const wasTyped = Boolean(typed());
+    if (wasTyped || !ticked.delete(name)) splitLabel(name).forEach((tag) => tag.trim() && ticked.add(tag.trim()));
+    isTicked = true;
+    clear(wasTyped ? -1 : name);
   }
 
   function confirm() {
-    choose([...chosen].sort().join(";") || ";");
+    if (input.value.trim() && !typed()) return clear(-1); // a key was missed
+    if (value()) choose(value());
+    else if (typed()) say(`Choose with ↓: a ${noun()} that is like “${typed()}”, or a new one.`);
+  }
+
+  function aim(step) {
+    let place = active + step;
+    while (options[place]?.isGap) place += step;
+    isAimed = true;
+    outline(options[place] ? place : active < 0 ? 0 : active);
+    box.children[active]?.scrollIntoView({ block: "nearest" });
+    input.focus({ preventScroll: true });
+    report();
   }
 
   function onKey(event) {
     const { key } = event;
-    const isTyping = input.value !== "" || isSearching;
-    const shortcut = !isTyping && options.find((option) => option.key === key);
     const once = (action) => (event.repeat || action(), true); // a held key labels one row
-    if (shortcut) return once(() => pick(shortcut));
-    if (key === "ArrowDown" || key === "ArrowUp") {
-      highlight(Math.min(Math.max(active + (key === "ArrowDown" ? 1 : -1), 0), options.length - 1));
-      box.children[active]?.scrollIntoView({ block: "nearest" });
-      input.focus({ preventScroll: true });
-      return true;
-    }
-    if (key === "Escape" && isTyping) {
-      input.value = "";
-      isSearching = false;
-      list(-1);
-      return true;
-    }
-    if (key === "Enter" && !isOnControl(event)) {
-      return once(() => (isTags && !input.value.trim() ? confirm() : active >= 0 && pick(options[active])));
-    }
-    if (key === " " && isTags && !isTyping && active >= 0 && !isOnControl(event)) return once(() => pick(options[active]));
+    const shortcut = !isTyping() && all.find((option) => option.key === key);
+    if (shortcut) return once(() => ((input.value = ""), pick(shortcut)));
+    if (key === "ArrowDown" || key === "ArrowUp") return aim(key === "ArrowDown" ? 1 : -1), true;
+    if (key === "Escape" && (isTyping() || isStray())) return clear(first), true;
+    if (isOnControl(event) && !isCharacter(event)) return false;
+    if (key === "Enter") return once(() => (isTags() && isTicking() && active >= 0 ? pick(options[active]) : confirm()));
+    if (key === " " && !isTyping()) return once(() => isTags() && active >= 0 && pick(options[active]));
     if (!isCharacter(event)) return false;
     input.focus({ preventScroll: true });
-    if (key !== "/" || isTyping) return false;
+    if (key !== "/" || isTyping()) return false;
+    input.value = "";
     return (isSearching = true);
   }
 
   return {
     element: h("div.chooser", {}, input, box, done),
-    show({ hint, label = "" }) {
-      chances = new Map(hint?.chances);
-      chosen = new Set(splitLabel(label));
-      leaders = [...chosen, ...splitLabel(hint?.guess)];
+    input,
+    show({ guess, chances, label, text = "" }) {
+      [ticked, round] = [new Set(splitLabel(label)), app.state.round];
+      layout = makeLayout(ticked, [...ticked, ...splitLabel(guess)], chances);
       box.scrollTop = 0; // before the changes, after which it would force a layout
-      input.value = "";
-      list(-1);
-      if (!isTags) highlight(options.findIndex(({ name }) => name === (label || hint?.guess)));
+      input.value = text;
+      isSearching = text !== "";
+      isTicked = isAimed = false;
+      if (text && !isTags()) ticked.clear();
+      list(isTags() ? -1 : label || (text ? -1 : guess));
+      first = text ? -1 : active;
     },
     refresh() {
-      const name = options[active]?.name;
-      if (known === classes().map((one) => one.name).join("\n")) return;
-      list(-1);
-      highlight(options.findIndex((option) => option.name === name));
+      const outlined = options[active] && today(options[active].name, round);
+      ticked = new Set([...ticked].map((name) => today(name, round)));
+      round = app.state.round;
+      if (JSON.stringify(layout(ticked)) !== JSON.stringify(all)) list(outlined);
     },
-    isTyping: () => input.value !== "",
+    confirm,
+    outlined: () => options[active]?.name,
+    hasText: () => typed() !== "",
+    isTyping,
     onKey,
   };
 }

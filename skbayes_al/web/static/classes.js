@@ -1,43 +1,45 @@
-// Adding, renaming and merging classes or tags.
+// Adding, describing, renaming, merging, moving and deleting classes or tags.
 
-import { button, compare, count, empty, fill, h, openDialog, redraw, wrappable } from "./dom.js";
-import { isSameClass } from "./item.js";
-import { forgetHistory } from "./label.js";
-import { app, changed, flush, post } from "./server.js";
+import { button, count, empty, fill, h, openDialog, redraw, wrappable } from "./dom.js";
+import { editClasses } from "./history.js";
+import { classes, isSameClass, KEYS, keysFor, noun } from "./labels.js";
+import { app, notify } from "./server.js";
 
-/** Return a form of one name, which shows the server's refusal in place. */
-function nameForm(label, submit, send) {
-  const input = h("input", { "aria-label": label, placeholder: label, required: true, maxlength: "200", autocomplete: "off" });
+/** Return a form of one line, which shows the server's refusal in place. */
+function lineForm(label, submit, send, limits = { required: true, maxlength: "200" }) {
+  const input = h("input", { "aria-label": label, placeholder: label, autocomplete: "off", dir: "auto", ...limits });
   const error = h("p.error", { role: "alert" });
+  let isSending = false;
   async function onsubmit(event) {
     event.preventDefault();
+    if (isSending) return;
+    isSending = true;
+    const sent = input.value;
     try {
-      await flush();
-      app.state = await send(input.value.trim());
-      input.value = "";
+      await send(sent.trim());
+      if (input.value.startsWith(sent)) input.value = input.value.slice(sent.length); // the next may have been begun
       fill(error);
-      changed();
     } catch (failure) {
       fill(error, failure.message);
     }
+    isSending = false;
   }
   return [h("form", { onsubmit }, h("div.row", {}, input, submit), error), input];
 }
 
 function rename(old) {
-  const submit = h("button.primary");
-  const effect = h("p.muted");
-  const [form, input] = nameForm("New name", submit, async (name) => {
-    const state = await post("rename", { old: old.name, new: name });
-    forgetHistory();
-    dialog.close();
-    return state;
-  });
+  const [submit, effect] = [h("button.primary"), h("p.muted")];
   const others = app.state.classes.filter(({ name }) => name !== old.name);
+  const target = (typed) => others.find(({ name }) => isSameClass(name, typed));
+  const [form, input] = lineForm("New name", submit, async (name) => {
+    const into = target(name);
+    await editClasses("rename", { old: old.name, new: name }, () => (into ? `a merge into “${into.name}”` : `a rename to “${name}”`));
+    dialog.close();
+  });
   function explain() {
-    const into = others.find(({ name }) => isSameClass(name, input.value.trim()));
+    const into = target(input.value.trim());
     fill(submit, into ? "Merge" : "Rename");
-    fill(effect, into ? `Its ${count(old.count, "label")} will join the ${into.count} of “${into.name}”. A merge can’t be undone.` : "To merge it with another, give it that one’s name.");
+    fill(effect, into ? `Its ${count(old.count, "label")} will join the ${into.count} of “${into.name}”. Undo parts them again, while this tab is open.` : "To merge it with another, give it that one’s name.");
   }
   input.addEventListener("input", explain);
   input.setAttribute("list", "other-classes");
@@ -46,20 +48,72 @@ function rename(old) {
   input.focus();
 }
 
-export function classesScreen() {
-  const noun = app.state.task === "tags" ? "tag" : "class";
-  const [form] = nameForm(`Name of a new ${noun}`, h("button.primary", {}, "Add"), (name) => post("classes", { name }));
-  const list = h("div");
-  function row(one) {
-    const change = button(".quiet", "Rename or merge", () => rename(one));
-    change.setAttribute("aria-label", `Rename or merge ${one.name}`);
-    return h("li", {}, h("span.name", {}, wrappable(one.name), one.about && h("small", {}, one.about)), h("span.muted", {}, count(one.count, "label")), change);
+function describe({ name, about }) {
+  async function send(text) {
+    await editClasses("describe", { name, text }, (now) => `the description of “${now(name)}”`);
+    dialog.close();
   }
+  const [form, input] = lineForm("Description", h("button.primary", {}, "Save"), send, { value: about });
+  const dialog = openDialog(`Describe “${name}”`, form, h("p.muted", {}, "Say what belongs here, and what doesn’t. It shows beside the name as you label."));
+  input.select();
+}
+
+export function classesScreen() {
+  const add = (name) => editClasses("classes", { name }, (now) => `adding “${now(name)}”`);
+  const [form] = lineForm(`Name of a new ${noun()}`, h("button.primary", {}, "Add"), add);
+  const list = h("div");
+  let editing = Promise.resolve();
+
+  /** Edits wait for each other, since each starts from the order that the last one left. */
+  const edit = (make) => (editing = editing.then(() => editClasses(...make())).catch((error) => notify(error.message)));
+
+  function moved(name, step) {
+    const names = classes().map((one) => one.name);
+    const from = names.indexOf(name);
+    names.splice(Math.max(from + step, 0), 0, ...names.splice(from, 1));
+    return ["order", { names }, (now) => `moving “${now(name)}”`];
+  }
+
+  function row(one, place, all) {
+    const { name } = one;
+    const isSought = name === app.state.find;
+    const isFirst = place === 0 || all[place - 1].name === app.state.find;
+    const isMany = all.length > KEYS.length;
+    function action(text, label, onclick, isOff) {
+      const control = button(".quiet", text, () => isOff || onclick());
+      // Not disabled, which would lose the focus of a class that has just moved to the top.
+      Object.entries({ "aria-label": label, title: label, "aria-disabled": Boolean(isOff) }).forEach((pair) => control.setAttribute(...pair));
+      return control;
+    }
+    const remove = action("Delete", `Delete ${name}`, () => edit(() => ["delete", { name }, () => `deleting “${name}”`]));
+    remove.classList.toggle("absent", one.count > 0 || isSought);
+    return h(
+      "li",
+      {},
+      !isMany && h("kbd", {}, keysFor(all.map((other) => other.name))[place]),
+      h("span.name", {}, wrappable(name), one.about && h("small", { dir: "auto" }, one.about)),
+      h("span.muted", {}, count(one.count, "label")),
+      h(
+        "span.edits",
+        {},
+        action("Describe", `Describe ${name}`, () => describe(one)),
+        action("Rename or merge", `Rename or merge ${name}`, () => rename(one), isSought),
+        remove,
+        isMany && action("⤒", `Move ${name} to the top`, () => edit(() => moved(name, -Infinity)), isFirst),
+        action("↑", `Move ${name} up`, () => edit(() => moved(name, -1)), isFirst),
+        action("↓", `Move ${name} down`, () => edit(() => moved(name, 1)), isSought || place === all.length - 1),
+      ),
+    );
+  }
+
   return {
-    element: h("section.card.narrow", {}, form, list),
+    element: h("section.card.medium", {}, form, list),
     update() {
-      const classes = app.state.classes.toSorted((a, b) => compare(a.name, b.name));
-      redraw(list, classes, () => (classes.length ? h("ul.classes", {}, classes.map(row)) : empty(`There is no ${noun} yet`, "Add some here, or type their names as you label.")));
+      const all = classes();
+      const focused = list.contains(document.activeElement) && document.activeElement.title;
+      const advice = h("p.muted", {}, `${all.length > KEYS.length ? "As you label, the likeliest lead, and the rest follow in this order. " : ""}To delete a ${noun()} that has labels, merge it or change them under Review.`);
+      redraw(list, all, () => (all.length ? [h("ul.classes", {}, all.map(row)), advice] : empty(`There is no ${noun()} yet`, "Add some here, or type their names as you label.")));
+      if (focused && !list.contains(document.activeElement)) [...list.querySelectorAll("button")].find(({ title }) => title === focused)?.focus();
     },
   };
 }

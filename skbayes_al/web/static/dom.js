@@ -41,6 +41,18 @@ export function button(selector, text, onclick, key) {
   return h(`button${selector}`, { type: "button", onclick }, text, key && h("kbd", { "aria-hidden": "true" }, key));
 }
 
+export function select(label, options, onchange) {
+  return offer(h("select", { "aria-label": label, onchange }), options);
+}
+
+/** Give a select its options, as [value, text], and choose one or else the first. */
+export function offer(element, options, chosen) {
+  redraw(element, options, () => options.map(([value, text]) => h("option", { value }, text)));
+  const place = Math.max(options.findIndex(([value]) => value === chosen), 0);
+  if (element.selectedIndex !== place) element.selectedIndex = place;
+  return element;
+}
+
 /** Let a name such as card_not_working wrap between its words. */
 export const wrappable = (name) => name.split(/(?<=_)/).map((word, at) => [at > 0 && h("wbr"), word]);
 
@@ -66,6 +78,8 @@ export function openDialog(title, ...children) {
   dialog.focus();
   return dialog;
 }
+
+export const isMac = /Mac|iP/.test(navigator.platform);
 
 export function download(name, blob) {
   const link = h("a", { href: URL.createObjectURL(blob), download: name });

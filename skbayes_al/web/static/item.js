@@ -1,56 +1,56 @@
-// Showing a row, and a label.
+// Showing a row.
 
 import { h } from "./dom.js";
-import { address, app } from "./server.js";
+import { address, app, changed, request } from "./server.js";
 
 const PROSE = 28; // characters, from which a cell takes the whole width
+const RETRY_MS = 1000;
 
-export function splitLabel(label) {
-  const { task } = app.state;
-  if (task === "number" || !label) return [];
-  return task === "tags" ? label.split(";").filter(Boolean) : [label];
-}
+export const rowName = (row) => (app.state.images ? row.id : `Row ${row.id}`);
 
-export const labelText = (label) => (app.state.task === "tags" ? splitLabel(label).join(", ") || "no tags" : label);
-
-/** Return the classes, with any that unsaved answers add. */
-export function classes() {
-  const all = new Map(app.state.classes.map((one) => [one.name, one]));
-  for (const name of app.outbox.flatMap((change) => splitLabel(change.label))) {
-    if (!all.has(name)) all.set(name, { name, count: 0 });
+function load(frame, { id }, size) {
+  function settle(state, child) {
+    Object.assign(frame.dataset, { state, since: performance.now() });
+    frame.replaceChildren(child);
+    changed();
   }
-  return [...all.values()];
-}
-
-/** Return a row's picture, which starts to load at once and is kept with the row. */
-export function picture(item, size) {
-  if (item[size]) return item[size];
-  const frame = h("span.picture");
-  const failed = () => frame.replaceChildren(h("span.muted", {}, "This image can’t be shown."));
-  const image = h("img", { src: address("image", { id: item.id, size }), alt: item.id, onerror: failed });
+  // An image's error doesn't say whether the file or the connection is at fault.
+  async function onerror() {
+    const error = await request("image", { id, size }).catch((error) => error);
+    if (error.status !== 404) return settle("failed", h("span.muted", {}, "Waiting for this image…"));
+    app.queue = app.queue.filter((row) => row.id !== id);
+    settle("damaged", h("span.muted", {}, error.message));
+  }
+  frame.dataset.state = frame.dataset.state ? "retrying" : "loading";
+  const image = h("img", { src: address("image", { id, size }), alt: id, onload: () => settle("loaded", image), onerror });
   image.decode().catch(() => {});
-  frame.append(image);
-  return (item[size] = frame);
 }
 
-export function content(item) {
-  if (app.state.images) return picture(item, "large");
-  if (item.cells.length === 1) {
-    const [[, text]] = item.cells;
+/** Return a row's picture, which starts to load at once and is kept with the row. If it failed, it is fetched again. */
+export function picture(row, size) {
+  const frame = (row[size] ??= h("span.picture"));
+  const { state, since } = frame.dataset;
+  if (!state || (state === "failed" && performance.now() - since > RETRY_MS)) load(frame, row, size);
+  return frame;
+}
+
+export const isLoaded = (row, size) => !app.state.images || picture(row, size).dataset.state === "loaded";
+export const isLoading = (row, size) => app.state.images && picture(row, size).dataset.state === "loading";
+
+export function content(row) {
+  if (app.state.images) return picture(row, "large");
+  if (row.cells.length === 1) {
+    const [[, text]] = row.cells;
     return h(text.length > 400 ? "p.text.long" : "p.text", { dir: "auto" }, text || h("span.muted", {}, "This row is empty."));
   }
   const cell = ([name, text]) =>
-    h(text.length > PROSE ? "div.prose" : "div", {}, h("dt", {}, name), h("dd", { dir: "auto" }, text || h("span.muted", {}, "–")));
-  return h("dl.cells", {}, item.cells.map(cell));
+    h(text.length > PROSE ? "div.prose" : "div", {}, h("dt", {}, h("bdi", {}, name)), h("dd", { dir: "auto" }, text || h("span.muted", {}, "–")));
+  return h("dl.cells", {}, row.cells.map(cell));
 }
 
-export function summary(item) {
-  if (app.state.images) return picture(item, "small");
-  const part = ([name, text]) => h("span", {}, item.cells.length > 1 && h("small", {}, `${name} `), `${text.slice(0, 400)} `);
-  return h("span.summary", { dir: "auto" }, item.cells.filter(([, text]) => text).slice(0, 20).map(part));
+export function summary(row) {
+  if (app.state.images) return picture(row, "small");
+  const isTable = row.cells.length > 1;
+  const part = ([name, text]) => h("span", {}, isTable && h("small", {}, h("bdi", {}, name), " "), isTable ? h("bdi", {}, text.slice(0, 400)) : text.slice(0, 400), " ");
+  return h("span.summary", { dir: isTable ? "ltr" : "auto" }, row.cells.filter(([, text]) => text).slice(0, 20).map(part));
 }
-
-const spelling = (name) => name.toLowerCase().replace(/\s+/g, " ").replace(/^(-?\d+)[.,]00?$/, "$1");
-
-/** Tell whether the server takes a typed name for this class. Single letters keep their case. */
-export const isSameClass = (name, typed) => (/^\p{L}$/u.test(typed) ? name === typed : spelling(name) === spelling(typed));

@@ -1,92 +1,32 @@
 // Looking back: earlier labels, doubtful ones, and the model's predictions.
 
-import { makeChooser } from "./chooser.js";
-import { button, count, download, empty, fill, h, number, openDialog, percent } from "./dom.js";
-import { content, labelText, summary } from "./item.js";
-import { answer, app, changed, flush, get, notify, request } from "./server.js";
+import { button, compare, count, download, empty, fill, h, number, offer, select } from "./dom.js";
+import { classes, noun, today } from "./labels.js";
+import { pagedList } from "./list.js";
+import { app, flush, get, request } from "./server.js";
 
 const TYPING_MS = 200;
 
-/** Let the user change one row's answer, and then call `onDone`. */
-function edit(item, onDone) {
-  function give(label, status = "") {
-    answer(item, label, status, item.label);
-    Object.assign(item, { label, status: status || item.reason, guess: null });
-    dialog.close();
-    onDone();
-    changed();
-  }
-  const chooser = makeChooser(give);
-  const actions = h(
-    "div.actions",
-    {},
-    item.status !== "skip" && button("", "Skip this row", () => give("", "skip")),
-    (item.label || item.status === "skip") && button("", "Ask again later", () => give("")),
-  );
-  const guess = item.guess && app.state.task !== "number" && h("p.muted", {}, `The model says ${labelText(item.guess)}.`);
-  const side = h("div.side", {}, guess, chooser.element, actions);
-  const dialog = openDialog(app.state.images ? item.id : `Row ${item.id}`, h("div.desk", {}, h("div.stage", {}, content(item)), side));
-  dialog.classList.add("wide");
-  dialog.addEventListener("keydown", (event) => {
-    if (!event.ctrlKey && !event.metaKey && chooser.onKey(event)) event.preventDefault();
-  });
-  chooser.show({ hint: item.guess && { guess: item.guess }, label: item.label || item.guess || "" });
-}
-
-function chips({ label, status, guess, confidence, range }) {
-  const sureness = range ? ` (${range[0]} to ${range[1]})` : confidence == null ? "" : ` ${percent(confidence)}`;
-  return [
-    label && h("span.chip", {}, labelText(label)),
-    guess && guess !== label && h("span.chip.guess", {}, label && "model: ", labelText(guess), h("span.muted", {}, sureness)),
-    status === "audit" && h("span.chip.none", {}, "audit"),
-    !label && !guess && h("span.chip.none", {}, status === "skip" ? "skipped" : "no label"),
-  ];
-}
-
-function entry(item) {
-  const marks = h("span.chips", {}, chips(item));
-  const onclick = () => edit(item, () => fill(marks, chips(item)));
-  const id = !app.state.images && h("span.id", {}, item.id);
-  return h(app.state.images ? "button.tile" : "button.entry", { type: "button", title: item.id, "data-id": item.id, onclick }, id, summary(item), marks);
-}
-
-/** Return a list that grows a page at a time. `describe(reply)` gives its heading. */
-function pagedList(fetchPage, describe, whenEmpty) {
-  const element = h("div.stack");
-  let latest = 0;
-
-  async function load(entries) {
-    const turn = ++latest;
-    const slow = entries ? null : setTimeout(() => turn === latest && fill(element, empty("Working…")), 150);
-    try {
-      await flush();
-      const reply = await fetchPage(entries?.children.length ?? 0);
-      if (turn !== latest) return;
-      const isFirst = !entries;
-      entries ??= h(app.state.images ? "div.tiles.many" : "div.entries");
-      const added = reply.items.map(entry);
-      entries.append(...added);
-      const more = added.length > 0 && entries.children.length < reply.total && button(".more", "Show more", () => load(entries));
-      fill(element, reply.total ? [h("p.muted", {}, describe(reply)), entries, more] : whenEmpty());
-      if (!isFirst) added[0]?.focus();
-    } catch (error) {
-      if (turn === latest) fill(element, empty("Nothing to show", error.message));
-    } finally {
-      clearTimeout(slow);
-    }
-  }
-
-  return { element, reload: () => load(null) };
-}
-
-function select(label, options, onchange) {
-  return h("select", { "aria-label": label, onchange }, options.map(([value, text]) => h("option", { value }, text)));
+/** Return a choice of one class or any, whose `update([[name, text]])` follows renames and merges. */
+function classFilter(onchange) {
+  const any = ["", `Any ${noun()}`];
+  const element = select("Class", [any], onchange);
+  let { round } = app.state;
+  return {
+    element,
+    update(options) {
+      const before = element.value;
+      offer(element, [any, ...options], today(before, round));
+      ({ round } = app.state);
+      if (element.value !== before) onchange();
+    },
+  };
 }
 
 export function reviewScreen() {
   const isDoubts = () => kind.value === "doubts";
   const list = pagedList(
-    (start) => (isDoubts() ? get("doubts") : get("labels", { query: search.value, class: name.value, skipped: kind.value, start })),
+    () => (isDoubts() ? get("doubts") : get("labels", { query: search.value, class: name.value, skipped: kind.value })),
     ({ total }) =>
       isDoubts()
         ? "The labels likeliest to be wrong come first, as judged by a model that has not learnt from them. It can be wrong too."
@@ -107,20 +47,27 @@ export function reviewScreen() {
   const oninput = () => (clearTimeout(timer), (timer = setTimeout(reload, TYPING_MS)));
   const search = h("input", { type: "search", "aria-label": "Search", placeholder: app.state.images ? "Search names and labels" : "Search rows and labels", oninput });
   const kind = select("Show", [["", "All labels"], ["doubts", "Doubtful labels"], ["skipped", "Skipped rows"]], reload);
-  const names = app.state.classes.map((one) => one.name).sort();
-  const name = select("Class", [["", app.state.task === "tags" ? "Any tag" : "Any class"], ...names.map((one) => [one, one])], reload);
+  const filter = classFilter(reload);
+  const name = filter.element;
   reload();
-  return { element: h("section.card.stack", {}, h("div.row.tools", {}, kind, name, search), list.element), update() {} };
+  return {
+    element: h("section.card.stack", {}, h("div.row.tools", {}, kind, name, search), list.element),
+    update() {
+      filter.update(classes().map((one) => one.name).sort(compare).map((one) => [one, one]));
+      list.update();
+    },
+  };
 }
 
-function downloadButton(text, file) {
+function downloadButton(text, file, onError) {
   const control = button("", text, async () => {
     fill(control, "Preparing…").disabled = true;
+    onError("");
     try {
       await flush();
       download(file, await (await request(`download/${file}`)).blob());
     } catch (error) {
-      notify(error.message);
+      onError(error.message);
     }
     fill(control, text).disabled = false;
   });
@@ -129,30 +76,44 @@ function downloadButton(text, file) {
 
 export function predictionsScreen() {
   const isAmount = app.state.task === "number";
-  const all = app.state.task === "tags" ? "Any tag" : "Any class";
-  async function fetchPage(start) {
-    const reply = await get("predictions", { class: name.value, order: order.value, start });
-    const option = ([value, n]) => h("option", { value, selected: value === name.value }, `${value} (${number(n)})`);
-    fill(name, h("option", { value: "" }, all), reply.counts.map(option));
+  let found = { counts: [] };
+  async function fetchList() {
+    const reply = await get("predictions", { class: filter.element.value, order: order.value });
+    found = reply;
+    showCounts();
     return reply;
   }
+  function showCounts() {
+    const counts = new Map();
+    for (const [old, n] of found.counts) {
+      const name = today(old, found.round);
+      counts.set(name, (counts.get(name) ?? 0) + n);
+    }
+    const known = new Set(classes().map(({ name }) => name));
+    filter.update([...counts].filter(([name]) => known.has(name)).map(([name, n]) => [name, `${name} (${number(n)})`]));
+  }
   const list = pagedList(
-    fetchPage,
+    fetchList,
     ({ total }) => `The model’s answers for ${count(total, "row")} that you have not labelled. Choose one to label it.`,
     () => empty("No row is left to predict", "The download has every row’s label."),
   );
-  const name = select("Class", [["", all]], list.reload);
+  const filter = classFilter(list.reload);
   const [down, up] = isAmount ? ["Highest", "Lowest"] : app.state.find ? ["Likeliest", "Least likely"] : ["Surest", "Least sure"];
   const order = select("Order", [["down", `${down} first`], ["up", `${up} first`]], list.reload);
-  name.hidden = isAmount;
-  const downloads = h("div.row.end", {}, downloadButton("Download predictions", "predictions.csv"), downloadButton("Download model", "model.pkl"));
-  let hadModel = null;
+  filter.element.hidden = isAmount;
+  // Why a download failed is shown until its cause may have passed.
+  const failure = h("p.error", { role: "alert", hidden: true });
+  const stage = () => JSON.stringify([app.state.learnt, app.state.pending > 0, app.problem]);
+  let failedAt = null;
+  const fail = (text) => ((fill(failure, text).hidden = !text), (failedAt = stage()));
+  const downloads = h("div.row.end", {}, downloadButton("Download predictions", "predictions.csv", fail), downloadButton("Download model", "model.pkl", fail));
+  list.reload();
   return {
-    element: h("section.card.stack", {}, h("div.row.tools", {}, name, order, downloads), list.element),
+    element: h("section.card.stack", {}, h("div.row.tools", {}, filter.element, order, downloads), failure, list.element),
     update() {
-      const hasModel = app.state.learnt !== null;
-      if (hasModel !== hadModel) list.reload();
-      hadModel = hasModel;
+      if (failedAt !== stage()) fail("");
+      showCounts();
+      list.update();
     },
   };
 }

@@ -1,11 +1,15 @@
-// The frame around the screens: navigation, the state of saving, and messages.
+// The frame around the screens: navigation, the state of saving, undo and the end.
 
+import { downloadUnsaved, showBanners } from "./banners.js";
 import { classesScreen } from "./classes.js";
-import { button, count, download, empty, fill, h, number, openDialog, redraw } from "./dom.js";
+import { button, count, empty, fill, h, number, openDialog, redraw } from "./dom.js";
+import { asked, dropKey, isShortcut } from "./gestures.js";
+import { showHelp, showKeys, UNDO_KEY } from "./help.js";
+import { describe, lastStep, undo } from "./history.js";
 import { labelScreen } from "./label.js";
 import { predictionsScreen, reviewScreen } from "./lists.js";
 import { progressScreen } from "./progress.js";
-import { app, changed, discardStrays, flush, keepInSync, notify, onChange, post } from "./server.js";
+import { app, changed, finish, keepInSync, notify, onChange } from "./server.js";
 
 const SCREENS = new Map([
   ["label", ["Label", labelScreen]],
@@ -14,14 +18,11 @@ const SCREENS = new Map([
   ["review", ["Review", reviewScreen]],
   ["predictions", ["Predictions", predictionsScreen]],
 ]);
-const FAILURES = {
-  features: "The model could not read the data.",
-  refit: "The model could not learn from the latest labels.",
-  query: "The model could not pick rows, so they come at random.",
-  "stopping rule": "The stopping rule could not be checked.",
-};
 const part = (id) => document.getElementById(id);
-const dismissed = new Set();
+const status = h("p.muted", { id: "status", role: "status" });
+const undoLast = () => undo((step) => screen.undone?.(step));
+const undoButton = button("", "Undo", undoLast, UNDO_KEY);
+const closeDialogs = () => document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
 let screen = null;
 let screenName = null;
 
@@ -33,59 +34,14 @@ function showScreen() {
   screenName = name;
   const link = ([key, [title]]) => h("a", { href: `#${key}`, "aria-current": key === name && "page" }, key === "classes" && task === "tags" ? "Tags" : title);
   fill(part("nav"), [...SCREENS].map(link));
-  document.querySelector("dialog")?.close();
-  screen = SCREENS.get(name)[1]();
+  closeDialogs();
+  app.message = null;
+  fill(part("last"), status, undoButton);
+  screen = SCREENS.get(name)[1]({ status, undo: undoLast });
   fill(part("main"), screen.element);
   fill(part("name"), app.state.name);
   document.title = `${app.state.name} · skbayes-al`;
-  part("finish").hidden = false;
-}
-
-/** Give answers as a labels file. Its records rank them after the file that was last saved, and before any later. */
-function downloadUnsaved(changes) {
-  const cell = (text) => `"${text.replace(/^(?=\s*[=+@-]\s*\S)(?![+-][\d.e+-]*$)/, "'").replaceAll('"', '""')}"`;
-  function line({ id, label, status, was, reason, checksum, round }, place) {
-    const record = checksum ? `v1/${was ? "0.0" : `${round + 1}.${place + 1}`}/${reason || "picked"}/${checksum}/unsaved.${round + 1}.0-${round}` : "";
-    return [id, [id, label, status, "", record].map(cell).join(",")];
-  }
-  download("unsaved-labels.csv", new Blob([["\ufeffid,label,status,by,record", ...new Map(changes.map(line)).values(), ""].join("\n")]));
-}
-
-function banner(kind, title, text, action) {
-  return h(`div.banner.${kind}`, {}, h("p", {}, title && h("strong", {}, `${title} `), text), action);
-}
-
-function problemBanner() {
-  const n = app.outbox.length;
-  if (!n) return banner("bad", "Labels can’t be saved just now.", app.problem);
-  const fate = app.isStored ? "This browser keeps what is unsaved, and tries again." : "Keep this tab open: it tries again.";
-  return banner("bad", `${count(n, "answer")} not saved.`, `${app.problem} ${fate}`, button("", "Download unsaved", () => downloadUnsaved(app.outbox)));
-}
-
-function straysBanner() {
-  const text = "This browser has answers from an earlier run, for rows that are no longer in the data.";
-  const actions = [button("", "Download unsaved", () => downloadUnsaved(app.strays)), button(".quiet", "Discard", discardStrays)];
-  return banner("bad", `${count(app.strays.length, "answer")} not saved.`, text, actions);
-}
-
-function showBanners() {
-  const { errors = {}, warnings = [], news = [] } = app.state ?? {};
-  const messages = [...app.notices, ...warnings].map((text) => [text, text]);
-  // Each text shows once, and shows again if it happens after being dismissed.
-  new Set(news).forEach((text) => messages.push([`${news.lastIndexOf(text)}`, text]));
-  const shown = messages.filter(([key]) => !dismissed.has(key));
-  function dismiss(key) {
-    if (!app.notices.includes(key)) dismissed.add(key);
-    app.notices = app.notices.filter((text) => text !== key);
-    changed();
-  }
-  const retry = () => post("retry").catch((error) => notify(error.message));
-  redraw(part("banners"), [app.problem && [app.problem, app.outbox.length], app.strays.length, errors, shown], () => [
-    app.problem && problemBanner(),
-    app.strays.length > 0 && straysBanner(),
-    Object.entries(errors).map(([task, cause]) => banner("warn", `${FAILURES[task]} You can go on labelling.`, cause, button("", "Try again", retry))),
-    shown.map(([key, text]) => banner("warn", "", text, button(".quiet", "Dismiss", () => dismiss(key)))),
-  ]);
+  part("finish").hidden = part("help").hidden = false;
 }
 
 function showSaving() {
@@ -99,37 +55,59 @@ function showSaving() {
   part("reading").firstElementChild.textContent = pending < rows ? read : "The model is loading. You can label meanwhile.";
 }
 
-function finish() {
-  async function stop() {
-    try {
-      await flush();
-      await post("finish");
-      app.isFinished = true;
-      ["nav", "banners", "saved", "finish", "reading"].forEach((id) => (part(id).hidden = true));
-      fill(part("main"), h("section.card.narrow", {}, empty("Finished", `Your labels are in ${app.state.file}. You can close this tab.`)));
-    } catch (error) {
-      notify(error.message);
-    }
-    dialog.close();
-  }
-  const confirm = button(".primary", "Finish", stop);
+function showStatus() {
+  const step = lastStep();
+  const text = app.message?.() ?? (step ? `Last: ${describe(step)}` : "");
+  redraw(status, text, () => text);
+  undoButton.disabled = !step;
+  part("last").hidden = !text || screenName === "label"; // which has a place for both
+}
+
+function showEnding() {
+  closeDialogs();
+  ["nav", "banners", "last", "saved", "help", "finish", "reading"].forEach((id) => (part(id).hidden = true));
+  const n = app.outbox.length;
+  const isFinished = app.ending === "finished";
+  redraw(part("main"), n, () => {
+    const kept = app.isStored ? `This browser keeps them, and saves them when you ${isFinished ? "start the page again" : "open the new address"}.` : "Download them, and add that file to --labels.";
+    const text = isFinished ? `Your labels are in ${app.state.file}. You can close this tab.` : "skbayes-al has been started again, so this tab takes no more answers. Open the new address that it printed.";
+    const unsaved = n ? [h("span.error", {}, `${count(n, "answer")} not saved. ${kept}`), button("", "Download unsaved", () => downloadUnsaved(app.outbox))] : [];
+    return h("section.card.narrow", {}, empty(isFinished ? "Finished" : "This tab is out of date", text, ...unsaved));
+  });
+}
+
+function askToFinish() {
+  const confirm = button(".primary", "Finish", () => finish().catch((error) => (notify(error.message), dialog.close())));
   const text = `This stops the page, in every tab. Start it again to go on from ${app.state.file}.`;
   const dialog = openDialog("Finish labelling?", h("p", {}, text), h("div.row.end", {}, confirm));
   confirm.focus();
+  asked();
+}
+
+function onKey(event) {
+  if (!screen) return dropKey(event);
+  const chooser = screen.chooser?.();
+  if (!isShortcut(event)) return showHelp(event, chooser) || screen.onKey?.(event);
+  // With another alphabet, the shortcut goes by the key's place.
+  const isZ = /^[a-z]$/i.test(event.key) ? event.key.toLowerCase() === "z" : event.code === "KeyZ";
+  const isTyping = chooser ? chooser.isTyping() : event.target.matches("input") && event.target.value !== "";
+  return isZ && !event.shiftKey && !isTyping && (event.repeat || undoLast(), true);
 }
 
 onChange(() => {
-  if (app.isFinished) return;
-  showBanners();
+  if (app.ending) return showEnding();
+  showBanners(part("banners"));
   if (!app.state) return;
   showSaving();
   showScreen();
   screen.update();
+  showStatus();
 });
 addEventListener("hashchange", changed);
 addEventListener("keydown", (event) => {
-  if (app.isFinished || event.isComposing || document.querySelector("dialog") || event.target.closest("dialog")) return;
-  if (screen?.onKey?.(event)) event.preventDefault();
+  if (app.ending || document.querySelector("dialog[open]") || event.target.closest("dialog")) return;
+  if (onKey(event)) event.preventDefault();
 });
-part("finish").addEventListener("click", finish);
+part("help").addEventListener("click", showKeys);
+part("finish").addEventListener("click", askToFinish);
 keepInSync();

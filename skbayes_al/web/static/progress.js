@@ -1,8 +1,9 @@
 // Where the labelling stands: counts, audited accuracy, the curve, and whether to stop.
 
-import { button, count, empty, figure, fill, h, meter, number, redraw, svg, wrappable } from "./dom.js";
-import { labelText } from "./item.js";
-import { app, get, notify, post } from "./server.js";
+import { auditButton } from "./audit.js";
+import { count, empty, figure, fill, h, meter, number, redraw, svg, wrappable } from "./dom.js";
+import { labelText } from "./labels.js";
+import { app, get } from "./server.js";
 import { sharesSection } from "./shares.js";
 
 const MORE_AUDITS = 50;
@@ -20,7 +21,7 @@ function tile(title, value, detail, isGood) {
 function stopping({ left, audited, learnt, needs, checks, settled, canStop, unlearnt, caveat }) {
   if (!left) return ["Done", "Every row has an answer.", true];
   if (learnt === null) return ["Keep going", `The model starts once it has ${needs}${audited ? ", outside the audit" : ""}.`];
-  if (unlearnt.length) return ["Keep going", `The model has no label of “${unlearnt[0]}”${unlearnt.length > 1 ? ` or of ${unlearnt.length - 1} more` : ""} to learn from. If a listed class has no rows, take it out of --classes.`];
+  if (unlearnt.length) return ["Keep going", `The model has no label of “${unlearnt[0]}”${unlearnt.length > 1 ? ` or of ${unlearnt.length - 1} more` : ""} to learn from. If a listed class has no rows, delete it under Classes.`];
   if (!checks.length) return ["Keep going", "It is too early to tell whether predictions have settled."];
   const span = `from ${number(checks.at(settled ? -1 : 0).from)} labels to ${number(checks[0].to)}`;
   if (canStop) return ["You can stop", `Predictions changed little ${span}. See that the ${isAmount() ? "error is low" : "accuracy is high"} enough. ${caveat}`, true];
@@ -95,8 +96,6 @@ function chart(points, width) {
 }
 
 function auditAdvice({ audit, auditsLeft, premises }) {
-  const n = Math.min(MORE_AUDITS, auditsLeft);
-  const ask = () => post("audit", { rows: n }).then(() => (location.hash = "label"), (error) => notify(error.message));
   const [margin, nMore] = audit?.narrower ?? [];
   const text = [
     "The band is the 95% interval, on audit rows that the model never learns from.",
@@ -106,7 +105,7 @@ function auditAdvice({ audit, auditsLeft, premises }) {
     nMore <= auditsLeft && `About ${number(nMore)} more audit rows would narrow it to ${isAmount() ? figure(margin) : count(margin, "point")} either way.`,
   ];
   const lines = [audit && text.filter(Boolean).join(" "), ...premises];
-  return [h("div", {}, lines.map((line) => line && h("p.muted", {}, line))), n > 0 && button("", `Audit ${count(n, "more row")}`, ask)];
+  return [h("div", {}, lines.map((line) => line && h("p.muted", {}, line))), auditButton(MORE_AUDITS, (n) => `Audit ${count(n, "more row")}`)];
 }
 
 function classTable({ classes, task }, scores) {
@@ -166,7 +165,7 @@ export function progressScreen() {
       redraw(table, [state.classes, details], () => classTable(state, new Map(Object.entries(details.scores))));
       redraw(notes, details, () => [...details.notes, `Labels are saved to ${state.file}.`].map((text) => h("li", {}, text)));
       shares.update();
-      const stage = JSON.stringify([state.learnt, state.audit, state.search, state.pending > 0, innerWidth]);
+      const stage = JSON.stringify([state.learnt, state.audit, state.search, state.renames, state.pending > 0, innerWidth]);
       if (stage !== fetched && !isFetching) {
         fetched = stage;
         fetchSlowParts();

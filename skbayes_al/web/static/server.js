@@ -5,16 +5,20 @@ const TIMEOUT_MS = 20_000;
 const MAX_CHANGES = 200;
 const token = new URLSearchParams(location.search).get("token") ?? "";
 const tab = crypto.randomUUID();
+const otherTabs = new BroadcastChannel(token);
 
 export const app = {
   state: null, // as the server last gave it
-  queue: [], // this tab's rows to label, the one on screen first
+  version: null, // of the answers, likewise
+  saved: new Map(), // each row that a list has shown or that has changed: its {label, status} on disk
+  queue: [], // this tab's rows to label, in turn
   outbox: [], // answers that are not on disk yet, oldest first
   strays: [], // answers that an earlier run kept, for rows that the data no longer has
   notices: [], // messages that stay until dismissed
+  message: null, // gives the words for what has just happened
   problem: null, // why nothing can be saved now
   isStored: true, // whether the outbox would outlast this tab
-  isFinished: false,
+  ending: null, // "finished", or "restarted" once another run has taken the port
   want: 0, // rows to keep in the queue
   need: 0, // of those, how many to take at random rather than wait for
 };
@@ -32,7 +36,7 @@ export async function request(path, query, options) {
   } catch {
     throw new Error("The connection to skbayes-al is lost. If it has stopped, start it again and open its new address.");
   }
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response;
 }
 
@@ -48,13 +52,19 @@ export function get(name, query) {
   return waiting.get(key);
 }
 
-export async function post(name, body = {}, options = {}) {
+export async function post(name, body = {}, { query, ...options } = {}) {
   const headers = { "Content-Type": "application/json" };
-  return (await request(`api/${name}`, {}, { method: "POST", headers, body: JSON.stringify(body), ...options })).json();
+  return (await request(`api/${name}`, query, { method: "POST", headers, body: JSON.stringify(body), ...options })).json();
 }
 
 export function notify(text) {
   if (!app.notices.includes(text)) app.notices.push(text);
+  changed();
+}
+
+/** Put words on the status line, until the next answer. */
+export function say(text) {
+  app.message = () => text;
   changed();
 }
 
@@ -69,13 +79,14 @@ function withStorage(use) {
   }
 }
 
-/** Queue an answer for a row that this tab saw with the label `was`. */
-export function answer({ id, reason, checksum }, label, status, was = "") {
+/** Queue an answer for a row that this tab saw with the label `was`. It gains `isRefused` if the server won't take it. */
+export function answer({ id, reason, checksum }, label, status, was) {
   const key = `${Date.now()}-${String(nSent++).padStart(7, "0")}-${tab}`;
   const change = { key, id, label, status, was, reason, checksum, round: app.state.round };
   app.outbox.push(change);
   withStorage((storage) => storage.setItem(prefixes[0] + key, JSON.stringify(change)));
   syncSoon();
+  return change;
 }
 
 const release = ({ key }) => withStorage((storage) => prefixes.forEach((prefix) => storage.removeItem(prefix + key)));
@@ -90,7 +101,7 @@ async function adopt() {
   ({ prefixes } = await get("project"));
   withStorage((storage) => {
     const keys = Object.keys(storage).filter((key) => prefixes.some((prefix) => key.startsWith(prefix)));
-    app.outbox = keys.sort().map((key) => JSON.parse(storage.getItem(key)));
+    app.outbox = keys.sort().map((key) => ({ round: 0, ...JSON.parse(storage.getItem(key)) }));
   });
 }
 
@@ -102,15 +113,15 @@ async function sync() {
     "sync",
     {
       tab,
-      changes: changes.map(({ round, ...change }) => change),
+      changes,
       held: Object.fromEntries(rows.map((row) => [row.id, row.status])),
       want: Math.max(app.want - app.queue.length, 0),
       need: Math.max(app.need - app.queue.length, 0),
     },
-    { signal: AbortSignal.timeout(TIMEOUT_MS) },
+    { query: { since: app.version ?? "" }, signal: AbortSignal.timeout(TIMEOUT_MS) },
   );
   if (reply.saved) {
-    app.outbox.splice(0, changes.length);
+    app.outbox = app.outbox.filter((change) => !changes.includes(change));
     for (const change of changes) {
       const { key, id, label } = change;
       if (reply.strays.includes(key)) {
@@ -119,7 +130,8 @@ async function sync() {
       }
       release(change);
       const what = label ? `The label “${label}” for ${id}` : `The change to ${id}`;
-      if (reply.refused[key]) app.notices.push(`${what} was not saved. ${reply.refused[key]}`);
+      change.isRefused = key in reply.refused;
+      if (change.isRefused) app.notices.push(`${what} was not saved. ${reply.refused[key]}`);
     }
   }
   // A row that was undone while this request was away is still ours.
@@ -130,35 +142,61 @@ async function sync() {
   app.queue.push(...reply.items.filter((item) => !known.has(item.id)));
   const hints = new Map(Object.entries(reply.hints));
   app.queue.forEach((item) => (item.hint = hints.get(item.id) ?? item.hint));
-  app.state = reply.state;
-  app.problem = reply.problem;
+  reply.answers.forEach((row) => app.saved.set(row.id, row));
+  Object.assign(app, { state: reply.state, version: reply.version, problem: reply.problem });
+  if (reply.state.finished) app.ending = "finished";
   return reply.saved;
 }
 
 let isUrgent = false;
 let wake = () => {};
+const awaiting = [];
 
 export function syncSoon() {
   isUrgent = true;
   queueMicrotask(() => wake());
 }
 
+/** Wait for the reply to a request that starts after now. */
+export const synced = () => new Promise((resolve) => (awaiting.push(resolve), syncSoon()));
+
 /** Send one request at a time, so that answers arrive in order. */
 export async function keepInSync() {
-  while (!app.isFinished) {
+  while (!app.ending) {
     isUrgent = false;
+    const served = awaiting.splice(0);
     const isSaving = await sync().catch((error) => {
+      if (error.status === 403) app.ending ??= "restarted";
       app.problem = error.message;
       return false;
     });
     changed();
-    if (isSaving && (isUrgent || app.outbox.length)) continue;
+    served.forEach((resolve) => resolve());
+    if (app.ending || (isSaving && (isUrgent || app.outbox.length))) continue;
     const isWaiting = isSaving && app.state.left && app.queue.length < app.need;
     await new Promise((resolve) => {
       wake = resolve;
       setTimeout(resolve, isWaiting ? POLL_MS / 4 : POLL_MS);
     });
   }
+  if (app.ending !== "finished") return;
+  // The server waits a moment for each tab's last answers.
+  if (app.outbox.length) await sync().catch(() => {});
+  leave();
+  changed();
+}
+
+function end() {
+  app.ending = "finished";
+  syncSoon();
+  changed();
+}
+
+export async function finish() {
+  await flush();
+  await post("finish");
+  otherTabs.postMessage("finished");
+  end();
 }
 
 /** Wait until every answer so far is on disk, or throw. */
@@ -169,5 +207,13 @@ export async function flush() {
   }
 }
 
+const leave = () => post("leave", { tab }, { keepalive: true }).catch(() => {});
+
+otherTabs.addEventListener("message", end);
 addEventListener("beforeunload", (event) => app.outbox.length && event.preventDefault());
-addEventListener("pagehide", () => post("leave", { tab }, { keepalive: true }).catch(() => {}));
+addEventListener("pagehide", leave);
+addEventListener("storage", ({ key, newValue }) => {
+  if (!app.ending || newValue !== null) return;
+  app.outbox = app.outbox.filter((change) => !key?.endsWith(change.key)); // the new run's tab has saved it
+  changed();
+});

@@ -1,7 +1,9 @@
 // Each class's or tag's share of the rows, or the mean, overall and by a column.
 
-import { button, count, empty, figure, fill, h, wrappable } from "./dom.js";
-import { app, get, notify, post } from "./server.js";
+import { auditButton } from "./audit.js";
+import { count, empty, figure, fill, h, offer, wrappable } from "./dom.js";
+import { today } from "./labels.js";
+import { app, get } from "./server.js";
 
 const FIRST_AUDITS = 50;
 const isAmount = () => app.state.task === "number";
@@ -45,45 +47,37 @@ function table(rows, heading, key) {
   return h("table.shares", {}, h("thead", {}, head), h("tbody", {}, rows.map(line)));
 }
 
-function auditButton(wanted) {
-  const n = Math.min(wanted, app.state.auditsLeft);
-  const ask = () => post("audit", { rows: n }).then(() => (location.hash = "label"), (error) => notify(error.message));
-  return n > 0 && !app.state.find && button("", `Label ${count(n, "random row")}`, ask);
-}
+const moreButton = (wanted) => !app.state.find && auditButton(wanted, (n) => `Label ${count(n, "random row")}`);
 
 export function sharesSection() {
   const noun = app.state.task === "tags" ? "Tag" : "Class";
   const columns = h("select", { "aria-label": "Split by", hidden: true, onchange: () => ((per = columns.value), section.update()) });
   const names = h("select", { "aria-label": noun, hidden: true, onchange: draw });
   const body = fill(h("div.stack"), empty("Working it out…"));
-  let [found, fetched, isFetching] = [null, null, false];
-
-  function offer(select, options, chosen) {
-    if (JSON.stringify(options) === select.dataset.options) return;
-    select.dataset.options = JSON.stringify(options);
-    fill(select, options.map(([value, title]) => h("option", { value, selected: value === chosen }, title)));
-  }
+  let [found, fetched, isFetching, drawnIn] = [null, null, false, 0];
 
   function draw() {
-    const { rows, lines, more, column } = found;
+    const { lines, more, column, round } = found;
+    const rows = found.rows.map((row) => ({ ...row, name: today(row.name, round) }));
     offer(columns, [["", "All rows together"], ...found.columns.map((name) => [name, `By ${name}`])], per);
-    offer(names, rows.filter((row) => row.part === "all").map(({ name }) => [name, name]), names.value);
+    offer(names, rows.filter((row) => row.part === "all").map(({ name }) => [name, name]), today(names.value, drawnIn));
+    drawnIn = app.state.round;
     columns.hidden = !found.columns.length || !rows.length;
     names.hidden = !column || isAmount();
     if (!rows.length) {
-      fill(body, empty("No estimate yet", ...lines, auditButton(FIRST_AUDITS)));
+      fill(body, empty("No estimate yet", ...lines, moreButton(FIRST_AUDITS)));
       return;
     }
     const drawn = column || isAmount() ? table(rows.filter((row) => row.name === names.value), column || "Rows", "part") : table(rows, noun, "name");
     const words = h("div", {}, lines.map((line) => h("p.muted", {}, line)));
-    fill(body, h("div.scrolling", { tabindex: "0" }, drawn), h("div.row.spread", {}, words, auditButton(more)));
+    fill(body, h("div.scrolling", { tabindex: "0" }, drawn), h("div.row.spread", {}, words, moreButton(more)));
   }
 
   async function fetchShares() {
     isFetching = true;
     body.setAttribute("aria-busy", "true");
     try {
-      found = await get("shares", { per });
+      found = { round: app.state.round, ...(await get("shares", { per })) };
       draw();
     } catch (error) {
       fill(body, empty("No estimate could be made", error.message));
@@ -99,6 +93,7 @@ export function sharesSection() {
     update() {
       const { labels, audited, skipped, classes, pending } = app.state;
       const stage = JSON.stringify([per, labels, audited, skipped, classes, pending > 0]);
+      if (found && app.state.renames.some(([round]) => round > drawnIn)) draw();
       if (stage !== fetched && !isFetching) {
         fetched = stage;
         fetchShares();

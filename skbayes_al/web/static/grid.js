@@ -1,0 +1,177 @@
+// Labelling a grid of images. An answer for one tile is saved at once, and the model's guesses wait to be accepted.
+
+import { makeChooser } from "./chooser.js";
+import { button, compare, fill, h, isMac, redraw, wrappable } from "./dom.js";
+import { arrived, asked, isCharacter } from "./gestures.js";
+import { drafts, give } from "./history.js";
+import { isLoaded, isLoading, picture } from "./item.js";
+import { answerOf, guessOf, labelText, SKIP, today } from "./labels.js";
+import { app, changed, say, synced } from "./server.js";
+
+const BATCH = 12;
+const GLANCE_MS = 400; // for which a guess must have been in view
+const ERASING_MS = 700; // after typing, a Backspace is one too many, not a skip
+
+export function gridView(stage, caption) {
+  let batch = null; // of tiles: {row, element, mark, hint, isInView, seenAt}
+  let at = -1;
+  let dealt = "no"; // whether the server has been "asked" for a full batch, and has "replied"
+  let isWaiting = false;
+  let typedAt = -Infinity;
+  const chooser = makeChooser(mark, onDraft);
+  const skip = button("", "Skip", () => mark(SKIP), isMac ? "⌫" : "Del");
+  const accept = h("button.primary", { type: "button", onclick: acceptAll });
+  const watcher = new IntersectionObserver(onView, { threshold: 0.75 });
+
+  const makeTile = (row) => ({ row, hint: row.hint });
+  const draftOf = ({ row }) => drafts.get(row.id);
+  const guessed = () => batch.filter((tile) => guessOf(tile.hint) && !answerOf(tile.row) && !draftOf(tile));
+
+  function onView(entries) {
+    for (const { target, intersectionRatio } of entries) {
+      const tile = batch?.find(({ element }) => element === target);
+      if (tile) tile.isInView = intersectionRatio >= 0.7;
+    }
+    if (batch) draw();
+  }
+
+  function onDraft(draft) {
+    if (!batch?.[at]) return;
+    if (draft) drafts.set(batch[at].row.id, draft);
+    else drafts.delete(batch[at].row.id);
+    draw();
+  }
+
+  function select(place) {
+    const tile = batch[(at = place)];
+    if (!tile) return;
+    const answer = answerOf(tile.row);
+    chooser.show(tile.hint, draftOf(tile) ?? { label: answer === SKIP ? "" : answer || guessOf(tile.hint) });
+  }
+
+  function move(place) {
+    select(Math.min(Math.max(place, 0), batch.length - 1));
+    document.activeElement.blur(); // so that Enter goes to the chooser
+    changed();
+    chooser.focus();
+    batch[at].element.scrollIntoView({ block: "nearest" });
+  }
+
+  function mark(value) {
+    if (!batch?.[at]) return;
+    give([{ row: batch[at].row, value }], { batch });
+    if (at < batch.length - 1) return move(at + 1);
+    at = -1; // or a key too many would change the last tile
+    changed();
+    accept.focus();
+    asked();
+  }
+
+  function acceptAll() {
+    if (accept.disabled) return;
+    const unclear = batch.findIndex((tile) => draftOf(tile)?.value === "");
+    if (unclear >= 0) return move(unclear), chooser.confirm();
+    const unseen = guessed().find(({ seenAt }) => !(performance.now() - seenAt >= GLANCE_MS));
+    if (unseen) {
+      unseen.element.scrollIntoView({ block: "nearest" });
+      return say("Some guesses have not been in view yet. Look at them, then accept.");
+    }
+    const corrections = batch.filter(draftOf).map((tile) => ({ row: tile.row, value: today(draftOf(tile).value, draftOf(tile).round) }));
+    const guesses = guessed().map(({ row, hint }) => ({ row, value: guessOf(hint) }));
+    for (const answers of [corrections, guesses]) if (answers.length) give(answers, { batch });
+    [batch, dealt] = [null, "no"];
+    accept.blur();
+    changed();
+    asked();
+  }
+
+  function show(tiles, first) {
+    batch = tiles;
+    watcher.disconnect();
+    batch.forEach((tile, place) => {
+      const { id } = tile.row;
+      Object.assign(tile, { mark: h("span.mark"), isInView: false });
+      tile.element = h("button.tile", { type: "button", tabindex: "-1", title: id, "data-id": id, onclick: () => move(place) }, picture(tile.row, "small"), tile.mark);
+      watcher.observe(tile.element);
+    });
+    fill(stage, h("div.tiles", {}, batch.map(({ element }) => element)));
+    stage.scrollTop = 0;
+    if (stage.getBoundingClientRect().top < 0) scrollTo(0, 0); // on a phone, Accept is below the tiles
+    select(first);
+  }
+
+  /** A batch never changes once it shows, so it waits for all its rows and their pictures. */
+  function showNext() {
+    const rows = app.queue.filter((row) => isLoaded(row, "small") || isLoading(row, "small")).slice(0, BATCH);
+    if (rows.length < BATCH && dealt === "no") {
+      dealt = "asked";
+      synced().then(() => ((dealt = "replied"), changed()));
+    }
+    const isWhole = rows.length === BATCH || (rows.length > 0 && dealt === "replied");
+    if (!isWhole || !rows.every((row) => isLoaded(row, "small"))) return (isWaiting = true);
+    if (isWaiting) arrived();
+    isWaiting = false;
+    // Those that need an answer lead. Like guesses stand together, so an odd one stands out.
+    show(rows.sort((a, b) => compare(guessOf(a.hint), guessOf(b.hint))).map(makeTile), 0);
+  }
+
+  function chip(tile) {
+    const [answer, draft, guess] = [answerOf(tile.row), draftOf(tile), guessOf(tile.hint)];
+    if (draft) return draft.value ? [".draft", labelText(today(draft.value, draft.round))] : [".open", `${draft.text}?`];
+    if (answer) return ["", answer === SKIP ? "Skipped" : labelText(answer)];
+    return guess ? [".guess", labelText(guess)] : [".open", tile.row.reason === "audit" ? "Audit: label it" : "Label it"];
+  }
+
+  function draw() {
+    batch?.forEach((tile, place) => {
+      tile.hint ??= tile.row.hint; // a guess may arrive, but it never changes
+      const [kind, text] = chip(tile);
+      redraw(tile.mark, [kind, text], () => ((tile.seenAt = undefined), h(`span.chip${kind}`, {}, wrappable(text))));
+      if (tile.isInView) tile.seenAt ??= performance.now();
+      tile.element.setAttribute("aria-current", String(place === at));
+    });
+    const n = batch ? guessed().length : 0;
+    const words = n ? `Accept ${n} ${n === 1 ? "guess" : "guesses"}` : batch?.some(draftOf) ? "Save and go on" : "Next images";
+    redraw(caption, [Boolean(batch), n > 0], () => batch && h("span", {}, n ? "Dashed labels are guesses. Correct the wrong ones, and accept the rest." : "Label each image in turn."));
+    redraw(accept, words, () => [words, h("kbd", {}, "Shift+Enter")]);
+    accept.disabled = !n && !batch?.some((tile) => answerOf(tile.row) || draftOf(tile));
+    skip.disabled = !batch?.[at];
+  }
+
+  return {
+    chooser,
+    sizes: [2 * BATCH, BATCH],
+    actions: [skip, accept],
+    question: () => batch?.[at],
+    hasRows: () => batch !== null,
+    undone({ changes, place }) {
+      const tiles = place.batch ?? [changes[0].row].filter((row) => isLoaded(row, "small")).map(makeTile);
+      const wanted = tiles.findIndex(({ row }) => row === changes[0].row);
+      if (tiles === batch) move(wanted);
+      else if (!tiles.length) batch = null; // its row leads the queue
+      else show(tiles, wanted);
+    },
+    update() {
+      app.queue.forEach((row) => picture(row, "small"));
+      if (!batch) showNext();
+      draw();
+    },
+    onKey(event) {
+      const { key, repeat, timeStamp } = event;
+      if (key === "Enter" && event.shiftKey) return repeat || acceptAll(), true;
+      if (key === "Delete" || key === "Backspace") {
+        if (chooser.hasText() || timeStamp - typedAt < ERASING_MS) return (typedAt = timeStamp), false;
+        if (!repeat) mark(SKIP), asked();
+        return true;
+      }
+      if (key.startsWith("Arrow") && at < 0) return move(batch.length - 1), true;
+      if ((key === "ArrowLeft" || key === "ArrowRight") && !chooser.isTyping()) return move(at + (key === "ArrowLeft" ? -1 : 1)), true;
+      const before = at;
+      const isUsed = at >= 0 && chooser.onKey(event);
+      if (isCharacter(event) && !isUsed) typedAt = timeStamp;
+      // Every tile is in view, so digits may follow each other at any pace.
+      if (key === "Enter" && at !== before) asked();
+      return isUsed;
+    },
+  };
+}
