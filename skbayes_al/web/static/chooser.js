@@ -23,9 +23,9 @@ export function makeChooser(choose, onDraft = () => {}) {
   return {
     outlined: () => undefined,
     ...chooser,
-    show(hint, { label = "", text, round = Infinity } = {}) {
+    show(hint, { label = "", text, value, round = Infinity } = {}) {
       const chances = new Map(hint?.chances?.toReversed().map(([name, chance]) => [today(name, hint.round), chance]));
-      chooser.show({ guess: guessOf(hint), chances, label: today(label, round), text });
+      chooser.show({ guess: guessOf(hint), chances, label: today(label, round), text, isDraft: value !== undefined });
     },
     /** An input method works only in a box that has the focus. A phone's keyboard would hide the row. */
     focus() {
@@ -150,7 +150,7 @@ function nameChooser(choose, onDraft) {
 
   function report() {
     const isChanged = typed() || isTicked || (isTags() ? isTicking() : isAimed);
-    onDraft(isChanged ? { value: value(), label: isTags() ? joinTags(ticked) : value(), text: typed() } : null);
+    onDraft(isChanged ? { value: value(), label: isTags() ? joinTags(isTicking() && !typed() ? tags() : ticked) : value(), text: typed() } : null);
   }
 
   function clear(place) {
@@ -221,14 +221,13 @@ function nameChooser(choose, onDraft) {
   return {
     element: h("div.chooser", {}, input, box, done),
     input,
-    show({ guess, chances, label, text = "" }) {
-      [ticked, round] = [new Set(splitLabel(label)), app.state.round];
+    show({ guess, chances, label, text = "", isDraft }) {
+      [ticked, round] = [new Set(text && !isTags() ? [] : splitLabel(label)), app.state.round];
       layout = makeLayout(ticked, [...ticked, ...splitLabel(guess)], chances);
       box.scrollTop = 0; // before the changes, after which it would force a layout
       input.value = text;
       isSearching = text !== "";
-      isTicked = isAimed = false;
-      if (text && !isTags()) ticked.clear();
+      [isTicked, isAimed] = [isDraft && isTags() && label !== "", false];
       list(isTags() ? -1 : label || (text ? -1 : guess));
       first = text ? -1 : active;
     },

@@ -21,6 +21,9 @@ export const isOnControl = (event) => event.target.matches("button, a, select, s
 export const isShortcut = (event) => event.metaKey || (event.ctrlKey && !event.altKey); // Ctrl with Alt is AltGr
 const canAnswer = (event) => !isShortcut(event) && event.key !== "?" && (isCharacter(event) || [" ", "Enter", "ArrowRight", "Delete", "Backspace"].includes(event.key));
 
+/** Return when the press in hand began, which on a busy machine is well before it is handled. */
+export const pressedAt = () => (latest?.type === "click" && press ? press.at : latest?.timeStamp);
+
 /** Note that the press in hand has brought another row, or another question. */
 export function asked() {
   turn = { at: performance.now(), code: latest?.code, pressedAt: latest?.timeStamp, isHeld: true };

@@ -2,7 +2,7 @@
 
 import { makeChooser } from "./chooser.js";
 import { button, compare, fill, h, isMac, redraw, wrappable } from "./dom.js";
-import { arrived, asked, isCharacter } from "./gestures.js";
+import { arrived, asked, isCharacter, pressedAt } from "./gestures.js";
 import { drafts, give } from "./history.js";
 import { isLoaded, isLoading, picture } from "./item.js";
 import { answerOf, guessOf, labelText, SKIP, today } from "./labels.js";
@@ -71,7 +71,7 @@ export function gridView(stage, caption) {
     if (accept.disabled) return;
     const unclear = batch.findIndex((tile) => draftOf(tile)?.value === "");
     if (unclear >= 0) return move(unclear), chooser.confirm();
-    const unseen = guessed().find(({ seenAt }) => !(performance.now() - seenAt >= GLANCE_MS));
+    const unseen = guessed().find(({ seenAt }) => !(pressedAt() - seenAt >= GLANCE_MS));
     if (unseen) {
       unseen.element.scrollIntoView({ block: "nearest" });
       return say("Some guesses have not been in view yet. Look at them, then accept.");
