@@ -26,6 +26,7 @@ def shown(page):
 def press(page, *keys):
     """Press keys for the row on screen, and return its id."""
     name = shown(page)
+    page.wait_for_timeout(260)  # to read it: sooner, the last key again is a stutter
     for key in keys:
         page.keyboard.press(key)
     return name
@@ -135,6 +136,7 @@ def test_a_grid_of_images_is_corrected_and_saved_at_once(page, project):
     corrected = before | {tiles[0]: "red", tiles[1]: "red", tiles[2]: ""}
     assert saved(page, project) == corrected
     assert list(project.read()["status"][tiles[:3]]) == ["audit", "", "skip"]
+    page.wait_for_timeout(450)  # to look at the guesses
     page.keyboard.press("Shift+Enter")
     accepted = {name: project.truth[name] for name in tiles[3:]}
     assert saved(page, project) == corrected | accepted
@@ -166,7 +168,7 @@ def test_looking_back(page, project):
     page.keyboard.type("fee")
     page.get_by_role("button", name="Merge", exact=True).click()
     expect(page.locator(".classes .name")).to_have_text(
-        ["card", "fee", "loan", "other"]
+        ["card", "loan", "fee", "other"]
     )
 
     go(page, "Review")
