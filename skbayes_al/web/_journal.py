@@ -26,6 +26,6 @@ class Journal:
             "version": self._version,
             "answers": [
                 {"id": ids[row], "label": new.label[row], "status": new.status(row)}
-                for row in np.flatnonzero(self._changed_in > seen)
+                for row in np.flatnonzero(self._changed_in > seen).tolist()
             ],
         }

@@ -110,12 +110,10 @@ def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
             reply["saved"] = False
         except (OSError, ValueError) as error:
             reply |= {"saved": False, "problem": _cause(error)}
-        with queue.lock:  # so that the answers and the state are of one moment
-            new, reply["lost"] = queue.deal(
-                body["tab"], held, body["want"], body["need"]
-            )
+        new, reply["lost"] = queue.deal(body["tab"], held, body["want"], body["need"])
+        reply |= {"items": views.items(list(new)), "state": views.state()}
+        with queue.lock:  # after the state, so that no answer has a name it has retired
             reply |= journal.since(request.args.get("since", type=int))
-            reply |= {"items": views.items(list(new)), "state": views.state()}
         for item, status in zip(reply["items"], new.values(), strict=True):
             item["status"] = item["reason"] = held[item["id"]] = status
         hints = queue.worker.hints

@@ -53,11 +53,10 @@ class Views:
         counts = self._once("counts", answers, queue.counts)
         readable = encoding.readable
         unanswered = self._once("unanswered", answers, lambda: session.now().unanswered)
-        settling, store, descriptions = (
-            worker.settling,
-            session.store,
-            session.store.descriptions,
-        )
+        settling, store = worker.settling, session.store
+        with queue.lock:  # an answer's round says which names it has
+            names, descriptions = queue.classes, store.descriptions
+            renames, round = store.renames, store.round
         audit = self._once("audit", worker.audit, lambda: _audit(worker.audit))
         left = unanswered & readable
         left[list(queue.damaged)] = False
@@ -68,11 +67,11 @@ class Views:
             "images": self.session.source.has_images,
             "classes": [
                 {"name": n, "count": counts[n], "about": descriptions.get(n)}
-                for n in queue.classes
+                for n in names
             ],
             "listed": store.is_listed,
             "arranged": store.is_arranged,
-            "renames": store.renames,
+            "renames": renames,
             "usual": self._once("usual", answers, self._usual_numbers),
             "rows": len(readable),
             "pending": int(encoding.pending.sum()),
@@ -90,7 +89,7 @@ class Views:
             + worker.warnings
             + self._damaged(),
             "news": store.news,
-            "round": store.round,
+            "round": round,
             "finished": queue.is_finished,
             "audit": audit and audit | {"constant": self._today(audit["constant"])},
             "premises": worker.premises,
