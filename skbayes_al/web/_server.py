@@ -128,5 +128,8 @@ def serve(
             threading.Thread(
                 target=webbrowser.open, args=[address], daemon=True
             ).start()
-        while not finished.is_set():
-            time.sleep(0.1)  # on Windows, Ctrl-C does not end a wait on an event
+        try:
+            while not finished.is_set():
+                time.sleep(0.1)  # on Windows, Ctrl-C does not end a wait on an event
+        finally:
+            queue.say_goodbye()
