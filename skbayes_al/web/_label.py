@@ -1,6 +1,7 @@
 """The page, as the oracle of a user's own learner."""
 
 import os
+import socket
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,6 +22,7 @@ from ..labeling import (
     Store,
     claimed,
 )
+from ._notebook import FRONT_ENDS, cell_output, in_notebook, invitation
 from ._queue import RowQueue
 from ._server import check_extra, listen, serve
 
@@ -38,8 +40,9 @@ def label(
     """Label a pool in the browser, in the order that the learner asks for.
 
     This prints the page's address, and returns when Finish is pressed there, or at an
-    interrupt. Meanwhile copies of the learner are refitted and queried in the
-    background. At the end, the learner itself is taught the labels.
+    interrupt. In a notebook, the cell's output shows the page too. Meanwhile copies of
+    the learner are refitted and queried in the background. At the end, the learner
+    itself is taught the labels.
 
     Parameters
     ----------
@@ -62,7 +65,8 @@ def label(
     port : int, default=None
         By default 8750, or any free port if that is taken.
     open_browser : bool, default=True
-        Whether to open the address too.
+        Whether to open the address too. If a notebook's cell has shown the page within
+        five seconds, it is open already, and no tab is added.
 
     Returns
     -------
@@ -101,10 +105,6 @@ def label(
         )
     pool, model = PoolSource.of(X_pool, display), OwnLearner(learner, X_pool, classes)
     job = Job(pool.path, [path], task=model.task)
-
-    def announce(address: str) -> None:
-        print(f"Label here, then press Finish:\n{address}", flush=True)
-
     port = None if port is None else check_integer(port, "port", 0)
     # Threads that silence warnings at the same time can leave them silenced.
     with claimed(path), listen(port, path) as listener, warnings.catch_warnings():
@@ -122,7 +122,7 @@ def label(
             raise ValueError(f"{cause}\n{advice}") from None
         model.find_seed(store.answers, path)
         session = Session(job, notes, store=store, model=model)
-        serve(RowQueue(session), listener, announce, open_browser)
+        _show(RowQueue(session), listener, path, open_browser)
     answers = session.answers
     rows = answers.oldest_first(np.flatnonzero(answers.training))
     if model.is_outdated(rows) and model.can_learn(answers, rows):
@@ -138,3 +138,16 @@ def label(
             stacklevel=2,
         )
     return rows, model.y(answers.label[rows])
+
+
+def _show(
+    queue: RowQueue, listener: socket.socket, labels: Path, open_browser: bool
+) -> None:
+    def announce(address: str) -> None:
+        print(invitation(address), flush=True)
+
+    if in_notebook():
+        with cell_output(labels) as show:
+            serve(queue, listener, show, open_browser, FRONT_ENDS)
+    else:
+        serve(queue, listener, announce, open_browser)

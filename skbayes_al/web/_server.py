@@ -18,6 +18,7 @@ from ._worker import spare_a_core
 
 # A browser keeps unsaved labels by port, so a restart should find the same one.
 DEFAULT_PORT = 8750
+_FRAME_SECONDS = 5  # for a notebook to load the page, before a tab is opened instead
 
 
 def check_extra() -> None:
@@ -56,18 +57,25 @@ def listen(port: int | None, labels: Path) -> socket.socket:
 
 @contextmanager
 def running(
-    queue: RowQueue, listener: socket.socket
+    queue: RowQueue,
+    listener: socket.socket,
+    frame_ancestors: str = "'none'",
+    on_visit: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[str, threading.Event]]:
     """Serve in the background. Give the address, and the event that Finish sets."""
+    from flask import request
     from waitress import create_server, wasyncore
 
     from ._routes import MAX_REQUEST_BYTES, make_app
 
     token, finished = secrets.token_urlsafe(24), threading.Event()
+    app = make_app(queue, token, finished.set, frame_ancestors)
+    # After the guards. A frame that the browser refuses gets the page, but never posts.
+    app.before_request(lambda: on_visit() if request.method == "POST" else None)
     connections: dict[int, Any] = {}
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a grid's thumbnails
     server = create_server(
-        make_app(queue, token, finished.set),
+        app,
         map=connections,
         sockets=[listener],
         threads=8,
@@ -116,14 +124,21 @@ def serve(
     listener: socket.socket,
     announce: Callable[[str], None],
     open_browser: bool,
+    frame_ancestors: str = "'none'",
 ) -> None:
-    """Serve until Finish is pressed on the page, or until an interrupt."""
+    """Serve until Finish is pressed on the page, or until an interrupt.
+
+    If some origins may frame the page, a tab is opened only when no frame shows it.
+    """
+    visited = threading.Event()
     with (
         spare_a_core(),
-        running(queue, listener) as (address, finished),
+        running(queue, listener, frame_ancestors, visited.set) as (address, finished),
         suppress(KeyboardInterrupt),
     ):
         announce(address)
+        if open_browser and frame_ancestors != "'none'":
+            open_browser = not visited.wait(_FRAME_SECONDS)
         if open_browser:  # in a thread, since a text-mode browser blocks
             threading.Thread(
                 target=webbrowser.open, args=[address], daemon=True

@@ -45,6 +45,7 @@ def test_host_and_origin_are_checked(project):
         assert status(Origin=origin) == 403
     policy = client.get("").headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy and "unsafe" not in policy
+    assert policy.endswith("frame-ancestors 'none'")
 
 
 def test_only_the_folders_images_are_served(project):
