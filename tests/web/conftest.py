@@ -30,6 +30,7 @@ FIREFOX_PREFERENCES = {  # Playwright turns off updates, telemetry and the like
     "network.captive-portal-service.enabled": False,
     "browser.region.network.url": "",
     "dom.push.connection.enabled": False,
+    "ui.primaryPointerCapabilities": 6,  # a mouse, or the page hides its keys' hints
 }
 
 
@@ -259,6 +260,7 @@ def any_page(request, project):
     - `dblclick` gives two single clicks, each with a `detail` of 1.
     - A request has no `post_data`, so `route.fetch` hangs on a POST.
     - `emulate_media` does nothing, and there is no CDP session for an input method.
+    - Keys do not reach a frame from another site.
     - `expect_download` never hears of a download.
     - `screenshot` adds a style, which breaks the page's policy.
     """

@@ -103,6 +103,9 @@ def test_keys_label_in_the_cell_and_no_tab_opens(any_page, notebook, project, ju
     with running_cell(notebook, project) as (html, client):
         any_page.goto(jupyter(html))
         expect(any_page.get_by_role("link")).to_have_attribute("href", client.address)
+        expect(
+            any_page.frame_locator("iframe").locator("kbd:visible").first
+        ).to_be_visible()
         given = {}
         for key, name in ["1a", "2b"]:
             given[row := row_in_frame(any_page).get_attribute("data-id")] = name
