@@ -131,6 +131,7 @@ def test_a_grid_of_images_is_corrected_and_saved_at_once(page, project):
     )
     # The audit's row leads, then the guesses of blue. Each answer is saved at once.
     for key in ("1", "1", "Delete", "ArrowLeft", "2", "Control+z"):
+        page.wait_for_timeout(260)
         page.keyboard.press(key)
     assert project.truth[tiles[1]] == "blue"
     corrected = before | {tiles[0]: "red", tiles[1]: "red", tiles[2]: ""}

@@ -29,6 +29,7 @@ export function makeChooser(choose, onDraft = () => {}) {
     },
     /** An input method works only in a box that has the focus. A phone's keyboard would hide the row. */
     focus() {
+      if (top !== self && !document.hasFocus()) return; // code being typed in a notebook is not a label
       if (matchMedia("(pointer: coarse)").matches || document.activeElement.closest(".actions")) return;
       chooser.input.focus({ preventScroll: true });
     },

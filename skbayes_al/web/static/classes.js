@@ -99,7 +99,7 @@ export function classesScreen() {
         action("Describe", `Describe ${name}`, () => describe(one)),
         action("Rename or merge", `Rename or merge ${name}`, () => rename(one), isSought),
         remove,
-        isMany && action("⤒", `Move ${name} to the top`, () => edit(() => moved(name, -Infinity)), isFirst),
+        isMany && action("Top", `Move ${name} to the top`, () => edit(() => moved(name, -Infinity)), isFirst),
         action("↑", `Move ${name} up`, () => edit(() => moved(name, -1)), isFirst),
         action("↓", `Move ${name} down`, () => edit(() => moved(name, 1)), isSought || place === all.length - 1),
       ),

@@ -3,6 +3,7 @@
 import { app, say } from "./server.js";
 
 const STUTTER_MS = 250; // nobody takes in a new row and chooses faster
+const BOUNCE_MS = 100; // nor taps one finger faster on purpose
 const TAP = { ms: 300, px: 24 }; // a double tap, which not every browser counts
 const DOUBLE_CLICK_MS = 900; // the longest that systems let it be set to
 const SURPRISE_MS = 500;
@@ -26,7 +27,16 @@ export const pressedAt = () => (latest?.type === "click" && press ? press.at : l
 
 /** Note that the press in hand has brought another row, or another question. */
 export function asked() {
-  turn = { at: performance.now(), code: latest?.code, pressedAt: latest?.timeStamp, isHeld: true };
+  turn = { at: performance.now(), code: latest?.code, pressedAt: latest?.timeStamp, isHeld: true, ms: STUTTER_MS };
+}
+
+/**
+ * Note that it has moved on to a row that was in view all along, so keys may have been typed ahead.
+ * If one of those is dropped, so are those that follow it, which would each land a row too early.
+ */
+export function advanced(isQuick) {
+  asked();
+  Object.assign(turn, { at: 0, ms: isQuick ? BOUNCE_MS : STUTTER_MS, isInRun: true });
 }
 
 /** Note that the screen is not what the hand expects, so that the next moment's presses don't count. */
@@ -61,13 +71,15 @@ function onKeyDown(event) {
   if (event.isComposing || event.keyCode === 229) return event.stopImmediatePropagation();
   if (timeStamp - droppedAt > WORD_MS || event.key === "Escape") isInWord = false;
   if (canAnswer(event)) {
-    const isSoon = Boolean(turn.code) && timeStamp - turn.pressedAt < STUTTER_MS;
-    if (code === turn.code && (isSoon || (event.repeat && turn.isHeld))) {
-      turn.pressedAt = timeStamp;
-      say("A doubled key counts once.");
+    const isSoon = Boolean(turn.code) && timeStamp - turn.pressedAt < turn.ms;
+    const isDoubled = code === turn.code && (isSoon || (event.repeat && turn.isHeld));
+    const isRolled = isSoon && turn.isHeld;
+    if (isDoubled || (turn.isInRun && (isRolled || (isSoon && turn.isBroken)))) {
+      Object.assign(turn, { pressedAt: timeStamp, ms: STUTTER_MS, isBroken: true });
+      say("Keys that close together count as one.");
       return stop(event);
     }
-    const isEarly = timeStamp < Math.max(turn.at, quietUntil) - 1 || (isSoon && turn.isHeld); // clocks are rounded
+    const isEarly = isRolled || timeStamp < Math.max(turn.at, quietUntil) - 1; // clocks are rounded
     if ((isEarly || isInWord) && dropKey(event)) return stop(event);
   }
   latest = event;

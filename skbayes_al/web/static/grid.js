@@ -2,7 +2,7 @@
 
 import { makeChooser } from "./chooser.js";
 import { button, compare, fill, h, isMac, redraw, wrappable } from "./dom.js";
-import { arrived, asked, isCharacter, pressedAt } from "./gestures.js";
+import { advanced, arrived, asked, isCharacter, pressedAt } from "./gestures.js";
 import { drafts, give } from "./history.js";
 import { isLoaded, isLoading, picture } from "./item.js";
 import { answerOf, guessOf, labelText, SKIP, today } from "./labels.js";
@@ -60,7 +60,11 @@ export function gridView(stage, caption) {
   function mark(value) {
     if (!batch?.[at]) return;
     give([{ row: batch[at].row, value }], { batch });
-    if (at < batch.length - 1) return move(at + 1);
+    if (at < batch.length - 1) {
+      move(at + 1);
+      // Where there is no guess, every tile needs a key, and people type them in runs.
+      return advanced(value !== SKIP && !guessOf(batch[at].hint) && !answerOf(batch[at].row));
+    }
     at = -1; // or a key too many would change the last tile
     changed();
     accept.focus();
@@ -132,7 +136,7 @@ export function gridView(stage, caption) {
     });
     const n = batch ? guessed().length : 0;
     const words = n ? `Accept ${n} ${n === 1 ? "guess" : "guesses"}` : batch?.some(draftOf) ? "Save and go on" : "Next images";
-    redraw(caption, [Boolean(batch), n > 0], () => batch && h("span", {}, n ? "Dashed labels are guesses. Correct the wrong ones, and accept the rest." : "Label each image in turn."));
+    redraw(caption, [Boolean(batch), n > 0], () => batch && h("span", {}, n ? "Dashed labels are guesses. Correct, then accept." : "Label each image in turn."));
     redraw(accept, words, () => [words, h("kbd", {}, "Shift+Enter")]);
     accept.disabled = !n && !batch?.some((tile) => answerOf(tile.row) || draftOf(tile));
     skip.disabled = !batch?.[at];
@@ -161,16 +165,13 @@ export function gridView(stage, caption) {
       if (key === "Enter" && event.shiftKey) return repeat || acceptAll(), true;
       if (key === "Delete" || key === "Backspace") {
         if (chooser.hasText() || timeStamp - typedAt < ERASING_MS) return (typedAt = timeStamp), false;
-        if (!repeat) mark(SKIP), asked();
+        if (!repeat) mark(SKIP);
         return true;
       }
       if (key.startsWith("Arrow") && at < 0) return move(batch.length - 1), true;
       if ((key === "ArrowLeft" || key === "ArrowRight") && !chooser.isTyping()) return move(at + (key === "ArrowLeft" ? -1 : 1)), true;
-      const before = at;
       const isUsed = at >= 0 && chooser.onKey(event);
       if (isCharacter(event) && !isUsed) typedAt = timeStamp;
-      // Every tile is in view, so digits may follow each other at any pace.
-      if (key === "Enter" && at !== before) asked();
       return isUsed;
     },
   };

@@ -41,7 +41,7 @@ export function give(answers, place = null) {
   });
   app.queue = app.queue.filter((row) => !answerOf(row));
   const [{ row, after }] = changes;
-  const words = (now) => (changes.length > 1 ? count(changes.length, "image") : `${after ? labelText(now(after)) : "no label"} (${row.id})`);
+  const words = (now) => (changes.length > 1 ? count(changes.length, "image") : `${after ? labelText(now(after)) : "no label"} (${app.state.images ? "" : "row "}${row.id})`);
   record({ changes, place, words });
 }
 

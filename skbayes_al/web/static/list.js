@@ -1,7 +1,7 @@
 // A list of rows, any of which can be answered. It keeps its rows and their order until it is loaded again.
 
 import { makeChooser } from "./chooser.js";
-import { button, empty, fill, h, openDialog, percent, redraw } from "./dom.js";
+import { button, empty, fill, h, openDialog, percent, redraw, wrappable } from "./dom.js";
 import { asked, dropKey, isShortcut } from "./gestures.js";
 import { showHelp } from "./help.js";
 import { give } from "./history.js";
@@ -44,8 +44,8 @@ function chips({ reason, confidence, low, high }, answer, guess) {
   const label = answer !== SKIP && answer;
   const sureness = low != null ? ` (${low} to ${high})` : confidence == null ? "" : ` ${percent(confidence)}`;
   return [
-    label && h("span.chip", {}, labelText(label)),
-    guess && guess !== label && h("span.chip.guess", {}, label && "model: ", labelText(guess), h("span.muted", {}, sureness)),
+    label && h("span.chip", {}, wrappable(labelText(label))),
+    guess && guess !== label && h("span.chip.guess", {}, label && "model: ", wrappable(labelText(guess)), h("span.muted", {}, sureness)),
     label && reason === "audit" && h("span.chip.none", {}, "audit"),
     !label && (answer || !guess) && h("span.chip.none", {}, answer ? "skipped" : "no label"),
   ];
