@@ -1,7 +1,8 @@
-"""Stamped files and a class list, as version 0.2.0 wrote them. Never write them again.
+"""Stamped files and class lists, as version 0.2.0 wrote them. Never write them again.
 
-The data is made up, and a script gave the labels. It renamed bird to flier, and then
-beast to bird. older.csv is labels.csv before those renames and one correction.
+The data is made up, and a script gave the labels. In records/, it renamed bird to
+flier, and then beast to bird. older.csv is labels.csv before those renames and one
+correction.
 """
 
 import json
@@ -46,3 +47,22 @@ def test_they_mean_what_they_did(user, is_older, step):
     ] == EXPECTED
     assert store.classes == ["flier", "bird", "insect", "unused"]
     assert store.listed_classes["flier"] == "it flies"
+
+
+@pytest.mark.parametrize("has_file", [False, True])
+def test_a_class_list_of_version_2_means_what_it_did(user, has_file):
+    """A script merged beast into bird and undid that, merged fish into insect, which it
+    renamed to bug, deleted unused, described bird and reversed the order.
+    """
+    shutil.copytree(
+        Path(__file__).with_name("stored") / "class-list-2", ".", dirs_exist_ok=True
+    )
+    files, classes = [Path("old.csv"), Path("labels.csv")], Path("classes.txt")
+    job = Job(Path("data.csv"), files, classes=classes if has_file else None)
+    store = Session(job).store
+    assert store.answers.label[:6].tolist() == ["beast", "bird", "bug"] * 2
+    assert list(store.descriptions.items()) == [
+        *[("bug", "it swims"), ("beast", "it walks"), ("bird", "it has feathers")]
+    ]
+    assert store.is_arranged and store.round == 10
+    assert [store.today(x, 0) for x in ("beast", "fish")] == ["beast", "bug"]

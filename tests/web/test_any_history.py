@@ -3,6 +3,7 @@
 import io
 import itertools
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ from skbayes_al.web._views import Views
 SKIP = object()
 NAMES = st.sampled_from(["card", "loan", "fee", "café", "=x"])
 NUMBERS = st.integers(0, 999)
-LABELS = Path("labels.csv")
+LABELS, CLASSES = Path("labels.csv"), Path("classes.txt")
 
 
 def read(path):
@@ -36,10 +37,14 @@ def read(path):
 
 
 class Person(RuleBasedStateMachine):
-    """``said`` has each text's last answer, and labels in the order first given."""
+    """``said`` has each text's last answer, and labels in the order first given.
 
-    @initialize(has_ids=st.booleans(), has_column=st.booleans())
-    def start(self, has_ids, has_column):
+    ``classes`` has each class's description, in the order of the keys. ``history`` has
+    this tab's undos. Answers that are not in it come from another tab.
+    """
+
+    @initialize(has_ids=st.booleans(), has_column=st.booleans(), has_file=st.booleans())
+    def start(self, has_ids, has_column, has_file):
         self.folder = tempfile.TemporaryDirectory(dir=".")
         self.home = pytest.MonkeyPatch()
         self.home.chdir(self.folder.name)
@@ -51,7 +56,11 @@ class Person(RuleBasedStateMachine):
         ]
         self.given = dict(zip(self.texts, ["card", "loan"] * has_column, strict=False))
         self.said, self.audit = dict(self.given), set()
-        self.classes = list(self.given.values())
+        self.file = {"card": "plastic", "fee": "charges"} if has_file else {}
+        CLASSES.write_text("".join(f"{k}: {x}\n" for k, x in self.file.items()))
+        self.classes = self.file | dict.fromkeys(self.given.values(), "") | self.file
+        self.lines = {name: name for name in self.file}  # each one's class today
+        self.is_arranged, self.confirmed, self.seen = False, [], {}
         self.restart()
 
     def teardown(self):
@@ -67,6 +76,7 @@ class Person(RuleBasedStateMachine):
             label_column=self.column,
             text=["text"],
             model="builtin",
+            classes=CLASSES if self.file else None,
         )
 
     @rule()
@@ -83,6 +93,7 @@ class Person(RuleBasedStateMachine):
         job = self.job()
         self.store = Store(job, open_source(job, Notes()), Notes(), writes=True)
         self.queue = RowQueue(Session(job, store=self.store))
+        self.history = []
 
     def send(self, number, label, status=""):
         text = self.texts[row := number % len(self.texts)]
@@ -99,15 +110,23 @@ class Person(RuleBasedStateMachine):
         assert self.queue.save([change]) == ({}, [])
         if reason and (label or status):
             self.audit.add(text)
+        self.confirmed += [text] * (label == was)
+        if label:
+            self.note_class(label)
         if was is SKIP or not label:
             self.said.pop(text, None)
         if label or status:
             self.said[text] = label or SKIP
 
+    def note_class(self, name):
+        if name not in self.classes:
+            is_back = self.lines.get(name) == ""
+            self.classes[name] = self.file[name] if is_back else ""
+            self.lines |= {name: name} if is_back else {}
+
     @rule(number=NUMBERS, name=NAMES)
     def answer(self, number, name):
         self.send(number, name)
-        self.classes += [name] * (name not in self.classes)
 
     @rule(number=NUMBERS)
     def undo(self, number):
@@ -117,20 +136,109 @@ class Person(RuleBasedStateMachine):
     def skip(self, number):
         self.send(number, "", "skip")
 
+    @rule(number=NUMBERS, name=NAMES)
+    def answer_and_take_it_back(self, number, name):
+        was = self.said.get(self.texts[number % len(self.texts)], "")
+        self.send(number, name)
+        self.send(number, *(("", "skip") if was is SKIP else (was,)))
+
+    # Edits of the classes
+
+    def one_class(self, number):
+        return list(self.classes)[number % len(self.classes)]
+
+    def edit(self, method, *args, adds=None, removes=None, into=None):
+        """Make an edit that ``adds`` or ``removes`` a name, and keep its undo."""
+        classes, lines, seen = dict(self.classes), dict(self.lines), dict(self.seen)
+        is_arranged, n_confirmed = self.is_arranged, len(self.confirmed)
+        had = [text for text, name in self.said.items() if name == removes]
+        with self.queue.saving():
+            undo = method(*args)
+
+        def undo_it():
+            if {adds if into is None else None, removes} & {*self.said.values()}:
+                with pytest.raises(ValueError, match=r"of \d+ rows?"):
+                    undo()
+                self.history = []
+                return
+            with self.queue.saving():
+                undo()
+            confirmed = self.confirmed[n_confirmed:]
+            for text, name in self.said.items():
+                if name == into and (adds or (text in had and text not in confirmed)):
+                    self.said[text] = removes
+            later = {k: x for k, x in self.classes.items() if k not in (adds, *classes)}
+            self.classes, self.is_arranged = classes | later, is_arranged
+            self.lines = {k: x or k * (k in later) for k, x in lines.items()}
+            back = {adds: removes if into else None, removes: None}
+            self.seen = {
+                key: name
+                for key, x in (self.seen | seen).items()
+                if (name := seen.get(key) or back.get(x, x))
+            }
+
+        self.history.append(undo_it)
+
+    def move(self, old, new):
+        self.said = {text: new if x == old else x for text, x in self.said.items()}
+        self.lines = {k: new if x == old else x for k, x in self.lines.items()}
+        self.seen = {k: new if x == old else x for k, x in self.seen.items()}
+        self.seen = {k: x for k, x in self.seen.items() if x}
+
     @rule(name=NAMES)
     def add_a_class(self, name):
-        self.store.add_class(name)
-        self.classes += [name] * (name not in self.classes)
+        self.edit(
+            self.store.add_class, name, adds=None if name in self.classes else name
+        )
+        self.note_class(name)
 
     @precondition(lambda self: self.classes)
     @rule(number=NUMBERS, new=NAMES)
     def rename_or_merge(self, number, new):
-        self.queue.rename_class(old := self.classes[number % len(self.classes)], new)
-        self.said = {text: new if x == old else x for text, x in self.said.items()}
-        kept = [
-            x for x in self.classes if x != old or old == new or new not in self.classes
-        ]
-        self.classes = [new if x == old else x for x in kept]
+        rename, old = self.store.rename_class, self.one_class(number)
+        if old == new:
+            self.edit(rename, old, new)
+        elif new in self.classes:
+            self.edit(rename, old, new, removes=old, into=new)
+            about = self.classes.pop(old)
+            self.classes[new] = self.classes[new] or about
+        else:
+            self.edit(rename, old, new, adds=new, removes=old, into=new)
+            self.classes = {new if k == old else k: x for k, x in self.classes.items()}
+        self.move(old, new)
+
+    @precondition(lambda self: self.classes)
+    @rule(number=NUMBERS, text=st.sampled_from(["", "about: money", "=1+1 é"]))
+    def describe_a_class(self, number, text):
+        self.edit(self.store.describe_class, name := self.one_class(number), text)
+        self.classes[name] = text
+
+    @precondition(lambda self: self.classes)
+    @rule(seed=NUMBERS)
+    def order_the_classes(self, seed):
+        names = np.random.default_rng(seed).permutation(list(self.classes)).tolist()
+        self.edit(self.store.order_classes, names)
+        self.classes, self.is_arranged = {x: self.classes[x] for x in names}, True
+
+    @precondition(lambda self: self.classes)
+    @rule(number=NUMBERS)
+    def delete_a_class(self, number):
+        if (name := self.one_class(number)) in self.said.values():
+            with pytest.raises(ValueError, match="Merge it"):
+                self.store.delete_class(name)
+            return
+        self.edit(self.store.delete_class, name, removes=name)
+        del self.classes[name]
+        self.move(name, "")
+
+    @precondition(lambda self: self.history)
+    @rule(n_edits=st.integers(1, 4))
+    def undo_edits(self, n_edits):
+        for _ in range(n_edits):
+            if self.history:
+                self.history.pop()()
+
+    # Files
 
     @rule(seed=NUMBERS)
     def sort_the_data(self, seed):
@@ -174,7 +282,7 @@ class Person(RuleBasedStateMachine):
     @invariant()
     def the_store_holds_what_was_last_said(self):
         job = self.job()
-        job = job if LABELS.exists() else Job(job.data, label_column=self.column)
+        job = job if LABELS.exists() else replace(job, labels=[])
         as_commands_read = Session(job).store
         self.queue.save([])  # as the page does every second
         for store in (as_commands_read, self.store):
@@ -191,9 +299,15 @@ class Person(RuleBasedStateMachine):
                 if x is not SKIP and text not in self.given
             ]
             if LABELS.exists():
-                assert store.classes == self.classes
+                assert list(store.descriptions.items()) == list(self.classes.items())
+                assert store.classes == list(self.classes)
+                assert store.is_arranged == self.is_arranged
+                for (name, round), today in self.seen.items():
+                    assert store.today(name, round) == today
             else:
-                self.classes = store.classes
+                self.classes = store.descriptions
+        if LABELS.exists():
+            self.seen |= {(name, self.store.round): name for name in self.classes}
 
     @precondition(
         lambda self: (
@@ -207,6 +321,7 @@ class Person(RuleBasedStateMachine):
         self.queue.session.embed()
         from_the_page = Views(self.queue).predictions_file()
         flags = ["--label", "topic"] if self.column else []
+        flags += ["--classes", str(CLASSES)] if self.file else []
         files = map(str, self.job().labels)
         assert (
             main(["predict", "data.csv", "--text", "text", *flags, "--labels", *files])
