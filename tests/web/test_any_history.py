@@ -4,6 +4,7 @@ import io
 import itertools
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,8 @@ from skbayes_al.web._queue import Change, RowQueue
 from skbayes_al.web._views import Views
 
 SKIP = object()
-NAMES = st.sampled_from(["card", "loan", "fee", "café", "=x"])
+WORDS = ["card", "loan", "fee", "café", "=x"]
+NAMES = st.sampled_from(WORDS)
 NUMBERS = st.integers(0, 999)
 LABELS, CLASSES = Path("labels.csv"), Path("classes.txt")
 
@@ -237,6 +239,28 @@ class Person(RuleBasedStateMachine):
         for _ in range(n_edits):
             if self.history:
                 self.history.pop()()
+
+    @rule(seed=NUMBERS)
+    def work_and_undo_every_edit(self, seed):
+        """Alone, the rules above seldom reach an undo before the next restart."""
+        rng = np.random.default_rng([seed, self.store.round])
+        for step in range(10):
+            number, name = int(rng.integers(999)), rng.choice(WORDS).item()
+            steps = [
+                partial(self.answer, number, name),
+                *[partial(self.rename_or_merge, number, name)] * 2,
+                partial(self.answer_and_take_it_back, number, name),
+                partial(self.add_a_class, name),
+                partial(self.delete_a_class, number),
+                partial(self.describe_a_class, number, name),
+                partial(self.order_the_classes, number),
+                partial(self.sort_the_file, "label"),
+            ]
+            rng.choice(steps if step > 2 and self.classes else steps[:1])()
+            self.the_store_holds_what_was_last_said()
+        while self.history:
+            self.history.pop()()
+            self.the_store_holds_what_was_last_said()
 
     # Files
 
