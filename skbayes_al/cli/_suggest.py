@@ -188,9 +188,11 @@ def _write(
 
 
 def _described(session: Session) -> dict[str, str]:
-    """Return the classes to choose from: those listed, then the others by name."""
-    listed = session.store.listed_classes
-    return listed | dict.fromkeys(sorted({*session.store.classes} - {*listed}), "")
+    """Return the classes as arranged, or else those listed and the others by name."""
+    store = session.store
+    texts, listed = store.descriptions, store.listed_classes
+    names = texts if store.is_arranged else [*listed, *sorted({*texts} - {*listed})]
+    return {name: texts[name] for name in names}
 
 
 def _numbered_after(path: Path) -> Path:

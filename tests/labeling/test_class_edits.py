@@ -129,12 +129,12 @@ def test_rows_answered_since_a_merge_keep_their_answers():
     store = give(page(), *"aaaaab")
     undo = store.rename_class("a", "b")
     store.label(0, "c")
-    store.label(1, "b")
+    store.label(1, "b")  # confirmed, when "b" meant both
     store.skip(2)
     for row, label in [(3, "c"), (3, "b"), (6, "b")]:  # row 3's is taken back
         store.label(row, label)
     undo()
-    assert labels(store, 7) == ["c", "b", "", "a", "a", "b", "b"]
+    assert labels(store, 7) == ["c", "a", "", "a", "a", "b", "b"]
 
 
 def test_a_merge_is_undone_after_the_file_was_edited_or_an_older_copy_saved(user):
@@ -482,3 +482,14 @@ def test_a_search_has_a_session_that_predicts_as_the_command_does(user, data, n_
             written = predictions_csv(session_predictions(session)[0])
             assert written == Path("predictions.csv").read_bytes()
             assert SavedModel.of(session).to_bytes() == Path("model.pkl").read_bytes()
+
+
+def test_a_workbook_has_the_pages_order_and_descriptions(user):
+    openpyxl = pytest.importorskip("openpyxl")
+    store = give(page(), *"abc")
+    store.order_classes(["c", "a", "b"])
+    store.describe_class("a", "The first")
+    user.run("suggest data.csv --labels labels.csv --out next.xlsx")
+    rows = list(openpyxl.load_workbook("next.xlsx")["classes"].values)[-3:]
+    assert [row[0] for row in rows] == ["c", "a", "b"]
+    assert rows[1][1] == "The first"

@@ -62,7 +62,7 @@ class Person(RuleBasedStateMachine):
         CLASSES.write_text("".join(f"{k}: {x}\n" for k, x in self.file.items()))
         self.classes = self.file | dict.fromkeys(self.given.values(), "") | self.file
         self.lines = {name: name for name in self.file}  # each one's class today
-        self.is_arranged, self.confirmed, self.seen = False, [], {}
+        self.is_arranged, self.seen = False, {}
         self.restart()
 
     def teardown(self):
@@ -112,7 +112,6 @@ class Person(RuleBasedStateMachine):
         assert self.queue.save([change]) == ({}, [])
         if reason and (label or status):
             self.audit.add(text)
-        self.confirmed += [text] * (label == was)
         if label:
             self.note_class(label)
         if was is SKIP or not label:
@@ -152,7 +151,7 @@ class Person(RuleBasedStateMachine):
     def edit(self, method, *args, adds=None, removes=None, into=None):
         """Make an edit that ``adds`` or ``removes`` a name, and keep its undo."""
         classes, lines, seen = dict(self.classes), dict(self.lines), dict(self.seen)
-        is_arranged, n_confirmed = self.is_arranged, len(self.confirmed)
+        is_arranged = self.is_arranged
         had = [text for text, name in self.said.items() if name == removes]
         with self.queue.saving():
             undo = method(*args)
@@ -165,9 +164,8 @@ class Person(RuleBasedStateMachine):
                 return
             with self.queue.saving():
                 undo()
-            confirmed = self.confirmed[n_confirmed:]
             for text, name in self.said.items():
-                if name == into and (adds or (text in had and text not in confirmed)):
+                if name == into and (adds or text in had):
                     self.said[text] = removes
             later = {k: x for k, x in self.classes.items() if k not in (adds, *classes)}
             self.classes, self.is_arranged = classes | later, is_arranged

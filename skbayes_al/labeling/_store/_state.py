@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -22,7 +22,6 @@ class State:
     """``own`` holds the lines that a change may rewrite, and ``others`` all the rest.
 
     ``answers`` is what they come to, and ``round`` the highest in any of them.
-    ``confirmed_in`` has the round in which a row was last given the label that it had.
     """
 
     task: type[Task]
@@ -31,7 +30,6 @@ class State:
     classes: ClassList
     round: int
     answers: Answers
-    confirmed_in: Mapping[int, int] = field(default_factory=dict)
 
     def records(self, row: int) -> list[Record]:
         both = self.others.get(row, []) + self.own.get(row, [])
@@ -74,8 +72,6 @@ class State:
                 f"That label was settled in {standing.where}, which overrides "
                 f"{lines[0].where}. Change it there."
             )
-        if lines[0].label and lines[0].label == self.answers.label[row]:
-            new = replace(new, confirmed_in={**self.confirmed_in, row: new.round})
         classes = self.classes
         for name in self.task.counts(filter(None, [lines[0].label])):
             classes = classes.added(name)

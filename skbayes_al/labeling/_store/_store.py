@@ -430,8 +430,7 @@ class Store:
             copy = file.keep_copy("removed", records)
             n_lost = count(len(records), "answer")
             news += f" That removed or replaced {n_lost}; a copy is in {copy}."
-        round = max(new.round, old.round)
-        self._state = replace(new, round=round, confirmed_in=old.confirmed_in)
+        self._state = replace(new, round=max(new.round, old.round))
         file.content = content
         self.news += [news, *(note.text for note in notes if note.is_warning)]
 

@@ -58,8 +58,6 @@ class MergedLines:
             was = self._own.get(_key(record)) or self._labels.get(row)
             if not was or record.answer != today(was, is_merged=True):
                 return record
-            if state.confirmed_in.get(row, 0) > self._round:
-                return record
             # By this mark, the line outranks that of an older copy of the file.
             stamp = record.stamp and record.stamp._replace(renamed_in=round)
             return replace(record, label=today(was), stamp=stamp)
