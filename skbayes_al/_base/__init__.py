@@ -4,6 +4,7 @@
 from ._classifier import TINY, TRAINING, BayesianClassifier, Block, Functions, by_class
 from ._column_weights import ColumnStatistics
 from ._far_values import (
+    FarTargetError,
     keeping_classes,
     keeping_trends,
     without_blank_rows,

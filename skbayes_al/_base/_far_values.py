@@ -16,6 +16,17 @@ _ENRICHED = 1.5  # a class's share of far values, over the other rows'
 _MIN_ROWS = 10  # with fewer, a target of 999 may be the first of many large ones
 
 
+class FarTargetError(ValueError):
+    """A target, ``value``, may be real or a code for a gap."""
+
+    def __init__(self, message: str, value: float) -> None:
+        super().__init__(message, value)
+        self.value = value
+
+    def __str__(self) -> str:
+        return self.args[0]
+
+
 def keeping_classes(scaling: Scaling, X: Any, labels: np.ndarray) -> Scaling:
     """Keep far values apart and in order, where they are most of a class or a tag.
 
@@ -145,11 +156,12 @@ def without_coded_targets(
         kept[rows[coded]] = 0
         common = coded.sum() > most_rare(len(rows)) or not kept.any()
         for at in np.flatnonzero(coded & (common | (values > 0)))[:1]:
-            raise ValueError(
+            raise FarTargetError(
                 f"Row {rows[at]} of y (counting from 0) is {values[at]:.0f}, far from "
                 f"the other targets ({others[0]:.3g} to {others[-1]:.3g}). If that is "
                 "a code for a missing target, leave such rows out. If it is real, give "
-                "y in other units, such as y / 1000."
+                "y in other units, such as y / 1000.",
+                float(values[at]),
             )
     return weight if kept[rows].all() else kept
 

@@ -9,6 +9,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import normalize
 
+from ..._base import FarTargetError
 from ..._containers import stack_rows, take_rows
 from ...gaussian_process import GPClassifier
 from ...strategies import auto_sampling
@@ -55,7 +56,15 @@ class DefaultModel(Model):
         if len(set(labels)) < 2:
             return None
         learner = self._learner(encoding)[0]
-        teach(learner, X, task.y(labels), _groups(encoding, rows, len(labels)))
+        try:
+            teach(learner, X, y := task.y(labels), _groups(encoding, rows, len(labels)))
+        except FarTargetError as error:
+            at = abs(y - error.value).argmin()
+            raise ValueError(
+                f"Row {encoding.data.ids[rows[at]]!r} has the label {labels[at]}, far "
+                "from the others. If that stands for a missing value, skip the row. If "
+                f"it is real, write {labels[at]}.1, which is no such code."
+            ) from error
         return Fit(learner, task, X_all, rows, labels, now.answers, steps, len(names))
 
     def _training_set(

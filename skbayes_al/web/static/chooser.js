@@ -1,7 +1,7 @@
 // Giving one row its class or its tags.
 
 import { count, fill, h, meter, percent, wrappable } from "./dom.js";
-import { isCharacter, isOnControl } from "./gestures.js";
+import { isCharacter, isOnControl, missed, surprised, toggled } from "./gestures.js";
 import { classes, guessOf, isTags, joinTags, KEYS, keysFor, noun, splitLabel, today } from "./labels.js";
 import { numberChooser } from "./number.js";
 import { search } from "./search.js";
@@ -13,8 +13,8 @@ const GAP = { isGap: true };
 let nChoosers = 0;
 
 /**
- * Return {element, show(hint, start), refresh(), focus(), confirm(), outlined(), hasText(), isTyping(), onKey(event)}.
- * `start` is {label, text, round}, and `onDraft` gets one like it, with the `value` that it comes to, or null.
+ * Return {element, show(hint, start), refresh(), focus(), outlined(), hasText(), isTyping(), onKey(event)}.
+ * `start` is {label, text, round, isSaved}. `onDraft` gets one like it, with the `value` that it comes to, or null.
  * `onKey` tells whether it used the key.
  */
 export function makeChooser(choose, onDraft = () => {}) {
@@ -23,9 +23,9 @@ export function makeChooser(choose, onDraft = () => {}) {
   return {
     outlined: () => undefined,
     ...chooser,
-    show(hint, { label = "", text, value, round = Infinity } = {}) {
+    show(hint, { label = "", text, value, isSaved, round = Infinity } = {}) {
       const chances = new Map(hint?.chances?.toReversed().map(([name, chance]) => [today(name, hint.round), chance]));
-      chooser.show({ guess: guessOf(hint), chances, label: today(label, round), text, isDraft: value !== undefined });
+      chooser.show({ guess: guessOf(hint), chances, label: today(label, round), text, isSaved, isDraft: value !== undefined });
     },
     /** An input method works only in a box that has the focus. A phone's keyboard would hide the row. */
     focus() {
@@ -46,7 +46,7 @@ function makeLayout(ticked, leaders, chances) {
     names.sort((a, b) => chance(b) - chance(a));
   }
   const places = names.map((name) => ({ name, round: app.state.round }));
-  const keys = names.length ? keysFor(names) : KEYS;
+  let keys = keysFor(names);
 
   return function current(ticked) {
     const known = named(ticked);
@@ -59,6 +59,7 @@ function makeLayout(ticked, leaders, chances) {
       owners.set(name, now.push(name) - 1);
       places.push({ name, round: app.state.round });
     }
+    if (now.length > keys.length) keys = keysFor(now, keys);
     return now.map((name, at) => (known.has(name) && owners.get(name) === at ? { ...known.get(name), count: 0, key: keys[at], chance: chances.get(places[at].name) } : GAP));
   };
 }
@@ -91,8 +92,8 @@ function nameChooser(choose, onDraft) {
   let strayTimer;
 
   const present = () => all.filter((one) => !one.isGap);
-  /** Digits that are no class's key may start a name, but they don't stop the keys from working. */
-  const isStray = () => !isSearching && /^\d+$/.test(input.value) && present().length > 0;
+  /** Digits that are no class's key, and start no name, don't stop the keys from working. */
+  const isStray = () => !isSearching && /^\d+$/.test(input.value) && present().length > 0 && !present().some(({ name }) => name.startsWith(input.value));
   const typed = () => (isStray() && present().some(({ name }) => Number.isNaN(Number(name))) ? "" : input.value.trim());
   const isTyping = () => isSearching || (input.value !== "" && !isStray());
   const isTicking = () => Boolean(typed() || (isAimed && !ticked.has(options[active]?.name)));
@@ -145,13 +146,13 @@ function nameChooser(choose, onDraft) {
     if (done) fill(done, tags().length ? `Save ${count(tags().length, "tag")}` : "No tags apply", h("kbd", { class: isTicking() ? "blank" : null }, "Enter"));
   }
 
-  /** Return the ticked tags, with the one that is being typed or aimed at. */
-  const tags = () => [...new Set([...ticked, ...splitLabel(isTicking() && options[active]?.name).map((tag) => tag.trim())])].filter(Boolean);
+  /** Return the ticked tags, with the one that is being typed. */
+  const tags = () => [...new Set([...ticked, ...splitLabel(typed() && options[active]?.name).map((tag) => tag.trim())])].filter(Boolean);
   const value = () => (typed() && active < 0 ? "" : isTags() ? joinTags(tags()) : (options[active]?.name ?? ""));
 
+  /** A new class takes an Enter of its own, so it is no value yet. */
   function report() {
-    const isChanged = typed() || isTicked || (isTags() ? isTicking() : isAimed);
-    onDraft(isChanged ? { value: value(), label: isTags() ? joinTags(isTicking() && !typed() ? tags() : ticked) : value(), text: typed() } : null);
+    onDraft(typed() || isTicked ? { value: options[active]?.isNew ? "" : value(), label: isTags() ? joinTags(ticked) : value(), text: typed() } : null);
   }
 
   function clear(place) {
@@ -168,6 +169,7 @@ function nameChooser(choose, onDraft) {
     report();
     clearTimeout(strayTimer);
     if (!isStray() || typed()) return;
+    missed();
     say(`No ${noun()} has the key ${input.value.at(-1)}.`);
     strayTimer = setTimeout(() => isStray() && clear(active), STRAY_MS);
   }
@@ -184,6 +186,13 @@ function nameChooser(choose, onDraft) {
     if (wasTyped || !ticked.delete(name)) splitLabel(name).forEach((tag) => tag.trim() && ticked.add(tag.trim()));
     isTicked = true;
     clear(wasTyped ? -1 : name);
+  }
+
+  function pickByKey(option) {
+    input.value = "";
+    input.focus({ preventScroll: true }); // or Enter would go to the button that was last used
+    pick(option);
+    if (isTags()) toggled();
   }
 
   function confirm() {
@@ -206,12 +215,12 @@ function nameChooser(choose, onDraft) {
     const { key } = event;
     const once = (action) => (event.repeat || action(), true); // a held key labels one row
     const shortcut = !isTyping() && all.find((option) => option.key === key);
-    if (shortcut) return once(() => ((input.value = ""), pick(shortcut)));
+    if (shortcut) return once(() => pickByKey(shortcut));
     if (key === "ArrowDown" || key === "ArrowUp") return aim(key === "ArrowDown" ? 1 : -1), true;
     if (key === "Escape" && (isTyping() || isStray())) return clear(first), true;
     if (isOnControl(event) && !isCharacter(event)) return false;
     if (key === "Enter") return once(() => (isTags() && isTicking() && active >= 0 ? pick(options[active]) : confirm()));
-    if (key === " " && !isTyping()) return once(() => isTags() && active >= 0 && pick(options[active]));
+    if (key === " " && !isTyping()) return once(() => isTags() && active >= 0 && pickByKey(options[active]));
     if (!isCharacter(event)) return false;
     input.focus({ preventScroll: true });
     if (key !== "/" || isTyping()) return false;
@@ -222,23 +231,29 @@ function nameChooser(choose, onDraft) {
   return {
     element: h("div.chooser", {}, input, box, done),
     input,
-    show({ guess, chances, label, text = "", isDraft }) {
-      [ticked, round] = [new Set(text && !isTags() ? [] : splitLabel(label)), app.state.round];
-      layout = makeLayout(ticked, [...ticked, ...splitLabel(guess)], chances);
+    show({ guess, chances, label, text = "", isSaved, isDraft }) {
+      [ticked, round] = [new Set(isTags() || isSaved ? splitLabel(label) : []), app.state.round];
+      const before = all;
+      layout = makeLayout(ticked, [label, guess].flatMap(splitLabel), chances);
       box.scrollTop = 0; // before the changes, after which it would force a layout
       input.value = text;
       isSearching = text !== "";
       [isTicked, isAimed] = [isDraft && isTags() && label !== "", false];
       list(isTags() ? -1 : label || (text ? -1 : guess));
       first = text ? -1 : active;
+      if (before.length > KEYS.length || all.length > KEYS.length) return;
+      if (!before.some(({ name, key }) => all.some((one) => one.name === name && one.key !== key))) return;
+      app.message = () => "The classes have changed, and so have their keys.";
+      surprised();
     },
     refresh() {
       const outlined = options[active] && today(options[active].name, round);
       ticked = new Set([...ticked].map((name) => today(name, round)));
       round = app.state.round;
-      if (JSON.stringify(layout(ticked)) !== JSON.stringify(all)) list(outlined);
+      if (JSON.stringify(layout(ticked)) === JSON.stringify(all)) return;
+      list(outlined);
+      if (options[active]?.name !== outlined) outline(-1);
     },
-    confirm,
     outlined: () => options[active]?.name,
     hasText: () => typed() !== "",
     isTyping,

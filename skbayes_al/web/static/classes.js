@@ -33,7 +33,7 @@ function rename(old) {
   const target = (typed) => others.find(({ name }) => isSameClass(name, typed));
   const [form, input] = lineForm("New name", submit, async (name) => {
     const into = target(name);
-    await editClasses("rename", { old: old.name, new: name }, () => (into ? `a merge into “${into.name}”` : `a rename to “${name}”`));
+    await editClasses("rename", () => ({ old: old.name, new: name }), () => (into ? `a merge into “${into.name}”` : `a rename to “${name}”`));
     dialog.close();
   });
   function explain() {
@@ -50,7 +50,7 @@ function rename(old) {
 
 function describe({ name, about }) {
   async function send(text) {
-    await editClasses("describe", { name, text }, (now) => `the description of “${now(name)}”`);
+    await editClasses("describe", () => ({ name, text }), (now) => `the description of “${now(name)}”`);
     dialog.close();
   }
   const [form, input] = lineForm("Description", h("button.primary", {}, "Save"), send, { value: about });
@@ -59,19 +59,19 @@ function describe({ name, about }) {
 }
 
 export function classesScreen() {
-  const add = (name) => editClasses("classes", { name }, (now) => `adding “${now(name)}”`);
+  const add = (name) => editClasses("classes", () => ({ name }), (now) => `adding “${now(name)}”`);
   const [form] = lineForm(`Name of a new ${noun()}`, h("button.primary", {}, "Add"), add);
   const list = h("div");
-  let editing = Promise.resolve();
+  const edit = (...how) => editClasses(...how).catch((error) => notify(error.message));
 
-  /** Edits wait for each other, since each starts from the order that the last one left. */
-  const edit = (make) => (editing = editing.then(() => editClasses(...make())).catch((error) => notify(error.message)));
-
-  function moved(name, step) {
-    const names = classes().map((one) => one.name);
-    const from = names.indexOf(name);
-    names.splice(Math.max(from + step, 0), 0, ...names.splice(from, 1));
-    return ["order", { names }, (now) => `moving “${now(name)}”`];
+  function move(name, step) {
+    function order() {
+      const names = classes().map((one) => one.name);
+      const from = names.indexOf(name);
+      names.splice(Math.max(from + step, 0), 0, ...names.splice(from, 1));
+      return { names };
+    }
+    edit("order", order, (now) => `moving “${now(name)}”`);
   }
 
   function row(one, place, all) {
@@ -85,7 +85,7 @@ export function classesScreen() {
       Object.entries({ "aria-label": label, title: label, "aria-disabled": Boolean(isOff) }).forEach((pair) => control.setAttribute(...pair));
       return control;
     }
-    const remove = action("Delete", `Delete ${name}`, () => edit(() => ["delete", { name }, () => `deleting “${name}”`]));
+    const remove = action("Delete", `Delete ${name}`, () => edit("delete", () => ({ name }), () => `deleting “${name}”`));
     remove.classList.toggle("absent", one.count > 0 || isSought);
     return h(
       "li",
@@ -99,9 +99,9 @@ export function classesScreen() {
         action("Describe", `Describe ${name}`, () => describe(one)),
         action("Rename or merge", `Rename or merge ${name}`, () => rename(one), isSought),
         remove,
-        isMany && action("Top", `Move ${name} to the top`, () => edit(() => moved(name, -Infinity)), isFirst),
-        action("↑", `Move ${name} up`, () => edit(() => moved(name, -1)), isFirst),
-        action("↓", `Move ${name} down`, () => edit(() => moved(name, 1)), isSought || place === all.length - 1),
+        isMany && action("Top", `Move ${name} to the top`, () => move(name, -Infinity), isFirst),
+        action("↑", `Move ${name} up`, () => move(name, -1), isFirst),
+        action("↓", `Move ${name} down`, () => move(name, 1), isSought || place === all.length - 1),
       ),
     );
   }

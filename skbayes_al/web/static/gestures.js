@@ -3,12 +3,12 @@
 import { app, say } from "./server.js";
 
 const STUTTER_MS = 250; // nobody takes in a new row and chooses faster
-const BOUNCE_MS = 100; // nor taps one finger faster on purpose
 const TAP = { ms: 300, px: 24 }; // a double tap, which not every browser counts
 const DOUBLE_CLICK_MS = 900; // the longest that systems let it be set to
 const SURPRISE_MS = 500;
 const WORD_MS = 1000;
 const CONTROLS = "button, a, [role=option]";
+const TOO_EARLY = "That came before the row did, so it was not used.";
 
 let latest = null; // the last key or click that was let through
 let turn = { at: 0 }; // the last change of what is asked, and the key that made it
@@ -25,29 +25,38 @@ const canAnswer = (event) => !isShortcut(event) && event.key !== "?" && (isChara
 /** Return when the press in hand began, which on a busy machine is well before it is handled. */
 export const pressedAt = () => (latest?.type === "click" && press ? press.at : latest?.timeStamp);
 
-/** Note that the press in hand has brought another row, or another question. */
-export function asked() {
-  turn = { at: performance.now(), code: latest?.code, pressedAt: latest?.timeStamp, isHeld: true, ms: STUTTER_MS };
+function takeTurn(facts) {
+  turn = { at: 0, code: latest?.code, pressedAt: latest?.timeStamp, isHeld: true, ...facts };
 }
 
-/**
- * Note that it has moved on to a row that was in view all along, so keys may have been typed ahead.
- * If one of those is dropped, so are those that follow it, which would each land a row too early.
- */
-export function advanced(isQuick) {
-  asked();
-  Object.assign(turn, { at: 0, ms: isQuick ? BOUNCE_MS : STUTTER_MS, isInRun: true });
+/** Note that the press in hand has brought another row, or another question. */
+export const asked = () => takeTurn({ at: performance.now() });
+
+/** Note that it has moved on to a row that was in view all along, so that keys may have been typed ahead. */
+export const advanced = () => takeTurn({ isInRun: true });
+
+/** Note that it has ticked something, which the same key would untick. */
+export const toggled = () => takeTurn({ isHeld: false });
+
+/** Note that a key did nothing. In a run, those that follow it would each land a row too early. */
+export function missed() {
+  Object.assign(turn, { pressedAt: latest.timeStamp, isBroken: true });
 }
+
+/** Tell whether the last keys of a run were not used. */
+export const isRunBroken = () => Boolean(turn.isInRun && turn.isBroken);
 
 /** Note that the screen is not what the hand expects, so that the next moment's presses don't count. */
 export function surprised() {
   quietUntil = performance.now() + SURPRISE_MS;
 }
 
-/** Note that a row has come by itself, after a wait. */
+/** Note that a row has come by itself, after a wait in which an impatient hand may repeat its last answer. */
 export function arrived() {
-  turn = { ...turn, at: performance.now() };
-  if (turn.at - droppedAt < WORD_MS) surprised();
+  const at = performance.now();
+  turn = { at, code: turn.code, pressedAt: at };
+  if (at - droppedAt < WORD_MS) surprised();
+  else if (latest === click?.event && click.isAnswer) quietUntil = at + STUTTER_MS;
 }
 
 /** Drop a key that came before its row, with the rest of its word. Tell whether it was one that can answer. */
@@ -56,7 +65,7 @@ export function dropKey(event) {
   const isWhole = event.key === "Enter" || (app.state?.task === "classes" && /^\d$/.test(event.key) && !isInWord);
   isInWord = !isWhole && (isInWord || isCharacter(event));
   droppedAt = event.timeStamp;
-  say("That came before the row did, so it was not used.");
+  say(TOO_EARLY);
   return true;
 }
 
@@ -71,40 +80,49 @@ function onKeyDown(event) {
   if (event.isComposing || event.keyCode === 229) return event.stopImmediatePropagation();
   if (timeStamp - droppedAt > WORD_MS || event.key === "Escape") isInWord = false;
   if (canAnswer(event)) {
-    const isSoon = Boolean(turn.code) && timeStamp - turn.pressedAt < turn.ms;
+    const isSoon = timeStamp - turn.pressedAt < STUTTER_MS;
     const isDoubled = code === turn.code && (isSoon || (event.repeat && turn.isHeld));
-    const isRolled = isSoon && turn.isHeld;
-    if (isDoubled || (turn.isInRun && (isRolled || (isSoon && turn.isBroken)))) {
-      Object.assign(turn, { pressedAt: timeStamp, ms: STUTTER_MS, isBroken: true });
-      say("Keys that close together count as one.");
+    const isRolled = isSoon && turn.code && turn.isHeld;
+    const isTooClose = isRolled || (isSoon && turn.isInRun && turn.isBroken);
+    const isEarly = timeStamp < Math.max(turn.at, quietUntil) - 1; // clocks are rounded
+    if (isDoubled || ((isTooClose || isEarly || isInWord) && dropKey(event))) {
+      if (isDoubled || turn.isInRun) Object.assign(turn, { pressedAt: timeStamp, isBroken: true });
+      if (isDoubled) isInWord &&= event.key !== "Enter";
+      if (isDoubled || isTooClose) say("Keys that close together count as one.");
       return stop(event);
     }
-    const isEarly = isRolled || timeStamp < Math.max(turn.at, quietUntil) - 1; // clocks are rounded
-    if ((isEarly || isInWord) && dropKey(event)) return stop(event);
+    turn.code = undefined; // with a key between them, two presses are no slip
   }
   latest = event;
 }
 
 function isSecond(event) {
   if (!click) return false;
-  const isNear = Math.hypot(event.clientX - click.clientX, event.clientY - click.clientY) < TAP.px;
-  return event.timeStamp - click.timeStamp < (event.detail > 1 ? DOUBLE_CLICK_MS : isNear ? TAP.ms : 0);
+  const { clientX, clientY, timeStamp } = click.event;
+  const isNear = Math.hypot(event.clientX - clientX, event.clientY - clientY) < TAP.px;
+  // In a run, people click one class for tile after tile, at a pace that the system counts as double.
+  const isCounted = event.detail > 1 && !(turn.isInRun && click.isAnswer);
+  return event.timeStamp - timeStamp < (isCounted ? DOUBLE_CLICK_MS : isNear ? TAP.ms : 0);
 }
 
 function onMouseDown(event) {
   // A double click still selects a word.
-  if (isSecond(event) && (event.target !== click.target || event.target.closest(CONTROLS))) event.preventDefault();
+  if (isSecond(event) && (event.target !== click.event.target || event.target.closest(CONTROLS))) event.preventDefault();
 }
 
 function onClick(event) {
   if (!event.detail) return; // made by a key
   const control = event.target.closest(CONTROLS);
-  if (control && isSecond(event)) return stop(event);
-  if (control?.closest(".side") && press && (press.turn !== turn || press.at < quietUntil)) {
-    say("That came before the row did, so it was not used.");
+  const isAnswer = Boolean(control?.closest(".side"));
+  if (control && isSecond(event)) {
+    if (isAnswer) say("Clicks that close together count as one.");
     return stop(event);
   }
-  [latest, click, isInWord] = [event, event, false];
+  if (isAnswer && press && (press.turn !== turn || press.at < Math.max(turn.at, quietUntil) - 1)) {
+    say(TOO_EARLY);
+    return stop(event);
+  }
+  [latest, click, isInWord] = [event, { event, isAnswer }, false];
 }
 
 addEventListener("keydown", onKeyDown, true);

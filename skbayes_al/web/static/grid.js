@@ -2,10 +2,10 @@
 
 import { makeChooser } from "./chooser.js";
 import { button, compare, fill, h, isMac, redraw, wrappable } from "./dom.js";
-import { advanced, arrived, asked, isCharacter, pressedAt } from "./gestures.js";
+import { advanced, arrived, asked, isCharacter, isRunBroken, pressedAt, surprised } from "./gestures.js";
 import { drafts, give } from "./history.js";
 import { isLoaded, isLoading, picture } from "./item.js";
-import { answerOf, guessOf, labelText, SKIP, today } from "./labels.js";
+import { answerOf, classes, guessOf, isTags, KEYS, labelText, SKIP, today } from "./labels.js";
 import { app, changed, say, synced } from "./server.js";
 
 const BATCH = 12;
@@ -46,25 +46,35 @@ export function gridView(stage, caption) {
     const tile = batch[(at = place)];
     if (!tile) return;
     const answer = answerOf(tile.row);
-    chooser.show(tile.hint, draftOf(tile) ?? { label: answer === SKIP ? "" : answer || guessOf(tile.hint) });
+    chooser.show(tile.hint, draftOf(tile) ?? { label: answer === SKIP ? "" : answer || guessOf(tile.hint), isSaved: Boolean(answer) });
+  }
+
+  /** Scroll the selected tile into view, and tell whether it was mostly hidden. */
+  function reveal() {
+    const { element } = batch[at];
+    const { top, height } = element.getBoundingClientRect();
+    element.scrollIntoView({ block: "nearest" });
+    const shift = Math.abs(element.getBoundingClientRect().top - top);
+    if (shift > 1 && matchMedia("(pointer: coarse)").matches) surprised(); // the classes have moved under the finger
+    return shift > height / 2;
   }
 
   function move(place) {
+    const draft = batch[at] && draftOf(batch[at]);
+    // Ticks look like an answer, so leaving the tile makes them one.
+    if (draft?.value && !draft.text && place !== at) give([{ row: batch[at].row, value: today(draft.value, draft.round) }], { batch });
     select(Math.min(Math.max(place, 0), batch.length - 1));
     document.activeElement.blur(); // so that Enter goes to the chooser
     changed();
     chooser.focus();
-    batch[at].element.scrollIntoView({ block: "nearest" });
+    reveal();
   }
 
   function mark(value) {
     if (!batch?.[at]) return;
+    if (reveal() && !chooser.hasText()) return say("The selected image was out of view. Look at it, then choose.");
     give([{ row: batch[at].row, value }], { batch });
-    if (at < batch.length - 1) {
-      move(at + 1);
-      // Where there is no guess, every tile needs a key, and people type them in runs.
-      return advanced(value !== SKIP && !guessOf(batch[at].hint) && !answerOf(batch[at].row));
-    }
+    if (at < batch.length - 1) return move(at + 1), advanced();
     at = -1; // or a key too many would change the last tile
     changed();
     accept.focus();
@@ -74,7 +84,8 @@ export function gridView(stage, caption) {
   function acceptAll() {
     if (accept.disabled) return;
     const unclear = batch.findIndex((tile) => draftOf(tile)?.value === "");
-    if (unclear >= 0) return move(unclear), chooser.confirm();
+    if (unclear >= 0) return move(unclear), say("Finish this image’s label with Enter, or skip it.");
+    if (isRunBroken()) return asked(), say("Some keys were not used. Check the labels, then accept.");
     const unseen = guessed().find(({ seenAt }) => !(pressedAt() - seenAt >= GLANCE_MS));
     if (unseen) {
       unseen.element.scrollIntoView({ block: "nearest" });
@@ -82,7 +93,8 @@ export function gridView(stage, caption) {
     }
     const corrections = batch.filter(draftOf).map((tile) => ({ row: tile.row, value: today(draftOf(tile).value, draftOf(tile).round) }));
     const guesses = guessed().map(({ row, hint }) => ({ row, value: guessOf(hint) }));
-    for (const answers of [corrections, guesses]) if (answers.length) give(answers, { batch });
+    const answers = [...corrections, ...guesses];
+    if (answers.length) give(answers, { batch, typed: corrections.map(({ row }) => [row.id, drafts.get(row.id)]) });
     [batch, dealt] = [null, "no"];
     accept.blur();
     changed();
@@ -126,9 +138,19 @@ export function gridView(stage, caption) {
     return guess ? [".guess", labelText(guess)] : [".open", tile.row.reason === "audit" ? "Audit: label it" : "Label it"];
   }
 
+  /** A guess may arrive, but it never changes. The selected tile's waits, if showing it would move keys or undo typing. */
+  function takeGuess(tile) {
+    const isSelected = tile === batch[at];
+    if (isSelected && (classes().length > KEYS.length || draftOf(tile) || chooser.isTyping())) return;
+    tile.hint = tile.row.hint;
+    if (!isSelected) return;
+    select(at);
+    if (isTags()) surprised(); // a key now unticks what it would have ticked
+  }
+
   function draw() {
     batch?.forEach((tile, place) => {
-      tile.hint ??= tile.row.hint; // a guess may arrive, but it never changes
+      if (!tile.hint && tile.row.hint) takeGuess(tile);
       const [kind, text] = chip(tile);
       redraw(tile.mark, [kind, text], () => ((tile.seenAt = undefined), h(`span.chip${kind}`, {}, wrappable(text))));
       if (tile.isInView) tile.seenAt ??= performance.now();
@@ -149,9 +171,10 @@ export function gridView(stage, caption) {
     question: () => batch?.[at],
     hasRows: () => batch !== null,
     undone({ changes, place }) {
+      place.typed?.forEach(([id, draft]) => drafts.set(id, draft));
       const tiles = place.batch ?? [changes[0].row].filter((row) => isLoaded(row, "small")).map(makeTile);
       const wanted = tiles.findIndex(({ row }) => row === changes[0].row);
-      if (tiles === batch) move(wanted);
+      if (tiles === batch) (at = -1), move(wanted); // which saves no ticks
       else if (!tiles.length) batch = null; // its row leads the queue
       else show(tiles, wanted);
     },
@@ -164,7 +187,7 @@ export function gridView(stage, caption) {
       const { key, repeat, timeStamp } = event;
       if (key === "Enter" && event.shiftKey) return repeat || acceptAll(), true;
       if (key === "Delete" || key === "Backspace") {
-        if (chooser.hasText() || timeStamp - typedAt < ERASING_MS) return (typedAt = timeStamp), false;
+        if ((key === "Delete" ? chooser.isTyping() : chooser.hasText()) || timeStamp - typedAt < ERASING_MS) return (typedAt = timeStamp), false;
         if (!repeat) mark(SKIP);
         return true;
       }

@@ -7,10 +7,11 @@ import { answer, app, changed, flush, notify, post, synced } from "./server.js";
 const MAX_STEPS = 200;
 // A step has its round, `words(today)`, and either the server's `key` or `changes`: [{row, before, after, sent}].
 let steps = [];
-let undoing = null; // the request that undoes an edit of the classes
+let pending = null; // the edit of the classes, or its undoing, that is with the server
 
 /** What has been typed or ticked for a row and not yet saved, by id. */
 export const drafts = new Map();
+export const nDrafts = () => app.queue.filter(({ id }) => drafts.has(id)).length;
 
 function send(row, value, seen) {
   const text = (one) => (one === SKIP ? "" : one);
@@ -22,9 +23,11 @@ function record(step) {
   app.message = null;
 }
 
+const isRefused = (step) => step?.changes?.every(({ sent }) => sent.isRefused);
+
 /** Return the last step that took effect. */
 export function lastStep() {
-  while (steps.at(-1)?.changes?.every(({ sent }) => sent.isRefused)) steps.pop();
+  while (isRefused(steps.at(-1))) steps.pop();
   return steps.at(-1);
 }
 
@@ -45,19 +48,32 @@ export function give(answers, place = null) {
   record({ changes, place, words });
 }
 
-/** Add, rename, describe, move or delete a class, or throw the server's refusal. */
-export async function editClasses(route, body, words) {
+/** Tell the server, and wait for the state that follows. */
+async function tell(route, body) {
   await flush();
-  const { undo: key } = await post(route, body);
+  const reply = await post(route, body);
   await synced();
-  record({ key, words });
+  return reply;
+}
+
+/** Keep other edits and undo waiting for some work, so that each starts from what the last one left. */
+function hold(work) {
+  pending = work.catch(() => {}).then(() => (pending = null));
+  return work;
+}
+
+/** Add, rename, describe, move or delete a class, or throw the server's refusal. `makeBody` is called in its turn. */
+export async function editClasses(route, makeBody, words) {
+  while (pending) await pending;
+  await hold(tell(route, makeBody()).then(({ undo: key }) => record({ key, words })));
   changed();
 }
 
 function takeBack({ changes, round, place }) {
-  for (const { row, before, after, sent } of changes.toReversed()) {
+  for (const change of changes.toReversed()) {
+    const { row, before, after, sent } = change;
     if (sent.isRefused) continue;
-    send(row, today(before, round), today(after, round));
+    change.sent = send(row, today(before, round), today(after, round));
     row.undone = { label: after === SKIP ? "" : after, round };
     if (place && !before) app.queue = [row, ...app.queue.filter(({ id }) => id !== row.id)];
   }
@@ -65,9 +81,7 @@ function takeBack({ changes, round, place }) {
 
 async function undoEdit(step) {
   try {
-    await flush();
-    await post("undo", { key: step.key });
-    await synced();
+    await tell("undo", { key: step.key });
     return true;
   } catch (error) {
     if (!error.status) steps.push(step); // the server never heard, so it can be tried again
@@ -78,11 +92,11 @@ async function undoEdit(step) {
 
 /** Undo the last step, and pass it to `show`. Answers are undone at once, and classes when the server has replied. */
 export async function undo(show) {
-  while (undoing) await undoing;
+  while (pending) await pending;
   const step = lastStep() && steps.pop();
   if (step?.changes) takeBack(step);
-  else if (step && !(await (undoing = undoEdit(step).finally(() => (undoing = null))))) return;
-  app.message = () => (step ? `Undone: ${describe(step)}` : "There is nothing to undo.");
+  else if (step && !(await hold(undoEdit(step)))) return;
+  app.message = () => (step ? `${isRefused(step) ? "Not undone" : "Undone"}: ${describe(step)}` : "There is nothing to undo.");
   show(step);
   changed();
 }

@@ -33,7 +33,7 @@ export function labelScreen({ status, undo }) {
     // The server deals the surplus again, perhaps after better rows.
     app.queue = app.queue.slice(0, app.want);
     [question, waiting] = [null, h("div.waiting")];
-    const choice = (text, value) => h("button", { type: "button", "aria-pressed": String(isGrid === value), onclick: () => isGrid !== value && (setView(value), changed()) }, text);
+    const choice = (text, value) => h("button", { type: "button", "aria-pressed": String(isGrid === value), onclick: () => isGrid !== value && (setView(value), changed(), asked()) }, text);
     const views = app.state.images && h("div.switch", { role: "group", "aria-label": "View" }, choice("One", false), choice("Grid", true));
     back = button("", "Undo", undo, isGrid ? UNDO_KEY : "←");
     const examples = app.state.task !== "number" && button(".quiet", "Examples", () => showExamples(view.chooser.outlined()), "=");
@@ -70,7 +70,7 @@ export function labelScreen({ status, undo }) {
     onKey(event) {
       if (event.altKey && event.key.startsWith("Arrow")) return false;
       if (event.key === "ArrowLeft" && !isGrid && !(view.hasRows() && view.chooser.isTyping())) return event.repeat || undo(), true;
-      return view.hasRows() ? view.onKey(event) : dropKey(event);
+      return view.hasRows() ? view.onKey(event) : app.state.left > 0 && dropKey(event);
     },
   };
 }

@@ -45,8 +45,15 @@ export function classes() {
   return list.length > KEYS.length && !app.state.arranged ? list.sort((a, b) => compare(a.name, b.name)) : list;
 }
 
-/** Return the keys of classes that stand in this order. Digits are their own keys. */
-export const keysFor = (names) => (names.every((name) => KEYS.includes(name)) ? names : KEYS);
+/**
+ * Return the keys of classes that stand in this order, after those that have `given` ones.
+ * A digit is its own key, unless it starts a longer number, as 1 does 10. The others take what is left.
+ */
+export function keysFor(names, given = []) {
+  const free = KEYS.filter((key) => !given.includes(key) && !names.includes(key));
+  const own = (digit) => (given.includes(digit) || names.some((name) => name[0] === digit && /^\d[\d.]/.test(name)) ? undefined : digit);
+  return [...given, ...names.slice(given.length).map((name) => (KEYS.includes(name) ? own(name) : free.shift()))];
+}
 
 /** Return the model's guess, unless it names a class that is gone. */
 export function guessOf(hint) {

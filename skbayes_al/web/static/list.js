@@ -28,7 +28,7 @@ function edit(row) {
     if (isShortcut(event)) return;
     if (showHelp(event, chooser) || (isLoaded(row, "large") ? chooser.onKey(event) : dropKey(event))) event.preventDefault();
   });
-  chooser.show(row, { label: (seen !== SKIP && seen) || guessOf(row) });
+  chooser.show(row, { label: (seen !== SKIP && seen) || guessOf(row), isSaved: seen !== SKIP && seen !== "" });
   asked();
   return function update() {
     if (!dialog.open) return;

@@ -5,7 +5,7 @@ import { classesScreen } from "./classes.js";
 import { button, count, empty, fill, h, number, openDialog, redraw } from "./dom.js";
 import { asked, dropKey, isShortcut } from "./gestures.js";
 import { showHelp, showKeys, UNDO_KEY } from "./help.js";
-import { describe, lastStep, undo } from "./history.js";
+import { describe, lastStep, nDrafts, undo } from "./history.js";
 import { labelScreen } from "./label.js";
 import { predictionsScreen, reviewScreen } from "./lists.js";
 import { progressScreen } from "./progress.js";
@@ -31,6 +31,7 @@ function showScreen() {
   if (task === "number") SCREENS.delete("classes");
   const name = SCREENS.has(location.hash.slice(1)) ? location.hash.slice(1) : "label";
   if (name === screenName) return;
+  if (screen) asked();
   screenName = name;
   const link = ([key, [title]]) => h("a", { href: `#${key}`, "aria-current": key === name && "page" }, key === "classes" && task === "tags" ? "Tags" : title);
   fill(part("nav"), [...SCREENS].map(link));
@@ -79,7 +80,8 @@ function showEnding() {
 function askToFinish() {
   const confirm = button(".primary", "Finish", () => finish().catch((error) => (notify(error.message), dialog.close())));
   const text = `This stops the page, in every tab. Start it again to go on from ${app.state.file}.`;
-  const dialog = openDialog("Finish labelling?", h("p", {}, text), h("div.row.end", {}, confirm));
+  const unfinished = nDrafts() > 0 && h("p.error", {}, `What you typed or ticked for ${count(nDrafts(), "row")} is not saved. To keep it, close this and save it under Label.`);
+  const dialog = openDialog("Finish labelling?", h("p", {}, text), unfinished, h("div.row.end", {}, confirm));
   confirm.focus();
   asked();
 }
@@ -103,11 +105,14 @@ onChange(() => {
   screen.update();
   showStatus();
 });
+addEventListener("beforeunload", (event) => (app.outbox.length || (!app.ending && nDrafts())) && event.preventDefault());
 addEventListener("hashchange", changed);
 addEventListener("keydown", (event) => {
   if (app.ending || document.querySelector("dialog[open]") || event.target.closest("dialog")) return;
   if (onKey(event)) event.preventDefault();
 });
+// A clicked button would get the focus back from its dialog, and with it the next Enter.
+["help", "finish"].forEach((id) => part(id).addEventListener("mousedown", (event) => event.preventDefault()));
 part("help").addEventListener("click", showKeys);
 part("finish").addEventListener("click", askToFinish);
 keepInSync();

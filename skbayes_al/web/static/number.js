@@ -42,7 +42,7 @@ export function numberChooser(choose, onDraft) {
     [isEdited, questioned] = [true, null];
     explain(estimate);
     const value = parse(input.value);
-    onDraft(input.value ? { text: input.value, value: isFar(Number(value)) ? "" : value } : null);
+    onDraft(input.value || first ? { text: input.value, value: isFar(Number(value)) ? "" : value } : null);
   }
 
   function confirm() {
@@ -69,7 +69,6 @@ export function numberChooser(choose, onDraft) {
       explain(estimate);
     },
     refresh() {},
-    confirm,
     hasText: () => input.value !== "",
     isTyping: () => input.value !== "" && (isEdited || !isSelected()),
     onKey(event) {

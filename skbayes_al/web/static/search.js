@@ -23,10 +23,10 @@ function distance(typed, name) {
   return Math.min(...last);
 }
 
-function rankOf({ name, about }, typed, query) {
+function rankOf({ name, about, key }, typed, query) {
   const [folded, words] = [fold(name), query.split(" ")];
   if (name === typed) return SAME;
-  if (folded === query || isSameClass(name, typed)) return ALIKE;
+  if (folded === query || isSameClass(name, typed) || key === typed) return ALIKE;
   if (!query) return null;
   if (folded.startsWith(query)) return START;
   if (words.every((word) => ` ${folded}`.includes(` ${word}`))) return WORDS;

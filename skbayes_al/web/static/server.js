@@ -210,7 +210,6 @@ export async function flush() {
 const leave = () => post("leave", { tab }, { keepalive: true }).catch(() => {});
 
 otherTabs.addEventListener("message", end);
-addEventListener("beforeunload", (event) => app.outbox.length && event.preventDefault());
 addEventListener("pagehide", leave);
 addEventListener("storage", ({ key, newValue }) => {
   if (!app.ending || newValue !== null) return;

@@ -1,0 +1,27 @@
+"""A label such as 9999 may be real, or a code for a gap."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skbayes_al.labeling import Job, Session
+
+
+def test_the_row_is_named_and_both_cures_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x = np.random.default_rng(0).normal(size=30).round(3)
+    pd.DataFrame({"id": [f"r{i}" for i in range(30)], "x": x}).to_csv(
+        "data.csv", index=False
+    )
+    session = Session(Job(Path("data.csv"), task="number"))
+    session.embed()
+    for row in range(5, 25):
+        session.store.label(row, "9999" if row == 17 else f"{5 + x[row]:.2f}")
+    with pytest.raises(ValueError, match=r"'r17' has the label 9999, .* write 9999\.1"):
+        session.refit()
+    session.store.label(17, "9999.1")
+    assert 17 in session.refit().rows
+    session.store.skip(17)
+    assert len(session.refit().rows) == 19
