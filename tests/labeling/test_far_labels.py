@@ -18,7 +18,7 @@ def test_the_row_is_named_and_both_cures_work(tmp_path, monkeypatch):
     session = Session(Job(Path("data.csv"), task="number"))
     session.embed()
     for row in range(5, 25):
-        session.store.label(row, "9999" if row == 17 else f"{5 + x[row]:.2f}")
+        session.store.label(row, "9999" if row == 17 else f"{5 + row % 7 / 3:.2f}")
     with pytest.raises(ValueError, match=r"'r17' has the label 9999, .* write 9999\.1"):
         session.refit()
     session.store.label(17, "9999.1")
