@@ -1,6 +1,11 @@
 """Edits of the classes, and their undos, hold after a restart and in the commands."""
 
+import errno
+import itertools
+import os
 import re
+import stat
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -253,6 +258,66 @@ def test_an_undo_that_cannot_be_saved_can_be_tried_again():
     lock.unlink()
     undo()
     assert labels(store, 2) == ["a", "b"]
+
+
+@pytest.mark.parametrize("detour", [(), ("dog", "elk"), ("dog", "bee")])
+def test_an_undone_rename_leaves_its_new_name_to_later_labels(user, data, detour):
+    store = give(page(), "cat", "bee")
+    user.run("suggest data.csv --labels labels.csv -n 1 --audit 0 --out next.csv")
+    undos = [store.rename_class("cat", "dog")]
+    meanwhile = Path("labels.csv").read_bytes()
+    undos += [store.rename_class(*detour)] if detour else []
+    for undo in undos[::-1]:
+        undo()
+    assert store.class_named("dog") == "dog"  # as for --find
+
+    (asked := user.read("next.csv")).assign(label="dog").to_csv("next.csv", index=False)
+    Path("more.csv").write_text("id,label\n002,dog\n003,cat\n")
+    data.assign(topic=[*[""] * 4, "dog", *[""] * 55]).to_csv("data.csv", index=False)
+    store = page("more.csv", label_column="topic")
+    assert labels(store, 5) == ["cat", "bee", "dog", "cat", "dog"]
+    data.to_csv("data.csv", index=False)
+    assert page("next.csv").answers.label[int(asked["id"][0])] == "dog"
+    Path("labels.csv").write_bytes(meanwhile)
+    assert page().answers.label[0] == "cat"
+
+
+def test_an_undone_change_of_case_is_still_a_spelling():
+    give(page(), "cat").rename_class("cat", "Cat")()
+    Path("more.csv").write_text("id,label\n001,Cat\n")
+    assert labels(page("more.csv"), 2) == ["cat", "cat"]
+
+
+@pytest.mark.parametrize(
+    "edit", [("rename_class", "type", "b"), ("delete_class", "type")]
+)
+def test_no_label_is_taken_for_the_placeholder_of_an_undo(edit):
+    (store := give(page(), "b")).add_class("type")
+    getattr(store, edit[0])(*edit[1:])()
+    Path("more.csv").write_text("id,label\n001,type 3\n")
+    assert "\ttype\t3" in [rename.old for rename in store.renames]
+    assert store.class_named("type 3") == labels(page("more.csv"), 2)[1] == "type 3"
+
+
+@pytest.mark.parametrize("is_undo", [False, True])
+@pytest.mark.parametrize("n_written", [0, 1])
+def test_an_edit_that_a_full_disk_refuses_leaves_no_trace(
+    monkeypatch, is_undo, n_written
+):
+    def fill_up(descriptor):
+        if stat.S_ISREG(os.fstat(descriptor).st_mode) and next(files) >= n_written:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    Path("old.csv").write_text("id,label\n002,a\n")
+    store, files = give(page("old.csv"), *"ab"), itertools.count()
+    merge = partial(store.rename_class, "a", "b")
+    edit = merge() if is_undo else merge
+    before = labels(store, 3), {x: x.read_bytes() for x in Path().iterdir()}
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fill_up)
+        with pytest.raises(OSError, match="No space"):
+            edit()
+    assert (labels(store, 3), {x: x.read_bytes() for x in Path().iterdir()}) == before
 
 
 def random_edit(store, rng):

@@ -103,7 +103,14 @@ def rename(state: State, old: str, new: str) -> Edit:
         if (today := _follow(now, new, round)) != new:
             raise ValueError(f"{new!r} has since been renamed to {today!r}.")
         classes = _with_name_free(now, old, before, round, besides=new)
-        return replace(now, classes=classes).with_rename(new, old)
+        now = replace(now, classes=classes).with_rename(new, old)
+        if class_key(new) == class_key(old):
+            return now
+        # In a file from before the rename, or with no stamps, `new` is another class.
+        classes, last = now.classes, now.round + 1
+        return now.with_classes(
+            classes.bypassed(old, round, last).bypassed(new, round, last)
+        )
 
     return state.with_rename(old, new), undo
 

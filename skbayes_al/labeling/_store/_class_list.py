@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
+_ASIDE = "\t"  # starts a placeholder, as no name that is typed or read can
+
 
 def class_key(name: str) -> str:
     """Return what the spellings of one class share: case, spacing and .0 aside."""
@@ -38,6 +40,11 @@ class ClassList:
     removed: frozenset[tuple[int, str]] = frozenset()
     is_arranged: bool = False
     round: int = 0  # of the last edit
+
+    @property
+    def former(self) -> list[str]:
+        """The names that have been renamed or merged."""
+        return [old for _, old, _ in self.renames if not old.startswith(_ASIDE)]
 
     def current(self, name: str, written_in: float = 0) -> str:
         """Return today's name for one that was written in some round."""
@@ -111,21 +118,25 @@ class ClassList:
                 now.insert(places[-1] if places else 0, name)
             return now
 
-        # Its name may have served another class meanwhile, so what was written before
-        # it went gets here by way of a name that nobody can type.
-        aside = f"\t{name}\t{removed_in}"
-        renames = [r for r in self.renames if r[:2] != (removed_in, name)]
-        renames += [Rename(removed_in, name, aside), Rename(round, aside, name)]
         texts = self.listed | {name: before.listed.get(name, "")}
         lines = {k: x for k, x in before.from_file.items() if x == name}
         return replace(
-            self,
+            self.bypassed(name, removed_in, round),
             names=tuple(placed(before.names, self.names)),
             listed={x: texts[x] for x in placed(before.listed, self.listed)},
-            renames=tuple(sorted(renames)),
             from_file=self.from_file | lines,
             removed=self.removed - {(removed_in, name)},
         )
+
+    def bypassed(self, name: str, first: int, last: int) -> Self:
+        """Keep a name written before round ``first`` out of the renames up to ``last``.
+
+        It may have served another class meanwhile, so it goes by way of a placeholder.
+        """
+        aside = f"{_ASIDE}{name}{_ASIDE}{first}"
+        renames = [r for r in self.renames if r[:2] != (first, name)]
+        renames += [Rename(first, name, aside), Rename(last, aside, name)]
+        return replace(self, renames=tuple(sorted(renames)))
 
     def with_file(self, described: dict[str, str]) -> Self:
         """Take in a ``--classes`` file. Whatever has changed in it leads again."""

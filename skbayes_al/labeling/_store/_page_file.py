@@ -138,18 +138,11 @@ class PageFile:
         has_no_lines = len(self.content.splitlines()) == 1  # so no stamp names it
         if before and self.saved.file.encode() not in before and not has_no_lines:
             self.keep_copy("older", before, path)
-        if classes.names or classes.round or before:
-            _replace(
-                path,
-                class_list_json(classes, self.saved.file, self._source),
-                like=self.path,
-            )
-        try:
+        with _put_back_on_error(path, before):
+            if classes.names or classes.round or before:
+                listed = class_list_json(classes, self.saved.file, self._source)
+                _replace(path, listed, like=self.path)
             _replace(self.path, content)
-        except OSError:
-            with suppress(OSError):
-                _replace(path, before) if before else path.unlink()
-            raise
 
     def keep_copy(
         self, kind: str, content: bytes | Iterable[Record], of: Path | None = None
@@ -183,6 +176,24 @@ class PageFile:
             return [line.get(name, "") for name in self._headers]
 
         return csv_lines(map(cells, records))
+
+
+@contextmanager
+def _put_back_on_error(path: Path, content: bytes) -> Iterator[None]:
+    """Copy a file beforehand, since a full disk would allow only a rename later."""
+    real = Path(os.path.realpath(path))
+    spare = real.with_name(f".{real.name}.previous.part")  # `claimed` clears these
+    if content:
+        _replace(spare, content, like=real)
+    try:
+        yield
+    except OSError:
+        with suppress(OSError):
+            spare.replace(real) if content else real.unlink()
+        raise
+    finally:
+        with suppress(OSError):
+            spare.unlink()
 
 
 def _content(path: Path) -> bytes:

@@ -89,8 +89,7 @@ def typed_description(text: str) -> str:
 
 def same_class(name: str, classes: ClassList) -> str:
     """Return a name as the class list spells it, now or before a rename."""
-    former = [old for _, old, _ in classes.renames]
-    if name in classes.names or name in former:
+    if name in classes.names or name in classes.former:
         return name
     # A spreadsheet saves 007 as 7, and 1.50 as 1.5.
     saved = [
@@ -98,7 +97,7 @@ def same_class(name: str, classes: ClassList) -> str:
         for x in classes.names
         if _NUMBER.fullmatch(x) and as_text(float(x)) == class_key(name)
     ]
-    alike = _only(name, classes.names) or _only(name, former)
+    alike = _only(name, classes.names) or _only(name, classes.former)
     return alike or (saved[0] if len(saved) == 1 else name)
 
 
@@ -118,7 +117,7 @@ def spell_labels(
         name.lower() for name in {*counts, *classes.names} if len(name) == 1
     )
     is_alphabet = sum(n > 1 for n in letters.values()) > _MAX_SLIPPED_LETTERS
-    known = {*classes.names, *(rename.old for rename in classes.renames)}
+    known = {*classes.names, *classes.former}
     spelling: dict[str, str] = {}
     commonest: dict[str, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], len(name), name)):
