@@ -1,7 +1,7 @@
 // Giving one row its class or its tags.
 
 import { count, fill, h, meter, percent, wrappable } from "./dom.js";
-import { isCharacter, isOnControl, missed, surprised, toggled } from "./gestures.js";
+import { isCharacter, isOnControl, surprised, toggled } from "./gestures.js";
 import { classes, guessOf, isTags, joinTags, KEYS, keysFor, noun, splitLabel, today } from "./labels.js";
 import { numberChooser } from "./number.js";
 import { search } from "./search.js";
@@ -15,17 +15,17 @@ let nChoosers = 0;
 /**
  * Return {element, show(hint, start), refresh(), focus(), outlined(), hasText(), isTyping(), onKey(event)}.
  * `start` is {label, text, round, isSaved}. `onDraft` gets one like it, with the `value` that it comes to, or null.
- * `onKey` tells whether it used the key.
+ * `onMiss` hears of a digit that is no key. `onKey` tells whether it used the key.
  */
-export function makeChooser(choose, onDraft = () => {}) {
+export function makeChooser(choose, onDraft = () => {}, onMiss = () => {}) {
   const make = app.state.task === "number" ? numberChooser : nameChooser;
-  const chooser = make(choose, (draft) => onDraft(draft && { ...draft, round: app.state.round }));
+  const chooser = make(choose, (draft) => onDraft(draft && { ...draft, round: app.state.round }), onMiss);
   return {
     outlined: () => undefined,
     ...chooser,
-    show(hint, { label = "", text, value, isSaved, round = Infinity } = {}) {
+    show(hint, { label = "", text, base = label, isSaved, round = Infinity } = {}) {
       const chances = new Map(hint?.chances?.toReversed().map(([name, chance]) => [today(name, hint.round), chance]));
-      chooser.show({ guess: guessOf(hint), chances, label: today(label, round), text, isSaved, isDraft: value !== undefined });
+      chooser.show({ guess: guessOf(hint), chances, label: today(label, round), text, isSaved, base: today(base, round) });
     },
     /** An input method works only in a box that has the focus. A phone's keyboard would hide the row. */
     focus() {
@@ -64,7 +64,7 @@ function makeLayout(ticked, leaders, chances) {
   };
 }
 
-function nameChooser(choose, onDraft) {
+function nameChooser(choose, onDraft, onMiss) {
   const id = `options-${nChoosers++}`;
   const input = h("input", {
     role: "combobox",
@@ -86,7 +86,7 @@ function nameChooser(choose, onDraft) {
   let [all, options, active] = [[], [], -1];
   let [ticked, round] = [new Set(), 0];
   let first = -1; // the place of the outline when the row came
-  let isTicked = false; // whether the ticks have been changed
+  let base = ""; // the label before any draft
   let isAimed = false; // whether the arrows put the outline where it is
   let isSearching = false; // so that digits are typed, not taken as keys
   let strayTimer;
@@ -152,7 +152,8 @@ function nameChooser(choose, onDraft) {
 
   /** A new class takes an Enter of its own, so it is no value yet. */
   function report() {
-    onDraft(typed() || isTicked ? { value: options[active]?.isNew ? "" : value(), label: isTags() ? joinTags(ticked) : value(), text: typed() } : null);
+    const isTicked = isTags() && joinTags(ticked) !== joinTags(splitLabel(base));
+    onDraft(typed() || isTicked ? { base, value: options[active]?.isNew ? "" : value(), label: isTags() ? joinTags(ticked) : value(), text: typed() } : null);
   }
 
   function clear(place) {
@@ -168,8 +169,8 @@ function nameChooser(choose, onDraft) {
     list(input.value ? -1 : first);
     report();
     clearTimeout(strayTimer);
+    if (isStray()) onMiss();
     if (!isStray() || typed()) return;
-    missed();
     say(`No ${noun()} has the key ${input.value.at(-1)}.`);
     strayTimer = setTimeout(() => isStray() && clear(active), STRAY_MS);
   }
@@ -184,7 +185,6 @@ function nameChooser(choose, onDraft) {
     if (!isTags()) return choose(name);
     const wasTyped = Boolean(typed());
     if (wasTyped || !ticked.delete(name)) splitLabel(name).forEach((tag) => tag.trim() && ticked.add(tag.trim()));
-    isTicked = true;
     clear(wasTyped ? -1 : name);
   }
 
@@ -231,25 +231,25 @@ function nameChooser(choose, onDraft) {
   return {
     element: h("div.chooser", {}, input, box, done),
     input,
-    show({ guess, chances, label, text = "", isSaved, isDraft }) {
+    show({ guess, chances, label, text = "", isSaved, base: before }) {
       [ticked, round] = [new Set(isTags() || isSaved ? splitLabel(label) : []), app.state.round];
-      const before = all;
+      const last = all;
       layout = makeLayout(ticked, [label, guess].flatMap(splitLabel), chances);
       box.scrollTop = 0; // before the changes, after which it would force a layout
       input.value = text;
       isSearching = text !== "";
-      [isTicked, isAimed] = [isDraft && isTags() && label !== "", false];
+      [base, isAimed] = [before, false];
       list(isTags() ? -1 : label || (text ? -1 : guess));
       first = text ? -1 : active;
-      if (before.length > KEYS.length || all.length > KEYS.length) return;
-      if (!before.some(({ name, key }) => all.some((one) => one.name === name && one.key !== key))) return;
+      if (last.length > KEYS.length || all.length > KEYS.length) return;
+      if (!last.some(({ name, key }) => all.some((one) => one.name === name && one.key !== key))) return;
       app.message = () => "The classes have changed, and so have their keys.";
       surprised();
     },
     refresh() {
       const outlined = options[active] && today(options[active].name, round);
       ticked = new Set([...ticked].map((name) => today(name, round)));
-      round = app.state.round;
+      [base, round] = [today(base, round), app.state.round];
       if (JSON.stringify(layout(ticked)) === JSON.stringify(all)) return;
       list(outlined);
       if (options[active]?.name !== outlined) outline(-1);

@@ -36,11 +36,11 @@ export const asked = () => takeTurn({ at: performance.now() });
 export const advanced = () => takeTurn({ isInRun: true });
 
 /** Note that it has ticked something, which the same key would untick. */
-export const toggled = () => takeTurn({ isHeld: false });
+export const toggled = () => takeTurn({ isHeld: false, isTick: true });
 
-/** Note that a key did nothing. In a run, those that follow it would each land a row too early. */
+/** Note that a key of a run did nothing. Those that follow it would each land a row too early. */
 export function missed() {
-  Object.assign(turn, { pressedAt: latest.timeStamp, isBroken: true });
+  Object.assign(turn, { pressedAt: latest.timeStamp, isInRun: true, isBroken: true });
 }
 
 /** Tell whether the last keys of a run were not used. */
@@ -89,6 +89,11 @@ function onKeyDown(event) {
       if (isDoubled || turn.isInRun) Object.assign(turn, { pressedAt: timeStamp, isBroken: true });
       if (isDoubled) isInWord &&= event.key !== "Enter";
       if (isDoubled || isTooClose) say("Keys that close together count as one.");
+      return stop(event);
+    }
+    // Many people follow any choice with Enter, which here would take the next row's guess.
+    if (isSoon && turn.code && !turn.isTick && event.key === "Enter" && !event.shiftKey) {
+      say(TOO_EARLY);
       return stop(event);
     }
     turn.code = undefined; // with a key between them, two presses are no slip

@@ -2,7 +2,7 @@
 
 import { makeChooser } from "./chooser.js";
 import { button, compare, fill, h, isMac, redraw, wrappable } from "./dom.js";
-import { advanced, arrived, asked, isCharacter, isRunBroken, pressedAt, surprised } from "./gestures.js";
+import { advanced, arrived, asked, isCharacter, isRunBroken, missed, pressedAt, surprised } from "./gestures.js";
 import { drafts, give } from "./history.js";
 import { isLoaded, isLoading, picture } from "./item.js";
 import { answerOf, classes, guessOf, isTags, KEYS, labelText, SKIP, today } from "./labels.js";
@@ -18,7 +18,7 @@ export function gridView(stage, caption) {
   let dealt = "no"; // whether the server has been "asked" for a full batch, and has "replied"
   let isWaiting = false;
   let typedAt = -Infinity;
-  const chooser = makeChooser(mark, onDraft);
+  const chooser = makeChooser(mark, onDraft, missed);
   const skip = button("", "Skip", () => mark(SKIP), isMac ? "⌫" : "Del");
   const accept = h("button.primary", { type: "button", onclick: acceptAll });
   const watcher = new IntersectionObserver(onView, { threshold: 0.75 });

@@ -17,7 +17,7 @@ export function showKeys() {
       hasNames && [["↑", "↓"], "Move the outline"],
       isTags() && [["Space"], "Tick the outlined tag"],
       [["Enter"], isTags() ? "Tick the tag that you typed or moved to, or else save" : hasNames ? "Choose the outlined class" : "Save the number"],
-      hasNames && [["Esc"], "Clear the search"],
+      [["Esc"], "Clear what you typed"],
       [["→"], "Skip the row"],
       [["←"], "Undo"],
       [["Page Up", "Page Down"], "Scroll a long row"],

@@ -4,7 +4,7 @@ import { button, empty, fill, h, redraw } from "./dom.js";
 import { asked, dropKey, surprised } from "./gestures.js";
 import { gridView } from "./grid.js";
 import { showExamples, UNDO_KEY } from "./help.js";
-import { lastStep } from "./history.js";
+import { drafts, lastStep } from "./history.js";
 import { tiles } from "./progress.js";
 import { app, changed, syncSoon } from "./server.js";
 import { singleView } from "./single.js";
@@ -31,7 +31,7 @@ export function labelScreen({ status, undo }) {
     view = (isGrid ? gridView : singleView)(stage, caption);
     [app.want, app.need] = view.sizes;
     // The server deals the surplus again, perhaps after better rows.
-    app.queue = app.queue.slice(0, app.want);
+    app.queue = app.queue.filter(({ id }, place) => place < app.want || drafts.has(id));
     [question, waiting] = [null, h("div.waiting")];
     const choice = (text, value) => h("button", { type: "button", "aria-pressed": String(isGrid === value), onclick: () => isGrid !== value && (setView(value), changed(), asked()) }, text);
     const views = app.state.images && h("div.switch", { role: "group", "aria-label": "View" }, choice("One", false), choice("Grid", true));

@@ -47,12 +47,13 @@ export function classes() {
 
 /**
  * Return the keys of classes that stand in this order, after those that have `given` ones.
- * A digit is its own key, unless it starts a longer number, as 1 does 10. The others take what is left.
+ * A digit is its own key, unless it starts a longer number, as 1 does 10. Beside digits, those have no key. The others take what is left.
  */
 export function keysFor(names, given = []) {
   const free = KEYS.filter((key) => !given.includes(key) && !names.includes(key));
+  const hasDigits = names.some((name) => KEYS.includes(name));
   const own = (digit) => (given.includes(digit) || names.some((name) => name[0] === digit && /^\d[\d.]/.test(name)) ? undefined : digit);
-  return [...given, ...names.slice(given.length).map((name) => (KEYS.includes(name) ? own(name) : free.shift()))];
+  return [...given, ...names.slice(given.length).map((name) => (KEYS.includes(name) ? own(name) : hasDigits && /^\d+$/.test(name) ? undefined : free.shift()))];
 }
 
 /** Return the model's guess, unless it names a class that is gone. */

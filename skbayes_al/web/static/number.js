@@ -42,7 +42,7 @@ export function numberChooser(choose, onDraft) {
     [isEdited, questioned] = [true, null];
     explain(estimate);
     const value = parse(input.value);
-    onDraft(input.value || first ? { text: input.value, value: isFar(Number(value)) ? "" : value } : null);
+    onDraft(input.value || first ? { label: first, text: input.value, value: isFar(Number(value)) ? "" : value } : null);
   }
 
   function confirm() {
@@ -56,13 +56,20 @@ export function numberChooser(choose, onDraft) {
     asked();
   }
 
+  function restore() {
+    [input.value, isEdited, questioned] = [first, false, null];
+    input.select();
+    explain(estimate);
+    onDraft(null);
+  }
+
   const isSelected = () => document.activeElement !== input || input.selectionEnd - input.selectionStart === input.value.length;
 
   return {
     element: h("div.chooser", {}, input, note, save),
     input,
     show({ guess, label = "", text }) {
-      [first, isEdited, questioned] = [label, Boolean(text), null];
+      [first, isEdited, questioned] = [label, text !== undefined, null];
       input.value = text ?? label;
       input.setSelectionRange(0, input.value.length); // so that typing replaces it
       estimate = guess && `The model’s estimate is ${guess}.`;
@@ -76,6 +83,7 @@ export function numberChooser(choose, onDraft) {
         input.focus();
         input.select();
       }
+      if (event.key === "Escape" && isEdited) return restore(), true;
       if (event.key !== "Enter" || isOnControl(event)) return false;
       if (!event.repeat) confirm();
       return true;
