@@ -5,6 +5,7 @@ import { app, say } from "./server.js";
 const STUTTER_MS = 250; // nobody takes in a new row and chooses faster
 const TAP = { ms: 300, px: 24 }; // a double tap, which not every browser counts
 const DOUBLE_CLICK_MS = 900; // the longest that systems let it be set to
+const RUN_CLICK_MS = 400;
 const SURPRISE_MS = 500;
 const WORD_MS = 1000;
 const CONTROLS = "button, a, [role=option]";
@@ -106,8 +107,8 @@ function isSecond(event) {
   const { clientX, clientY, timeStamp } = click.event;
   const isNear = Math.hypot(event.clientX - clientX, event.clientY - clientY) < TAP.px;
   // In a run, people click one class for tile after tile, at a pace that the system counts as double.
-  const isCounted = event.detail > 1 && !(turn.isInRun && click.isAnswer);
-  return event.timeStamp - timeStamp < (isCounted ? DOUBLE_CLICK_MS : isNear ? TAP.ms : 0);
+  const double = turn.isInRun && click.isAnswer ? RUN_CLICK_MS : DOUBLE_CLICK_MS;
+  return event.timeStamp - timeStamp < (event.detail > 1 ? double : isNear ? TAP.ms : 0);
 }
 
 function onMouseDown(event) {
