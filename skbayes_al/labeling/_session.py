@@ -350,7 +350,9 @@ class Session:
             n_shared=int((now.labels != answers.label).sum()),
             n_unreadable=int((training & ~encoding.readable).sum()),
             is_stale=_fit_inputs(now) != self._fitted_to,
-            warnings=find_typos(answers, self.job.task, given, now.listed_classes)
+            warnings=find_typos(
+                answers, self.source.ids, self.job.task, given, now.listed_classes
+            )
             + _differing_copies(now),
         )
 

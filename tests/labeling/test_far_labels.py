@@ -23,5 +23,7 @@ def test_the_row_is_named_and_both_cures_work(tmp_path, monkeypatch):
         session.refit()
     session.store.label(17, "9999.1")
     assert 17 in session.refit().rows
+    assert "spoil the model: 9999.1 (row 'r17')." in session.status().warnings[0]
     session.store.skip(17)
+    assert not session.status().warnings
     assert len(session.refit().rows) == 19

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,15 +13,20 @@ from ._answers import Answers
 
 _MIN_AMOUNTS = 10
 _MAX_SLIPS = 2  # times that one slip is made
+_FAR = 5  # ranges of the other numbers; an extra digit usually goes further
 _ALIKE = 0.85  # difflib's ratio: one letter added to three, or changed among seven
 
 
 def find_typos(
-    answers: Answers, task: str, counts: Counter[str], listed: Mapping[str, str]
+    answers: Answers,
+    ids: Sequence[str],
+    task: str,
+    counts: Counter[str],
+    listed: Mapping[str, str],
 ) -> list[str]:
     """Return warnings about the labels, whose classes or tags have these counts."""
     if task == "number":
-        return []
+        return _far_numbers(answers, ids)
     if task == "classes" and not listed and (other := _another_task(counts)):
         return [other]
 
@@ -50,6 +55,24 @@ def find_typos(
             f"{noun}. If they are not labelled yet, empty those cells."
         )
     return found
+
+
+def _far_numbers(answers: Answers, ids: Sequence[str]) -> list[str]:
+    """Name a few numbers far beyond the rest, since one can spoil a regressor."""
+    rows = np.flatnonzero(answers.label != "")
+    if len(rows) < _MIN_AMOUNTS:
+        return []
+    values, n_ends = answers.label[rows].astype(float), 1 + len(rows) // 50
+    low, high = np.sort(values)[[n_ends, -1 - n_ends]]
+    reach = _FAR * (high - low)
+    far = rows[(values < low - reach) | (values > high + reach)]
+    if not reach or not len(far):
+        return []
+    named = listing((f"{answers.label[row]} (row {ids[row]!r})" for row in far), 3)
+    return [
+        f"These labels are far from the others, and can spoil the model: {named}. "
+        "Correct any that are slips."
+    ]
 
 
 def _another_task(counts: Counter[str]) -> str | None:
