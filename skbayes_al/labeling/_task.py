@@ -70,7 +70,11 @@ class Task(ABC):
     @classmethod
     def counts(cls, labels: Iterable[str]) -> Counter[str]:
         """Count the rows of each class or tag."""
-        return Counter(name for label in labels for name in cls.split(label))
+        counts: Counter[str] = Counter()
+        for label, n_rows in Counter(iter(labels)).items():  # few, among many rows
+            for name in cls.split(label):
+                counts[name] += n_rows
+        return counts
 
     @classmethod
     def has(cls, labels: Iterable[str], name: str) -> np.ndarray:

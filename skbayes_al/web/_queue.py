@@ -268,7 +268,8 @@ class RowQueue:
 
     def n_audits_left(self) -> int:
         now = self.session.now()
-        return len(np.unique(now.copies[now.unanswered & now.encoding.readable]))
+        firsts = now.copies[now.unanswered & now.encoding.readable]
+        return int(np.count_nonzero(np.bincount(firsts)))
 
     def counts(self) -> Counter[str]:
         """Count each class's rows, with the audit's."""

@@ -222,3 +222,13 @@ def test_the_command_names_a_missing_extra_and_a_taken_port(
     monkeypatch.setitem(sys.modules, "flask", None)
     assert main(["label", "data.csv"]) == 1
     assert 'pip install "skbayes-al[web]"' in capsys.readouterr().err
+
+
+def test_the_state_counts_each_tag_and_leaves_copies_out_of_the_audits_left(project):
+    frame = project.messages(n_rows=12)
+    frame.loc[9:, "message"] = frame["message"][8]
+    frame.to_csv("data.csv", index=False)
+    (client := project.open(task="tags")).save({"m0": "a;b", "m1": "a;b", "m2": "b"})
+    state = client.wait()
+    assert {x["name"]: x["count"] for x in state["classes"]} == {"a": 2, "b": 3}
+    assert state["auditsLeft"] == 6
