@@ -127,6 +127,16 @@ def test_an_undone_class_does_not_look_saved(page, project):
     assert page.locator(".option[aria-selected=true]").count() == 0
 
 
+def test_enter_after_a_class_key_takes_no_guess_for_the_next_row(page, project):
+    project.messages()
+    client, before = taught(project, 12)
+    row = shown(visit(page, client))
+    expect(page.locator(".option.active")).to_have_count(1)
+    with at_once(page):
+        press(page, "2", "Enter")
+    assert saved(page, project) == before | {row: "loan"}
+
+
 def test_a_doubled_enter_on_the_label_link_takes_no_guess(page, project):
     project.messages()
     client, before = taught(project, 12)
@@ -237,6 +247,14 @@ def test_ticks_are_kept_when_their_tile_is_left(page, project):
     assert saved(page, project) == before | {ticked: "blue;red"}
 
 
+def test_a_tick_that_was_taken_back_is_no_answer(page, project):
+    _, before, batch = guessed_photos(page, project, task="tags")
+    for key in ("1", "1", "ArrowRight", "Shift+Enter"):
+        press(page, key)
+        pause(page)
+    assert saved(page, project) == before | guesses(batch)
+
+
 def test_enter_takes_the_tags_that_arrived_for_the_selected_tile(page, project):
     project.photos()
     client = project.open("photos", task="tags", classes=project.classes())
@@ -252,7 +270,7 @@ def test_enter_takes_the_tags_that_arrived_for_the_selected_tile(page, project):
 
 @pytest.mark.parametrize(
     ("names", "keys", "n_used"),
-    [(["red", "blue"], "12312", 2)],
+    [(["red", "blue"], "12312", 2), (["red", "blue"], "312", 0), ("01", "01201", 2)],
 )
 def test_keys_after_a_stray_digit_land_on_no_wrong_tile(
     page, project, bare_photos, names, keys, n_used
@@ -269,7 +287,7 @@ def test_one_class_is_clicked_for_tile_after_tile(page, project, bare_photos):
     for count in (1, 2):  # as a system counts clicks that are under 0.5 s apart
         page.mouse.down(click_count=count)
         page.mouse.up(click_count=count)
-        pause(page, 0.35)
+        pause(page, 0.45)
     assert saved(page, project) == {first: "red", second: "red"}
 
 
