@@ -9,7 +9,7 @@ import pytest
 from skbayes_al.labeling import Job, Session
 
 
-def test_the_row_is_named_and_both_cures_work(tmp_path, monkeypatch):
+def test_a_far_labels_row_is_named_until_it_is_skipped(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     x = np.random.default_rng(0).normal(size=30).round(3)
     pd.DataFrame({"id": [f"r{i}" for i in range(30)], "x": x}).to_csv(
@@ -19,11 +19,11 @@ def test_the_row_is_named_and_both_cures_work(tmp_path, monkeypatch):
     session.embed()
     for row in range(5, 25):
         session.store.label(row, "9999" if row == 17 else f"{5 + row % 7 / 3:.2f}")
-    with pytest.raises(ValueError, match=r"'r17' has the label 9999, .* write 9999\.1"):
+    with pytest.raises(ValueError, match=r"'r17' has the label 9999, .* skip that row"):
         session.refit()
-    session.store.label(17, "9999.1")
+    session.store.label(17, "500")
     assert 17 in session.refit().rows
-    assert "spoil the model: 9999.1 (row 'r17')." in session.status().warnings[0]
+    assert "spoil the model: 500 (row 'r17')." in session.status().warnings[0]
     session.store.skip(17)
     assert not session.status().warnings
     assert len(session.refit().rows) == 19

@@ -62,8 +62,8 @@ class DefaultModel(Model):
             at = abs(y - error.value).argmin()
             raise ValueError(
                 f"Row {encoding.data.ids[rows[at]]!r} has the label {labels[at]}, far "
-                "from the others. If that stands for a missing value, skip the row. If "
-                f"it is real, write {labels[at]}.1, which is no such code."
+                "from the others and like a code for a missing value. Correct it, or "
+                "skip that row."
             ) from error
         return Fit(learner, task, X_all, rows, labels, now.answers, steps, len(names))
 
