@@ -104,6 +104,12 @@ def test_a_misspelt_name_offers_the_nearest_class_first(any_page, project):
     assert saved(page, project) == {row: "card_arrival"}
 
 
+def test_another_word_is_no_misspelling(page, project):
+    page = with_classes(page, project, "lost_or_stolen_phone", "fee")
+    row = answer(page, *"lost_or_stolen_card", "Enter")
+    assert saved(page, project) == {row: "lost_or_stolen_card"}
+
+
 def test_a_new_name_inside_another_is_not_taken_for_it(any_page, project):
     project.messages()
     a = answer(page := visit(any_page, project.open()), *"female", "Enter")
