@@ -88,7 +88,7 @@ function onKeyDown(event) {
     const isEarly = timeStamp < Math.max(turn.at, quietUntil) - 1; // clocks are rounded
     if (isDoubled || ((isTooClose || isEarly || isInWord) && dropKey(event))) {
       if (isDoubled || turn.isInRun) Object.assign(turn, { pressedAt: timeStamp, isBroken: true });
-      if (isDoubled) isInWord &&= event.key !== "Enter";
+      if (isDoubled) [turn.isHeld, isInWord] = [true, isInWord && event.key !== "Enter"];
       if (isDoubled || isTooClose) say("Keys that close together count as one.");
       return stop(event);
     }
