@@ -160,6 +160,16 @@ def test_a_finger_on_two_keys_labels_one_row(any_page, project, client):
     assert saved(page, project) == {a: "card", b: "loan"}
 
 
+def test_a_doubled_key_that_brushes_another_labels_one_row(any_page, project, client):
+    row = shown(page := visit(any_page, client))
+    with at_once(page):
+        page.keyboard.press("1")
+        page.keyboard.down("1")
+        page.keyboard.press("2")
+        page.keyboard.up("1")
+    assert saved(page, project) == {row: "card"}
+
+
 def test_a_held_key_labels_one_row(any_page, project, client):
     row = shown(page := visit(any_page, client))
     for _ in range(3):
