@@ -17,14 +17,13 @@ import pandas as pd
 from labeling_user import make_banking77, make_table, read
 from page_user import (
     RESULTS,
+    Server,
     browser_page,
-    label_command,
     next_row,
     type_label,
     wait_for_features,
     wait_until_saved,
 )
-from playwright.sync_api import Page
 
 from skbayes_al.labeling import Job, Notes, SavedModel, Session, Store, open_source
 
@@ -46,27 +45,18 @@ def in_rounds(session: Session, truth: dict[str, str]) -> Store:
     return session.store
 
 
-def add_class(page: Page, name: str) -> None:
-    """Enter alone would take any longer name that holds this one."""
-    page.keyboard.press("/")
-    page.keyboard.insert_text(name)
-    page.get_by_text(f"Add the class “{name}”").click()
-
-
 def on_the_page(job: Job, truth: dict[str, str], ahead: int) -> pd.DataFrame:
     path = job.data.with_name(f"labels-{ahead}.csv")
     with (
         browser_page() as page,
-        label_command(job.data, "--labels", path, "--seed", job.seed) as url,
+        Server(job.data, "--labels", path, "--seed", job.seed) as server,
     ):
         page.set_viewport_size({"width": 360, "height": 300})  # little to paint
-        page.goto(url)
+        page.goto(server.url)
         wait_for_features(page)
-        row, used = None, set()
+        row = None
         for _ in range(N_LABELS * 10 // 9 + 2):
-            label = truth[row := next_row(page, row)]
-            (type_label if label in used else add_class)(page, label)
-            used.add(label)
+            type_label(page, truth[row := next_row(page, row)])
             page.evaluate(CAUGHT_UP, ahead)
         wait_until_saved(page)
     lines = read(path)

@@ -26,8 +26,8 @@ import numpy as np
 import pandas as pd
 from page_user import (
     RESULTS,
+    Server,
     browser_page,
-    label_command,
     next_row,
     state,
     type_label,
@@ -112,8 +112,8 @@ def measure(page, case: str, work: Path, n_labels: int) -> dict:
         elif case == "uncached":
             words, env = [work / "photos"], with_cache(Path(folder))
         start = time.perf_counter()
-        with label_command(*words, "--labels", f"{folder}/labels.csv", env=env) as url:
-            page.goto(url)
+        with Server(*words, "--labels", f"{folder}/labels.csv", env=env) as server:
+            page.goto(server.url)
             row = next_row(page)
             page.evaluate(PAINTED)
             first = time.perf_counter() - start
