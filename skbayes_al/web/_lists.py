@@ -1,13 +1,12 @@
 """Lists of rows, each paged in the order that it had when it was opened."""
 
 import itertools
-import math
 from collections import OrderedDict
 
 import numpy as np
 import pandas as pd
 
-from ._views import Json, Views
+from ._views import Json, Views, finite
 
 _PAGE = 48
 _KEPT = 16  # lists, over all tabs
@@ -38,8 +37,7 @@ class Lists:
         items = self.views.items(shown.index.tolist())
         for name, column in shown.items():
             for item, value in zip(items, column.tolist(), strict=True):
-                is_missing = isinstance(value, float) and not math.isfinite(value)
-                item[str(name)] = None if is_missing else value
+                item[str(name)] = finite(value) if isinstance(value, float) else value
         return {"list": key, "round": round, "total": len(frame), "items": items}
 
     def _labelled(self, name: str) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..labeling import Classes, Session, Snapshot
+from ..labeling import Classes, Session, Snapshot, Undo
 from ._worker import Worker
 
 # One row in ten is an audit row, which costs the model little. Users can ask for more.
@@ -69,7 +69,7 @@ class RowQueue:
         self._tabs: dict[str, _Tab] = {}
         self._returned: list[int] = []
         self._applied: deque[str] = deque(maxlen=2000)
-        self._undos: dict[int, Callable[[], None]] = {}
+        self._undos: dict[int, Undo] = {}
         self._n_picks_since_audit = self._n_edits = 0
         self.lock = threading.RLock()
         self._opened = time.monotonic()
@@ -146,7 +146,7 @@ class RowQueue:
             self.store.classes, key=lambda name: name != self.session.goal.sought
         )
 
-    def edit_classes(self, edit: Callable[..., Callable[[], None]], *args: Any) -> int:
+    def edit_classes(self, edit: Callable[..., Undo], *args: Any) -> int:
         """Make one of the store's edits to the classes. Return a key for `undo`."""
         with self.lock:
             with self.saving():

@@ -240,7 +240,7 @@ def _cut(cell: Any) -> str:
     return text if len(text) <= _MAX_CELL else f"{text[:_MAX_CELL]}… (cut short here)"
 
 
-def _finite(value: float) -> float | None:
+def finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
@@ -255,7 +255,7 @@ def _audit(audit: Audit | None) -> Json | None:
     n_right, n_rows, low, high = audit.right
     score = audit.error or (100 * n_right / n_rows, low, high)
     return {
-        **dict(zip(("value", "low", "high"), map(_finite, score), strict=True)),
+        **dict(zip(("value", "low", "high"), map(finite, score), strict=True)),
         "rows": n_rows,
         "constant": audit.constant,
         "baseline": audit.baseline * (1 if audit.error else 100),

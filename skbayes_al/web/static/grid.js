@@ -3,7 +3,7 @@
 import { makeChooser } from "./chooser.js";
 import { button, compare, fill, h, isMac, redraw, wrappable } from "./dom.js";
 import { advanced, arrived, asked, isCharacter, isRunBroken, missed, pressedAt, surprised } from "./gestures.js";
-import { drafts, give } from "./history.js";
+import { drafts, give, keepDraft } from "./history.js";
 import { isLoaded, isLoading, picture } from "./item.js";
 import { answerOf, classes, guessOf, isTags, KEYS, labelText, SKIP, today } from "./labels.js";
 import { app, changed, say, synced } from "./server.js";
@@ -25,6 +25,7 @@ export function gridView(stage, caption) {
 
   const makeTile = (row) => ({ row, hint: row.hint });
   const draftOf = ({ row }) => drafts.get(row.id);
+  const correction = (tile) => ({ row: tile.row, value: today(draftOf(tile).value, draftOf(tile).round) });
   const guessed = () => batch.filter((tile) => guessOf(tile.hint) && !answerOf(tile.row) && !draftOf(tile));
 
   function onView(entries) {
@@ -37,8 +38,7 @@ export function gridView(stage, caption) {
 
   function onDraft(draft) {
     if (!batch?.[at]) return;
-    if (draft) drafts.set(batch[at].row.id, draft);
-    else drafts.delete(batch[at].row.id);
+    keepDraft(batch[at].row, draft);
     draw();
   }
 
@@ -62,7 +62,7 @@ export function gridView(stage, caption) {
   function move(place) {
     const draft = batch[at] && draftOf(batch[at]);
     // Ticks look like an answer, so leaving the tile makes them one.
-    if (draft?.value && !draft.text && place !== at) give([{ row: batch[at].row, value: today(draft.value, draft.round) }], { batch });
+    if (draft?.value && !draft.text && place !== at) give([correction(batch[at])], { batch });
     select(Math.min(Math.max(place, 0), batch.length - 1));
     document.activeElement.blur(); // so that Enter goes to the chooser
     changed();
@@ -91,7 +91,7 @@ export function gridView(stage, caption) {
       unseen.element.scrollIntoView({ block: "nearest" });
       return say("Some guesses have not been in view yet. Look at them, then accept.");
     }
-    const corrections = batch.filter(draftOf).map((tile) => ({ row: tile.row, value: today(draftOf(tile).value, draftOf(tile).round) }));
+    const corrections = batch.filter(draftOf).map(correction);
     const guesses = guessed().map(({ row, hint }) => ({ row, value: guessOf(hint) }));
     const answers = [...corrections, ...guesses];
     if (answers.length) give(answers, { batch, typed: corrections.map(({ row }) => [row.id, drafts.get(row.id)]) });
@@ -133,7 +133,7 @@ export function gridView(stage, caption) {
 
   function chip(tile) {
     const [answer, draft, guess] = [answerOf(tile.row), draftOf(tile), guessOf(tile.hint)];
-    if (draft) return draft.value ? [".draft", labelText(today(draft.value, draft.round))] : [".open", `${draft.text}?`];
+    if (draft) return draft.value ? [".draft", labelText(correction(tile).value)] : [".open", `${draft.text}?`];
     if (answer) return ["", answer === SKIP ? "Skipped" : labelText(answer)];
     return guess ? [".guess", labelText(guess)] : [".open", tile.row.reason === "audit" ? "Audit: label it" : "Label it"];
   }

@@ -11,6 +11,7 @@ let pending = null; // the edit of the classes, or its undoing, that is with the
 
 /** What has been typed or ticked for a row and not yet saved, by id. */
 export const drafts = new Map();
+export const keepDraft = ({ id }, draft) => (draft ? drafts.set(id, draft) : drafts.delete(id));
 export const nDrafts = () => app.queue.filter(({ id }) => drafts.has(id)).length;
 
 function send(row, value, seen) {

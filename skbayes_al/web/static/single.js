@@ -3,7 +3,7 @@
 import { makeChooser } from "./chooser.js";
 import { button, fill, h, redraw } from "./dom.js";
 import { arrived, asked } from "./gestures.js";
-import { drafts, give } from "./history.js";
+import { drafts, give, keepDraft } from "./history.js";
 import { content, isLoaded, isLoading, rowName } from "./item.js";
 import { answerOf, labelText, SKIP } from "./labels.js";
 import { app, changed } from "./server.js";
@@ -19,7 +19,7 @@ export function singleView(stage, caption) {
   let shown = null;
   let recalled = null; // by undo, so it comes next
   let isWaiting = false;
-  const chooser = makeChooser(answer, (draft) => (draft ? drafts.set(shown.id, draft) : drafts.delete(shown.id)));
+  const chooser = makeChooser(answer, (draft) => keepDraft(shown, draft));
   const skip = button("", "Skip", () => answer(SKIP), "→");
   const scroll = (pages) => stage.scrollBy(0, 0.85 * pages * stage.clientHeight);
 
