@@ -22,7 +22,7 @@ import pandas as pd
 from _tables import NAMES, load_table
 
 from skbayes_al.labeling._source import Reference, new_share
-from skbayes_al.labeling._source._encoding import _tfidf
+from skbayes_al.labeling._source._text_features import letter_tfidf
 
 RESULTS = Path(__file__).with_name("results") / "labeling"
 SHARES = (0.05, 0.1, 0.2, 0.5)
@@ -64,7 +64,7 @@ def no_new_part(X: Any, rng: np.random.Generator) -> Iterator[dict]:
 
 def own_vocabulary(texts: pd.Series, rng: np.random.Generator) -> Iterator[dict]:
     for size in (100, 300, 1000):
-        sample, words = texts.sample(2 * size, random_state=rng), _tfidf()
+        sample, words = texts.sample(2 * size, random_state=rng), letter_tfidf()
         old, new = words.fit_transform(sample[:size]), words.transform(sample[size:])
         yield {"case": "TF-IDF of the old rows", **apply(old, new)}
 
@@ -124,7 +124,11 @@ def trials(folder: Path, seed: int) -> Iterator[tuple[str, Iterator[dict]]]:
     texts, intents = messages.iloc[:, 0], messages.iloc[:, -1]
     for _ in range(3):
         part = intents.isin(rng.choice(intents.unique(), 8, replace=False)).to_numpy()
-        X = _tfidf().fit(texts[~part].sample(2000, random_state=seed)).transform(texts)
+        X = (
+            letter_tfidf()
+            .fit(texts[~part].sample(2000, random_state=seed))
+            .transform(texts)
+        )
         yield "banking77", no_new_part(X[~part], rng)
         yield "banking77", own_vocabulary(texts, rng)
         yield "banking77", mixes(X, part, "class", rng)

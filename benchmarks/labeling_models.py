@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 from skbayes_al import GPClassifier
 from skbayes_al.embedding import NeighborSmoother
-from skbayes_al.labeling._source._encoding import _tfidf
+from skbayes_al.labeling._source._text_features import letter_tfidf
 
 
 def main() -> None:
@@ -31,7 +31,7 @@ def main() -> None:
     X, y = data.X_train, data.y_train
     held_out, pool = np.split(np.random.default_rng(0).permutation(len(y)), [2000])
     smoothed = NeighborSmoother().fit(X[pool]).transform(X)
-    tfidf = _tfidf().fit(texts["text"][pool]).transform(texts["text"])
+    tfidf = letter_tfidf().fit(texts["text"][pool]).transform(texts["text"])
     arms = [
         ("pretrained", X, LogisticRegression(max_iter=500)),
         ("pretrained", X, GPClassifier(random_state=0)),

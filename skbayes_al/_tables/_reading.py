@@ -60,6 +60,8 @@ class Table:
     typed: set[Any] = field(default_factory=set)  # columns stored as numbers
     header_row: int | None = None  # if the user gave it
     header_at: int = 1  # where it was found
+    # Each column of vectors, as float32 (n_rows, width), with NaN where a row has none.
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)
     recounted: bool = False  # the first release may have numbered the rows otherwise
 
     def find(self, name: str) -> str | None:

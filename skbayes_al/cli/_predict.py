@@ -15,7 +15,6 @@ from ..labeling import (
     UNSORTED,
     Decisions,
     Find,
-    FolderSource,
     Job,
     Notes,
     SavedModel,
@@ -186,15 +185,16 @@ def _places(
     frame: pd.DataFrame, data: Source, task: Task, root: Path | None
 ) -> list[tuple[Path, str]]:
     """Pair each image with its folders, unless an earlier copy is in another."""
-    if root is None or not isinstance(data, FolderSource):
+    if root is None:
         return []
     doubtful = (
         frame["decision"] == CHECK if "decision" in frame else [False] * len(frame)
     )
     rows = zip(frame.index, frame["label"], doubtful, strict=True)
     places = [
-        (data.image(row), folder_name(name))
+        (file, folder_name(name))
         for row, label, is_doubtful in rows
+        if (file := data.file(row)) is not None
         for name in ([UNSORTED] if is_doubtful else task.split(label) or ["no tags"])
     ]
     if stale := misplaced_copies(places, root):

@@ -62,6 +62,10 @@ class Source:
         """Return the cells that the page shows, if the rows are not images."""
         return self.content(rows)
 
+    def file(self, row: int) -> Path | None:
+        """Return the row's own file, if the data is a folder."""
+        return None
+
     def thumbnail(self, row: int, side: int) -> Image.Image:
         """Return a row's image as the model sees it, or raise UnreadableImageError."""
         raise NotImplementedError

@@ -11,13 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
-    OneHotEncoder,
-    StandardScaler,
 )
 
 from ..._utils import count, listing
@@ -26,32 +22,25 @@ from .._job import Job
 from .._notes import Notes
 from ._base import Source
 from ._columns import (
-    CATEGORY,
     LEAK,
-    MAX_CATEGORIES,
-    NUMBER,
     TEXT,
     Columns,
     read_columns,
 )
 from ._copies import cell_codes, file_codes, first_copies
 from ._folder import FolderSource
+from ._plain_features import plain_branches
 from ._pool import PoolSource
 from ._steps import (
-    CategoryColumns,
-    NumberColumns,
-    RobustNumbers,
     TextColumns,
     Thumbnails,
 )
 from ._table import open_table
+from ._text_features import is_long, letter_tfidf, text_embedder, word_tfidf
 
 BUILTIN = "builtin"
 # Beside TF-IDF's rows of length 1, a scaled number would drown the text.
 _BESIDE_TFIDF = 0.1
-# In a search, words beat the pretrained model on abstracts, and lose on Banking77's
-# sentences. The cut between them is a guess.
-_LONG_TEXT = 40  # words
 # Smoothing is done anew in every run, in time that grows with rows times graph rows.
 _SMOOTHED_ROWS = range(200, 100_001)
 _GRAPH_ROWS = 12_000
@@ -188,11 +177,9 @@ def choose_encoding(
                 "one with --text, or leave --model out."
             )
         return _encoding(data, columns, None)
-    if job.find and job.model in (None, BUILTIN) and columns and _is_long(columns):
+    if job.find and job.model in (None, BUILTIN) and columns and is_long(columns):
         notes.add("Features: TF-IDF of words, which suits a search in long texts.")
-        rarest = 2 if len(columns.frame) > 200 else 1
-        words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=rarest)
-        return _encoding(data, columns, words)
+        return _encoding(data, columns, word_tfidf(columns))
     if job.model == BUILTIN:
         return builtin_encoding(data, columns, notes)
     if job.model is None and not _has_extra():
@@ -201,8 +188,11 @@ def choose_encoding(
             'pip install "skbayes-al[embedding]"'
         )
         return builtin_encoding(data, columns, notes, advice)
-    kind = ImageEmbedder if columns is None else TextEmbedder
-    embedder = kind(device=job.device, progress=False)
+    embedder = (
+        ImageEmbedder(device=job.device, progress=False)
+        if columns is None
+        else text_embedder(job, columns, notes)
+    )
     if job.model is not None:
         # A saved Pipeline must find the folder from anywhere.
         path = os.path.abspath(os.path.expanduser(job.model))
@@ -277,51 +267,13 @@ def _encoding(data: Any, columns: Columns | None, embedder: Any) -> Encoding:
 def _table_encoder(columns: Columns, embedder: Any) -> FeatureUnion:
     union = _plain_encoder(columns, embedder)
     if texts := columns.by_role[TEXT]:
-        text = make_pipeline(TextColumns(texts), embedder or _tfidf())
+        text = make_pipeline(TextColumns(texts), embedder or letter_tfidf())
         union.transformer_list.append(("text", text))
     return union.fit(columns.frame)
 
 
 def _plain_encoder(columns: Columns, embedder: Any) -> FeatureUnion:
-    branches, weights = _plain_branches(columns), None
+    branches, weights = plain_branches(columns), None
     if columns.by_role[TEXT] and not isinstance(embedder, TextEmbedder):
         weights = dict.fromkeys(branches, _BESIDE_TFIDF)
     return FeatureUnion(list(branches.items()), transformer_weights=weights)
-
-
-def _is_long(columns: Columns) -> bool:
-    sample = columns.frame.iloc[:: 1 + len(columns.frame) // 2000]
-    texts = TextColumns(columns.by_role[TEXT]).transform(sample)
-    return bool(np.median([len(text.split()) for text in texts]) >= _LONG_TEXT)
-
-
-def _plain_branches(columns: Columns) -> dict[str, Any]:
-    numbers, categories = columns.by_role[NUMBER], columns.by_role[CATEGORY]
-    branches = {}
-    if numbers:
-        branches["numbers"] = make_pipeline(
-            NumberColumns(numbers, columns.decimal_commas),
-            RobustNumbers(),
-            StandardScaler(),
-            SimpleImputer(strategy="constant", fill_value=0, add_indicator=True),
-        )
-    if categories:
-        one_hot = OneHotEncoder(
-            handle_unknown="infrequent_if_exist",
-            max_categories=MAX_CATEGORIES,
-            sparse_output=False,
-            dtype=np.float32,
-        )
-        branches["categories"] = make_pipeline(CategoryColumns(categories), one_hot)
-    return branches
-
-
-def _tfidf() -> TfidfVectorizer:
-    # Letters, not words: they bear typing slips, and suit any language.
-    return TfidfVectorizer(
-        analyzer="char_wb",
-        ngram_range=(2, 4),
-        max_features=10_000,
-        sublinear_tf=True,
-        dtype=np.float32,
-    )

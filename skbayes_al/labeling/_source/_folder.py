@@ -40,6 +40,9 @@ class FolderSource(Source):
     def image(self, row: int) -> Path:
         return self.path / self.ids[row]
 
+    def file(self, row: int) -> Path:
+        return self.image(row)
+
     @cached_property
     def checksums(self) -> Checksums:
         return FileChecksums(self.image, len(self.ids))

@@ -1,0 +1,33 @@
+"""Features of the columns that are not text."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from ._columns import CATEGORY, MAX_CATEGORIES, NUMBER, Columns
+from ._steps import CategoryColumns, NumberColumns, RobustNumbers
+
+
+def plain_branches(columns: Columns) -> dict[str, Any]:
+    """Return an unfitted Pipeline with dense output for each kind that is there."""
+    numbers, categories = columns.by_role[NUMBER], columns.by_role[CATEGORY]
+    branches = {}
+    if numbers:
+        branches["numbers"] = make_pipeline(
+            NumberColumns(numbers, columns.decimal_commas),
+            RobustNumbers(),
+            StandardScaler(),
+            SimpleImputer(strategy="constant", fill_value=0, add_indicator=True),
+        )
+    if categories:
+        one_hot = OneHotEncoder(
+            handle_unknown="infrequent_if_exist",
+            max_categories=MAX_CATEGORIES,
+            sparse_output=False,
+            dtype=np.float32,
+        )
+        branches["categories"] = make_pipeline(CategoryColumns(categories), one_hot)
+    return branches
