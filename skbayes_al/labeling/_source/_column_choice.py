@@ -25,7 +25,8 @@ class ColumnChoice:
     ) -> None:
         self._job, self._data, self._split, self._notes = job, data, split, notes
         check_groups(data, notes)
-        self._all = self._chosen = read_columns(data, notes)
+        self._has_features = getattr(job, "features", None) is not None
+        self._all = self._chosen = read_columns(data, notes, self._has_features)
         self._finder = None if data.groups else GroupFinder(job, data, self._all)
         self._labels: np.ndarray | None = None
         self._warnings: dict[str, Note] = {}  # for each column that is left out
@@ -46,7 +47,8 @@ class ColumnChoice:
             self._note_leaks(leaks)
             self._note_groups(labels)
             self._labels = labels
-        if self._chosen.frame.columns.empty:
+        has_vectors = self._has_features or self._chosen.vectors
+        if self._chosen.frame.columns.empty and not has_vectors:
             cause = "If one holds text, name it with --text."
             if leaks := list(self._warnings):
                 cause = (

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,12 @@ from .._notes import Notes
 from ._headers import are_statuses
 from ._table import TableSource, pass_on_notes
 
-NUMBER, CATEGORY, TEXT = "number", "category", "text"
+NUMBER, CATEGORY, TEXT, VECTOR = "number", "category", "text", "vector"
+EMBEDDED = "shown only, as the vectors stand for it"
 IDENTIFIER, LEAK = "an identifier", "gives the answer away"
 MAX_CATEGORIES = 100
+# A shorter vector, such as a place or a colour, is hardly the embedding of a text.
+MIN_EMBEDDING = 16
 
 _SAMPLE = 2000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$)|[a-z]I[dD]$")
@@ -35,11 +38,15 @@ _CODE = re.compile(r"[\d@/\\]")
 
 @dataclass
 class Columns:
-    """The columns to learn from. In ``frame``, those of numbers hold floats."""
+    """The columns to learn from. In ``frame``, those of numbers hold floats.
+
+    ``vectors`` are not in ``frame``. Each has the shape (n_rows, width).
+    """
 
     frame: pd.DataFrame
     by_role: dict[str, list[str]]
     decimal_commas: list[str]
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)
 
     def without(self, leaks: list[str]) -> "Columns":
         """Return these columns, less some that give the answer away."""
@@ -47,18 +54,21 @@ class Columns:
         for role, names in self.by_role.items():
             by_role[role] += [name for name in names if name not in leaks]
         commas = [name for name in self.decimal_commas if name not in leaks]
-        return Columns(self.frame.drop(columns=leaks), by_role, commas)
+        frame = self.frame.drop(columns=leaks)
+        return replace(self, frame=frame, by_role=by_role, decimal_commas=commas)
 
 
-def read_columns(data: TableSource, notes: Notes) -> Columns:
-    """Give each column a role, by its cells alone."""
+def read_columns(
+    data: TableSource, notes: Notes, has_features: bool = False
+) -> Columns:
+    """Give each column a role, by its cells alone. ``--features`` stand for text."""
     table = data.table
     label_column = table.find("label")
     by_role: dict[str, list[str]] = defaultdict(list)
     used: dict[str, pd.Series | np.ndarray] = {}
     commas = []
-    for name, cells in table.frame.items():
-        numbers = None
+    for name in _names(table):
+        cells, numbers = table.frame.get(name), None
         if name == data.id_column:
             role = "the id"
         elif name == data.label_column:
@@ -69,6 +79,8 @@ def read_columns(data: TableSource, notes: Notes) -> Columns:
             role = "ignored"
         elif name == label_column:
             role = "labels, which count only with --label or --labels"
+        elif name in table.vectors:
+            role = VECTOR
         elif name in data.text:
             role = TEXT if cells.str.strip().any() else "empty"
         elif name == table.find("status") and are_statuses(cells):
@@ -82,11 +94,21 @@ def read_columns(data: TableSource, notes: Notes) -> Columns:
         elif role in (CATEGORY, TEXT):
             used[name] = cells
     pass_on_notes(table, notes)
-    for role in (NUMBER, CATEGORY):  # so that moving a column changes nothing
+    for role in (NUMBER, CATEGORY, VECTOR):  # so that moving a column changes nothing
         by_role[role].sort()
+    vectors = {name: table.vectors[name] for name in by_role[VECTOR]}
+    if has_features or any(X.shape[1] >= MIN_EMBEDDING for X in vectors.values()):
+        for name in [name for name in by_role[TEXT] if name not in data.text]:
+            by_role[TEXT].remove(name)
+            by_role[EMBEDDED].append(name)
+            del used[name]
     # Models read only the start of a long text, so a subject goes before a body.
     by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
-    return Columns(pd.DataFrame(used, table.frame.index), by_role, commas)
+    return Columns(pd.DataFrame(used, table.frame.index), by_role, commas, vectors)
+
+
+def _names(table: Table) -> list[str]:
+    return list(dict.fromkeys([*table.frame.columns, *table.vectors]))
 
 
 def column_numbers(table: Table, name: str) -> np.ndarray | None:
@@ -112,10 +134,23 @@ def column_numbers(table: Table, name: str) -> np.ndarray | None:
 
 def note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -> None:
     """Say how each column is used."""
-    titles = {TEXT: "Text", NUMBER: "Numbers", CATEGORY: "Categories"}
+    titles = {
+        TEXT: "Text",
+        NUMBER: "Numbers",
+        CATEGORY: "Categories",
+        VECTOR: "Vectors",
+    }
+    places = {name: i for i, name in enumerate(_names(data.table))}
     for role in sorted(by_role, key=lambda role: role not in titles):
         title = titles.get(role, f"Not used ({role})")
-        if names := sorted(by_role[role], key=data.table.frame.columns.get_loc):
+        names = sorted(by_role[role], key=places.__getitem__)
+        if role == VECTOR:
+            widths = [data.table.vectors[name].shape[1] for name in names]
+            names = [
+                f"{x} ({count(n, 'number')})"
+                for x, n in zip(names, widths, strict=True)
+            ]
+        if names:
             notes.add(f"  {title}: {listing(names, 20)}")
     if data.id_column is None:
         text = "  Ids are row numbers, from 1: keep the order, and add rows at the end."
