@@ -6,6 +6,7 @@ from ._formulas import escape, unescape
 from ._numbers import is_number, is_word, read_number
 from ._old_row_numbers import convert_row_numbers, unconfirmed_row_numbers
 from ._reading import TOTAL, Table, read_table
+from ._references import REFERENCE_TEXT
 from ._text import first_bytes, import_extra, json_values, read_text
 from ._writing import (
     BOM,

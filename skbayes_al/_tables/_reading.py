@@ -63,6 +63,7 @@ class Table:
     # Each column of vectors, as float32 (n_rows, width), with NaN where a row has none.
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
     recounted: bool = False  # the first release may have numbered the rows otherwise
+    references: list[str] = field(default_factory=list)  # each row's RIS or PubMed text
 
     def find(self, name: str) -> str | None:
         """Return the header that is ``name``, or else the first like it in any case."""
