@@ -62,6 +62,10 @@ def read_number(cell: str) -> Readings:
     return point, comma
 
 
+def is_gap(cell: str) -> bool:
+    return len(cell := cell.strip()) < 10 and bool(_GAPS.fullmatch(cell.casefold()))
+
+
 def is_word(cell: str) -> bool:
     return read_number(cell) == (None, None)
 

@@ -6,7 +6,7 @@ The reader sets `Table.recounted` for the tables that it may have counted so.
 
 from collections.abc import Callable
 
-from ._reading import Table
+from ._table import Table
 
 _SHIFTS = sorted(range(-20, 21), key=abs)
 _SAMPLE = 100

@@ -10,11 +10,8 @@ import os
 import re
 import statistics
 import warnings
-import zipfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -23,19 +20,25 @@ import numpy as np
 import pandas as pd
 
 from .._utils import listing
-from ._cells import as_text, filled, fold, from_western, is_empty, is_value
-from ._numbers import is_number, is_word, marks_shown, plain_numbers, read_number
-from ._text import check_size, first_bytes, import_extra, json_values, read_text
+from ._cells import filled, fold, from_western, is_empty, is_value
+from ._numbers import is_number, is_word, read_number
+from ._table import SAMPLE, Record, Records, Table, find_named
+from ._text import (
+    PARQUET,
+    check_size,
+    first_bytes,
+    read_text,
+)
+from ._typed import read_json_lines, read_parquet
+from ._vectors import read_vector_cells
+from ._xlsx import read_xlsx
 
-# Real sheets pack about 10 to 1, and ones of a single repeated value about 100 to 1.
-_MAX_PACKING, _ALWAYS_UNPACKED = 200, 10_000_000
-_SAMPLE, _PEEK = 200, 2_000_000  # the rows and characters that settle a layout
+_PEEK = 2_000_000  # the characters that settle a layout
 # Ties go to the first: commas are common inside cells, tabs and semicolons are not.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 TOTAL = re.compile(r"((grand )?total[es]?|sum(me)?|gesamt):?")
 _UNIT = re.compile(r"[(\[]\D+[)\]]|[$€£¥%]|°[CF]|[kcm][gml]|g|EUR|USD|GBP")
 _YEAR = re.compile(r"(19|20)\d\d")
-_ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F)_")  # as xlsx stores control codes
 _OTHER_KINDS = {
     rb"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
     rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed",
@@ -43,75 +46,6 @@ _OTHER_KINDS = {
     rb"\x93NUMPY|\x80[\x02-\x05]|SQLite format|ARROW1|\{\\rtf": "in another format",
     rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)": "a web page or XML",
 }
-
-Record = Sequence[str]
-Records = Sequence[Record]
-
-
-@dataclass
-class Table:
-    """A table's cells as text, with ``""`` for an empty one."""
-
-    path: Path
-    frame: pd.DataFrame
-    rows: list[int]  # each row's number, as a spreadsheet shows it
-    notes: list[str]  # how the file was read; `numbers` may add to them
-    separator: str | None = None
-    typed: set[Any] = field(default_factory=set)  # columns stored as numbers
-    header_row: int | None = None  # if the user gave it
-    header_at: int = 1  # where it was found
-    # Each column of vectors, as float32 (n_rows, width), with NaN where a row has none.
-    vectors: dict[str, np.ndarray] = field(default_factory=dict)
-    recounted: bool = False  # the first release may have numbered the rows otherwise
-    references: list[str] = field(default_factory=list)  # each row's RIS or PubMed text
-
-    def find(self, name: str) -> str | None:
-        """Return the header that is ``name``, or else the first like it in any case."""
-        if name in self.frame.columns:
-            return name
-        return next((h for h in self.frame.columns if fold(h) == fold(name)), None)
-
-    def numbers(self, column: str) -> np.ndarray | None:
-        """Return a column as floats with NaN for gaps, or None if it isn't numeric."""
-        codes, distinct = pd.factorize(self.frame[column])
-        cells = distinct.tolist()
-        if (values := plain_numbers(cells, column in self.typed)) is None:
-            if any(map(is_word, cells)):
-                return None
-            readings = np.array(list(map(read_number, cells)), dtype=float)
-            point, comma = readings[:, 0], readings[:, 1]
-            if self._mark(column, cells, point, comma) == ",":
-                point, comma = comma, point
-            values = np.where(np.isnan(point), comma, point)
-        return None if np.isnan(values).all() else values[codes]
-
-    def _mark(self, column: str, cells: Record, point: Any, comma: Any) -> str:
-        """Choose the decimal mark of a column, which may have cells such as 1.234."""
-        if not (unsure := np.abs(point - comma) > 0).any():
-            return "."
-        own, is_csv = marks_shown(cells), self.separator == ","
-        if len(marks := own or ({"."} if column in self.typed else self._marks)) == 1:
-            return min(marks)
-        cell = cells[at := unsure.argmax()]
-        told = f"{cell!r} in the column {column!r}"
-        # Readings that differ by one factor are alike once the feature is scaled.
-        scaled = len(set((point[unsure] / comma[unsure]).round(3))) == 1
-        if own or not (is_csv or (scaled and not np.nansum(abs(point[~unsure])))):
-            raise ValueError(
-                f"{self.path}, row {self.rows[(self.frame[column] == cell).argmax()]}: "
-                f"{told} could be {point[at]:g} or {comma[at]:g}. Save the column "
-                "without thousands marks, or with four decimals, or save it as xlsx."
-            )
-        mark = "." if is_csv or "." in cell else ","
-        if "," in cell or not is_csv:
-            self.notes.append(f"{told} is read as {read_number(cell)[mark == ',']:g}")
-        return mark
-
-    @cached_property
-    def _marks(self) -> set[str]:
-        head = self.frame.head(_SAMPLE).drop(columns=list(self.typed), errors="ignore")
-        columns = (head[name].unique() for name in head)
-        return marks_shown(x for c in columns if not any(map(is_word, c)) for x in c)
 
 
 def read_table(
@@ -131,8 +65,8 @@ def read_table(
     for pattern, kind in _OTHER_KINDS.items():
         if re.match(pattern, start):
             raise ValueError(f"{path} is {kind}. Save the table as CSV or xlsx.")
-    if binary := re.match(rb"(PK\x03\x04)|PAR1[\x00-\x1f]", start):
-        kind, read = ("xlsx", _read_xlsx) if binary[1] else ("Parquet", _read_parquet)
+    if binary := re.match(rb"(PK\x03\x04)|" + PARQUET, start):
+        kind, read = ("xlsx", read_xlsx) if binary[1] else ("Parquet", read_parquet)
         try:
             with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
                 records = read(table, file, names)
@@ -146,26 +80,27 @@ def read_table(
         if fenced := re.fullmatch(r"(?s)```\w*([\r\n].*[\r\n])```\s*", text):
             text = fenced[1]  # pasted from Markdown
         is_json = re.match(r'\s*(\[\s*)?\{\s*"|//.*\s+\{"', text)
-        records = (_read_json_lines if is_json else _read_csv)(table, text, names)
+        records = (read_json_lines if is_json else _read_csv)(table, text, names)
         table.recounted |= bool(fenced) and table.separator == "\0"
     if names and records and "".join(records[0][:1]).startswith("\xef\xbb\xbf"):
         table.notes.append("a spreadsheet opened it as Western text, which is undone")
         records = [list(map(from_western, record)) for record in records]
     _fill(table, records, names)
+    read_vector_cells(table)
     return table
 
 
 def _fill(table: Table, records: Records, names: Record) -> None:
     """Make the frame. A format that has a header of its own has set the rows."""
     path, notes, rows = table.path, table.notes, table.rows
-    known = 0 if rows else _find_named(records, names)
+    known = 0 if rows else find_named(records, names)
     start = guess = _under_titles(records) if known is None else known
     if known is None:
         start = row - 1 if (row := table.header_row) else _step_back(records, guess)
         if row is not None and (row < 1 or not _used(records[start:row])):
             raise ValueError(f"--header-row {row}: that row of {path} is empty.")
         table.recounted |= start != guess
-    if start >= len(records) or not records[start]:
+    if start >= len(records) or not (records[start] or table.vector_columns):
         raise ValueError(f"{path} is empty.")
     if not table.header_row and _used(records[:start]):
         notes.append(f"the header is row {start + 1} (--header-row names another)")
@@ -177,6 +112,8 @@ def _fill(table: Table, records: Records, names: Record) -> None:
         if again := [i for i in alike if list(map(fold, records[i])) == key]:
             notes.append(f"skipped the header again in row {again[0] + 1}")
             body = sorted(set(body).difference(again))
+    if table.vectors:
+        body = _with_vectors(table, records, body)
     if known is None and body and not table.header_row:
         _check_header(table, records, start, body)
     for check in (_check_last, _check_first):
@@ -200,6 +137,19 @@ def _fill(table: Table, records: Records, names: Record) -> None:
     table.rows = [rows[index - 1] if rows else index + 1 for index in body]
 
 
+def _with_vectors(table: Table, records: Records, body: list[int]) -> list[int]:
+    """Add the rows that hold only a vector, and drop the skipped rows' vectors."""
+    has_one = np.any([~np.isnan(x[:, 0]) for x in table.vectors.values()], axis=0)
+    bare = [i + 1 for i in np.flatnonzero(has_one).tolist() if is_empty(records[i + 1])]
+    # Earlier releases skipped them, but opened no table that had only labels besides.
+    if body and bare and bare[0] < body[-1]:
+        table.recounted |= list(map(fold, records[0])) != ["label"]
+    if len(body := sorted(body + bare)) < len(has_one):
+        rows = np.array(body, dtype=int) - 1
+        table.vectors = {name: x[rows] for name, x in table.vectors.items()}
+    return body
+
+
 def _used(records: Records) -> list[int]:
     return [index for index, record in enumerate(records) if not is_empty(record)]
 
@@ -220,15 +170,9 @@ def _name_columns(header: dict[int, str], notes: list[str]) -> dict[str, int]:
     return names
 
 
-def _find_named(records: Records, names: Record) -> int | None:
-    """Return the first record that holds all of ``names``, if there are any."""
-    heads = enumerate(records[:_SAMPLE] if names else [])
-    return next((i for i, r in heads if set(names) <= set(map(fold, r))), None)
-
-
 def _under_titles(records: Records) -> int:
     """Return the first record that is neither empty nor short enough for a title."""
-    sample = list(islice((i for i, r in enumerate(records) if filled(r)), _SAMPLE))
+    sample = list(islice((i for i, r in enumerate(records) if filled(r)), SAMPLE))
     rows = [filled(records[index]) for index in sample]
     for k, index in enumerate(sample[:-1]):
         cells, below = rows[k], [len(row) for row in rows[k + 1 :]]
@@ -251,7 +195,7 @@ def _step_back(records: Records, start: int) -> int:
     if not titles or titles[-1] < start - 1 - blank:  # some files double all line ends
         return start
     record, names = records[start], filled(records[titles[-1]])
-    below = [r for r in records[start + 1 : start + _SAMPLE] if r != record]
+    below = [r for r in records[start + 1 : start + SAMPLE] if r != record]
     by_column = map(filled, zip_longest(*below, fillvalue=""))
     columns = list(zip(record, by_column, strict=False))
     if any(is_word(name) and c and all(map(is_value, c)) for name, c in columns):
@@ -289,7 +233,7 @@ def _check_header(table: Table, records: Records, start: int, body: list[int]) -
             f"names above them, or give --header-row {start + 1}."
         )
     wordy = len(" ".join(names).split()) > 1 or body[0] > start + 1
-    if wordy and all(is_empty(records[index][1:]) for index in body[:_SAMPLE]):
+    if wordy and all(is_empty(records[index][1:]) for index in body[:SAMPLE]):
         advice = f"if that is a title, give --header-row {body[0] + 1}"
         table.notes.append(f"the header is {told}; {advice}")
 
@@ -310,7 +254,7 @@ def _check_last(table: Table, records: Records, body: list[int]) -> None:
 
 def _check_first(table: Table, records: Records, body: list[int]) -> None:
     """Leave out known units. Keep and name other words over columns of numbers."""
-    rows = [records[index] for index in body[:_SAMPLE]]
+    rows = [records[index] for index in body[:SAMPLE]]
     words = [c for c in zip_longest(*rows, fillvalue="") if is_word(c[0])]
     odd = [c for c in words if any(map(is_number, c))]
     odd = [c for c in odd if not any(map(is_word, c[1:-6]))]  # totals and footnotes
@@ -358,9 +302,9 @@ def _find_separator(table: Table, text: str, names: Record) -> str:
     """Return the separator that fits most rows to their header, or NUL for none."""
     scores, allowed, row = {"\0": 0.0}, {"\0": 0.0}, table.header_row
     for mark in _SEPARATORS:
-        whole = list(islice(_split(text, mark), _SAMPLE + (row or 0)))
+        whole = list(islice(_split(text, mark), SAMPLE + (row or 0)))
         parsed = filter(None, _split(text, mark, skipinitialspace=True))
-        named = _find_named(records := list(islice(parsed, _SAMPLE)), names)
+        named = find_named(records := list(islice(parsed, SAMPLE)), names)
         start = _under_titles(records) if named is None else named
         top = records[start] if 0 < start < len(records) and mark == "," else []
         decimal = len(top) == 2 and is_value("".join(top))  # such as 1,5
@@ -386,7 +330,7 @@ def _fit(records: Records, start: int, named: bool) -> float:
 
 
 def _parse(table: Table, text: str, mark: str) -> Records:
-    sample: list[list[str]] = [*islice(_split(text[:_PEEK], mark), _SAMPLE), []]
+    sample: list[list[str]] = [*islice(_split(text[:_PEEK], mark), SAMPLE), []]
     header = sample[start := min(_under_titles(sample), len(sample) - 1)]
     padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
     tidy, edge, records = text, rf"{re.escape(mark)}\r\n", list[list[str]]()
@@ -418,125 +362,3 @@ def _parse(table: Table, text: str, mark: str) -> Records:
     if is_r and {len(r) for r in rest} == {len(top) + 1} and any(r[-1] for r in rest):
         top.insert(0, "")  # R gives its row names no header, not even an empty one
     return records
-
-
-def _read_json_lines(table: Table, text: str, names: Record) -> Records:
-    lines, values = zip(*json_values(table.path, text, parse_int=str), strict=True)
-    if len(values) == 1 and isinstance(values[0], list):
-        lines, values = tuple(range(1, len(values[0]) + 1)), tuple(values[0])
-    if not all(isinstance(value, dict) for value in values):
-        raise ValueError(f"{table.path} is JSON, but not with one object a row.")
-    width, table.rows = len(set().union(*values)), list(lines)
-    check_size(table.path, columns=width, cells=width * len(values))
-    return _from_frame(table, pd.json_normalize(list(values)))
-
-
-def _read_parquet(table: Table, file: Any, names: Record) -> Records:
-    import_extra("pyarrow", table.path)
-    parquet = import_extra("pyarrow.parquet", table.path)
-    about = parquet.read_metadata(file)
-    headers, n = [column.path for column in about.schema], about.num_rows
-    size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
-    check_size(table.path, rows=n, cells=n * len(headers), bytes=size)
-    # As dictionaries, a long text that is stored once is also held once.
-    stored = parquet.ParquetFile(file, read_dictionary=headers).read()
-    frame = stored.to_pandas(integer_object_nulls=True)
-    levels = [name for name in frame.index.names if name is not None]
-    table.rows = list(range(2, n + 2))
-    return _from_frame(table, frame.reset_index(levels, allow_duplicates=True))
-
-
-def _from_frame(table: Table, frame: pd.DataFrame) -> Records:
-    columns, nested = list[list[str]](), []
-    for name, column in frame.items():
-        if column.dtype in ("float16", "float32"):  # 0.1, and not 0.10000000149
-            column = pd.Series(column.to_numpy().astype(np.str_).astype(float))
-        is_coded = column.dtype == "category"
-        codes, values = pd.factorize(column) if is_coded else (slice(-1), column)
-        try:
-            cells = np.array([*map(_spell, values), ""], dtype=object)
-        except (TypeError, UnicodeDecodeError):
-            nested.append(name)
-            continue
-        if pd.api.types.infer_dtype(column) in ("floating", "decimal", "mixed"):
-            table.typed.add(len(columns))
-        columns.append([str(name), *cells[codes]])
-    check_size(table.path, bytes=sum(sum(map(len, cells)) for cells in columns))
-    if nested:
-        table.notes.append(f"left out columns of lists or bytes: {listing(nested)}")
-    return list(zip(*columns, strict=True))
-
-
-def _spell(value: object) -> str:
-    if isinstance(value, np.ndarray | dict):
-        raise TypeError
-    if isinstance(value, list):  # of tags
-        return ";".join(value)
-    return "" if value is pd.NA else as_text(value)
-
-
-def _read_xlsx(table: Table, file: Any, names: Record) -> Records:
-    """Read the sheet with the headers ``names``, or else the first with a table."""
-    path, members = table.path, zipfile.ZipFile(file).infolist()
-    if not any(re.search(r"workbook\w*\.xml$", m.filename) for m in members):
-        raise ValueError(f"{path} is an archive, but not an xlsx workbook. Unpack it.")
-    check_size(path, bytes=(size := sum(member.file_size for member in members)))
-    if size > max(_ALWAYS_UNPACKED, _MAX_PACKING * path.stat().st_size):
-        raise ValueError(
-            f"{path} is too large: it unpacks to over {_MAX_PACKING} times its size, "
-            "which is the limit. Save it as CSV."
-        )
-    load = import_extra("openpyxl", path).load_workbook
-    book = load(file, read_only=True, keep_links=False)
-    titles = [s.title for s in book.worksheets if s.sheet_state == "visible"]
-    sheets, tables, named = {}, [], []
-    for title in titles:
-        records, _, _ = sheets[title] = _read_sheet(path, book[title], set())
-        tables += [title] * (sum(not is_empty(record[1:]) for record in records) > 1)
-        named += [title] * (_find_named(records, names) is not None)
-        if tables and not names:
-            break
-    if len(named) > 1:
-        raise ValueError(f"{path} has labels on several sheets: {listing(named)}.")
-    title = [*named, *tables, max(sheets, key=lambda t: len(sheets[t][0]))][0]
-    records, table.typed, formulas = sheets[title]
-    if formulas:
-        book = load(file, read_only=True, data_only=True, keep_links=False)
-        records, table.typed, _ = _read_sheet(path, book[title], formulas)
-    if not named and (others := [repr(other) for other in titles if other != title]):
-        table.notes.append(f"read the sheet {title!r}, not {listing(others)}")
-    return records
-
-
-def _read_sheet(path: Path, sheet: Any, formulas: set[Any]) -> tuple[Records, Any, Any]:
-    """Return the cells, the columns of numbers, and where formulas are."""
-    sheet.reset_dimensions()  # some programs declare the wrong ones
-    records, found, numeric, spelt, n_cells, n_bytes = [], set(), set(), set(), 0, 0
-    for row, cells in enumerate(sheet.iter_rows()):
-        record: list[str] = []
-        for column, cell in enumerate(cells):
-            if cell.value is None:
-                if (row, column) in formulas and cell.data_type != "str":
-                    raise ValueError(
-                        f"{path}, row {row + 1}: the formula in column {column + 1} "
-                        "has no result. Open the file in a spreadsheet and save it."
-                    )
-                continue
-            text = as_text(cell.value)
-            if cell.data_type == "f":
-                found.add((row, column))
-            elif cell.data_type == "b":
-                text = text.upper()  # as shown, and as saved in CSV
-            elif cell.data_type == "n":
-                numeric.add(column)
-                if text.isdigit() and not cell.number_format.strip("0"):
-                    text = text.zfill(len(cell.number_format))  # shown as 007
-            elif "_x00" in text:
-                text = _ESCAPED.sub(lambda code: chr(int(code[1], 16)), text)
-            elif is_value(text):
-                spelt.add(column)
-            record += [*[""] * (column - len(record)), text]
-        records.append(record)
-        n_cells, n_bytes = n_cells + len(cells), n_bytes + sum(map(len, record))
-        check_size(path, rows=row, cells=n_cells, bytes=n_bytes)
-    return records, numeric - spelt, found

@@ -9,6 +9,9 @@ from typing import Any
 import chardet
 
 LIMITS = {"bytes": 10**9, "rows": 5_000_000, "columns": 20_000, "cells": 60_000_000}
+VECTORS = "numbers in vectors"
+LIMITS[VECTORS] = 400_000_000  # 1.6 GB as float32
+PARQUET = rb"PAR1[\x00-\x1f]"
 _START = re.compile(r"\S")
 
 
@@ -24,12 +27,15 @@ def check_size(path: Path, **sizes: int) -> None:
 
 def first_bytes(path: Path) -> bytes:
     """Return the start of an ordinary file that is within the limit."""
-    check_size(path, bytes=path.stat().st_size)
+    size = path.stat().st_size
     if not path.is_file():
         kind = "a folder" if path.is_dir() else "a pipe or a device"
         raise ValueError(f"{path} is {kind}, where a file is needed.")
     with path.open("rb") as file:
-        return file.read(4096)
+        start = file.read(4096)
+    if not re.match(PARQUET, start):  # which is measured by column
+        check_size(path, bytes=size)
+    return start
 
 
 def import_extra(module: str, path: Path) -> Any:

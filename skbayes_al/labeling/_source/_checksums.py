@@ -9,8 +9,10 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from hashlib import blake2b
+from zlib import crc32
 
 from ..._tables import Table, fold
 from ._headers import match_columns
@@ -71,10 +73,12 @@ class CellChecksums:
     is tried under each *layout*: a tuple of the columns that the checksum may cover.
     """
 
-    def __init__(self, table: Table, columns: Sequence[str]) -> None:
+    def __init__(
+        self, table: Table, columns: Sequence[str], *others: Sequence[str]
+    ) -> None:
         self._table, self._cells = table, table.frame.to_numpy()
         self._today = self._layout(columns)
-        self._layouts = {self._today: None}
+        self._layouts = dict.fromkeys([self._today, *map(self._layout, others)])
         self._indexes: dict[tuple[int, ...], dict[str, list[int]]] = {}
 
     def of(self, row: int) -> str:
@@ -122,6 +126,27 @@ class CellChecksums:
     def _under(self, layout: tuple[int, ...], row: int) -> str:
         cells = self._cells[row]
         return _of_cells([_plain(cells[i]) for i in layout])
+
+
+def checksums_beside_vectors(
+    table: Table, shown: list[str], as_cells: list[str]
+) -> CellChecksums:
+    """Leave vectors out, so that labels outlive them, unless only they identify a row.
+
+    Earlier releases covered ``as_cells``, which has the vectors that they read as text.
+    """
+    digests = {
+        f"\n{name}": [f"#{crc32(vector)}" for vector in table.vectors[name]]
+        for name in sorted(table.vectors)
+    }
+    head = table.frame.head(1000)
+    is_told = any(
+        2 * head[name].nunique() > len(head) and not head[name].str.isdecimal().all()
+        for name in shown
+    )
+    layouts = [shown, [*shown, *digests]][:: 1 if is_told else -1]
+    table = replace(table, frame=table.frame.assign(**digests))
+    return CellChecksums(table, *layouts, as_cells)
 
 
 def _plain(cell: str) -> str:

@@ -12,7 +12,7 @@ from ..._utils import count, listing
 from .._job import Job, same_file
 from .._notes import Notes
 from ._base import Positions, Source
-from ._checksums import CellChecksums, Checksums
+from ._checksums import CellChecksums, Checksums, checksums_beside_vectors
 from ._headers import MARKS, are_statuses, shown_columns
 from ._steps import CategoryColumns
 
@@ -32,7 +32,20 @@ class TableSource(Source):
 
     @property
     def columns(self) -> list[str]:
-        """The columns that make up a row's content."""
+        """The columns that make up a row's content, as a person sees it."""
+        vectors = self.table.vector_columns
+        return [name for name in self._cell_columns if name not in vectors]
+
+    @property
+    def vectors(self) -> dict[str, np.ndarray]:
+        """The columns of vectors that are not ignored. Raises if one is faulty."""
+        for name, fault in self.table.vector_faults.items():
+            if name not in self.ignore:
+                raise ValueError(fault)
+        return {k: x for k, x in self.table.vectors.items() if k not in self.ignore}
+
+    @property
+    def _cell_columns(self) -> list[str]:
         hidden = {self.id_column, self.label_column, self.table.find("label")}
         return [name for name in self.table.frame.columns if name not in hidden]
 
@@ -49,7 +62,9 @@ class TableSource(Source):
 
     @cached_property
     def checksums(self) -> Checksums:
-        return CellChecksums(self.table, self.columns)
+        if not self.table.vector_columns:
+            return CellChecksums(self.table, self.columns)
+        return checksums_beside_vectors(self.table, self.columns, self._cell_columns)
 
     def content(self, rows: Positions, beside: Sequence[str] = ()) -> pd.DataFrame:
         frame = self.table.frame.iloc[np.asarray(rows, dtype=int)][self.columns]
@@ -89,7 +104,7 @@ def open_table(job: Job, notes: Notes) -> TableSource:
         )
 
     table = read_table(job.data, encoding=job.encoding, header_row=job.header_row)
-    n_rows, n_columns = table.frame.shape
+    n_rows, n_columns = len(table.frame), len(_headers(table))
     notes.add(
         f"Read {count(n_rows, 'row')} and {count(n_columns, 'column')} in {job.data}."
     )
@@ -141,12 +156,24 @@ def pass_on_notes(table: Table, notes: Notes) -> None:
 
 
 def _find(table: Table, name: str, flag: str) -> str:
-    if (found := table.find(name)) is None:
+    if (found := table.find_vectors(name)) and flag not in ("--ignore", "--keep"):
+        cure = "Name another column."
+        if flag == "--label":
+            cure += " If these mark tags, write the tags' names instead, as in a;b."
+        raise ValueError(
+            f"{flag} {name}: that column holds vectors, which can only be features. "
+            + cure
+        )
+    if (found := found or table.find(name)) is None:
         raise ValueError(
             f"{flag} {name}: {table.path} has no such column. It has "
-            f"{listing(map(repr, table.frame.columns), 30)}."
+            f"{listing(map(repr, _headers(table)), 30)}."
         )
     return found
+
+
+def _headers(table: Table) -> list[str]:
+    return list(dict.fromkeys([*table.frame.columns, *table.vector_columns]))
 
 
 def _read_ids(table: Table, column: str) -> list[str]:

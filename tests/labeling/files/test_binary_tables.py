@@ -161,7 +161,7 @@ def test_another_zip_is_named(tmp_path):
 def test_parquet_from_pandas(tmp_path):
     path = tmp_path / "t.parquet"
     frame = pd.DataFrame(
-        {"a.b": np.float32([0.1, 2]), "list": [[1], [2]], "blob": [b"\xff", b""]}
+        {"a.b": np.float32([0.1, 2]), "list": [[[1]], [[2]]], "blob": [b"\xff", b""]}
     )
     frame.set_axis(pd.RangeIndex(5, 7, name="id")).to_parquet(path)
     table = read_table(path)

@@ -290,7 +290,7 @@ def test_what_is_not_a_file(tmp_path):
             read_table(tmp_path / "pipe")
 
 
-@pytest.mark.parametrize("unit", _text.LIMITS)
+@pytest.mark.parametrize("unit", ["bytes", "rows", "columns", "cells"])
 def test_limits(save, monkeypatch, unit):
     monkeypatch.setitem(_text.LIMITS, unit, 2)
     with pytest.raises(ValueError, match=f"too large.* 2 {unit}"):
