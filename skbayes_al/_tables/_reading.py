@@ -22,6 +22,8 @@ import pandas as pd
 from .._utils import listing
 from ._cells import filled, fold, from_western, is_empty, is_value
 from ._numbers import is_number, is_word, read_number
+from ._references import read_references
+from ._references_refused import refuse_other_references
 from ._table import SAMPLE, Record, Records, Table, find_named
 from ._text import (
     PARQUET,
@@ -64,6 +66,7 @@ def read_table(
     table = Table(path, pd.DataFrame(), [], [], header_row=header_row)
     for pattern, kind in _OTHER_KINDS.items():
         if re.match(pattern, start):
+            refuse_other_references(path, start.decode(errors="replace"))
             raise ValueError(f"{path} is {kind}. Save the table as CSV or xlsx.")
     if binary := re.match(rb"(PK\x03\x04)|" + PARQUET, start):
         kind, read = ("xlsx", read_xlsx) if binary[1] else ("Parquet", read_parquet)
@@ -76,6 +79,8 @@ def read_table(
             raise ValueError(f"{path} is a damaged {kind} file: {why}") from error
     else:
         text, table.notes = read_text(path, encoding)
+        if read_references(table, text):
+            return table
         check_size(path, rows=max(text.count("\n"), text.count("\r")) - 1)
         if fenced := re.fullmatch(r"(?s)```\w*([\r\n].*[\r\n])```\s*", text):
             text = fenced[1]  # pasted from Markdown

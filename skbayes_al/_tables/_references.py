@@ -22,7 +22,7 @@ from ._references_refused import (
 from ._text import check_size
 
 if TYPE_CHECKING:
-    from ._reading import Table
+    from ._table import Table
 
 Fields = dict[str, list[str]]
 

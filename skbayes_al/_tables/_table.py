@@ -34,6 +34,7 @@ class Table:
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
     # Why a column of vectors can't be used. That matters only if it is not ignored.
     vector_faults: dict[str, str] = field(default_factory=dict)
+    references: list[str] = field(default_factory=list)  # each row's RIS or PubMed text
     recounted: bool = False  # the first release may have numbered the rows otherwise
 
     def find(self, name: str) -> str | None:

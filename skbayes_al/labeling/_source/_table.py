@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..._tables import Table, read_table
+from ..._tables import REFERENCE_TEXT, Table, read_table
 from ..._utils import count, listing
 from .._job import Job, same_file
 from .._notes import Notes
@@ -132,6 +132,10 @@ def open_table(job: Job, notes: Notes) -> TableSource:
                 f"{'--text' if name in text else '--keep'} {name}: the id, the label, "
                 "the group and ignored columns are never features. Name another column."
             )
+    if table.references:  # authors, journal and the like are only shown
+        text = (*(c for c in REFERENCE_TEXT if c not in (*ignore, *text)), *text)
+        used = (*text, *keep, *ignore, id_column, label_column, group)
+        ignore += tuple(c for c in table.frame if c not in used)
     if id_column is None:
         ids = [str(i + 1) for i in range(n_rows)]
     else:
