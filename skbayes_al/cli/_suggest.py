@@ -19,6 +19,7 @@ from ..labeling import (
     TableSource,
     check_can_write_sheet,
     check_can_write_suggestions,
+    cut_short,
     find_typing,
     same_file,
     write_label_studio,
@@ -145,7 +146,7 @@ def _write(
     frame = session.store.questions(rows, status)
     images = job.data if data.has_images else None
 
-    wrote = f"Wrote {count(len(rows), 'image' if images else 'row')} to label to {out}"
+    wrote = f"Wrote {count(len(rows), data.noun)} to label to {out}"
     if not len(drawn):
         wrote += "."
     elif job.find:
@@ -168,7 +169,7 @@ def _write(
             f"the tasks, export them as JSON to {filled}, and run:"
         )
     else:
-        write_rows(filled := out, frame, _described(session), job.task)
+        write_rows(filled := out, frame.map(cut_short), _described(session), job.task)
         if images:
             sheet = out.with_suffix(".html")
             write_sheet(sheet, data, rows, f"Images to label in {out.name}")
@@ -219,7 +220,7 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
     columns = doubts[["label", "suggested"]].assign(status="", **doubts[views].round(4))
     frame = session.store.corrections(doubts.index, columns)
     _check_review(job, out)
-    write_rows(out, frame, _described(session), job.task)
+    write_rows(out, frame.map(cut_short), _described(session), job.task)
 
     wrote = f"Wrote the {count(len(frame), 'label')} likeliest to be wrong to {out}."
     if session.source.has_images:

@@ -34,6 +34,7 @@ from ._source import (
     Source,
     TableSource,
     copy_into,
+    cut_short,
     folder_name,
     misplaced_copies,
     open_source,

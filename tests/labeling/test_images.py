@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from skbayes_al.labeling import Job, Notes, Session
+from skbayes_al.labeling import Job, Notes, Session, open_source
 from skbayes_al.labeling._source import _encoding, _folder
 
 
@@ -57,7 +57,7 @@ def test_links_and_odd_names(user):
     for link, target in [("out", "more"), ("again", "photos/a"), ("a/up", ".")]:
         Path("photos", link).symlink_to(Path(target).absolute())
     notes = Notes()
-    assert _folder.find_images(Path("photos"), notes) == [*user.truth, "out/x.png"]
+    assert open_source(Job(Path("photos")), notes).ids == [*user.truth, "out/x.png"]
     assert "not valid Unicode: caf\udce9.png" in notes[-1].text
 
 

@@ -3,9 +3,10 @@
 # ruff: noqa: F401
 from .._job import Job
 from .._notes import Notes
-from ._base import Positions, Source
+from ._base import Positions, Source, cut_short
 from ._column_choice import ColumnChoice
 from ._columns import column_numbers
+from ._documents import open_folder
 from ._drift import Reference, column_changes, new_share
 from ._encoding import (
     Encoding,
@@ -21,7 +22,6 @@ from ._folder import (
     copy_into,
     folder_name,
     misplaced_copies,
-    open_folder,
 )
 from ._headers import MARKS, STATUSES, match_columns
 from ._parts import ALL, Parts, split_rows, splitting_columns
@@ -35,6 +35,6 @@ def open_source(job: Job, notes: Notes) -> Source:
     if not job.data.exists():
         raise FileNotFoundError(
             f"There is no file or folder {job.data}. DATA must be a folder of images "
-            "or a table."
+            "or of text files, or a table."
         )
     return (open_folder if job.data.is_dir() else open_table)(job, notes)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from .._notes import Notes
 from ._checksums import Checksums
 
 Positions = np.ndarray | Sequence[int]
+_MAX_SHOWN = 30_000  # characters; Excel holds 32,767, and counts an emoji as two
 
 
 @dataclass
@@ -27,6 +29,11 @@ class Source:
     label_column: str | None = field(default=None, kw_only=True)
     has_images: bool = field(default=False, kw_only=True)
     group_column: str | None = field(default=None, kw_only=True)
+
+    @property
+    def noun(self) -> str:
+        """What messages call a row."""
+        return "image" if self.has_images else "row"
 
     @property
     def is_numbered(self) -> bool:
@@ -79,3 +86,9 @@ class Source:
     def moved(self, name: str, label: str) -> list[int]:
         """Return the rows that an unknown id with this label could have become."""
         return []
+
+
+def cut_short(cell: Any) -> Any:
+    """Shorten a text that Excel would spill over several rows of a CSV file."""
+    is_long = isinstance(cell, str) and len(cell) > _MAX_SHOWN + 1
+    return f"{cell[:_MAX_SHOWN]}…" if is_long else cell

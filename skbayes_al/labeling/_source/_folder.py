@@ -1,4 +1,4 @@
-"""The images in a folder, and the subfolders that name their classes."""
+"""The files in a folder, and the subfolders that name their classes."""
 
 import filecmp
 import itertools
@@ -6,7 +6,8 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -34,14 +35,41 @@ _NOT_CLASSES = re.compile(r"_?(un(sorted|labell?ed)|to[ _-]?(sort|label|do))", r
 _SPLIT = re.compile(r"(train|test)(ing)?(_?set)?|val(id(ation)?)?|dev|eval", re.I)
 
 
-class FolderSource(Source):
-    """A folder of images, whose ids are their paths in it."""
-
-    def image(self, row: int) -> Path:
-        return self.path / self.ids[row]
+class Files(Source):
+    """Files in a folder, whose ids are their paths in it."""
 
     def file(self, row: int) -> Path:
-        return self.image(row)
+        return self.path / self.ids[row]
+
+    def given_labels(
+        self, job: Job, classes: Iterable[str], notes: Notes
+    ) -> list[Table]:
+        if not job.from_folders:
+            return []
+        labels = folder_labels(self.ids, classes, notes, self.noun)
+        frame = pd.DataFrame(labels.items(), columns=["id", "label"], dtype=object)
+        name = Path(f"the folders of {self.path}")
+        return [Table(name, frame, list(range(1, len(frame) + 1)), [])]
+
+    def moved(self, name: str, label: str) -> list[int]:
+        """Return the files that have an id's file name, in the label's folder."""
+        file = re.split(r"[/\\]", name)[-1]
+        return self._by_folder.get((_folded(label), _folded(file)), [])
+
+    @cached_property
+    def _by_folder(self) -> dict[tuple[str, str], list[int]]:
+        places: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for at, (*folders, file) in enumerate(name.split("/") for name in self.ids):
+            for folder in set(map(_folded, folders)):
+                places[folder, _folded(file)].append(at)
+        return places
+
+
+class FolderSource(Files):
+    """A folder of images."""
+
+    def image(self, row: int) -> Path:
+        return self.file(row)
 
     @cached_property
     def checksums(self) -> Checksums:
@@ -57,77 +85,55 @@ class FolderSource(Source):
         image.thumbnail((side, side))
         return image
 
-    def given_labels(
-        self, job: Job, classes: Iterable[str], notes: Notes
-    ) -> list[Table]:
-        if not job.from_folders:
-            return []
-        labels = folder_labels(self.ids, classes, notes)
-        frame = pd.DataFrame(labels.items(), columns=["id", "label"], dtype=object)
-        name = Path(f"the folders of {self.path}")
-        return [Table(name, frame, list(range(1, len(frame) + 1)), [])]
 
-    def moved(self, name: str, label: str) -> list[int]:
-        """Return the images that have an id's file name, in the label's folder."""
-        file = re.split(r"[/\\]", name)[-1]
-        return self._by_folder.get((_folded(label), _folded(file)), [])
+@dataclass
+class Contents:
+    """The paths of a folder's visible files, sorted, and its closed subfolders."""
 
-    @cached_property
-    def _by_folder(self) -> dict[tuple[str, str], list[int]]:
-        places: dict[tuple[str, str], list[int]] = defaultdict(list)
-        for at, (*folders, file) in enumerate(name.split("/") for name in self.ids):
-            for folder in set(map(_folded, folders)):
-                places[folder, _folded(file)].append(at)
-        return places
+    folder: Path
+    names: list[str]
+    closed: list[str]
 
+    def ending_in(self, suffixes: Container[str]) -> list[str]:
+        """Return the ordinary files that have one of these extensions."""
+        return [
+            name
+            for name in self.names
+            if os.path.splitext(name)[1].lower() in suffixes
+            and os.path.isfile(f"{self.folder}/{name}")
+        ]
 
-def open_folder(job: Job, notes: Notes) -> FolderSource:
-    """List DATA's images, and note what else it holds."""
-    columns = job.id_column, job.text, job.ignore, job.label_column, job.group
-    if any([*columns, job.keep, job.header_row]):
-        raise ValueError(
-            "--id, --text, --ignore, --keep, --group, --label and --header-row are for "
-            f"a table, and {job.data} is a folder. Leave them out. Labels files go "
-            "after --labels, and --from-folders takes labels from subfolders' names."
-        )
-    return FolderSource(job.data, find_images(job.data, notes), has_images=True)
+    def take(self, names: list[str], noun: str, notes: Notes) -> list[str]:
+        """Return those of the names that can be ids, and note all that is left out."""
+        misnamed = [name for name in names if not _is_unicode(name)]
+        ids = sorted(set(names).difference(misnamed))
+        notes.add(f"Found {count(len(ids), noun)} in {self.folder}.")
+        for skipped, what, reason in [
+            (set(self.names).difference(names), "other file", ""),
+            (misnamed, noun, " whose name is not valid Unicode"),
+            (self.closed, "folder", " that can't be opened"),
+        ]:
+            if skipped:
+                how_many = count(len(skipped), what)
+                notes.add(f"Skipped {how_many}{reason}: {listing(sorted(skipped))}")
+        return ids
 
 
-def find_images(folder: Path, notes: Notes) -> list[str]:
-    """Return the ids of the files that are named like images, sorted."""
-    ids: list[str] = []
-    others: list[str] = []
+def list_folder(folder: Path) -> Contents:
+    """Find the files at any depth, except hidden ones."""
+    names: list[str] = []
     closed: list[OSError] = []
     seen = {os.path.realpath(folder)}
     for parent, folders, files in os.walk(folder, True, closed.append, True):
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
         folders[:] = [name for name in sorted(folders) if _enter(parent, name, seen)]
-        for name in files:
-            if not name.startswith("."):
-                (ids if _is_image(parent, name) else others).append(prefix + name)
-        if len(ids) + len(others) > MAX_IMAGES:
+        names += [prefix + name for name in files if not name.startswith(".")]
+        if len(names) > MAX_IMAGES:
             raise ValueError(
                 f"{folder} holds more than {MAX_IMAGES:,} files, which is the limit. "
                 "Give a folder inside it."
             )
-    misnamed = [name for name in ids if not _is_unicode(name)]
-    ids = sorted(set(ids).difference(misnamed))
-    notes.add(f"Found {count(len(ids), 'image')} in {folder}.")
-    for names, noun, reason in [
-        (others, "other file", ""),
-        (misnamed, "image", " whose name is not valid Unicode"),
-        ([error.filename for error in closed], "folder", " that can't be opened"),
-    ]:
-        if names:
-            notes.add(
-                f"Skipped {count(len(names), noun)}{reason}: {listing(sorted(names))}"
-            )
-    if not ids:
-        raise ValueError(
-            f"{folder} holds no images. DATA must be a folder of images, such as JPEG "
-            "or PNG files, or one table."
-        )
-    return ids
+    return Contents(folder, sorted(names), [error.filename for error in closed])
 
 
 def _enter(parent: str, name: str, seen: set[str]) -> bool:
@@ -143,19 +149,14 @@ def _enter(parent: str, name: str, seen: set[str]) -> bool:
     return True
 
 
-def _is_image(parent: str, name: str) -> bool:
-    suffix = os.path.splitext(name)[1].lower()
-    return suffix in SUFFIXES and os.path.isfile(os.path.join(parent, name))
-
-
 def _is_unicode(name: str) -> bool:
     return name.encode(errors="replace").decode() == name
 
 
 def folder_labels(
-    ids: Sequence[str], classes: Iterable[str], notes: Notes
+    ids: Sequence[str], classes: Iterable[str], notes: Notes, noun: str = "image"
 ) -> dict[str, str]:
-    """Label each image by its top subfolder, if that is one of any classes given.
+    """Label each file by its top subfolder, if that is one of any classes given.
 
     Where the top folders are a data set's splits, those inside them are the classes.
     """
@@ -181,7 +182,8 @@ def folder_labels(
     if are_splits and tops:
         notes.add(f"Taken as parts of the data, not classes: {listing(sorted(tops))}")
     if passed:
-        notes.add(f"Taken as not yet labelled: the images in {listing(sorted(passed))}")
+        where = listing(sorted(passed))
+        notes.add(f"Taken as not yet labelled: the {noun}s in {where}")
     if deeper:
         notes.warn(
             f"Only the top folder names a class, so {deeper[0]} is labelled "
