@@ -8,6 +8,7 @@ from ._old_row_numbers import convert_row_numbers, unconfirmed_row_numbers
 from ._reading import TOTAL, Table, read_table
 from ._references import REFERENCE_TEXT
 from ._text import first_bytes, import_extra, json_values, read_text
+from ._units import column_unit, without_unit
 from ._writing import (
     BOM,
     as_cells,
