@@ -80,6 +80,16 @@ class Scaling:
     #: For all columns, whether they are of an embedding, an image or a text.
     alike: np.ndarray
 
+    @classmethod
+    def side_by_side(cls, parts: "list[Scaling]") -> "Scaling":
+        """Return the scaling of tables that are joined from left to right."""
+        starts = np.cumsum([0, *(len(part.alike) for part in parts)])
+        return cls(
+            np.hstack([p.columns + at for p, at in zip(parts, starts, strict=False)]),
+            Limits(*map(np.hstack, zip(*(p.limits for p in parts), strict=True))),
+            np.hstack([part.alike for part in parts]),
+        )
+
     def __call__(self, X: Any, *, lone: bool = True) -> Any:
         """Return the rows, sparse if they were, and ``X`` itself if nothing changes.
 

@@ -10,7 +10,10 @@ from ._arguments import class_name, encoding, integer, path, rate
 if TYPE_CHECKING:
     from ..labeling import Job
 
-_DATA = "a folder of images, or a table: CSV, TSV, xlsx, Parquet or JSON"
+_DATA = (
+    "a folder of images or text files, a table (CSV, TSV, xlsx, Parquet or JSON), "
+    "or references (RIS or PubMed)"
+)
 
 
 def add_commands(commands: Any) -> None:
@@ -118,6 +121,7 @@ def add_commands(commands: Any) -> None:
     apply.add_argument("data", metavar="DATA", type=path, help=_DATA)
     _add_output_options(apply)
     _add_reading_options(apply)
+    _add_features(apply)
     _add_device(apply)
 
 
@@ -203,6 +207,7 @@ def add_session_options(parser: argparse.ArgumentParser, can_find: bool = True) 
         help="the pretrained model for images or text, as a Hugging Face name or a "
         "folder; or builtin, to download nothing",
     )
+    _add_features(model)
     model.add_argument(
         "--seed",
         metavar="N",
@@ -232,6 +237,16 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         type=integer(1),
         help="the row of DATA that holds the columns' names, counted from 1",
+    )
+
+
+def _add_features(parser: Any) -> None:
+    parser.add_argument(
+        "--features",
+        metavar="FILE",
+        type=path,
+        help="your own embeddings: a .npy file with a row for each row of DATA, or a "
+        "table of ids and vectors",
     )
 
 
@@ -293,6 +308,7 @@ def to_job(args: argparse.Namespace) -> "Job":
         device=args.device,
         group=args.group,
         keep=args.keep,
+        features=args.features,
     )
 
 
@@ -355,5 +371,6 @@ def _apply(args: argparse.Namespace) -> None:
         encoding=args.encoding,
         header_row=args.header_row,
         device=args.device,
+        features=args.features,
     )
     apply(args.model_file, job, args.out, args.max_error, args.copy_to)

@@ -81,7 +81,9 @@ def predict(
         SavedModel.of(session, max_error).save(model_file)
         new = "NEW_FOLDER" if session.source.has_images else "NEW_TABLE"
         say(f"Saved the model to {model_file}. To use it on other data:")
-        say(command_line("apply", model_file, new, "--out", "new-predictions.csv"))
+        more = ["--features", "NEW_FEATURES"] if job.features else []
+        more += ["--out", "new-predictions.csv"]
+        say(command_line("apply", model_file, new, *more))
 
 
 def apply(
@@ -101,7 +103,7 @@ def apply(
     if isinstance(data, TableSource) and not job.id_column:
         data = _with_old_ids(data, model)
     with progress_bar() as progress:
-        rows, predictions, are_alike = model.apply(data, notes, progress)
+        rows, predictions, are_alike = model.apply(data, notes, progress, job.features)
     accepted = None if max_error is None else np.zeros(len(data.ids), dtype=bool)
     if accepted is not None and are_alike:
         accepted[rows] = predictions.frame()["confidence"] >= threshold

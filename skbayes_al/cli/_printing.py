@@ -66,6 +66,7 @@ def command(
         ("--group", job.group),
         ("--encoding", job.encoding),
         ("--header-row", job.header_row),
+        ("--features", job.features),
         ("--model", job.model),
         ("--device", job.device != "auto" and job.device),
         ("--seed", job.seed),

@@ -3,6 +3,8 @@
 The embedders need the extra: ``pip install "skbayes-al[embedding]"``.
 """
 
+# ruff: noqa: F401
+from ._cache import Cache, digest
 from ._image import ImageEmbedder
 from ._smoother import NeighborSmoother
 from ._text import TextEmbedder

@@ -1,5 +1,8 @@
 """A Gaussian process classifier that needs no tuning."""
 
+# ruff: noqa: F401
+from ._blocks import block_shares
 from ._classifier import GPClassifier
+from ._regression import MAX_SEARCHED
 
 __all__ = ["GPClassifier"]

@@ -1,5 +1,6 @@
 """The scikit-learn estimator: arguments, labels and fitted state."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -88,6 +89,8 @@ class GPClassifier(BayesianClassifier):
     _loo_proba: np.ndarray
     # Set during an unweighted fit, these codes make it leave out whole groups.
     _groups: np.ndarray | None = None
+    # Ranges that cover the columns and are weighed as wholes, the likeliest first.
+    _blocks: Sequence[slice] = ()
 
     def __init__(
         self,
@@ -142,10 +145,11 @@ class GPClassifier(BayesianClassifier):
             if len(self.classes_) == 2:
                 Y, shift = Y[:, 1:], np.diff(shift)
         self._seed = as_seed(self.random_state)
+        rest = shift, self.multilabel_, self._blocks
         if self._groups is None:
-            fitted = fit_process(X, Y, weight, shift, self.multilabel_)
+            fitted = fit_process(X, Y, weight, *rest)
         else:
-            fitted = fit_process_by_groups(X, Y, self._groups, shift, self.multilabel_)
+            fitted = fit_process_by_groups(X, Y, self._groups, *rest)
         self._posterior, held_out = fitted
         self._loo_proba = by_class(held_out)
         self.n_samples_fit_ = len(y)

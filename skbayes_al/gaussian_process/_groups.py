@@ -10,7 +10,7 @@ from ._kernel import kernel, squared_distances
 from ._regression import (
     _CHUNK,
     _JITTER,
-    _MAX_SEARCHED,
+    MAX_SEARCHED,
     HeldOut,
     Regression,
     _factor,
@@ -56,7 +56,7 @@ def choose_settings_by_groups(
     The marginal likelihood would reward predicting a row from its own group.
     """
     rows, targets, weight, evidence, groups = (
-        a[:_MAX_SEARCHED] for a in (rows, targets, weight, evidence, groups)
+        a[:MAX_SEARCHED] for a in (rows, targets, weight, evidence, groups)
     )
     squares = squared_distances(rows, rows)
 

@@ -1,6 +1,6 @@
 """The fitted process: how its parts are fitted in turn, and its draws on new rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,13 +11,14 @@ from sklearn.utils.extmath import row_norms
 
 from .._base import Block, Copies, Functions, downweight_singletons, find_recurring
 from .._containers import NonFiniteRowError
+from ._blocks import fit_block_metric
 from ._groups import (
     choose_settings_by_groups,
     fit_regression_by_groups,
     group_sums,
     row_worth,
 )
-from ._kernel import Metric, fit_metric
+from ._kernel import Metric
 from ._link import BLOCK, Link, base_rates, fit_link
 from ._regression import MAX_CENTRES, Regression, choose_settings, fit_regression
 
@@ -99,7 +100,12 @@ class Process(Functions):
 
 
 def fit_process(
-    X: Any, Y: sp.csr_array, weight: np.ndarray, shift: np.ndarray, tags: bool
+    X: Any,
+    Y: sp.csr_array,
+    weight: np.ndarray,
+    shift: np.ndarray,
+    tags: bool,
+    blocks: Sequence[slice] = (),
 ) -> tuple[Process, np.ndarray]:
     """Fit to 0/1 targets (N, K); also return each row's held-out probabilities.
 
@@ -110,7 +116,8 @@ def fit_process(
     firsts, members, counts, targets = _merge(X, Y, weight, np.zeros(len(weight)))
     totals, n_rows = counts @ targets, counts.sum()
     rates = base_rates(totals, n_rows, softmax)
-    metric = fit_metric(X[firsts], targets, np.minimum(counts, 1), not softmax)
+    once, tested = np.minimum(counts, 1), np.arange(len(counts))
+    metric = fit_block_metric(X[firsts], targets, once, not softmax, blocks, tested)
     rows = metric(X[firsts])
     recurs, usual = find_recurring(counts)
     left_out = np.where(recurs, 1, counts)
@@ -155,7 +162,12 @@ def fit_process(
 
 
 def fit_process_by_groups(
-    X: Any, Y: sp.csr_array, groups: np.ndarray, shift: np.ndarray, tags: bool
+    X: Any,
+    Y: sp.csr_array,
+    groups: np.ndarray,
+    shift: np.ndarray,
+    tags: bool,
+    blocks: Sequence[slice] = (),
 ) -> tuple[Process, np.ndarray]:
     """As `fit_process` with equal weights, for new rows that come from new groups."""
     softmax = not tags and Y.shape[1] > 1
@@ -164,7 +176,9 @@ def fit_process_by_groups(
     counts = counts * row_worth(targets, counts, groups)
     totals, n_rows = counts @ targets, counts.sum()
     rates = base_rates(totals, n_rows, softmax)
-    metric = fit_metric(X[firsts], targets, np.minimum(counts, 1), not softmax)
+    # With two rows of a group, a block that tells groups apart would seem useful.
+    once, tested = np.minimum(counts, 1), np.unique(groups, return_index=True)[1]
+    metric = fit_block_metric(X[firsts], targets, once, not softmax, blocks, tested)
     rows, centred = metric(X[firsts]), targets - rates
 
     evidence = np.minimum(counts, _MAX_WORTH)

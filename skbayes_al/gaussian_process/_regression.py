@@ -14,7 +14,7 @@ from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 from ._kernel import PriorFunctions, kernel, squared_distances
 
 MAX_CENTRES = 2000
-_MAX_SEARCHED = 600  # rows that choose the length scale and the noise
+MAX_SEARCHED = 600  # rows that choose the length scale and the noise
 _CHUNK = 1000  # rows
 _JITTER = 1e-4
 # The medians of the length scale and the noise, and the deviations of their logarithms:
@@ -80,25 +80,41 @@ def choose_settings(
     The marginal likelihood counts by ``trust``, from 0 to 1: with one label a class it
     would take every difference for noise.
     """
-    rows, targets, weight = (a[:_MAX_SEARCHED] for a in (rows, targets, weight))
+    rows, targets, weight = (a[:MAX_SEARCHED] for a in (rows, targets, weight))
     squares = squared_distances(rows, rows)
 
     def cost(length_scale: float, noise: float) -> float:
-        factor = _factor(kernel(squares, length_scale), noise / weight + _JITTER)
-        white = solve_triangular(factor, targets, lower=True, check_finite=False)
-        # The targets' amplitude is at its best. One row's K targets tell far less
-        # than K independent numbers would, so they count as one.
-        misfit = len(weight) * np.log(np.sum(white**2) + 1e-12) / 2
-        return trust * (misfit + np.log(factor.diagonal()).sum())
+        return trust * misfit(squares, targets, length_scale, noise, weight)
 
     return search_settings(cost, n_classes)
+
+
+def misfit(
+    squares: np.ndarray,
+    targets: np.ndarray,
+    length_scale: float,
+    noise: float,
+    weight: np.ndarray,
+) -> float:
+    """Return the negative log marginal likelihood, given the squared distances."""
+    factor = _factor(kernel(squares, length_scale), noise / weight + _JITTER)
+    white = solve_triangular(factor, targets, lower=True, check_finite=False)
+    # The targets' amplitude is at its best. One row's K targets tell far less
+    # than K independent numbers would, so they count as one.
+    size = len(weight) * np.log(np.sum(white**2) + 1e-12) / 2
+    return size + np.log(factor.diagonal()).sum()
+
+
+def prior_medians(n_classes: int) -> np.ndarray:
+    """Return the likeliest length scale and noise, before any data."""
+    return _MEDIANS * [1, (2 / n_classes) ** _FALL]
 
 
 def search_settings(
     misfit: Callable[[float, float], float], n_classes: int
 ) -> tuple[float, float]:
     """Return the length scale and noise of least misfit plus negative log prior."""
-    medians = _MEDIANS * [1, (2 / n_classes) ** _FALL]
+    medians = prior_medians(n_classes)
 
     @cache
     def cost(*steps: int) -> float:

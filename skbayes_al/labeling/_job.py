@@ -27,6 +27,7 @@ class Job:
     device: str = "auto"
     group: str | None = None
     keep: Sequence[str] = ()
+    features: Path | None = None
 
     def __post_init__(self) -> None:
         if self.device not in ("auto", "cpu"):  # now, though cached features need none

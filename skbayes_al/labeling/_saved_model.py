@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from .._tables import is_free, write_file
+from .._tables import fold, is_free, write_file
 from .._utils import listing
 from ..embedding import ImageEmbedder, TextEmbedder
 from ._claims import (
@@ -34,10 +34,14 @@ from ._source import (
     Reference,
     Source,
     TableSource,
+    VectorColumn,
     column_changes,
     column_numbers,
+    note_gaps,
     pass_on_notes,
+    read_features,
     steps_of,
+    with_vectors,
 )
 from ._task import TASKS, Task
 
@@ -65,12 +69,16 @@ class SavedModel:
     reference: Reference | None = None
     audits: list[Outcomes] | None = None
     premises: Sequence[str] = ()
+    is_first_format: bool = False
 
     @classmethod
     def of(cls, session: Session, max_error: float | None = None) -> Self:
         """Take a session's last fit."""
         fit, reference = session.need_fit(), Reference.of(session.encoding)
-        pipeline = Pipeline([*fit.steps, ("classifier", fit.learner.estimator)])
+        estimator = fit.learner.estimator
+        is_weighted = "weights" in getattr(estimator, "named_steps", ())
+        last = estimator.steps if is_weighted else [("classifier", estimator)]
+        pipeline = Pipeline([*fit.steps, *last])
         model = cls(pipeline, fit.task, session.source.id_column, max_error, reference)
         if (max_error or session.answers.audited.any()) and fit.task.names:
             model.audits, sample = session.outcomes(), session.sample()
@@ -128,7 +136,8 @@ class SavedModel:
             name, net = pipeline.steps[-1]
             pipeline.steps[-1] = name, copy.copy(net.set_params(device=device))
         if version == 1:
-            return cls(pipeline, TASKS["classes"](tuple(pipeline.classes_)))
+            task = TASKS["classes"](tuple(pipeline.classes_))
+            return cls(pipeline, task, is_first_format=True)
         facts = dict(pipeline.labeling_)
         if version == 2:
             audit = facts.pop("audit")
@@ -153,14 +162,20 @@ class SavedModel:
         return list(dict.fromkeys(name for step in steps for name in step.columns))
 
     def apply(
-        self, data: Source, notes: Notes, progress: Progress | None = None
+        self,
+        data: Source,
+        notes: Notes,
+        progress: Progress | None = None,
+        features: Path | None = None,
     ) -> tuple[np.ndarray, Predictions, bool]:
         """Return new data's readable rows, their predictions, and if they are alike.
 
         The audit vouches only for rows like the old.
         """
         encoder = self.pipeline[0]
-        encoding = Encoding(encoder, data, self._frame(data, notes))
+        vectors = self._vectors(data, features, notes)
+        frame = self._frame(data, notes, vectors)
+        encoding = Encoding(encoder, data, frame)
         encoding.fill(np.arange(len(data.ids)), progress)
         encoding.note_unreadable(notes)
         rows = np.flatnonzero(encoding.ready)
@@ -170,10 +185,15 @@ class SavedModel:
         )
         if self.reference is not None:
             changes += [] if changes else self.reference.changes(X)
-        elif encoding.frame is None or encoding.text_columns:
+        elif self.is_first_format and (frame is None or encoding.text_columns):
             notes.add(
                 "This model was saved by an earlier release, which kept nothing to "
                 "compare new text or images with. Check that they are of the same kind."
+            )
+        elif frame is None or encoding.text_columns or vectors:
+            notes.add(
+                "This model was made from too few rows to compare new ones with. Check "
+                "that they are of the same kind."
             )
         outputs = self.task.outputs(self.pipeline[1:], X, np.arange(len(rows)))
         predictions = Predictions(self.task, outputs)
@@ -189,10 +209,43 @@ class SavedModel:
             )
         return rows, predictions, not changes
 
-    def _frame(self, data: Source, notes: Notes) -> pd.DataFrame | None:
+    def _vectors(
+        self, data: Source, features: Path | None, notes: Notes
+    ) -> dict[str, np.ndarray]:
+        """Take the model's vectors from the table's columns, or from ``features``."""
+        steps = {
+            step.columns[0]: step for step in steps_of(self.pipeline, VectorColumn)
+        }
+        held = data.table.vectors if isinstance(data, TableSource) else {}
+        found = {n: X for h, X in held.items() for n in steps if fold(n) == fold(h)}
+        lacking = [name for name in steps if name not in found]
+        if features is not None and not steps:
+            raise ValueError(
+                "This model makes its own features, so it can't use --features."
+            )
+        if features is not None:
+            found[[*lacking, *steps][0]] = read_features(features, data, notes)
+        elif len(steps) == len(held) == 1:  # under whatever name
+            found = dict(zip(steps, held.values(), strict=True))
+        for name, step in steps.items():
+            if name not in found or found[name].shape[1] != step.width:
+                got = f"{found[name].shape[1]} numbers" if name in found else "none"
+                raise ValueError(
+                    f"The model takes a vector of {step.width} numbers for each row, "
+                    f"and got {got}. Make them as you made those that it learnt from, "
+                    f"and give them with --features or as the column {name!r}."
+                )
+            note_gaps(name, found[name], data, notes)
+        return found
+
+    def _frame(
+        self, data: Source, notes: Notes, vectors: dict[str, np.ndarray]
+    ) -> pd.DataFrame | None:
         """Take the model's columns, under the names and as the types that it knows."""
         table = data.table if isinstance(data, TableSource) else None
-        columns = self.columns
+        columns = [name for name in self.columns if name not in vectors]
+        if vectors and not columns:
+            return with_vectors(pd.DataFrame(index=range(len(data.ids))), vectors)
         if (table is None) != (not columns):
             takes = f"a table with {listing(map(repr, columns))}"
             raise ValueError(
@@ -214,7 +267,7 @@ class SavedModel:
                 if (numbers := column_numbers(table, str(found[name]))) is not None:
                     frame[name] = numbers
         pass_on_notes(table, notes)
-        return frame
+        return with_vectors(frame, vectors)
 
 
 def check_can_save_model(path: Path) -> None:

@@ -105,6 +105,7 @@ class Session:
         self._sampled: tuple[Answers, Any, _claims.Sample] | None = None
         self._encoding: Encoding | None = None
         self._columns: ColumnChoice | None = None
+        self._chosen: Any = None  # the columns of the encoding, as they were chosen
         self._fitted_to: tuple[Any, ...] | None = None
         self._choosing, self._embedding = threading.Lock(), threading.Lock()
         self._next_to_embed, self._changing = threading.Lock(), threading.Lock()
@@ -137,6 +138,7 @@ class Session:
                 self._encoding = choose_encoding(
                     self.job, self.source, columns, self.notes
                 )
+                self._chosen = columns
             return self._encoding
 
     def embed(self, limit: int | None = None, progress: Progress | None = None) -> int:
@@ -202,12 +204,13 @@ class Session:
             with self._fitting:
                 self.fit = self._fitted_to = None
             raise
-        if columns is not self.encoding.columns:
+        if columns is not self._chosen:
             with self._turn_to_embed():
                 old = self.encoding
                 new = change_columns(self.job, old, columns, self.notes)
                 # Other threads count on a row that was ready staying so.
                 self._use(self._filled(new, np.flatnonzero(old.ready & new.pending)))
+                self._chosen = columns
 
     def _to_embed(self, encoding: Encoding) -> np.ndarray:
         # Embed one row kept for audits to every four others, each in the audit's order.

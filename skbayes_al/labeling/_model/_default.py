@@ -1,12 +1,15 @@
 """The commands' model: the task's own, helped by smoothing and the classes' names."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from modAL.models import ActiveLearner
+from scipy.stats import rankdata
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import normalize
 
 from ..._base import FarTargetError
@@ -17,6 +20,7 @@ from .._job import Job
 from .._source import Encoding
 from .._task import TASKS, Classes, Task
 from ._base import MAX_CANDIDATES, Fit, Model, Predictions, Snapshot
+from ._block_weights import ColumnWeights, weigh_blocks
 from ._class_names import names_mislead, texts_of, toward_pool
 from ._neighbors import neighbors_vote
 
@@ -55,9 +59,16 @@ class DefaultModel(Model):
         X, labels, task = self._training_set(now, X, labels + names)
         if len(set(labels)) < 2:
             return None
-        learner = self._learner(encoding)[0]
+        learner, y = self._learner(encoding)[0], task.y(labels)
+        groups, blocks = _groups(encoding, rows, len(labels)), encoding.blocks
         try:
-            teach(learner, X, y := task.y(labels), _groups(encoding, rows, len(labels)))
+            if len(blocks) == 1 or isinstance(learner.estimator, GPClassifier):
+                teach(learner, X, y, groups, blocks)
+            else:
+                weights = self._weigh(X, y, blocks)
+                teach(learner, weights.transform(X), y, groups)
+                parts = [("weights", weights), ("classifier", learner.estimator)]
+                learner.estimator, learner.X_training = Pipeline(parts), X
         except FarTargetError as error:
             at = abs(y - error.value).argmin()
             raise ValueError(
@@ -66,6 +77,10 @@ class DefaultModel(Model):
                 "skip that row."
             ) from error
         return Fit(learner, task, X_all, rows, labels, now.answers, steps, len(names))
+
+    def _weigh(self, X: Any, y: np.ndarray, blocks: list[slice]) -> ColumnWeights:
+        # By ranks, which a wild label can't sway.
+        return weigh_blocks(X, rankdata(y), blocks)
 
     def _training_set(
         self, now: Snapshot, X: Any, labels: list[str]
@@ -129,19 +144,24 @@ def _groups(encoding: Encoding, rows: np.ndarray, n_taught: int) -> np.ndarray |
 
 
 def teach(
-    learner: ActiveLearner, X: Any, y: np.ndarray, groups: np.ndarray | None = None
+    learner: ActiveLearner,
+    X: Any,
+    y: np.ndarray,
+    groups: np.ndarray | None = None,
+    blocks: Sequence[slice] = (),
 ) -> None:
     """Fit the learner afresh, to predict rows of new ``groups`` if there are any."""
     estimator = learner.estimator
-    if groups is not None and isinstance(estimator, GPClassifier):
-        estimator._groups = groups
+    if isinstance(estimator, GPClassifier):
+        estimator._groups, estimator._blocks = groups, blocks
     elif groups is not None and groups.any() and is_regressor(estimator):
         estimator.set_params(noise=_noise_on_new_groups(estimator, X, y, groups))
     with warnings.catch_warnings():
         # Early rounds of a task with many classes do have about one label each.
         warnings.filterwarnings("ignore", "The number of unique classes")
         learner.fit(X, y)
-    vars(estimator).pop("_groups", None)  # a saved model may be refitted to other rows
+    for name in ("_groups", "_blocks"):  # a saved model may be refitted to other rows
+        vars(estimator).pop(name, None)
 
 
 def _noise_on_new_groups(net: Any, X: Any, y: np.ndarray, groups: np.ndarray) -> float:

@@ -16,6 +16,7 @@ from ._encoding import (
     choose_encoding,
     steps_of,
 )
+from ._features_file import note_gaps, read_features
 from ._folder import (
     UNSORTED,
     FolderSource,
@@ -28,6 +29,7 @@ from ._parts import ALL, Parts, split_rows, splitting_columns
 from ._pool import PoolSource
 from ._steps import ColumnsStep, Flatten, NumberColumns
 from ._table import TableSource, open_table, pass_on_notes
+from ._vectors import VectorColumn, with_vectors
 
 
 def open_source(job: Job, notes: Notes) -> Source:

@@ -25,7 +25,7 @@ class ColumnChoice:
     ) -> None:
         self._job, self._data, self._split, self._notes = job, data, split, notes
         check_groups(data, notes)
-        self._has_features = getattr(job, "features", None) is not None
+        self._has_features = job.features is not None
         self._all = self._chosen = read_columns(data, notes, self._has_features)
         self._finder = None if data.groups else GroupFinder(job, data, self._all)
         self._labels: np.ndarray | None = None

@@ -2,8 +2,11 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from hashlib import blake2b
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,17 +20,19 @@ from sklearn.preprocessing import (
 )
 
 from ..._utils import count, listing
-from ...embedding import ImageEmbedder, NeighborSmoother, TextEmbedder
+from ...embedding import ImageEmbedder, TextEmbedder
 from .._job import Job
 from .._notes import Notes
 from ._base import Source
 from ._columns import (
     LEAK,
+    MIN_EMBEDDING,
     TEXT,
     Columns,
     read_columns,
 )
 from ._copies import cell_codes, file_codes, first_copies
+from ._features_file import with_features
 from ._folder import FolderSource
 from ._plain_features import plain_branches
 from ._pool import PoolSource
@@ -37,8 +42,10 @@ from ._steps import (
 )
 from ._table import open_table
 from ._text_features import is_long, letter_tfidf, text_embedder, word_tfidf
+from ._vectors import with_vectors, VectorColumn, fit_smoother, is_embedding
 
 BUILTIN = "builtin"
+_OWN = "vectors"  # starts the name of a branch that is an embedding of the user's
 # Beside TF-IDF's rows of length 1, a scaled number would drown the text.
 _BESIDE_TFIDF = 0.1
 # Smoothing is done anew in every run, in time that grows with rows times graph rows.
@@ -66,7 +73,7 @@ class Encoding:
         self.ready = np.zeros(len(data.ids), dtype=bool)
         self.pending = ~self.ready
         self.unreadable: dict[int, str] = {}
-        self.smoothed: tuple[NeighborSmoother, np.ndarray] | None = None
+        self.smoothed: tuple[Any, Any] | None = None
 
     @property
     def readable(self) -> np.ndarray:
@@ -87,13 +94,31 @@ class Encoding:
         return [c for step in steps_of(self.encoder, TextColumns) for c in step.columns]
 
     @cached_property
+    def branches(self) -> dict[str, slice]:
+        """The columns that each branch of the encoder makes, once there is an ``X``."""
+        parts = getattr(self.encoder, "transformer_list", [("images", None)])
+        row = None if self.frame is None else self.frame.iloc[:1]
+        ends = np.cumsum([0, *(step.transform(row).shape[1] for _, step in parts[:-1])])
+        ends = [*ends.tolist(), self.X.shape[1]]  # the last may be slow to run
+        return {name: slice(*ends[i : i + 2]) for i, (name, _) in enumerate(parts)}
+
+    @property
+    def blocks(self) -> list[slice]:
+        """The columns to weigh as wholes: each embedding, the text, and all others."""
+        own = [at for name, at in self.branches.items() if name.startswith(_OWN)]
+        if "text" in self.branches:
+            own.append(self.branches["text"])
+        n_others = min([block.start for block in own], default=self.X.shape[1])
+        return own + [slice(0, n_others)] * (n_others > 0)
+
+    @cached_property
     def copies(self) -> np.ndarray:
         """For each row, the one that stands for all of its exact copies."""
         codes = np.arange(len(self.ready))
-        if self.frame is not None:
-            codes = cell_codes(self.frame, self.text_columns)
-        elif isinstance(self.data, FolderSource):
+        if isinstance(self.data, FolderSource):
             codes = file_codes(self.data)
+        elif self.frame is not None:
+            codes = cell_codes(*_comparable(self.encoder, self.frame))
         return first_copies(self.data.ids, codes)
 
     def fill(self, rows: np.ndarray, progress: Progress | None = None) -> None:
@@ -130,11 +155,18 @@ class Encoding:
         self.ready[good], self.pending[rows] = True, False
 
     def smooth(self, order: np.ndarray) -> None:
-        """Smooth the features if all are pretrained. ``order`` must be random."""
-        rows = order[self.ready[order]]
-        mixed = self.frame is not None and len(self.encoder.transformer_list) > 1
-        if self.is_pretrained and not mixed and len(rows) in _SMOOTHED_ROWS:
-            smoother = NeighborSmoother().fit(self.X[np.sort(rows[-_GRAPH_ROWS:])])
+        """Smooth those features that are embeddings. ``order`` must be random."""
+        if len(rows := order[self.ready[order]]) not in _SMOOTHED_ROWS:
+            return
+        X = self.X[np.sort(rows[-_GRAPH_ROWS:])]
+        blocks = [
+            block
+            for name, block in self.branches.items()
+            if (name in ("text", "images") and self.is_pretrained)
+            or (name.startswith(_OWN) and is_embedding(X[:, block]))
+        ]
+        if blocks:
+            smoother = fit_smoother(X, blocks)
             self.smoothed = smoother, smoother.transform(self.X)
 
     def note_unreadable(self, notes: Notes) -> None:
@@ -156,6 +188,22 @@ class Encoding:
         return self.encoder.transform(frame.assign(**{self.text_columns[-1]: texts}))
 
 
+def _comparable(encoder: Any, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Return the cells, with digests for vectors, and which columns are like texts."""
+    texts = [c for step in steps_of(encoder, TextColumns) for c in step.columns]
+    for step in steps_of(encoder, VectorColumn):
+        name = step.columns[0]
+        # Two rows may well have the same counts, but not the same embedding.
+        is_exact = any((row % 1 > 0).any() for row in frame[name][:100])
+        texts += [name] * (step.width >= MIN_EMBEDDING and is_exact)
+        digests = [
+            blake2b(row.tobytes()).hexdigest()[:32] if np.nan_to_num(row).any() else ""
+            for row in frame[name]
+        ]
+        frame = frame.assign(**{name: digests})
+    return frame, texts
+
+
 def steps_of(encoder: Any, kind: Any) -> list[Any]:
     """Return the steps of a class, at any depth of an encoder."""
     parts = [encoder, *encoder.get_params().values()]
@@ -170,7 +218,18 @@ def choose_encoding(
         encoding = Encoding(FunctionTransformer(), data, None)
         encoding.X, encoding.ready[:], encoding.pending[:] = data.X, True, False
         return encoding
+    return _table_or_images(job, data, with_features(job, data, columns, notes), notes)
+
+
+def _table_or_images(
+    job: Job, data: Source, columns: Columns | None, notes: Notes
+) -> Encoding:
     if columns is not None and not columns.by_role[TEXT]:
+        if job.model not in (None, BUILTIN) and columns.vectors:
+            raise ValueError(
+                f"--model and the vectors in {listing(columns.vectors)} both give "
+                "features. Leave one out, or name a column for the model with --text."
+            )
         if job.model not in (None, BUILTIN) and not columns.by_role[LEAK]:
             raise ValueError(
                 "--model is for images and text, and no column is read as text. Name "
@@ -215,23 +274,25 @@ def builtin_encoding(
 
 def change_columns(job: Job, old: Encoding, columns: Columns, notes: Notes) -> Encoding:
     """Return the encoding of other columns. Only a changed text is embedded anew."""
+    assert old.columns is not None
+    columns = replace(columns, vectors=old.columns.vectors)
     if old.text_columns and old.text_columns == columns.by_role[TEXT]:
         return _with_same_text(old, columns)
-    return choose_encoding(job, old.data, columns, notes)
+    return _table_or_images(job, old.data, columns, notes)
 
 
 def _with_same_text(old: Encoding, columns: Columns) -> Encoding:
     """Change the numbers and the categories, and keep the text's features so far."""
     text = old.encoder.named_transformers["text"]
-    plain = _plain_encoder(columns, text[-1])
-    X = [plain.fit_transform(columns.frame)] if plain.transformer_list else []
+    plain, frame = _plain_encoder(columns, text[-1]), _frame(columns)
+    X = [plain.fit_transform(frame)] if plain.transformer_list else []
     encoder = plain.set_params(
         transformer_list=[*plain.transformer_list, ("text", text)]
     )
-    new = Encoding(encoder, old.data, columns.frame)
+    new = Encoding(encoder, old.data, frame)
     new.columns, new.ready, new.pending = columns, old.ready.copy(), old.pending.copy()
     if old.X is not None:
-        like = encoder.transform(columns.frame.iloc[[old.ready.argmax()]])
+        like = encoder.transform(frame.iloc[[old.ready.argmax()]])
         width = like.shape[1] - sum(part.shape[1] for part in X)
         X.append(old.X[:, -width:])
         joined = sparse.hstack(X, "csr") if sparse.issparse(like) else np.hstack(X)
@@ -245,7 +306,7 @@ def encode_table(path: Path, ignore: Sequence[str] = ()) -> Any:
     """Return a table's rows as the commands encode them, with TF-IDF for any text."""
     data = open_table(Job(Path(path), ignore=ignore), notes := Notes())
     columns = read_columns(data, notes)
-    return _table_encoder(columns, None).transform(columns.frame)
+    return _table_encoder(columns, None).transform(_frame(columns))
 
 
 def _has_extra() -> bool:
@@ -259,7 +320,7 @@ def _encoding(data: Any, columns: Columns | None, embedder: Any) -> Encoding:
     if columns is None:
         encoder = (embedder or Thumbnails()).set_params(value_range=data.value_range)
         return Encoding(encoder, data, None)
-    encoding = Encoding(_table_encoder(columns, embedder), data, columns.frame)
+    encoding = Encoding(_table_encoder(columns, embedder), data, _frame(columns))
     encoding.columns = columns
     return encoding
 
@@ -269,11 +330,19 @@ def _table_encoder(columns: Columns, embedder: Any) -> FeatureUnion:
     if texts := columns.by_role[TEXT]:
         text = make_pipeline(TextColumns(texts), embedder or letter_tfidf())
         union.transformer_list.append(("text", text))
-    return union.fit(columns.frame)
+    return union.fit(_frame(columns))
+
+
+def _frame(columns: Columns) -> pd.DataFrame:
+    return with_vectors(columns.frame, columns.vectors)
 
 
 def _plain_encoder(columns: Columns, embedder: Any) -> FeatureUnion:
     branches, weights = plain_branches(columns), None
     if columns.by_role[TEXT] and not isinstance(embedder, TextEmbedder):
         weights = dict.fromkeys(branches, _BESIDE_TFIDF)
+    steps = [VectorColumn.of(name, X) for name, X in columns.vectors.items()]
+    for i, step in enumerate(sorted(steps, key=lambda s: s.width >= MIN_EMBEDDING)):
+        # A short vector is a few more numbers of the table.
+        branches[f"{_OWN if step.width >= MIN_EMBEDDING else 'short'}{i}"] = step
     return FeatureUnion(list(branches.items()), transformer_weights=weights)

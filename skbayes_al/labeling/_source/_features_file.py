@@ -1,0 +1,169 @@
+"""The user's own features, from the file that ``--features`` names."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..._tables import first_bytes, read_table
+from ..._utils import count, listing
+from ...embedding import Cache, digest
+from .._notes import Notes
+from .._job import Job
+from ._base import Source
+from ._columns import Columns
+
+FEATURES = "features"  # the column that --features becomes
+MAX_NUMBERS = 500_000_000  # 2 GB as float32
+MAX_WIDTH = 20_000
+_SAVE = "Save an array of numbers, with a row for each row of DATA, by numpy.save."
+
+
+def with_features(
+    job: Job, data: Source, columns: Columns | None, notes: Notes
+) -> Columns | None:
+    """Add any ``--features`` as a column of vectors, and point out gaps in those."""
+    if job.features is not None:
+        if columns is None:
+            columns = Columns(
+                pd.DataFrame(index=range(len(data.ids))), defaultdict(list), []
+            )
+        name = FEATURES
+        while name in columns.frame or name in columns.vectors:
+            name += "_"
+        X = read_features(job.features, data, notes)
+        columns = replace(columns, vectors={name: X, **columns.vectors})
+    for name, X in columns.vectors.items() if columns else ():
+        note_gaps(name, X, data, notes)
+    return columns
+
+
+def note_gaps(name: str, X: np.ndarray, data: Source, notes: Notes) -> None:
+    """Name the rows that have no vector, and raise if that is all of them."""
+    if (gaps := np.isnan(X[:, 0])).all():
+        raise ValueError(f"No row of {data.path} has a vector as {name!r}.")
+    if gaps.any():
+        ids = listing(data.ids[row] for row in np.flatnonzero(gaps))
+        notes.warn(
+            f"{name!r} has no vector for {count(gaps.sum(), 'row')}, so the model "
+            f"knows little or nothing of them: {ids}"
+        )
+
+
+def read_features(path: Path, data: Source, notes: Notes) -> np.ndarray:
+    """Return float32 vectors for the data's rows, with NaN where a row has none."""
+    if not path.is_file():
+        raise FileNotFoundError(f"--features {path}: there is no such file.")
+    start = first_bytes(path)
+    if start.startswith(b"\x93NUMPY"):
+        X = _by_position(path, data)
+        order = f"in the order {listing(data.ids, 3)}" if data.file(0) else "in order"
+    elif path.suffix.lower() in (".npy", ".npz", ".pt", ".pkl", ".safetensors", ".h5"):
+        raise ValueError(f"--features {path} is not in NumPy's .npy format. {_SAVE}")
+    else:
+        X, order = _by_id(path, data), "by id"
+    notes.add(
+        f"Read {count(X.shape[1], 'feature')} a row in {path}, and matched them "
+        f"{order}."
+    )
+    return X
+
+
+def _by_position(path: Path, data: Source) -> np.ndarray:
+    try:  # mapped, so that its shape is known before it is read
+        stored = np.load(path, mmap_mode="r", allow_pickle=False)
+    except ValueError as error:
+        raise ValueError(
+            f"--features {path} is cut short, or holds Python objects such as lists of "
+            f"several lengths. {_SAVE}"
+        ) from error
+    shape = stored.shape
+    if stored.dtype.kind not in "fiub" or not shape or not stored.size:
+        raise ValueError(
+            f"--features {path} holds {stored.dtype} of shape {shape}. {_SAVE}"
+        )
+    if shape[0] != len(data.ids):
+        hint = "Transpose it." if shape[1:] == (len(data.ids),) else _advice(data)
+        raise ValueError(
+            f"--features {path} has {count(shape[0], 'row')}, and {data.path} has "
+            f"{len(data.ids):,}. {hint}"
+        )
+    if sum(side > 1 for side in shape[1:]) > 1:
+        raise ValueError(
+            f"--features {path} has the shape {shape}, and must have one vector a row. "
+            "Average each row's tokens or patches first."
+        )
+    if stored.size > MAX_NUMBERS or stored[0].size > MAX_WIDTH:
+        raise ValueError(
+            f"--features {path} has the shape {shape}. The limits are {MAX_WIDTH:,} "
+            f"numbers a row, and {MAX_NUMBERS:,} in all."
+        )
+    with np.errstate(over="ignore"):
+        X = np.array(stored, dtype=np.float32, order="C").reshape(shape[0], -1)
+    if (bad := ~np.isfinite(X).all(axis=1) & ~np.isnan(X).all(axis=1)).any():
+        raise ValueError(
+            f"--features {path}: the vector for {data.ids[bad.argmax()]!r}, at index "
+            f"{bad.argmax()}, holds NaN, infinity or a number beyond 3e38. Replace it."
+        )
+    _check_order(path, data)
+    return X
+
+
+def _advice(data: Source) -> str:
+    order = "in the order of their sorted paths" if data.file(0) else "in its order"
+    return (
+        f"Make features for all of its rows, {order}, or save them with an id column "
+        "as Parquet or JSON Lines."
+    )
+
+
+def _check_order(path: Path, data: Source) -> None:
+    """Refuse rows that have moved since this file was first used with them."""
+    if data.file(0):  # a file keeps its name and size in another folder
+        files = filter(None, map(data.file, range(len(data.ids))))
+        content = pd.DataFrame((file.name, file.stat().st_size) for file in files)
+    elif data.is_numbered:
+        content = data.content(range(len(data.ids)))
+    else:
+        content = pd.DataFrame(data.ids)
+    if content.empty:
+        return
+    keys = pd.util.hash_pandas_object(content, index=False).to_numpy()
+    stat, cache = path.stat(), Cache(True)
+    name = digest("order", str(path.resolve()), stat.st_mtime_ns, stat.st_size)
+    old = np.frombuffer(dict(cache.read([name])).get(name, b""), keys.dtype)
+    if len(old) != len(keys):
+        with cache.writing() as keep:
+            keep(name, keys.tobytes())
+        return
+    alone = ~pd.Index(keys).duplicated(keep=False)
+    if (moved := (keys != old) & alone & np.isin(keys, old) & np.isin(old, keys)).any():
+        raise ValueError(
+            f"The rows of {data.path} have moved since {path} was first used with "
+            f"them, so {data.ids[moved.argmax()]!r} would get another row's features. "
+            f"{_advice(data)}"
+        )
+
+
+def _by_id(path: Path, data: Source) -> np.ndarray:
+    table = read_table(path, ["id"])
+    column = table.find("id") or (data.id_column and table.find(data.id_column))
+    if not column or len(table.vectors) != 1:
+        raise ValueError(
+            f"--features {path} must be a .npy file, or a table with the column id and "
+            f"one column of vectors. It has {listing({*table.frame, *table.vectors})}."
+        )
+    ids = pd.Index(table.frame[column].str.strip())
+    if ids.has_duplicates:
+        raise ValueError(
+            f"--features {path} has the id {ids[ids.duplicated()][0]!r} twice."
+        )
+    places = ids.get_indexer(pd.Index(data.ids).str.strip())
+    if len(lost := np.flatnonzero(places < 0)):
+        raise ValueError(
+            f"--features {path} lacks {count(len(lost), 'id')} of {data.path}: "
+            f"{listing(data.ids[row] for row in lost)}. Its own are {listing(ids)}."
+        )
+    return next(iter(table.vectors.values()))[places]
