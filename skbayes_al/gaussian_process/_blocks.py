@@ -39,7 +39,7 @@ def fit_block_metric(
     origins = [metrics[i].origin for i in order]
     scalings: list[Any] = [metrics[i].scaling for i in order]
     return Metric(
-        None if origins[0] is None else np.hstack(origins),  # type: ignore[arg-type]
+        None if origins[0] is None else np.hstack(origins),
         np.hstack([metrics[i].weights * np.sqrt(shares[i]) for i in order]),
         Scaling.side_by_side(scalings),
     )

@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from hashlib import blake2b
 from importlib.util import find_spec
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,7 @@ from ._steps import (
 )
 from ._table import open_table
 from ._text_features import is_long, letter_tfidf, text_embedder, word_tfidf
-from ._vectors import with_vectors, VectorColumn, fit_smoother, is_embedding
+from ._vectors import VectorColumn, fit_smoother, is_embedding, with_vectors
 
 BUILTIN = "builtin"
 _OWN = "vectors"  # starts the name of a branch that is an embedding of the user's
@@ -98,8 +98,8 @@ class Encoding:
         """The columns that each branch of the encoder makes, once there is an ``X``."""
         parts = getattr(self.encoder, "transformer_list", [("images", None)])
         row = None if self.frame is None else self.frame.iloc[:1]
-        ends = np.cumsum([0, *(step.transform(row).shape[1] for _, step in parts[:-1])])
-        ends = [*ends.tolist(), self.X.shape[1]]  # the last may be slow to run
+        widths = [step.transform(row).shape[1] for _, step in parts[:-1]]
+        ends = [0, *accumulate(widths), self.X.shape[1]]  # the last may be slow to run
         return {name: slice(*ends[i : i + 2]) for i, (name, _) in enumerate(parts)}
 
     @property

@@ -10,8 +10,8 @@ import pandas as pd
 from ..._tables import first_bytes, read_table
 from ..._utils import count, listing
 from ...embedding import Cache, digest
-from .._notes import Notes
 from .._job import Job
+from .._notes import Notes
 from ._base import Source
 from ._columns import Columns
 
