@@ -3,15 +3,23 @@
 import re
 from pathlib import Path
 
+PEEK = 100_000  # characters: Ovid puts the whole search strategy before the records
 # Each is matched at the start of a line, and spans enough that prose doesn't fit it.
 _LAYOUTS = {
-    "BibTeX": r"@[A-Za-z]+ ?[{(]\s*[^\n=]*,\s*[\w-]+\s*=",
+    "BibTeX": (
+        r"(?i:@(?:article|book\w*|in(?:proceedings|collection|book)|conference|misc"
+        r"|\w*thesis|\w*report|proceedings|manual|online|unpublished))"
+        r" ?[{(][^\n=]{0,200}?,\s*[\w-]+\s*="
+    ),
     "EndNote's tagged format": r"%[0A] .+\n+%\S .*\n+%\S ",
     "Web of Science's plain text": r"FN .+\n+VR \d|PT [A-Z] *\n+[A-Z]{2} \S",
-    "RefWorks' tagged format": r"RT [A-Z].+\n+(?:[A-Z][A-Z\d] .*\n+)*?(?:A1|T1) \S",
+    "RefWorks' tagged format": (
+        r"RT [A-Z].+\n+(?:[A-Z][A-Z\d] .*\n+){0,30}?(?:A1|T1) [^\s-]"
+    ),
     "Cochrane's plain text": r"Record #\d+ of \d+\s+[A-Z]{2}: ",
     "Embase's plain text": r"RECORD \d+\s+TITLE\s",
     "Scopus's plain text": r"Scopus\s+EXPORT DATE:",
+    "ProQuest's plain text": r"_{40,}\n+.+\n+(?:.*\n){0,6}?(?:Abstract|Author): ",
     "Ovid's plain text": (
         r"<\d+\.? ?>\s+(?:[A-Z]{2} +- |(?:Unique Identifier|Accession Number|Title)\n)"
     ),
@@ -24,27 +32,25 @@ _XML = {
     "PubMed XML": r"<PubmedArticle",
     "an XML bibliography": r"<mods|<b:Sources|<rdf:RDF[^>]+(?:zotero|biblio)",
 }
-PEEK = 100_000  # characters: Ovid puts the whole search strategy before the records
 
 
 def is_outside_quotes(text: str, at: int) -> bool:
     """Tell that this place is not inside a cell of a CSV file."""
-    return not re.search(r'(?:^|[,;\t|\n]) ?"(?:[^"]|"")*+\Z', _unquoted(text[:at]))
-
-
-def _unquoted(text: str) -> str:
-    return re.sub(r'"(?:[^"]|"")*+"', "", text)
+    return text.count('"', 0, at) % 2 == 0
 
 
 def refuse_other_references(path: Path, text: str) -> None:
-    """Raise if ``text`` starts as a bibliography that is neither RIS nor PubMed's."""
+    """Raise if ``text`` is a bibliography that is neither RIS nor PubMed's."""
     text = re.sub(r"\r+\n?", "\n", text[:PEEK]).lstrip("\ufeff \n")
+    text = re.sub(r"\A(?:(?:%(?![0A] )|(?i:@comment|@string)).*\n\s*)+", "", text)
     for kind, pattern in _XML.items():
         if text.startswith("<") and re.search(pattern, text):
             raise other_format(path, kind)
     for kind, pattern in _LAYOUTS.items():
-        found = re.search(rf"(?m)^[ \t]*(?:{pattern})", text)
-        if found and is_outside_quotes(text, found.start()):
+        starts = (m.start() for m in re.finditer(rf"(?m)^ ?(?:{pattern})", text))
+        # A single one further down may be a row of text that quotes a reference.
+        found = [at for at in starts if is_outside_quotes(text, at)]
+        if len(found) > 1 or found == [0]:
             raise other_format(path, kind)
 
 
@@ -53,5 +59,5 @@ def other_format(path: Path, kind: str) -> ValueError:
     return ValueError(
         f"{path} holds references as {kind}, which is not read. Export them as RIS "
         "with their abstracts, or from PubMed with Save > Format: PubMed. Zotero "
-        "and EndNote can import most formats and export RIS."
+        "can import most formats and export RIS."
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from .._tables import check_can_write_ris, is_ris, write_file
 from .._utils import count
 from ..labeling import (
     CHECK,
@@ -27,6 +28,8 @@ from ..labeling import (
     check_max_error,
     copy_into,
     folder_name,
+    found_references,
+    has_references,
     misplaced_copies,
     open_source,
     predictions_table,
@@ -36,7 +39,7 @@ from ..labeling import (
 )
 from ._decisions import say_decisions, say_how_to_pass
 from ._printing import command, command_line, progress_bar, say, say_note
-from ._status import fit, say_quality, say_search
+from ._status import fit, say_how_to_export, say_quality, say_search
 
 
 def predict(
@@ -47,6 +50,14 @@ def predict(
     copy_to: Path | None,
 ) -> None:
     """Write a label for every row, and perhaps the fitted Pipeline."""
+    if is_ris(out):
+        flags = {
+            "--save-model": model_file,
+            "--max-error": max_error,
+            "--copy-to": copy_to,
+        }
+        _write_found(job, out, [flag for flag, v in flags.items() if v is not None])
+        return
     _check_outputs(job, out, copy_to)
     if model_file is not None:
         if same_file(model_file, out):
@@ -66,24 +77,62 @@ def predict(
     say_quality(session, status, every_class=True)
     if job.find is not None:
         goal = Find(job, session.store.class_named(job.find))
-        say_search(session, goal.search(session.now()))
+        say_search(session, search := goal.search(session.now()))
+        say_how_to_export(session, job, search)
     frame, decisions = session_predictions(session, max_error)
     places = _places(frame, session.source, task, copy_to)
     _write(frame, out)
     if decisions is not None and max_error is not None:
         _say_decisions(session, frame, decisions, max_error)
-    _copy(places, copy_to)
+    _copy(places, copy_to, session.source.noun)
     if (frame["source"] == "model").any():
         what = f"each {task.noun}'s share" if task.noun else "the mean"
         say(f"A summary of these answers would be biased. To estimate {what}:")
         say(command("estimate", job, job.labels))
     if model_file is not None:
         SavedModel.of(session, max_error).save(model_file)
-        new = "NEW_FOLDER" if session.source.has_images else "NEW_TABLE"
+        new = "NEW_FOLDER" if job.data.is_dir() else "NEW_TABLE"
         say(f"Saved the model to {model_file}. To use it on other data:")
         more = ["--features", "NEW_FEATURES"] if job.features else []
         more += ["--out", "new-predictions.csv"]
         say(command_line("apply", model_file, new, *more))
+
+
+def _write_found(job: Job, out: Path, other_flags: list[str]) -> None:
+    """Write the references that a person labelled with the class of ``--find``."""
+    holds = f"{out} would hold the references that you labelled with one class"
+    if job.find is None:
+        raise ValueError(f"{holds}. Name it with --find, as in --find relevant.")
+    if other_flags:
+        raise ValueError(
+            f"{holds}, and {other_flags[0]} is for a model's answers. Give it in "
+            "another run, with --out predictions.csv."
+        )
+    if same_file(out, job.data):
+        raise FileExistsError(f"{out} is the data. Choose another --out.")
+    check_can_write_ris(out)
+    session = Session(job, Notes(say_note))
+    if not has_references(session.source):
+        raise ValueError(
+            f"{job.data} holds no references: that takes a RIS or PubMed export, or "
+            "a column title with a column abstract or DOI. Give --out a .csv file."
+        )
+    status = fit(session)
+    assert (search := session.search()) is not None
+    say_search(session, search)
+    content, n_papers = found_references(session)
+    check_can_write_ris(out)  # it may have been saved there meanwhile
+    write_file(out, content)
+    text = f"Wrote {count(n_papers, 'reference')} that you labelled {search.name!r}"
+    n_more = search.n_found - n_papers
+    less = f", leaving out {count(n_more, 'duplicate')}" if n_more else ""
+    say("", f"{text} to {out}{less}. Import it into your reference manager.")
+    if n_unread := search.n_rows - search.n_read:
+        skips = f", {status.n_skipped:,} of them skipped" if status.n_skipped else ""
+        say(
+            f"It holds no guesses of the model's, so none of the rows with no label "
+            f"({n_unread:,}{skips})."
+        )
 
 
 def apply(
@@ -94,6 +143,11 @@ def apply(
     copy_to: Path | None,
 ) -> None:
     """Write a saved model's label for every row of other data."""
+    if is_ris(out):
+        raise ValueError(
+            f"{out} would pass a model's guesses off as screened references. Give "
+            "--out a .csv file, or screen them with suggest --find."
+        )
     model = SavedModel.load(model_file, job.device)
     _check_outputs(job, out, copy_to)
     _check_has_classes(model.task, copy_to)
@@ -117,7 +171,7 @@ def apply(
         say(*model.premises)
     elif max_error is not None:
         say("The audit can't vouch for such rows, so all answers are marked check.")
-    _copy(places, copy_to)
+    _copy(places, copy_to, data.noun)
 
 
 def _with_old_ids(data: TableSource, model: SavedModel) -> Source:
@@ -137,12 +191,12 @@ def _check_outputs(job: Job, out: Path, copy_to: Path | None) -> None:
         return
     if job.data.is_file():
         raise ValueError(
-            f"--copy-to is for a folder of images, and {job.data} is a file."
+            f"--copy-to is for a folder of images or documents, and {job.data} is a file."
         )
     if Path(os.path.realpath(copy_to)).is_relative_to(os.path.realpath(job.data)):
         raise ValueError(
             f"--copy-to {copy_to} is inside {job.data}, where the model's guesses "
-            "would be taken for new images, or for labels. Choose a folder outside it."
+            "would be taken for new data, or for labels. Choose a folder outside it."
         )
     if copy_to.exists() and not copy_to.is_dir():
         raise NotADirectoryError(f"--copy-to needs a folder, and {copy_to} is a file.")
@@ -201,21 +255,21 @@ def _places(
     ]
     if stale := misplaced_copies(places, root):
         raise FileExistsError(
-            f"{root} holds {count(len(stale), 'image')} under another label than "
-            f"today's, such as {stale[0]}. Copying would file an image under both. "
+            f"{root} holds {count(len(stale), data.noun)} under another label than "
+            f"today's, such as {stale[0]}. Copying would put a file under both. "
             "Give --copy-to a new folder."
         )
     return places
 
 
-def _copy(places: list[tuple[Path, str]], root: Path | None) -> None:
+def _copy(places: list[tuple[Path, str]], root: Path | None, noun: str) -> None:
     if root is None:
         return
     for draft in root.glob("*/.*.????????.part"):
         draft.unlink()  # left by a kill
     n_new = sum(copy_into(image, root / folder) for image, folder in places)
     n_old = len(places) - n_new
-    text = f"Copied {count(n_new, 'image')} into the classes' folders in {root}"
+    text = f"Copied {count(n_new, noun)} into the classes' folders in {root}"
     say(f"{text}; {n_old:,} were there already." if n_old else f"{text}.")
     if any(folder == UNSORTED for _, folder in places):
         say(f"Those marked check are in {root / UNSORTED}.")

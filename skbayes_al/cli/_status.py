@@ -8,14 +8,16 @@ from .._utils import count, listing
 from ..labeling import (
     Audit,
     ClassScore,
+    Job,
     Note,
     Search,
     Session,
     Settling,
     Share,
     Status,
+    has_references,
 )
-from ._printing import progress_bar, say, say_note
+from ._printing import command, progress_bar, say, say_note
 
 _FEW_CLASSES = 12
 _FEW_ROWS = 10
@@ -57,9 +59,12 @@ def _say_counts(session: Session, status: Status) -> None:
             say(f"{count(number, noun)} {fate}.")
     if status.n_copies:
         shared = f", and {status.n_shared:,} have theirs" if status.n_shared else ""
+        what, they = "Exact copies of another row", "Copies"
+        if has_references(session.source):
+            what, they = "Duplicates of another reference", "They"
         say(
-            f"Exact copies of another row: {status.n_copies:,}. Copies are asked for "
-            f"once and share their label{shared}."
+            f"{what}: {status.n_copies:,}. {they} are asked for once and share their "
+            f"label{shared}."
         )
 
 
@@ -121,6 +126,14 @@ def say_search(session: Session, search: Search) -> None:
         )
     else:
         say(f"Read on: it is too early to show that {recall} have been found.")
+
+
+def say_how_to_export(session: Session, job: Job, search: Search) -> None:
+    """At the end of a search in references, give the command that writes the finds."""
+    is_over = search.is_done or not session.now().unanswered.any()
+    if is_over and search.n_found and has_references(session.source):
+        say("To write those that you found to a file for your reference manager:")
+        say(command("predict", job, job.labels, ["--out", "included.ris"]))
 
 
 def _settling(settling: Settling) -> str:

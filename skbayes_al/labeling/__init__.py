@@ -23,7 +23,12 @@ from ._goal import Find
 from ._job import Job, same_file
 from ._model import Fit, OwnLearner, Snapshot
 from ._notes import Note, Notes
-from ._predictions import predictions_table, session_predictions
+from ._predictions import (
+    found_references,
+    has_references,
+    predictions_table,
+    session_predictions,
+)
 from ._saved_model import SavedModel, check_can_save_model
 from ._session import Session, Status
 from ._source import (

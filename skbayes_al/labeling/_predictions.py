@@ -1,14 +1,15 @@
-"""The table of predictions.csv."""
+"""What ``predict`` writes: the table of predictions.csv, or the references found."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._tables import reference_columns, ris_file
 from ._claims import ACCEPT, CHECK, Decisions
 from ._model import Predictions
 from ._session import Session
-from ._source import Source
+from ._source import Source, TableSource
 
 
 def predictions_table(
@@ -52,3 +53,22 @@ def session_predictions(
     return predictions_table(
         session.source, rows, predictions, accepted, *labels
     ), decisions
+
+
+def has_references(data: Source) -> bool:
+    """Tell whether the rows are references, from an export or under known headers."""
+    return isinstance(data, TableSource) and bool(reference_columns(data.table))
+
+
+def found_references(session: Session) -> tuple[bytes, int]:
+    """Return the papers labelled with a search's class as RIS, and their number."""
+    data, name, now = session.source, session.goal.sought, session.now()
+    assert isinstance(data, TableSource)
+    assert name is not None
+    rows = np.flatnonzero(now.answers.label != "")
+    rows = now.copies[rows[session.task.has(now.answers.label[rows], name)]]
+    # Duplicates whose labels differ stand apart in `now.copies`, and still go once.
+    rows = np.sort(rows[~pd.Index(now.encoding.copies[rows]).duplicated()])
+    if not len(rows):
+        raise ValueError(f"No reference is labelled {name!r} yet, so none is written.")
+    return ris_file(data.table, rows.tolist()), len(rows)

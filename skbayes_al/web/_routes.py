@@ -220,9 +220,15 @@ def _add_looking(app: Flask, views: Views) -> None:
     def examples() -> Json:
         return lists.examples(text("class"))
 
-    @app.get("/download/<any('predictions.csv', 'model.pkl'):name>")
+    files = {
+        "predictions.csv": views.predictions_file,
+        "model.pkl": views.model_file,
+        "included.ris": views.references_file,
+    }
+
+    @app.get(f"/download/<any{tuple(files)}:name>")
     def download(name: str) -> Response:
-        make = views.model_file if name == "model.pkl" else views.predictions_file
+        make = files[name]
         headers = {"Content-Disposition": f"attachment; filename={name}"}
         return Response(make(), headers=headers, mimetype="application/octet-stream")
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._tables import reference_columns
 from .._utils import listing
 from ..labeling import (
     Audit,
@@ -17,6 +18,9 @@ from ..labeling import (
     OwnLearner,
     SavedModel,
     Share,
+    TableSource,
+    found_references,
+    has_references,
     predictions_csv,
     session_predictions,
 )
@@ -24,7 +28,7 @@ from ._queue import RowQueue
 
 Json = dict[str, Any]
 
-_MAX_CELL, _MAX_COLUMNS = 20_000, 200
+_MAX_CELL, _MAX_COLUMNS = 100_000, 200
 # The same sizes each time, so that their fits can be kept.
 _CURVE_SIZES = [step * 10**power for power in range(1, 7) for step in (1, 2, 3, 5, 7)]
 _CURVE_POINTS, _FIND_POINTS = 8, 200
@@ -38,6 +42,10 @@ class Views:
         self._kept: dict[str, tuple[Any, Any]] = {}
         self._earlier: dict[tuple[Any, ...], Fit | None] = {}
         self.slow = threading.Lock()  # held while a request uses the model
+        data = self.session.source
+        self._fields = (
+            reference_columns(data.table) if isinstance(data, TableSource) else {}
+        )
 
     def _once(self, name: str, source: Any, make: Callable[[], Any]) -> Any:
         """Keep a result until the immutable object that it comes from is replaced."""
@@ -65,6 +73,9 @@ class Views:
             "file": str(session.job.labels[-1]),
             "task": session.job.task,
             "images": self.session.source.has_images,
+            "title": self._fields.get(
+                "title"
+            ),  # its header, if the rows are references
             "classes": [
                 {"name": n, "count": counts[n], "about": descriptions.get(n)}
                 for n in names
@@ -138,6 +149,8 @@ class Views:
         ]
         if items and not self.session.source.has_images:
             frame = data.shown(rows)
+            if first := [name for name in self._fields.values() if name in frame]:
+                frame = frame[list(dict.fromkeys([*first, *frame]))]
             headers = list(frame.columns[:_MAX_COLUMNS])
             for item, cells in zip(items, frame.to_numpy(), strict=True):
                 item["cells"] = list(zip(headers, map(_cut, cells), strict=False))
@@ -217,6 +230,12 @@ class Views:
         with self.slow:
             self.need((session := self.session.for_predictions()).refit())
             return predictions_csv(session_predictions(session)[0])
+
+    def references_file(self) -> bytes:
+        """Return the file of ``predict --find CLASS --out included.ris``."""
+        if self.session.goal.sought is None or not has_references(self.session.source):
+            raise ValueError("Only a search in references, with --find, has this file.")
+        return found_references(self.session)[0]
 
     def model_file(self) -> bytes:
         """Return the file of ``predict --save-model``, or a user's learner, pickled."""

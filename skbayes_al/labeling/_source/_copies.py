@@ -1,4 +1,4 @@
-"""Finding the rows that are exact copies, which need only one label between them."""
+"""Finding the rows that are copies, which need only one label between them."""
 
 import os
 from collections import defaultdict
@@ -9,8 +9,11 @@ from hashlib import blake2b, file_digest
 import numpy as np
 import pandas as pd
 
+from ..._tables import is_bibliographic, reference_cells, reference_columns
+from ._duplicates import paper_codes
 from ._folder import FolderSource
 from ._steps import TextColumns
+from ._table import TableSource
 
 _MAX_COINCIDENCE = 1e-3
 
@@ -26,6 +29,36 @@ def first_copies(ids: list[str], content: np.ndarray) -> np.ndarray:
     for row in sorted(repeated.tolist(), key=lambda row: (len(ids[row]), ids[row])):
         first[row] = lowest.setdefault(content[row], row)
     return first
+
+
+def table_copies(
+    data: TableSource, frame: pd.DataFrame, text_columns: list[str]
+) -> np.ndarray:
+    """Return, for each row, the one that stands for its copies.
+
+    Of the references to one paper, that is the one with the most text to judge by.
+    """
+    if not reference_columns(table := data.table):
+        return first_copies(data.ids, cell_codes(frame, text_columns))
+    # The same title may be two papers, so here every cell counts, used or not.
+    whole = table.references or _codes(table.frame[data.columns])
+    twins = first_copies(data.ids, pd.factorize(np.array(whole, dtype=object))[0])
+    rows, places = np.unique(twins, return_inverse=True)
+    cells, ids = reference_cells(table, rows), [data.ids[row] for row in rows]
+
+    def rank(at: int) -> tuple[int, bool, int, str]:
+        return -len(cells[at]["abstract"]), not cells[at]["doi"], len(ids[at]), ids[at]
+
+    # A paper under another query, or with another review, is a question of its own.
+    apart = _codes(frame[[name for name in frame if not is_bibliographic(name)]])
+    codes = paper_codes(cells, sorted(range(len(rows)), key=rank), apart[rows])
+    return rows[codes][places]
+
+
+def _codes(frame: pd.DataFrame) -> np.ndarray:
+    if frame.columns.empty:
+        return np.zeros(len(frame), dtype=int)
+    return frame.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
 
 
 def cell_codes(frame: pd.DataFrame, text_columns: list[str]) -> np.ndarray:
@@ -45,7 +78,7 @@ def cell_codes(frame: pd.DataFrame, text_columns: list[str]) -> np.ndarray:
     are_copies = len(frame) * np.exp(log_chance / 2) < _MAX_COINCIDENCE
     if text_columns:
         are_copies |= np.array([*map(bool, TextColumns(text_columns).transform(rows))])
-    same = rows.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
+    same = _codes(rows)
     codes[np.flatnonzero(repeated)[are_copies]] = len(frame) + same[are_copies]
     return codes
 

@@ -44,7 +44,7 @@ export function content(row) {
     return h(text.length > 400 ? "p.text.long" : "p.text", { dir: "auto" }, text || h("span.muted", {}, "This row is empty."));
   }
   const cell = ([name, text]) =>
-    h(text.length > PROSE ? "div.prose" : "div", {}, h("dt", {}, h("bdi", {}, name)), h("dd", { dir: "auto" }, text || h("span.muted", {}, "–")));
+    h(name === app.state.title ? "div.prose.title" : text.length > PROSE ? "div.prose" : "div", {}, h("dt", {}, h("bdi", {}, name)), h("dd", { dir: "auto" }, text || h("span.muted", {}, "–")));
   return h("dl.cells", {}, row.cells.map(cell));
 }
 

@@ -74,6 +74,9 @@ function downloadButton(text, file, onError) {
   return control;
 }
 
+/** In a search of references, offer those labelled with its class. */
+export const referencesButton = (onError) => Boolean(app.state.find && app.state.title) && downloadButton("Download found (RIS)", "included.ris", onError);
+
 export function predictionsScreen() {
   const isAmount = app.state.task === "number";
   let found = { counts: [] };
@@ -106,7 +109,7 @@ export function predictionsScreen() {
   const stage = () => JSON.stringify([app.state.learnt, app.state.pending > 0, app.problem]);
   let failedAt = null;
   const fail = (text) => ((fill(failure, text).hidden = !text), (failedAt = stage()));
-  const downloads = h("div.row.end", {}, downloadButton("Download predictions", "predictions.csv", fail), downloadButton("Download model", "model.pkl", fail));
+  const downloads = h("div.row.end", {}, referencesButton(fail), downloadButton("Download predictions", "predictions.csv", fail), downloadButton("Download model", "model.pkl", fail));
   list.reload();
   return {
     element: h("section.card.stack", {}, h("div.row.tools", {}, filter.element, order, downloads), failure, list.element),

@@ -3,6 +3,7 @@
 import { auditButton } from "./audit.js";
 import { count, empty, figure, fill, h, meter, number, redraw, svg, wrappable } from "./dom.js";
 import { labelText } from "./labels.js";
+import { referencesButton } from "./lists.js";
 import { app, get } from "./server.js";
 import { sharesSection } from "./shares.js";
 
@@ -43,7 +44,7 @@ function reading({ search }) {
 /** Return the three figures that stand under the labelling screen too. */
 export function tiles(state) {
   const { labels, audited, skipped, copies, left, audit, find } = state;
-  const others = [audited && `${number(audited)} for the audit`, skipped && `${number(skipped)} skipped`, copies && `${number(copies)} more as exact copies`, `${number(left)} left`];
+  const others = [audited && `${number(audited)} for the audit`, skipped && `${number(skipped)} skipped`, copies && `${number(copies)} more as ${state.title ? "duplicates" : "exact copies"}`, `${number(left)} left`];
   const done = tile(find ? "Read" : "Labelled", number(labels + audited), others.filter(Boolean).join(", "));
   if (find) {
     const found = state.classes.find(({ name }) => name === find).count;
@@ -125,6 +126,13 @@ function classTable({ classes, task }, scores) {
   return h("table", {}, h("thead", {}, h("tr", {}, headers.map((text) => h("th", { scope: "col" }, text)))), h("tbody", {}, ranked.map(row)));
 }
 
+function exportSection() {
+  const failure = h("p.error", { role: "alert", hidden: true });
+  const control = referencesButton((text) => (fill(failure, text).hidden = !text));
+  const text = "The references that you have found so far, each once, with none of the model’s guesses.";
+  return control && h("section.card", {}, h("h2", {}, "For your reference manager"), h("div.row.spread", {}, h("p.muted", {}, text), control), failure);
+}
+
 export function progressScreen() {
   const [standing, curve, advice, table, notes] = [h("div.stats"), h("div"), h("div.row.spread"), h("div"), h("ul.notes")];
   const section = (title, ...children) => h("section.card", {}, h("h2", {}, title), children);
@@ -153,6 +161,7 @@ export function progressScreen() {
       "div.stack",
       {},
       standing,
+      exportSection(),
       app.state.find ? section("Found as rows are read", curve) : section(`${scoreName()} as labels grow`, curve, advice),
       !isAmount() && section(app.state.task === "tags" ? "Tags" : "Classes", table),
       shares.element,

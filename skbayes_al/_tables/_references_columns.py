@@ -1,0 +1,60 @@
+"""Recognising references in any table, by the headers that databases export."""
+
+import re
+from collections.abc import Iterable
+
+from ._references import cells_of
+from ._table import Table
+
+# As Scopus, Web of Science, Embase, PubMed, Zotero, Rayyan and ASReview name them.
+_HEADERS = {
+    "title": "title|(article|document|primary) title|ti|t1",
+    "abstract": "abstracts?|abstract note|notes abstract|ab|n2",
+    "authors": "authors?|author names|author s|first authors|au",
+    "year": "year|publication year|year of publication|pub ?year|py",
+    "journal": "journal( name| book| title)?|(source|publication) title|so",
+    "doi": "doi|di|do",
+    "keywords": "keywords|author keywords|manual tags|kw|de",
+    "volume": "volume|vl",
+    "issue": "issue|is",
+    "pages": "pages|page start|start page|first page|bp|sp",
+    "url": "url|link|ur",
+}
+_ABOUT_THE_PAPER = re.compile(
+    r"^[a-z][a-z\d]$|title|abstract|author|editor|year|month|day|date|journal|source"
+    r"|publi|volume|issue|page|is[sb]n|doi|url|link|key|tag|note|type|language|access"
+    r"|database|librar|catalog|archive|cit(ed|ation)|affiliation|address|fund|mesh|term"
+    r"|conference|venue|series|edition|number|place|location|country|rights|extra|file"
+    r"|references|\b(pmc?|e|pubmed ?)?id\b|\bno\b|coden"
+)
+
+
+def _words(header: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", header.casefold()))
+
+
+def reference_columns(table: Table) -> dict[str, str]:
+    """Return the header of each field, or nothing unless the rows are references."""
+    found = {}
+    for name, pattern in _HEADERS.items():
+        fitting = (h for h in table.frame if re.fullmatch(pattern, _words(h)))
+        if (header := next(fitting, None)) is not None:
+            found[name] = header
+    return found if "title" in found and {"abstract", "doi"} & set(found) else {}
+
+
+def is_bibliographic(header: str) -> bool:
+    """Tell a column that describes a paper from one such as a query or a review."""
+    return bool(_ABOUT_THE_PAPER.search(_words(header)))
+
+
+def reference_cells(table: Table, rows: Iterable[int]) -> list[dict[str, str]]:
+    """Return these rows' titles, abstracts and so on, with "" for what they lack."""
+    blank = dict.fromkeys(_HEADERS, "")
+    if table.references:
+        return [blank | cells_of(table.references[row]) for row in rows]
+    columns = reference_columns(table)
+    cells = table.frame.iloc[list(rows)][list(columns.values())].to_numpy()
+    # R and pandas write these for a missing value.
+    cells = [["" if c.strip() in ("NA", "nan") else c for c in row] for row in cells]
+    return [blank | dict(zip(columns, row, strict=True)) for row in cells]
