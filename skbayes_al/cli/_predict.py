@@ -117,8 +117,8 @@ def _write_found(job: Job, out: Path, other_flags: list[str]) -> None:
             f"{job.data} holds no references: that takes a RIS or PubMed export, or "
             "a column title with a column abstract or DOI. Give --out a .csv file."
         )
-    status = fit(session)
-    assert (search := session.search()) is not None
+    status, search = fit(session), session.search()
+    assert search is not None
     say_search(session, search)
     content, n_papers = found_references(session)
     check_can_write_ris(out)  # it may have been saved there meanwhile
@@ -191,7 +191,8 @@ def _check_outputs(job: Job, out: Path, copy_to: Path | None) -> None:
         return
     if job.data.is_file():
         raise ValueError(
-            f"--copy-to is for a folder of images or documents, and {job.data} is a file."
+            f"--copy-to is for a folder of images or documents, and {job.data} is a "
+            "file."
         )
     if Path(os.path.realpath(copy_to)).is_relative_to(os.path.realpath(job.data)):
         raise ValueError(

@@ -50,7 +50,8 @@ def table_copies(
         return -len(cells[at]["abstract"]), not cells[at]["doi"], len(ids[at]), ids[at]
 
     # A paper under another query, or with another review, is a question of its own.
-    apart = _codes(frame[[name for name in frame if not is_bibliographic(name)]])
+    shown = [name for name in data.columns if name in frame]
+    apart = _codes(frame[[name for name in shown if not is_bibliographic(name)]])
     codes = paper_codes(cells, sorted(range(len(rows)), key=rank), apart[rows])
     return rows[codes][places]
 

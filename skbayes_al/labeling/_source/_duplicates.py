@@ -146,7 +146,7 @@ def paper_codes(
         for row, p in enumerate(papers)
     ]
     seen: dict[Hashable, list[int]] = defaultdict(list)
-    codes, members = np.arange(len(papers)), defaultdict(list)
+    codes, members = np.arange(len(papers)), defaultdict[int, list[int]](list)
     for row in order:
         paper = papers[row]
         alike = [seen[key] for key in keys[row] if len(seen[key]) <= _MAX_ALIKE]
