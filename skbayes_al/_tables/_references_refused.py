@@ -6,13 +6,9 @@ from pathlib import Path
 PEEK = 100_000  # characters: Ovid puts the whole search strategy before the records
 # Each is matched at the start of a line, and spans enough that prose doesn't fit it.
 _LAYOUTS = {
-    "BibTeX": (
-        r"(?i:@(?:article|book\w*|in(?:proceedings|collection|book)|conference|misc"
-        r"|\w*thesis|\w*report|proceedings|manual|online|unpublished))"
-        r" ?[{(][^\n=]{0,200}?,\s*[\w-]+\s*="
-    ),
+    "BibTeX": r"@[A-Za-z]+ ?\{(?:[^\n=]{0,200}?,)?\s*[\w-]+\s*=",
     "EndNote's tagged format": r"%[0A] .+\n+%\S .*\n+%\S ",
-    "Web of Science's plain text": r"FN .+\n+VR \d|PT [A-Z] *\n+[A-Z]{2} \S",
+    "Web of Science's plain text": r"FN .+\n+VR \d|PT [A-Z][a-z]* *\n+[A-Z]{2} \S",
     "RefWorks' tagged format": (
         r"RT [A-Z].+\n+(?:[A-Z][A-Z\d] .*\n+){0,30}?(?:A1|T1) [^\s-]"
     ),
@@ -42,7 +38,7 @@ def is_outside_quotes(text: str, at: int) -> bool:
 def refuse_other_references(path: Path, text: str) -> None:
     """Raise if ``text`` is a bibliography that is neither RIS nor PubMed's."""
     text = re.sub(r"\r+\n?", "\n", text[:PEEK]).lstrip("\ufeff \n")
-    text = re.sub(r"\A(?:(?:%(?![0A] )|(?i:@comment|@string)).*\n\s*)+", "", text)
+    text = re.sub(r"\A(?:(?:%(?![0A] )|(?i:@comment|@preamble)).*\n\s*)+", "", text)
     for kind, pattern in _XML.items():
         if text.startswith("<") and re.search(pattern, text):
             raise other_format(path, kind)

@@ -50,6 +50,7 @@ def table_copies(
         return -len(cells[at]["abstract"]), not cells[at]["doi"], len(ids[at]), ids[at]
 
     # A paper under another query, or with another review, is a question of its own.
+    frame = frame.select_dtypes(exclude="datetime")
     shown = [name for name in data.columns if name in frame]
     apart = _codes(frame[[name for name in shown if not is_bibliographic(name)]])
     codes = paper_codes(cells, sorted(range(len(rows)), key=rank), apart[rows])
@@ -68,6 +69,10 @@ def cell_codes(frame: pd.DataFrame, text_columns: list[str]) -> np.ndarray:
     Two people may well have the same age and job, and other labels. So without a text,
     rows count as copies only if their values are too rare to meet by coincidence.
     """
+    # A text that comes again on another day is a copy, unless most texts do: those
+    # are templates, such as alerts, whose labels may well follow the date.
+    if text_columns and frame.duplicated(text_columns).mean() < 0.5:
+        frame = frame.select_dtypes(exclude="datetime")
     codes = np.arange(len(frame))
     if not (repeated := frame.duplicated(keep=False).to_numpy()).any():
         return codes

@@ -21,14 +21,19 @@ from ..._tables import DOI, YEAR
 _SPECIFIC_TITLE = 30  # longer than "Letter to the editor" and its like
 _REAL_ABSTRACT = 80  # longer than "[No abstract available]"
 _SHINGLE = 8
-# Of the shorter abstract. Headings and copyright lines cost a pair up to about a fifth.
-_SHARED = 0.7
+# Shares of the shorter abstract. Under one title in three public reviews, duplicates
+# shared 0.97 or more, a revised review 0.83, and different papers 0.4 or less.
+_SAME_TEXT, _OTHER_TEXT = 0.9, 0.5
 _MAX_ALIKE = 200  # more records with one title or DOI are not compared in pairs
 _MARKUP = re.compile(r"</?[a-zA-Z][\w:]*(?: [^<>]*=[^<>]*)?/?>|\\[a-z]+(?=\{)")
 # What Ovid and Embase add to a title.
 _REMARK = re.compile(
     r"(?i)(?<=.)\[(?:review|\d+ refs|see comments?|erratum appears.*"
     r"|(?:in )?[a-z]+(?:ish|ese|ian|rman|ench|utch))\]"
+)
+# A first article, British or American spelling, and spaces.
+_VARIABLE = re.compile(
+    r"^(?:an?|the) |(?<=\w{3}o)u(?=r)|(?<=\w{3}i)[sz](?=[aei])|[ao](?=e\w\w)| "
 )
 _GREEK = {
     code: unicodedata.name(chr(code)).split()[-1].lower().replace("lamda", "lambda")
@@ -58,7 +63,8 @@ class _Paper:
 
     @cached_property
     def title(self) -> bytes:
-        return _letters(_REMARK.sub("", self.cells["title"]))
+        title = " ".join(_words(_REMARK.sub("", self.cells["title"])))
+        return _VARIABLE.sub("", title).encode(errors="replace")
 
     @cached_property
     def doi(self) -> str:
@@ -105,8 +111,8 @@ def _compare(a: _Paper, b: _Paper) -> bool | None:
     if doi is False:
         return False
     if a.abstract and b.abstract:
-        shorter = min(len(a.abstract), len(b.abstract))
-        text = len(a.abstract & b.abstract) >= _SHARED * shorter
+        shared = len(a.abstract & b.abstract) / min(len(a.abstract), len(b.abstract))
+        text = None if _OTHER_TEXT < shared < _SAME_TEXT else shared >= _SAME_TEXT
     if a.first_author and b.first_author:
         author = bool(a.first_author & b.first_author)
     is_specific = title and len(a.title) >= _SPECIFIC_TITLE
@@ -127,9 +133,9 @@ def _compare(a: _Paper, b: _Paper) -> bool | None:
 
 def _numbers(paper: _Paper) -> list[str]:
     """Return what tells the parts of a series apart, and an erratum from its paper."""
-    words = _words(_REMARK.sub("", paper.cells["title"]))
-    marks = r"\d+|[ivx]+|one|two|three|errat\w+|corr(ection|igendum)|reply|comment\w*"
-    return [word for word in words if re.fullmatch(marks, word)]
+    marks = r"part \w+|\d+|[ivx]+|errat\w+|corr(?:ection|igendum)|reply|comment\w*"
+    title = " ".join(_words(_REMARK.sub("", paper.cells["title"])))
+    return re.findall(rf"\b(?:{marks})\b", title)
 
 
 def paper_codes(
