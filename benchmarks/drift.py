@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from _tables import NAMES, load_table
+from sklearn.preprocessing import FunctionTransformer
 
 from skbayes_al.labeling._source import Reference, new_share
 from skbayes_al.labeling._source._text_features import letter_tfidf
@@ -30,7 +31,8 @@ SHARES = (0.05, 0.1, 0.2, 0.5)
 
 def apply(old: Any, new: Any, groups: np.ndarray | None = None) -> dict[str, float]:
     data = SimpleNamespace(groups=None if groups is None else (groups, []))
-    encoding = SimpleNamespace(X=old, ready=np.ones(old.shape[0], bool), data=data)
+    ready, encoder = np.ones(old.shape[0], bool), FunctionTransformer()
+    encoding = SimpleNamespace(X=old, ready=ready, data=data, encoder=encoder)
     reference, start = Reference.of(encoding), time.perf_counter()
     said = "".join(reference.changes(new))
     seconds = time.perf_counter() - start

@@ -15,7 +15,9 @@ STORED = Path(__file__).with_name("stored")
 
 
 def roles(output):
-    lines = re.findall(r"^  (Text|Numbers|Categories|Not used .*?): (.*)", output, re.M)
+    lines = re.findall(
+        r"^  (Text|Numbers|Categories|Dates|Not used .*?): (.*)", output, re.M
+    )
     return {name: role for role, names in lines for name in names.split(", ")}
 
 
@@ -25,8 +27,8 @@ def test_each_kind_of_column(user):
     columns = {
         "age": ("Numbers", rng.choice(["31", "4.5", "", "NA"], 120)),
         "weight": ("Numbers", ["about 3", "<1", "a", "b", *rng.random(116)]),
-        "due": ("Not used (dates)", [f"{i % 28 + 1} March 2020" for i in range(120)]),
-        "paid": ("Not used (dates)", [f"Mar {i % 28 + 1}, 2020" for i in range(120)]),
+        "due": ("Dates", [f"{i % 28 + 1} March 2020" for i in range(120)]),
+        "paid": ("Dates", [f"Mar {i % 28 + 1}, 2020" for i in range(120)]),
         "country": ("Categories", rng.choice(["New Zealand", "NA", "Peru", ""], 120)),
         "Status": ("Categories", rng.choice(["open", "closed"], 120)),
         "shop_id": ("Categories", rng.integers(4, size=120)),
@@ -35,7 +37,7 @@ def test_each_kind_of_column(user):
         "userId": ("Not used (an identifier)", rng.integers(10**9, size=120)),
         "n": ("Not used (an identifier)", rng.permutation(120)),
         "sent": (
-            "Not used (dates)",
+            "Dates",
             [f"2020-01-{i % 28 + 1} 10:00" for i in range(120)],
         ),
         "bank": ("Not used (the same in every row)", "ours"),
@@ -128,7 +130,7 @@ def test_the_saved_pipeline_takes_the_table_as_pandas_reads_it(
             "price": [f"${value:,}" for value in rng.integers(900, 1200, 120)],
             "member": rng.choice(["TRUE", "FALSE"], 120),
             "shop_id": rng.choice(["007", "12", ""], 120),
-            "region": np.array(["NA", "EU", "None"])[kind],
+            "region": np.array(["NA", "EU", "Asia"])[kind],
             "": rng.random(120),
         }
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.preprocessing import FunctionTransformer
 
 from skbayes_al.labeling._source import Reference, new_share
 from skbayes_al.labeling._source._drift import _one_per_group
@@ -13,7 +14,8 @@ from skbayes_al.labeling._source._drift import _one_per_group
 
 def reference(X, groups=None):
     data = SimpleNamespace(groups=None if groups is None else (groups, []))
-    encoding = SimpleNamespace(X=X, ready=np.ones(len(X), bool), data=data)
+    ready, encoder = np.ones(len(X), bool), FunctionTransformer()
+    encoding = SimpleNamespace(X=X, ready=ready, data=data, encoder=encoder)
     return Reference.of(encoding)
 
 

@@ -5,7 +5,8 @@ from .._job import Job
 from .._notes import Notes
 from ._base import Positions, Source, cut_short
 from ._column_choice import ColumnChoice
-from ._columns import column_numbers
+from ._columns import column_dates, column_numbers
+from ._date_steps import DateColumns
 from ._documents import open_folder
 from ._drift import Reference, column_changes, new_share
 from ._encoding import (

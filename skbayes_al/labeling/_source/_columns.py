@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,12 @@ import pandas as pd
 from ..._tables import Table, is_word, read_number
 from ..._utils import count, listing
 from .._notes import Notes
+from ._dates import CURE, ORDERS, Dates, find_dates, read_dates
 from ._headers import are_statuses
 from ._table import TableSource, pass_on_notes
 
 NUMBER, CATEGORY, TEXT, VECTOR = "number", "category", "text", "vector"
+DATE, UNCLEAR = "date", "dates with two readings"
 EMBEDDED = "shown only, as the vectors stand for it"
 IDENTIFIER, LEAK = "an identifier", "gives the answer away"
 MAX_CATEGORIES = 100
@@ -22,13 +25,13 @@ MIN_EMBEDDING = 16
 
 _SAMPLE = 2000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$)|[a-z]I[dD]$")
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    r"(\w+day,? |\w{3},? )?(\d{4}[-/.]\d\d?[-/.]\d\d?|"
-    rf"(\d\d?[-/.]\d\d?|\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[-/. ](\d\d){{1,2}})"
-    r"(,?[T ]\d\d?:\d\d.{0,20})?",
-    re.IGNORECASE,
+_POSTCODE = (
+    r"(?i:(^|[\W_])(zip5?|plz|postleitzahl|cep)|(zip|post|postal)[\W_]?code|postal)$"
+    r"|[a-z]Zip$"
 )
+_POSTCODE_NAME = re.compile(_POSTCODE)
+_CODE_NAME = re.compile(rf"{_POSTCODE}|(?i:(?<!of.)(?<!of)code|fips)$")
+_PADDED = re.compile(r"0\d+")
 # A word, or two letters of a script that has no spaces between words.
 _WORD = re.compile(
     r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u9fff]+"
@@ -40,6 +43,7 @@ _CODE = re.compile(r"[\d@/\\]")
 class Columns:
     """The columns to learn from. In ``frame``, those of numbers hold floats.
 
+    Those of dates hold datetime64, and ``date_orders`` says how they were written.
     ``vectors`` are not in ``frame``. Each has the shape (n_rows, width).
     """
 
@@ -47,6 +51,7 @@ class Columns:
     by_role: dict[str, list[str]]
     decimal_commas: list[str]
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
+    date_orders: dict[str, str] = field(default_factory=dict)
 
     def without(self, leaks: list[str]) -> "Columns":
         """Return these columns, less some that give the answer away."""
@@ -66,7 +71,8 @@ def read_columns(
     label_column = table.find("label")
     by_role: dict[str, list[str]] = defaultdict(list)
     used: dict[str, pd.Series | np.ndarray] = {}
-    commas = []
+    commas, orders = [], dict[str, str]()
+    vectors = data.vectors  # or an error, if one that is not ignored is faulty
     for name in _names(table):
         cells, numbers = table.frame.get(name), None
         if name == data.id_column:
@@ -79,12 +85,21 @@ def read_columns(
             role = "ignored"
         elif name == label_column:
             role = "labels, which count only with --label or --labels"
-        elif name in table.vectors:
+        elif name in vectors:
             role = VECTOR
         elif name in data.text:
             role = TEXT if cells.str.strip().any() else "empty"
         elif name == table.find("status") and are_statuses(cells):
             role = "marks of skip and audit"
+        elif (dates := find_dates(name, cells)) and not dates.is_clear:
+            role = UNCLEAR
+            notes.warn(f"{_unclear(table, name, dates)} It is not used. {CURE}")
+        elif dates and len(pd.unique(dates.real)) < 2:
+            role = "the same in every row"
+        elif dates:
+            role, used[name] = DATE, dates.real
+            orders |= {name: dates.order} if dates.order else {}
+            _note_dates(table, name, dates)
         else:
             role = guess_role(name, cells, numbers := column_numbers(table, name))
         by_role[role].append(name)
@@ -94,9 +109,9 @@ def read_columns(
         elif role in (CATEGORY, TEXT):
             used[name] = cells
     pass_on_notes(table, notes)
-    for role in (NUMBER, CATEGORY, VECTOR):  # so that moving a column changes nothing
+    for role in (NUMBER, CATEGORY, DATE, VECTOR):  # so that their order changes nothing
         by_role[role].sort()
-    vectors = {name: table.vectors[name] for name in by_role[VECTOR]}
+    vectors = {name: vectors[name] for name in by_role[VECTOR]}
     if has_features or any(X.shape[1] >= MIN_EMBEDDING for X in vectors.values()):
         for name in [name for name in by_role[TEXT] if name not in data.text]:
             by_role[TEXT].remove(name)
@@ -104,11 +119,13 @@ def read_columns(
             del used[name]
     # Models read only the start of a long text, so a subject goes before a body.
     by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
-    return Columns(pd.DataFrame(used, table.frame.index), by_role, commas, vectors)
+    return Columns(
+        pd.DataFrame(used, table.frame.index), by_role, commas, vectors, orders
+    )
 
 
 def _names(table: Table) -> list[str]:
-    return list(dict.fromkeys([*table.frame.columns, *table.vectors]))
+    return list(dict.fromkeys([*table.frame.columns, *table.vector_columns]))
 
 
 def column_numbers(table: Table, name: str) -> np.ndarray | None:
@@ -123,23 +140,57 @@ def column_numbers(table: Table, name: str) -> np.ndarray | None:
         return numbers  # without a look at each cell of a long column
     odd = cells.isin([c for c in filled.unique() if is_word(c)])
     if odd.any():
-        first = int(odd.argmax())
         table.notes.append(
             f"{name!r} has {count(odd.sum(), 'cell')} with no number, taken as empty, "
-            f"such as {cells[first][:40]!r} in row {table.rows[first]}"
+            f"such as {_example(table, name, odd)}"
         )
         table = replace(table, frame=cells.mask(odd, "").to_frame())
     return table.numbers(name)
 
 
+def column_dates(table: Table, name: str, usual: str | None) -> np.ndarray:
+    """Read new rows' dates, whose order in a model's own data was ``usual``."""
+    dates = read_dates(table.frame[name], usual)
+    if not dates.is_clear:
+        raise ValueError(f"{table.path}: {_unclear(table, name, dates)} {CURE}")
+    _note_dates(table, name, dates)
+    return dates.real
+
+
+def _unclear(table: Table, name: str, dates: Dates) -> str:
+    return (
+        f"The column {name} does not show which number of a date is the day, as in "
+        f"{_example(table, name, dates.unclear)}."
+    )
+
+
+def _note_dates(table: Table, name: str, dates: Dates) -> None:
+    if (odd := dates.odd | dates.unclear).any():
+        table.notes.append(
+            f"{name!r} has {count(odd.sum(), 'cell')} with no clear date, taken as "
+            f"empty, such as {_example(table, name, odd)}"
+        )
+    if dates.n_swapped:
+        table.notes.append(
+            f"a spreadsheet converted only those dates in {name!r} that it could read "
+            f"with day and month swapped; swapped {dates.n_swapped:,} back"
+        )
+    if dates.is_assumed:
+        table.notes.append(
+            f"{name!r} does not show its dates' order, and is read with the "
+            f"{ORDERS[str(dates.order)]}, as in the model's own data"
+        )
+
+
+def _example(table: Table, name: str, marked: Any) -> str:
+    first = int(marked.argmax())
+    return f"{table.frame[name].iloc[first][:40]!r} in row {table.rows[first]}"
+
+
 def note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -> None:
     """Say how each column is used."""
-    titles = {
-        TEXT: "Text",
-        NUMBER: "Numbers",
-        CATEGORY: "Categories",
-        VECTOR: "Vectors",
-    }
+    titles = {TEXT: "Text", NUMBER: "Numbers", CATEGORY: "Categories"}
+    titles |= {DATE: "Dates", VECTOR: "Vectors"}
     places = {name: i for i, name in enumerate(_names(data.table))}
     for role in sorted(by_role, key=lambda role: role not in titles):
         title = titles.get(role, f"Not used ({role})")
@@ -181,11 +232,11 @@ def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
     if numbers is not None:
         if not np.isfinite(numbers).any():
             return "empty"
+        if not mostly_distinct and _are_codes(name, distinct, numbers):
+            return CATEGORY
         return IDENTIFIER if _counts_rows(name, numbers) else NUMBER
 
     sample = list(distinct[:: max(1, len(distinct) // _SAMPLE)])
-    if np.mean([_DATE.fullmatch(cell) is not None for cell in sample]) > 0.9:
-        return "dates"
     n_words = np.mean([len(_WORD.findall(cell[:200])) for cell in sample])
     if n_words >= 4 or (n_words >= 1.5 and len(distinct) > MAX_CATEGORIES):
         return TEXT
@@ -193,6 +244,22 @@ def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
         return CATEGORY
     codes = np.mean([_CODE.search(cell) is not None for cell in sample])
     return IDENTIFIER if n_words < 1.5 and codes > 0.5 else TEXT
+
+
+def _are_codes(name: str, distinct: Any, numbers: np.ndarray) -> bool:
+    """Spot whole numbers that are no amounts, by a leading zero or by the name."""
+    if (np.nan_to_num(numbers) % 1).any():
+        return False
+    return bool(_CODE_NAME.search(name)) or any(map(_PADDED.fullmatch, distinct))
+
+
+def are_postcodes(name: str, cells: pd.Series) -> bool:
+    """Tell by a category's name, or by five digits of which the first may be a zero."""
+    numbers = pd.to_numeric(cells.unique().astype(object), errors="coerce")
+    numbers = numbers[~np.isnan(numbers)]
+    return bool(_POSTCODE_NAME.search(name)) or (
+        len(numbers) > 2 and 500 < numbers.min() < 10_000 <= numbers.max() < 100_000
+    )
 
 
 def _counts_rows(name: str, numbers: np.ndarray) -> bool:

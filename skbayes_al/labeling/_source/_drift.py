@@ -16,6 +16,7 @@ from scipy.special import xlogy
 from sklearn.metrics import pairwise_distances, pairwise_distances_argmin_min
 from sklearn.pipeline import FeatureUnion
 
+from ._date_steps import DateFeatures
 from ._encoding import Encoding, steps_of
 from ._steps import CategoryColumns, NumberColumns
 
@@ -40,7 +41,8 @@ class Reference:
     """A sample of the old rows' features, and how far other old rows lie from it.
 
     With ``--group``, ``groups`` are the sample's, and ``group_size`` is the number of
-    rows in a large group.
+    rows in a large group. The first ``n_skipped`` features are those of dates, which
+    are left out, since new rows are always later.
     """
 
     X: Any
@@ -48,16 +50,19 @@ class Reference:
     radius: float
     groups: np.ndarray | None = None
     group_size: int = 1
+    n_skipped: int = 0
 
     @classmethod
     def of(cls, encoding: Encoding) -> Self | None:
         """Take the sample, unless the rows are too few to tell anything by."""
         rows = np.random.default_rng(0).permutation(np.flatnonzero(encoding.ready))
-        if len(rows) < 20:
+        dates = steps_of(encoding.encoder, DateFeatures)
+        n_skipped = sum(step.n_features_out_ for step in dates)
+        if len(rows) < 20 or n_skipped == np.prod(encoding.X.shape[1:]):
             return None
         n_kept = min(_KEPT_ROWS, len(rows) // 2)
-        X = _flat(encoding.X[rows[: n_kept + _TESTED_ROWS]])
-        reference = cls(X[:n_kept].copy(), _metric(X), 0.0)
+        X = _flat(encoding.X[rows[: n_kept + _TESTED_ROWS]])[:, n_skipped:]
+        reference = cls(X[:n_kept].copy(), _metric(X), 0.0, n_skipped=n_skipped)
         if encoding.data.groups is None:
             distances = reference._distances(X[n_kept:])
         else:  # new rows will have none of their own group in the sample
@@ -72,7 +77,8 @@ class Reference:
 
     def changes(self, X: Any) -> list[str]:
         """Say so if many rows are far from the sample, or a part of them is new."""
-        old, new = self.X, _like(_flat(X[_sample(X, _TESTED_ROWS)]), self.X)
+        new = _flat(X[_sample(X, _TESTED_ROWS)])[:, self.n_skipped :]
+        old, new = self.X, _like(new, self.X)
         rate = new.shape[0] / X.shape[0]  # at which a large group's rows were sampled
         size = 1 + stats.binom.ppf(1 - _USUAL, self.group_size - 1, rate)
         far = self._distances(new) > self.radius * 1.001 + 1e-3
@@ -210,6 +216,14 @@ def _large_size(groups: np.ndarray) -> int:
 def column_changes(encoder: Any, frame: pd.DataFrame) -> list[str]:
     """Name the columns with many values unlike those that the encoder was fitted to."""
     changes, branches = [], dict(steps_of(encoder, FeatureUnion)[0].transformer_list)
+    if (branch := branches.get("dates")) is not None:
+        columns = branch[0].columns, branch[0].transform(frame).T, branch[1].calendars_
+        for name, days, old in zip(*columns, strict=True):
+            gaps = np.isnan(days)
+            if not old.has_gaps and (gaps.all() or _many(gaps)):
+                changes.append(f"{name!r} has no date in {gaps.mean():.0%} of them")
+            elif old.has_times and (~gaps).sum() > _FEW and not (days[~gaps] % 1).any():
+                changes.append(f"{name!r} has lost its times of day")
     if (branch := branches.get("numbers")) is not None:
         step: NumberColumns = branch[0]
         had_gaps = branch[-1].indicator_.features_

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import entr, gammaln
 
 from .._job import Job
-from ._columns import MAX_CATEGORIES, NUMBER, TEXT, Columns
+from ._columns import DATE, MAX_CATEGORIES, NUMBER, TEXT, Columns, are_postcodes
 from ._steps import _category
 
 _GENERIC_LABEL = re.compile(r"[-+\d.]+|yes|no|true|false|.")
@@ -38,16 +38,25 @@ def find_leaks(
         return
     target = _Labels(job, labels[rows], split)
     numbers, texts = set(columns.by_role[NUMBER]), set(columns.by_role[TEXT])
-    if len(texts) == columns.frame.shape[1] == 1:
-        return  # the labels were given by reading it, so new rows will have it too
+    dates = set(columns.by_role[DATE])
     for name, cells in columns.frame.iloc[rows].items():
+        if name in dates:  # a day's rows may share a label for honest reasons
+            if target.follows_gaps(name, cells.notna().to_numpy()):
+                yield name
+            continue
+        if len(texts) == columns.frame.shape[1] - len(dates) == 1:
+            continue  # the labels were given by reading it, so new rows will have it
         if name in numbers:
             codes, values = pd.factorize(cells.to_numpy(), sort=True)
         else:
             codes, values = target.encode(cells.to_numpy())
         if len(values) and (
             target.is_copied(codes, values)
-            or target.is_recoded(name, codes, values, name in texts)
+            or (
+                target.is_recoded(name, codes, values, name in texts)
+                # An address is known before its label, even if it settles that.
+                and (name in numbers or not are_postcodes(name, columns.frame[name]))
+            )
             or (
                 target.is_ordered(codes, name in numbers)
                 if job.task == "number"
@@ -135,6 +144,15 @@ class _Labels:
             if may_be_coarse and _rows_give_columns(table.T[None])[0]:
                 return True
         return False
+
+    def follows_gaps(self, name: str, is_filled: np.ndarray) -> bool:
+        """Tell whether just some classes' rows have a value, as a date of closing."""
+        if self.job.task == "number" or is_filled.all() or not is_filled.any():
+            return False
+        codes = is_filled - 1
+        return self.is_filled_for_one(codes) or self.is_recoded(
+            name, codes, np.ones(1), is_text=False
+        )
 
     def is_filled_for_one(self, codes: np.ndarray) -> bool:
         """Tell whether just one class's rows have a value, as a reason for leaving."""

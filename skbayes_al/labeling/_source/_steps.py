@@ -6,6 +6,7 @@ Saved models hold these classes, so they must keep their meaning.
 import os
 import re
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,8 @@ _GAPS = {
     *("", "#n/a", "#n/a n/a", "#na", "-nan", "<na>", "n/a", "na", "nan", "nat"),
     *("none", "null"),
 }
+# Of those, what may be an answer, such as no discount, or North America.
+_WORDS = ("none", "na", "n/a", "null")
 # What editors do to typed text, undone.
 _AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\xa0", "''\"\"-- ")
 
@@ -88,14 +91,35 @@ class RobustNumbers(Versioned, TransformerMixin, BaseEstimator):
 
 
 class CategoryColumns(ColumnsStep):
-    """Take columns of a DataFrame as strings, alike for "007", 7 and 7.0."""
+    """Take columns of a DataFrame as strings, alike for "007", 7 and 7.0.
+
+    Words such as "None" count as an empty cell, except those that ``gaps`` lists for
+    a column, with the commonest first: see `gap_words`.
+    """
+
+    def __init__(
+        self, columns: list[str], gaps: dict[str, list[str]] | None = None
+    ) -> None:
+        self.columns = columns
+        self.gaps = gaps
 
     def transform(self, X: Any) -> np.ndarray:
         """Return an object array of shape (n_rows, n_columns)."""
         columns = []
-        for column in self._take(X):
+        for name, column in zip(self.columns, self._take(X), strict=True):
+            gaps = (self.gaps or {}).get(name, [])
             codes, values = pd.factorize(column.astype(object), use_na_sentinel=False)
-            columns.append(np.array([*map(_category, values)], dtype=object)[codes])
+            keys = np.array([_category(x, gaps) for x in values], dtype=object)
+            # Where none of the words is left, pandas may have read them all as NaN.
+            if gaps and (lost := pd.isna(values)).any() and {*keys}.isdisjoint(_WORDS):
+                keys[lost] = gaps[0]
+                warnings.warn(
+                    f"NaN in the column {name!r} may be any of {gaps}, which the model "
+                    f"tells apart. It is taken for the commonest, {gaps[0]!r}. Read "
+                    "the table with keep_default_na=False.",
+                    stacklevel=2,
+                )
+            columns.append(keys[codes])
         return np.column_stack(columns)
 
 
@@ -151,7 +175,21 @@ def _text(cell: Any) -> str:
     return "" if text.casefold() in _GAPS else text
 
 
-def _category(cell: Any) -> str:
+def gap_words(cells: pd.Series) -> list[str]:
+    """List a column's ways to say "nothing", the commonest first, if it has several.
+
+    One alone loses nothing as an empty cell, which is how pandas reads it.
+    """
+    counts = cells.value_counts()
+    counts = counts.groupby(counts.index.map(lambda x: _category(x, _WORDS))).sum()
+    counts = counts[counts.index.isin(["", *_WORDS])]
+    found = counts.sort_values(ascending=False, kind="stable").index.tolist()
+    return found if len(found) > 1 else []
+
+
+def _category(cell: Any, words: Sequence[str] = ()) -> str:
+    if isinstance(cell, str) and (word := cell.strip().casefold()) in words:
+        return word
     text = _text(cell).casefold()
     try:
         return repr(float(text))
