@@ -27,7 +27,7 @@ def read(cells, name="sent"):
 
 
 def weekend(dates):
-    return np.where(dates.dt.dayofweek >= 5, "weekend", "weekday")
+    return np.where(dates.dt.day_of_week >= 5, "weekend", "weekday")
 
 
 def write(labels, n_labels=100, **columns):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._tables import Table, is_word, read_number
+from ..._tables import Table, column_unit, is_word, read_number, without_unit
 from ..._utils import count, listing
 from .._notes import Notes
 from ._dates import CURE, ORDERS, Dates, find_dates, read_dates
@@ -52,6 +52,7 @@ class Columns:
     decimal_commas: list[str]
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
     date_orders: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)  # of numbers such as 40 mm
 
     def without(self, leaks: list[str]) -> "Columns":
         """Return these columns, less some that give the answer away."""
@@ -71,10 +72,10 @@ def read_columns(
     label_column = table.find("label")
     by_role: dict[str, list[str]] = defaultdict(list)
     used: dict[str, pd.Series | np.ndarray] = {}
-    commas, orders = [], dict[str, str]()
+    commas, orders, units = [], dict[str, str](), dict[str, str]()
     vectors = data.vectors  # or an error, if one that is not ignored is faulty
     for name in _names(table):
-        cells, numbers = table.frame.get(name), None
+        cells, numbers, unit = table.frame.get(name), None, None
         if name == data.id_column:
             role = "the id"
         elif name == data.label_column:
@@ -101,10 +102,16 @@ def read_columns(
             orders |= {name: dates.order} if dates.order else {}
             _note_dates(table, name, dates)
         else:
-            role = guess_role(name, cells, numbers := column_numbers(table, name))
+            if (unit := column_unit(table, name)) is not None:
+                numbers = column_numbers(table, name, unit)
+            role = guess_role(name, cells, numbers)
         by_role[role].append(name)
         if role == NUMBER and numbers is not None:
             used[name] = numbers
+            if unit:
+                units[name] = unit
+                cells, factors = without_unit(cells, unit, [])
+                numbers = numbers / factors
             commas += [name] if _has_decimal_commas(cells, numbers) else []
         elif role in (CATEGORY, TEXT):
             used[name] = cells
@@ -120,7 +127,7 @@ def read_columns(
     # Models read only the start of a long text, so a subject goes before a body.
     by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
     return Columns(
-        pd.DataFrame(used, table.frame.index), by_role, commas, vectors, orders
+        pd.DataFrame(used, table.frame.index), by_role, commas, vectors, orders, units
     )
 
 
@@ -128,8 +135,13 @@ def _names(table: Table) -> list[str]:
     return list(dict.fromkeys([*table.frame.columns, *table.vector_columns]))
 
 
-def column_numbers(table: Table, name: str) -> np.ndarray | None:
+def column_numbers(table: Table, name: str, unit: str = "") -> np.ndarray | None:
     """Read a column of numbers, even with remarks in up to a tenth of its cells."""
+    if unit:
+        cells, factors = without_unit(table.frame[name], unit, table.notes)
+        bare = replace(table, frame=table.frame.assign(**{name: cells}))
+        numbers = column_numbers(bare, name)
+        return None if numbers is None else numbers * factors
     cells = table.frame[name]
     filled = cells[cells != ""]
     sample = filled.iloc[:: max(1, len(filled) // _SAMPLE)]

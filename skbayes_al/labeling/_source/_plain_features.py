@@ -21,7 +21,7 @@ def plain_branches(columns: Columns) -> dict[str, Any]:
         branches["dates"] = make_pipeline(DateColumns(dates, orders), DateFeatures())
     if numbers:
         branches["numbers"] = make_pipeline(
-            NumberColumns(numbers, columns.decimal_commas),
+            NumberColumns(numbers, columns.decimal_commas, columns.units),
             RobustNumbers(),
             StandardScaler(),
             SimpleImputer(strategy="constant", fill_value=0, add_indicator=True),

@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 
 from ..._base import fit_scaling
 from ..._images import UnreadableImageError, read_image
-from ..._tables import read_number
+from ..._tables import read_number, without_unit
 from ..._utils import Versioned
 
 # What pandas reads as a gap, so that a cell means the same however it was read.
@@ -63,17 +63,25 @@ class NumberColumns(ColumnsStep):
     """Take columns of a DataFrame as floats, with NaN for gaps.
 
     Cells that pandas left as text, such as "$1,200", are read as the command reads
-    them. ``decimal_commas`` names the columns in which that one would be 1.2.
+    them. ``decimal_commas`` names the columns in which that one would be 1.2. A
+    cell such as "4 cm" is converted to its column's unit in ``units``.
     """
 
-    def __init__(self, columns: list[str], decimal_commas: list[str]) -> None:
+    def __init__(
+        self,
+        columns: list[str],
+        decimal_commas: list[str],
+        units: dict[str, str] | None = None,
+    ) -> None:
         self.columns = columns
         self.decimal_commas = decimal_commas
+        self.units = units
 
     def transform(self, X: Any) -> np.ndarray:
         """Return an array of shape (n_rows, n_columns)."""
         commas = [name in self.decimal_commas for name in self.columns]
-        numbers = np.column_stack([*map(_floats, self._take(X), commas)])
+        units = [(self.units or {}).get(name, "") for name in self.columns]
+        numbers = np.column_stack([*map(_floats, self._take(X), commas, units)])
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
@@ -197,7 +205,7 @@ def _category(cell: Any, words: Sequence[str] = ()) -> str:
         return text
 
 
-def _floats(column: pd.Series, comma: bool) -> np.ndarray:
+def _floats(column: pd.Series, comma: bool, unit: str) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
 
@@ -210,8 +218,13 @@ def _floats(column: pd.Series, comma: bool) -> np.ndarray:
         return np.nan
 
     odd: list[Any] = []
+    notes: list[str] = []
+    column, factors = without_unit(column, unit, notes)
+    for note in notes:
+        if "taken as empty" in note:
+            warnings.warn(f"{note[0].upper()}{note[1:]}.", stacklevel=2)
     codes, cells = pd.factorize(column.astype(object), use_na_sentinel=False)
-    numbers = np.array([*map(read, cells)], dtype=float)[codes]
+    numbers = np.array([*map(read, cells)], dtype=float)[codes] * factors
     if odd:
         warnings.warn(
             f"The column {column.name!r} has cells with no number, such as {odd[0]!r}. "
