@@ -228,19 +228,54 @@ def _is_data(cells: Record, below: str) -> bool:
     return 2 * len(found) >= len(cells) and not (years or series or count)
 
 
+def _is_series(columns: list[tuple[str, list[str]]]) -> bool:
+    """Tell headers such as 900, 850, 800 by their order, and the decimals below."""
+    found = {x: c for x, c in columns if re.fullmatch(r"-?\d+([.,]\d+)?", x)}
+    numbers = np.array([float(x.replace(",", ".")) for x, _ in columns if x in found])
+    if len(steps := np.diff(numbers)) < 1 or not (all(steps > 0) or all(steps < 0)):
+        return False
+    cells = [cell for column in found.values() for cell in column if is_number(cell)]
+    n_decimals = sum(bool(re.search(r"[.,]\d*[1-9]", cell)) for cell in cells)
+    is_even = len(steps) > 2 and np.allclose(steps, steps[0])
+    return n_decimals > 0.8 * len(cells) and (is_even or not (numbers % 1).any())
+
+
+def _is_like_its_cells(name: str, cells: list[str]) -> bool:
+    """Tell whether a header looks like one more cell of its column."""
+    if not name or not cells:
+        return False
+    if len(name.split()) > 3 and not re.search("[?:]", name):  # not a survey's question
+        return statistics.median(len(cell.split()) for cell in cells) > 3
+    shapes = Counter(re.sub(r"\d+", "0", cell) for cell in cells)
+    return name in cells or 2 * shapes[re.sub(r"\d+", "0", name)] > len(cells)
+
+
 def _check_header(table: Table, records: Records, start: int, body: list[int]) -> None:
     """Refuse a guessed header of values, and point out one that may be a title."""
     names = filled(records[start])
     told = f"row {start + 1} ({listing(names, 4)})"
-    if _is_data(names, records[body[0]][0].strip()):
+    below = zip_longest(*(records[index] for index in body[:SAMPLE]), fillvalue="")
+    columns = [
+        (x.strip(), filled(c)) for x, c in zip(records[start], below, strict=False)
+    ]
+    is_series = _is_series(columns)
+    if not is_series and _is_data(names, records[body[0]][0].strip()):
         raise ValueError(
             f"{table.path} has no header: {told} holds values. Add a row of column "
             f"names above them, or give --header-row {start + 1}."
         )
+    add = "if it is data, add a row of column names above it"
     wordy = len(" ".join(names).split()) > 1 or body[0] > start + 1
     if wordy and all(is_empty(records[index][1:]) for index in body[:SAMPLE]):
         advice = f"if that is a title, give --header-row {body[0] + 1}"
-        table.notes.append(f"the header is {told}; {advice}")
+        table.notes.append(f"the header is {told}; {advice}; {add}")
+    elif not is_series and any(
+        _is_like_its_cells(name, cells)
+        for name, cells in columns
+        # Several whole numbers that passed for a header are years or a count.
+        if not name.isdecimal() or sum(map(str.isdecimal, names)) == 1
+    ):
+        table.notes.append(f"the header is {told}; {add}")
 
 
 def _check_last(table: Table, records: Records, body: list[int]) -> None:

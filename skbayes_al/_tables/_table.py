@@ -35,6 +35,9 @@ class Table:
     # Why a column of vectors can't be used. That matters only if it is not ignored.
     vector_faults: dict[str, str] = field(default_factory=dict)
     references: list[str] = field(default_factory=list)  # each row's RIS or PubMed text
+    unread: list[str] = field(default_factory=list)  # columns of bytes or odd lists
+    # For each column of lists, the `rows` that hold [] and not null. Both cells are "".
+    empty_lists: dict[str, list[int]] = field(default_factory=dict)
     recounted: bool = False  # the first release may have numbered the rows otherwise
 
     def find(self, name: str) -> str | None:
@@ -53,6 +56,11 @@ class Table:
         if name in self.vector_columns or name in self.frame.columns:
             return name if name in self.vector_columns else None
         return next((h for h in self.vector_columns if fold(h) == fold(name)), None)
+
+    def labels(self, column: str) -> pd.Series:
+        """Return a column's cells, with "[]" for an empty list."""
+        is_empty = np.isin(self.rows, self.empty_lists.get(column, []))
+        return self.frame[column].mask(is_empty, "[]")
 
     def numbers(self, column: str) -> np.ndarray | None:
         """Return a column as floats with NaN for gaps, or None if it isn't numeric."""

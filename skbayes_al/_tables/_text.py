@@ -12,6 +12,9 @@ LIMITS = {"bytes": 10**9, "rows": 5_000_000, "columns": 20_000, "cells": 60_000_
 VECTORS = "numbers in vectors"
 LIMITS[VECTORS] = 400_000_000  # 1.6 GB as float32
 PARQUET = rb"PAR1[\x00-\x1f]"
+_ESCAPES = re.compile(
+    r"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]\w\w))"
+)
 _START = re.compile(r"\S")
 
 
@@ -76,6 +79,8 @@ def json_values(path: Path, text: str, **options: Any) -> list[tuple[int, Any]]:
     """Return the JSON values that follow one another, each with its first line."""
     decoder, values, line, start, end = json.JSONDecoder(**options), [], 1, 0, 0
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Text that was cut to a length can end in half an emoji, which can't be written.
+    text = _ESCAPES.sub(lambda found: "\\ufffd" if found[1] else found[0], text)
     try:
         while found := _START.search(text, end):
             line, start = line + text.count("\n", start, found.start()), found.start()

@@ -157,10 +157,17 @@ def _from_frame(table: Table, frame: pd.DataFrame, unread: list[str]) -> Records
             continue
         if pd.api.types.infer_dtype(column) in ("floating", "decimal", "mixed"):
             table.typed.add(len(columns))
+        if column.dtype == object:
+            pairs = zip(table.rows, column, strict=True)
+            table.empty_lists[_header(name)] = [
+                row for row, x in pairs if type(x) is list and not x
+            ]
         columns.append([str(name), *cells[codes]])
     check_size(table.path, bytes=sum(sum(map(len, cells)) for cells in columns))
-    if nested := [x for x in nested if _header(x) not in table.vector_columns]:
-        table.notes.append(f"left out columns of lists or bytes: {listing(nested)}")
+    table.unread = [x for x in map(_header, nested) if x not in table.vector_columns]
+    if table.unread:
+        told = listing(table.unread)
+        table.notes.append(f"left out columns of lists or bytes: {told}")
     return list(zip(*columns, strict=True)) or [()] * (len(table.rows) + 1)
 
 
@@ -168,5 +175,6 @@ def _spell(value: object) -> str:
     if isinstance(value, np.ndarray | dict):
         raise TypeError
     if isinstance(value, list):  # of tags
-        return ";".join(value)
-    return "" if value is pd.NA else as_text(value)
+        value = ";".join(value)
+    # A CSV file that repeated a zero byte would be refused as damaged.
+    return "" if value is pd.NA else as_text(value).replace("\0", "\ufffd")

@@ -72,7 +72,7 @@ def _read_sheet(path: Path, sheet: Any, formulas: set[Any]) -> tuple[Records, An
                 if text.isdigit() and not cell.number_format.strip("0"):
                     text = text.zfill(len(cell.number_format))  # shown as 007
             elif "_x00" in text:
-                text = _ESCAPED.sub(lambda code: chr(int(code[1], 16)), text)
+                text = _ESCAPED.sub(lambda code: chr(int(code[1], 16) or 0xFFFD), text)
             elif is_value(text):
                 spelt.add(column)
             record += [*[""] * (column - len(record)), text]

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..._tables import REFERENCE_TEXT, Table, read_table
+from ..._tables import REFERENCE_TEXT, Table, fold, read_table
 from ..._utils import count, listing
 from .._job import Job, same_file
 from .._notes import Notes
@@ -78,21 +78,22 @@ class TableSource(Source):
 
     def _as_labels(self) -> Table:
         """Return the table as a labels file: with its ids, however they were chosen."""
-        frame, status = self.table.frame, self.table.find("status")
+        table = replace(self.table, notes=[])
+        frame, status = table.frame, table.find("status")
         if self.label_column is not None:
-            labels = pd.DataFrame({"label": frame[self.label_column]})
+            labels = pd.DataFrame({"label": self.table.labels(self.label_column)})
             if status not in (None, self.label_column) and are_statuses(frame[status]):
                 labels["status"] = frame[status]
             mark = self.table.find("predicted_by")
             if mark and self.label_column == self.table.find("label"):
                 labels[mark] = frame[mark]  # so that a model's answers are refused
-            frame = labels
+            frame, table.empty_lists = labels, {}
         elif status and not (
             are_statuses(frame[status])
             or frame[status].str.strip().str.lower().isin(MARKS).any()
         ):
             frame = frame.drop(columns=status)  # such as "open" and "closed"
-        return replace(self.table, frame=frame.assign(id=self.ids), notes=[])
+        return replace(table, frame=frame.assign(id=self.ids))
 
 
 def open_table(job: Job, notes: Notes) -> TableSource:
@@ -114,6 +115,9 @@ def open_table(job: Job, notes: Notes) -> TableSource:
     id_column, label_column = table.find("id"), None
     if job.id_column is not None:
         id_column = _find(table, job.id_column, "--id")
+    elif id_column and id_column in map(table.find, [*job.ignore, job.group or ""]):
+        # Sound ids stay the ids, since labels files may already hold them.
+        id_column = None if _id_fault(table, id_column) else id_column
     if job.label_column is not None:
         label_column = _find(table, job.label_column, "--label")
         if label_column == id_column:
@@ -125,6 +129,8 @@ def open_table(job: Job, notes: Notes) -> TableSource:
         raise ValueError(f"--group {group}: that column holds labels. Name another.")
     text = tuple(_find(table, name, "--text") for name in job.text)
     ignore = tuple(_find(table, name, "--ignore") for name in job.ignore)
+    if tags := table.find_vectors("label"):  # one-hot, and never a feature
+        ignore += (tags,)
     keep = tuple(_find(table, name, "--keep") for name in job.keep)
     for name in (*text, *keep):
         if name in (id_column, label_column, table.find("label"), group, *ignore):
@@ -138,8 +144,15 @@ def open_table(job: Job, notes: Notes) -> TableSource:
         ignore += tuple(c for c in table.frame if c not in used)
     if id_column is None:
         ids = [str(i + 1) for i in range(n_rows)]
+    elif fault := _id_fault(table, id_column):
+        cure = "leave out --id" if job.id_column else "add --ignore id"
+        raise ValueError(
+            f"{table.path}: the column {id_column!r} {fault}. Each row needs an id of "
+            f"its own: put that right, name another column with --id, or {cure} to "
+            "number the rows."
+        )
     else:
-        ids = _read_ids(table, id_column)
+        ids = table.frame[id_column].tolist()
     return TableSource(
         job.data,
         ids,
@@ -160,15 +173,24 @@ def pass_on_notes(table: Table, notes: Notes) -> None:
 
 
 def _find(table: Table, name: str, flag: str) -> str:
+    cure = "Name another column."
+    if flag == "--label":
+        cure += " If these mark tags, write the tags' names instead, as in a;b."
     if (found := table.find_vectors(name)) and flag not in ("--ignore", "--keep"):
-        cure = "Name another column."
-        if flag == "--label":
-            cure += " If these mark tags, write the tags' names instead, as in a;b."
         raise ValueError(
             f"{flag} {name}: that column holds vectors, which can only be features. "
             + cure
         )
-    if (found := found or table.find(name)) is None:
+    found = found or table.find(name)
+    is_unread = fold(name) in map(fold, table.unread)
+    if found is None and flag == "--ignore" and (is_unread or name == "id"):
+        return name
+    if found is None and is_unread:
+        raise ValueError(
+            f"{flag} {name}: that column holds bytes, or lists that are neither tags "
+            f"nor vectors. {cure}"
+        )
+    if found is None:
         raise ValueError(
             f"{flag} {name}: {table.path} has no such column. It has "
             f"{listing(map(repr, _headers(table)), 30)}."
@@ -180,17 +202,11 @@ def _headers(table: Table) -> list[str]:
     return list(dict.fromkeys([*table.frame.columns, *table.vector_columns]))
 
 
-def _read_ids(table: Table, column: str) -> list[str]:
-    ids = table.frame[column]
-    keys, rows = ids.str.strip(), np.array(table.rows)
+def _id_fault(table: Table, column: str) -> str | None:
+    keys, rows = table.frame[column].str.strip(), np.array(table.rows)
     if (keys == "").any():
-        fault = f"is empty in row {listing(map(str, rows[keys == '']))}"
-    elif (again := keys[keys.duplicated()]).size:
+        return f"is empty in row {listing(map(str, rows[keys == '']))}"
+    if (again := keys[keys.duplicated()]).size:
         same = rows[keys == again.iloc[0]]
-        fault = f"has {again.iloc[0]!r} in rows {listing(map(str, same))}"
-    else:
-        return ids.tolist()
-    raise ValueError(
-        f"{table.path}: the column {column!r} {fault}. Each row needs an id of its "
-        "own: put that right, or name another column with --id."
-    )
+        return f"has {again.iloc[0]!r} in rows {listing(map(str, same))}"
+    return None

@@ -25,6 +25,8 @@ def read_classes(
     seen: dict[str, int] = {}
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         line, where = line.strip(" \t\ufeff\x1a"), f"{path}, line {number}"
+        if "\0" in line:
+            raise ValueError(f"{where} holds a zero byte, so the file is damaged.")
         if not line or line.startswith("```"):
             continue
         if re.fullmatch(r'"([^"]|"")+"', line):  # saved from a spreadsheet

@@ -98,8 +98,8 @@ def _config(classes: Sequence[str], data: dict[str, object], task: str) -> bytes
     shown = [key for key in tags if key in data] or [ID_KEY]
     for key in shown:
         ElementTree.SubElement(view, tags.get(key, "Text"), name=key, value=f"${key}")
-    if task == "number":
-        ElementTree.SubElement(view, "Number", name=CHOICE, toName=shown[0], step="any")
+    if task == "number":  # with no step="any", which older releases read as NaN
+        ElementTree.SubElement(view, "Number", name=CHOICE, toName=shown[0])
     else:
         _add_choices(view, shown[0], classes, task == "tags")
     ElementTree.indent(view)

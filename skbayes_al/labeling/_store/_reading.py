@@ -9,17 +9,22 @@ from ..._tables import Table, read_table
 from ..._utils import count
 from .._job import Job
 from .._task import TASKS, Tags
+from ._class_list import ClassList
 from ._class_list_file import class_list_path
 from ._label_studio_exports import csv_export_sheet, is_csv_export, is_json, json_sheet
 from ._matching import RowMatcher
+from ._placeholders import drop_placeholders
 from ._records import Sheet, read_stamps, table_sheet
 from ._spelling import tidy_labels
 from ._stamps import SAVED, Saved
+from ._tag_lists import read_lists, split_joined
 
 
-def read_sheet(file: Path | Table, job: Job, matcher: RowMatcher) -> Sheet:
+def read_sheet(
+    file: Path | Table, job: Job, matcher: RowMatcher, classes: ClassList
+) -> Sheet:
     """Read a file or the data's own labels, and bring an older copy up to date."""
-    sheet = _read(file, job, matcher)
+    sheet = _read(file, job, matcher, classes)
     if isinstance(file, Table):
         return sheet
     for record in sheet.records:
@@ -30,7 +35,7 @@ def read_sheet(file: Path | Table, job: Job, matcher: RowMatcher) -> Sheet:
     if (last := last_saved(file)) is None or last == sheet.saved:
         return sheet
     with suppress(ValueError):  # the file is then read as it is
-        backup = _read(backup_path(file), job, RowMatcher(matcher.source))
+        backup = _read(backup_path(file), job, RowMatcher(matcher.source), classes)
         if sheet.saved is None or sheet.saved.file != last.file:
             sheet.backed_up = backup.records
         elif sheet.saved < last:
@@ -51,7 +56,9 @@ def last_saved(path: Path) -> Saved | None:
     return None
 
 
-def _read(file: Path | Table, job: Job, matcher: RowMatcher) -> Sheet:
+def _read(
+    file: Path | Table, job: Job, matcher: RowMatcher, classes: ClassList
+) -> Sheet:
     tags = TASKS[job.task] is Tags
     if isinstance(file, Table):
         sheet = table_sheet(file, with_cells=False)
@@ -65,8 +72,16 @@ def _read(file: Path | Table, job: Job, matcher: RowMatcher) -> Sheet:
             else table_sheet(table)
         )
     read_stamps(sheet)
+    is_given, known = isinstance(file, Table), {*classes.names, *classes.former}
+    if sheet.table is not None:  # and not from Label Studio, which has its own lists
+        if tags or is_given or not sheet.is_ours:
+            read_lists(sheet, known, tags)
+        declared = [*classes.listed, *classes.from_file, *classes.former]
+        drop_placeholders(sheet, job, declared, is_given)
+        if tags:
+            split_joined(sheet, known, is_given)
     tidy_labels(sheet, TASKS[job.task])
-    matcher.match(sheet, is_given=isinstance(file, Table))
+    matcher.match(sheet, is_given)
     return sheet
 
 

@@ -171,6 +171,11 @@ def table_sheet(table: Table, with_cells: bool = True) -> Sheet:
     ids, labels, statuses = map(table.find, ["id", "label", "status"])
     if ids is None or labels is None:
         missing = "id" if ids is None else "label"
+        if table.find_vectors(missing) or missing in map(fold, table.unread):
+            raise ValueError(
+                f"{path}: the column {missing!r} holds vectors or other lists that "
+                "name nothing. Write each row's tags by name, as in a;b."
+            )
         raise ValueError(
             f"{path} has no column {missing!r}. A labels file needs 'id' and 'label', "
             f"and this one has {listing([repr(name) for name in frame.columns])}."
@@ -196,7 +201,7 @@ def table_sheet(table: Table, with_cells: bool = True) -> Sheet:
     records = []
     for id_, label, mark, row, cells in zip(
         frame[ids],
-        frame[labels],
+        table.labels(labels),
         marks,
         table.rows,
         frame[others].to_numpy(),

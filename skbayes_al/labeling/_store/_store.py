@@ -81,7 +81,10 @@ class Store:
         files: list[Path | Table] = [*given, *present]
         self._own_at = len(given) + paths.index(own) if own else len(files)
         matcher = RowMatcher(source)
-        sheets = [read_sheet(file, job, matcher) for file in files]
+        declared = replace(
+            classes, listed=dict.fromkeys([*classes.listed, *self._fixed], "")
+        )
+        sheets = [read_sheet(file, job, matcher, declared) for file in files]
         if own and own not in present:
             sheets.insert(self._own_at, Sheet(own, [], []))
         self._state = self._gathered(
@@ -404,7 +407,7 @@ class Store:
         old, notes, matcher = self._state, Notes(), RowMatcher(self.source)
         last = file.saved
         try:
-            sheet = read_sheet(file.path, self.job, matcher)
+            sheet = read_sheet(file.path, self.job, matcher, old.classes)
             new = self._gathered(
                 {self._own_at: sheet}, matcher, old.others, old.classes, notes
             )
