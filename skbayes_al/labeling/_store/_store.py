@@ -14,7 +14,7 @@ from ..._tables import Table
 from ..._utils import count
 from .._job import Job, same_file
 from .._notes import Notes
-from .._source import Positions, Source
+from .._source import Positions, Source, cut_short
 from .._task import MAX_CLASSES, TASKS
 from . import _class_edits
 from ._answers import Answers
@@ -304,7 +304,7 @@ class Store:
         change = state.change_to(row, label, is_skip)
         stamp = state.stamp(row, source.checksums.of(row), change, reason)
         status = "skip" if is_skip else stamp.reason.removeprefix(PICKED)
-        content = source.content([row], beside=OURS)
+        content = source.content([row], beside=OURS).map(cut_short)
         shown = dict(zip(content, content.to_numpy()[0], strict=True)) | {BY: ""}
         new = Record(
             source.ids[row], label, status, "", shown, stamp, row, self._own_at

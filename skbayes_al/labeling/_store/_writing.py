@@ -22,7 +22,7 @@ from ..._tables import (
     refusal,
     write_file,
 )
-from .._source import match_columns
+from .._source import cut_short, match_columns
 from ._label_studio_exports import is_json, unfilled_tasks
 from ._records import PREDICTED_BY, WRITER, Record, table_sheet
 from ._stamps import START
@@ -30,6 +30,7 @@ from ._workbook import is_untouched, to_workbook
 
 _STAMP = f"{WRITER}1/"  # with the format's version; a digest follows
 _NOT_CSV = {".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".tsv", ".json", ".jsonl"}
+_NOT_CSV |= {".ris", ".nbib", ".bib", ".enw"}
 
 
 def write_rows(
@@ -134,10 +135,12 @@ def find_typing(path: Path, ids: Sequence[str], data: Table | None) -> str | Non
         written = {}
         if data is not None and header in columns:
             cells = data.frame[columns[header]].iloc[list(places.values())]
-            written = dict(zip(places, map(escape, cells), strict=True))
+            forms = ((escape(cell), escape(cut_short(cell))) for cell in cells)
+            written = dict(zip(places, forms, strict=True))
         rows = zip(sheet.frame["id"], sheet.frame[header], sheet.rows, strict=True)
         for id_, cell, row in rows:
-            if cell.strip() and cell != written.get(id_) and not START.match(cell):
+            is_ours = cell in written.get(id_, ()) or START.match(cell)
+            if cell.strip() and not is_ours:
                 return f"{cell[:40]!r} in row {row}, under {header!r}"
     return None
 
