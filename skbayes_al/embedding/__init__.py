@@ -7,6 +7,6 @@ The embedders need the extra: ``pip install "skbayes-al[embedding]"``.
 from ._cache import Cache, digest
 from ._image import ImageEmbedder
 from ._smoother import NeighborSmoother
-from ._text import TextEmbedder
+from ._text import MAX_CHARACTERS, TextEmbedder
 
 __all__ = ["ImageEmbedder", "NeighborSmoother", "TextEmbedder"]

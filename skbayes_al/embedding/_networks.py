@@ -5,10 +5,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 from torch import Tensor
 
 from ..nn import (
@@ -19,6 +21,7 @@ from ..nn import (
     resolve_precision,
     reuse_large_blocks,
 )
+from ._pieces import READINGS
 from ._pooling import pool_tokens, pooling_modes
 from ._source import Source, require
 from ._vision import feature_function, pixel_function, wrong_size
@@ -48,6 +51,43 @@ def encode_texts(
     source: Source, texts: list[str], device: str, precision: str
 ) -> np.ndarray:
     return _encode(_text_encoder, source, (device, precision), texts)
+
+
+def encode_in_pieces(
+    source: Source,
+    texts: list[str],
+    reading: str,
+    batch_size: int,
+    choice: tuple[str, str],
+) -> np.ndarray:
+    """Embed each text whole, as ``reading`` says."""
+    split, join = READINGS[reading]
+    lowers = source.settings("sentence_bert_config.json").get("do_lower_case")
+    with _LOCK:
+        tokenize = partial(_tokenizer(source), verbose=False)
+        n_added = len(tokenize("")["input_ids"])
+
+        def count(parts: list[str]) -> list[int]:
+            parts = [part.lower() for part in parts] if lowers else parts
+            return [len(ids) - n_added for ids in tokenize(parts)["input_ids"]]
+
+        limit = max(source.sure_tokens() - n_added, 1)
+        pieces = [split(text, count, limit) for text in texts]
+    pieces = [[piece.strip() for piece in parts] for parts in pieces]
+    distinct = sorted(dict.fromkeys(chain(*pieces)), key=len, reverse=True)
+    vectors: dict[str, np.ndarray] = {}
+    for batch in gen_batches(len(distinct), batch_size):
+        X = encode_texts(source, distinct[batch], *choice)
+        vectors.update(zip(distinct[batch], X, strict=True))
+    if not np.isfinite(X := np.array([*vectors.values()])).all():
+        return X  # which the caller refuses
+    stacks = (np.array([vectors[piece] for piece in parts]) for parts in pieces)
+    return np.array(
+        [
+            X[0] if len(X) == 1 else join(X, parts)
+            for X, parts in zip(stacks, pieces, strict=True)
+        ]
+    )
 
 
 def _encode(
@@ -161,13 +201,7 @@ def _text_encoder(source: Source, device: str) -> Callable[[list], Tensor]:
         network = network.get_encoder()
     network = getattr(network, "text_model", network).to(device)
     _check_input(network, "input_ids", source, "text")
-    with _loading(source) as transformers:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source.folder, **_LOCAL)
-        # Without its files, a tokenizer may load empty and read every word as unknown.
-        if len(tokenizer) <= len(tokenizer.all_special_tokens):
-            raise ValueError("its tokenizer was not saved with it.")
-    tokenizer.padding_side = tokenizer.truncation_side = "right"
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    tokenizer = _tokenizer(source)
     # A tokenizer that adds no tokens of its own would leave the model nothing to read.
     blank = "" if tokenizer("")["input_ids"] else tokenizer.pad_token
     settings = source.settings("sentence_bert_config.json")
@@ -188,6 +222,18 @@ def _text_encoder(source: Source, device: str) -> Callable[[list], Tensor]:
         return pool_tokens(hidden, tokens["attention_mask"], modes)
 
     return encode
+
+
+@lru_cache(maxsize=4)
+def _tokenizer(source: Source) -> Any:
+    with _loading(source) as transformers:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source.folder, **_LOCAL)
+        # Without its files, a tokenizer may load empty and read every word as unknown.
+        if len(tokenizer) <= len(tokenizer.all_special_tokens):
+            raise ValueError("its tokenizer was not saved with it.")
+    tokenizer.padding_side = tokenizer.truncation_side = "right"
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return tokenizer
 
 
 def _token_limit(settings: dict, tokenizer: Any, network: Any) -> int:

@@ -61,6 +61,17 @@ class Source:
         """Read one of the model's JSON files; one that is absent says nothing."""
         return _read_json(self.folder / file)
 
+    def sure_tokens(self) -> int:
+        """Return a number of tokens that a text model reads, by its settings alone."""
+        limit = self.settings("sentence_bert_config.json").get("max_seq_length")
+        limit = limit or self.settings("tokenizer_config.json").get("model_max_length")
+        limit = limit if limit and limit <= 10**6 else 512
+        config = self.settings("config.json")
+        config = config.get("text_config") or config
+        positions = config.get("max_position_embeddings") or config.get("n_positions")
+        # RoBERTa's first two positions hold no token.
+        return min(limit, positions - 2) if (positions or 0) > 2 else limit
+
     def vision_settings(self) -> Any:
         """Read the configuration of the model, or of its part that takes images."""
         config = self.settings("config.json")

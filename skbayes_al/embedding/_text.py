@@ -1,20 +1,24 @@
 """Text to features."""
 
 import os
+import unicodedata
 from numbers import Number
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
 
 from .._containers import RowError
+from .._utils import check_choice
 from ._base import Embedder, Work, one_column
-from ._cache import digest
+from ._cache import Cache, digest
+from ._pieces import READINGS
 from ._source import find_model
 
-# Far more than a model reads, and it spares the tokenizer a whole book.
-_MAX_CHARACTERS = 100_000
+#: How much of a text is read: about 16,000 words of English.
+MAX_CHARACTERS = 100_000
+_ADDED_TOKENS = 4  # at most, such as [CLS] and [SEP]
 
 
 class TextEmbedder(Embedder):
@@ -30,6 +34,11 @@ class TextEmbedder(Embedder):
         A name on the Hugging Face Hub, or a folder written by ``save_pretrained``
         that holds a model and its tokenizer. Code that comes with it is never run.
         The default is for English.
+    long_texts : {"mean", "sentences", "cut"}, default="mean"
+        "mean" splits a text that is too long for the model into passages, and averages
+        them: that gives its topic. "sentences" embeds each sentence of any text, and
+        pools them so that what is said once counts nearly as much as what is said
+        often. "cut" reads only the start: 256 tokens with the default model.
     batch_size : int or "auto", default="auto"
         How many texts pass through the model at a time: by default 32 on the CPU and
         256 on a GPU. A batch that does not fit in a GPU's memory is split.
@@ -55,12 +64,14 @@ class TextEmbedder(Embedder):
     (1, 384)
     """
 
+    _as_released: ClassVar = Embedder._as_released | {"long_texts": "cut"}
     _batch_sizes = 32, 256
 
     def __init__(
         self,
         model: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2",
         *,
+        long_texts: str = "mean",
         batch_size: int | str = "auto",
         device: str = "auto",
         precision: str = "auto",
@@ -68,6 +79,7 @@ class TextEmbedder(Embedder):
         progress: bool | None = None,
     ) -> None:
         self.model = model
+        self.long_texts = long_texts
         self.batch_size = batch_size
         self.device = device
         self.precision = precision
@@ -81,8 +93,8 @@ class TextEmbedder(Embedder):
         ----------
         X : array-like of length n_rows
             A list, array, Series or one-column frame of strings. A missing value
-            counts as the empty string, and a number as its digits. Only the start of
-            a long text is read: 256 tokens with the default model.
+            counts as the empty string, and a number as its digits. Nothing past a
+            text's first 100,000 characters is read.
 
         Returns
         -------
@@ -99,20 +111,38 @@ class TextEmbedder(Embedder):
     def _count_features(self) -> int:
         return self._transform([""]).shape[1]
 
+    def _check_settings(self) -> Cache:
+        check_choice(self.long_texts, "long_texts", (*READINGS, "cut"))
+        return super()._check_settings()
+
     def _transform(self, X: Any) -> np.ndarray:
         cache = self._check_settings()
         rows = one_column(X, "one column of text (join several into one)")
         texts = [_to_text(item, row) for row, item in enumerate(rows)]
         source = find_model(self.model, "text", cache)
+        room = source.sure_tokens() - _ADDED_TOKENS
+
+        def is_one_piece(text: str) -> bool:
+            """Tell without the tokenizer, as each token takes at least a byte."""
+            if self.long_texts != "mean" or len(text) > room:
+                return self.long_texts == "cut"
+            return len(unicodedata.normalize("NFKD", text).encode()) <= room
 
         def encode(batch: list[str], device: str, precision: str) -> np.ndarray:
-            from ._networks import encode_texts
+            from ._networks import encode_in_pieces, encode_texts
 
-            return encode_texts(source, batch, device, precision)
+            if all(map(is_one_piece, batch)):
+                return encode_texts(source, batch, device, precision)
+            size, choice = self._batch_size(device), (device, precision)
+            return encode_in_pieces(source, batch, self.long_texts, size, choice)
+
+        def key(text: str) -> bytes:
+            # The plain key may hold the features of a text that was cut.
+            return digest(text) if is_one_piece(text) else digest(self.long_texts, text)
 
         # Texts of like length share a batch, so that little of it is padding.
         order = sorted(range(len(texts)), key=lambda row: -len(texts[row]))
-        keys = {row: digest(texts[row]) for row in order}
+        keys = {row: key(texts[row]) for row in order}
         version = digest("text", source.version)
         return self._embed(Work(version, keys, texts.__getitem__, encode), cache)
 
@@ -120,7 +150,7 @@ class TextEmbedder(Embedder):
 def _to_text(item: Any, row: int) -> str:
     if isinstance(item, str):
         # Tokenizers refuse the lone surrogates that bad decoding leaves.
-        return item.strip()[:_MAX_CHARACTERS].encode(errors="replace").decode()
+        return item.strip()[:MAX_CHARACTERS].encode(errors="replace").decode()
     if pd.isna(item) is True or pd.isna(item) is np.True_:
         return ""
     if isinstance(item, Number | np.bool_):  # a spreadsheet's cell that says 404
