@@ -5,7 +5,7 @@
 Each table of `_tables`, which names their makers, gets made-up dates over two years.
 For the cost, its own labels are kept. For the gain, the label follows the date, with
 5% of the training labels flipped, and the table's columns are so many useless ones.
-The features were chosen on the tuning tables, and the results are from the others.
+The features were tried on the tuning tables, and the results are from the others.
 """
 
 import argparse

@@ -53,7 +53,8 @@ def test_each_way_to_write_a_date_gives_the_local_time(form):
 
 @pytest.mark.parametrize("cells", [SERIALS, SECONDS, 1000 * SECONDS])
 def test_counts_of_days_or_seconds_are_dates_only_under_such_a_name(cells):
-    np.testing.assert_array_equal(read(cells, "orderDate").real, TIMES)
+    for name in ("orderDate", "closed_at"):
+        np.testing.assert_array_equal(read(cells, name).real, TIMES)
     assert read(cells, "price") is read(SERIALS, "year_to_date") is None
 
 
@@ -66,6 +67,7 @@ def test_counts_of_days_or_seconds_are_dates_only_under_such_a_name(cells):
         [f"2024-03-{day} 10:00 disk is full" for day in range(10, 30)],
         ["2024-03-01", *range(30000, 30040)],
         ["10:30", "11:45"],
+        ["10 12 14", "11 13 15"],
     ],
 )
 def test_what_only_looks_like_dates(cells):
@@ -135,6 +137,12 @@ def test_unclear_dates_are_left_out_with_the_cure(user):
     assert "Write the dates like 2024-03-31" in output
 
 
+@pytest.mark.parametrize("form", ["1403/%m/%d %H:%M", "%d. Dezember %Y"])
+def test_dates_that_cannot_be_read_are_not_taken_for_text(user, form):
+    write(weekend(DAYS), size=NOISE, sent=TIMES.dt.strftime(form))
+    assert "another calendar, language or form): sent" in user.run("suggest data.csv")
+
+
 def test_later_dates_fall_among_the_earlier_ones():
     days = as_days(TIMES[TIMES < "2023-07"].to_numpy())[:, None]
     step = DateFeatures().fit(days)
@@ -194,6 +202,13 @@ def test_the_saved_pipeline_takes_dates_of_any_type(user):
     np.testing.assert_allclose(found, expected)
     with pytest.warns(UserWarning, match="no clear date, such as 'soon'"):
         model.predict(frame.assign(sent="soon"))
+
+
+@pytest.mark.parametrize(("n_texts", "has_copies"), [(200, True), (5, False)])
+def test_a_date_parts_copies_only_of_templates(user, n_texts, has_copies):
+    texts = [f"the disk of server {i % n_texts} is full" for i in range(N)]
+    write(weekend(DAYS), text=texts, sent=TIMES)
+    assert ("Exact copies" in user.run("suggest data.csv")) == has_copies
 
 
 def test_later_dates_raise_no_alarm_and_lost_ones_do(user):

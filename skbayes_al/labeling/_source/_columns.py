@@ -25,6 +25,11 @@ MIN_EMBEDDING = 16
 
 _SAMPLE = 2000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$)|[a-z]I[dD]$")
+_LIKE_DATE = re.compile(
+    r"(\w{2,9}\.?,? )?(\d{4}[-/.]\d\d?[-/.]\d\d?|"
+    r"(\d\d?[-/.]\d\d?|\d\d?\.?[- ](de )?[^\W\d]{3,10}\.?( de)?),?[-/. ](\d\d){1,2})"
+    r"(,?[T ]\d\d?[:.]\d\d.{0,20})?"
+)
 _POSTCODE = (
     r"(?i:(^|[\W_])(zip5?|plz|postleitzahl|cep)|(zip|post|postal)[\W_]?code|postal)$"
     r"|[a-z]Zip$"
@@ -249,6 +254,8 @@ def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
         return IDENTIFIER if _counts_rows(name, numbers) else NUMBER
 
     sample = list(distinct[:: max(1, len(distinct) // _SAMPLE)])
+    if np.mean([_LIKE_DATE.fullmatch(cell) is not None for cell in sample]) > 0.9:
+        return "dates in another calendar, language or form"
     n_words = np.mean([len(_WORD.findall(cell[:200])) for cell in sample])
     if n_words >= 4 or (n_words >= 1.5 and len(distinct) > MAX_CATEGORIES):
         return TEXT

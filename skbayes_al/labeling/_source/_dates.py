@@ -24,20 +24,26 @@ _MONTHS = (
 _TIME = re.compile(
     r"(?:(?<=\d)t|(?<=\d{4}):|\bat |(?<![\d:]))(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?"
     r"(?: ?([ap])\.?m\.?)?"
-    r"(?: ?(?:z|utc|[a-z]{1,3}t)\b)?(?: ?[-+]\d\d?(?::?\d\d)?)?(?: ?[(\[].*[)\]])?"
+    r"(?: ?(?:[a-z]+/[a-z_]+|z|utc|[a-z]{1,3}t)\b)?"
+    r"(?: ?[-+]\d\d?(?::?\d\d)?)?(?: ?[(\[].*[)\]])?"
 )
 _WEEKDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 _FIELD = r"(\d{1,4}(?!\d)|[a-z]{3,9}(?![a-z]))"
 _GAP = r"[-/.,\s\u5e74\u6708\ub144\uc6d4]*"  # also "year" and "month" in East Asia
 _DAY = re.compile(rf"{_FIELD}{_GAP}{_FIELD}{_GAP}{_FIELD}[\u65e5\uc77c]?")
-_MONTH = re.compile(r"(\d{4})[-/](\d\d)|(\d\d?(?=[-/])|[a-z]{3,9})[-/., ]+(\d{4})")
+_MONTH = re.compile(
+    r"(\d{4})[-/ ](\d\d|[a-z]{3,9})|(\d\d?(?=[-/])|[a-z]{3,9})[-/., ]+(\d{4})"
+)
 _PACKED = re.compile(
     r"((?:19|20|99)\d\d)(\d\d)(\d\d)(?:t?([01]\d|2[0-3])([0-5]\d)([0-5]\d)z?)?(?:\.0)?"
 )
 _SERIAL = re.compile(r"[1-6]\d{4}([.,]\d+)?")  # a spreadsheet's days, 1927 to 2091
 _UNIX = re.compile(r"(1\d{9}|[6-9]\d{8})(\d{3})?(\.\d+)?")  # seconds or milliseconds
 # Under these names, such counts are dates. An amount may look like a serial number.
-_SERIAL_NAME = re.compile(r"(?<!to )\b(date|datetime|datum|fecha|timestamp|dob)\b")
+_SERIAL_NAME = re.compile(
+    r"(?<!to )\b(date|datetime|datum|fecha|timestamp|dob)\b"
+    r"|^(created|updated)$|ed (at|on)$"
+)
 _UNIX_NAME = re.compile(r"date|time|created|updated|\b(at|on|ts|utc|epoch)$")
 # What databases and spreadsheets put for no date, besides years such as 1 and 9999.
 _PLACEHOLDERS = np.array(
@@ -223,6 +229,8 @@ def _split(cell: str) -> tuple[Fields, int]:
 @lru_cache(2**14)
 def _fields(text: str) -> Fields:
     text = _WEEKDAY.sub("", text).replace(" of ", " ").strip(" ,.-'")
+    if text.replace(" ", "").isdigit():  # a list of numbers
+        return ()
     if match := _MONTH.fullmatch(text):
         return match[1] or match[4], match[2] or match[3], "1"
     match = _DAY.fullmatch(text)
