@@ -1,8 +1,9 @@
 """A Gaussian process classifier that needs no tuning."""
 
 # ruff: noqa: F401
-from ._blocks import block_shares
+from ._blocks import Blocks, block_shares
 from ._classifier import GPClassifier
+from ._kernel import fit_metric
 from ._regression import MAX_SEARCHED
 
 __all__ = ["GPClassifier"]

@@ -12,51 +12,45 @@ from scipy.special import softmax
 
 from .._base import Scaling
 from ._kernel import Metric, fit_metric, squared_distances
-from ._regression import MAX_SEARCHED, misfit, prior_medians
+from ._regression import misfit, prior_medians
 
 # A further block's possible shares, and their prior, which is that it is useless as
 # often as not. Chosen on the tuning sets of benchmarks/mixed_columns.py.
 _SHARES = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 1])
 _PRIOR = np.array([8.0, 1, 1, 1, 1, 1, 1, 1, 1])
 
+#: From left to right, each block's width and its share of the variance.
+Blocks = Sequence[tuple[int, float]]
+
 
 def fit_block_metric(
-    X: Any,
-    targets: np.ndarray,
-    weight: np.ndarray,
-    tags: bool,
-    blocks: Sequence[slice],
-    tested: np.ndarray,
+    X: Any, targets: np.ndarray, weight: np.ndarray, tags: bool, blocks: Blocks
 ) -> Metric:
-    """As `fit_metric`, with each block's share of the variance chosen on some rows."""
+    """Return `fit_metric` of each block, scaled to its share."""
     if len(blocks) < 2:
         return fit_metric(X, targets, weight, tags)
-    metrics = [fit_metric(X[:, block], targets, weight, tags) for block in blocks]
-    some = X[tested := tested[:MAX_SEARCHED]]
-    rows = [m(some[:, block]) for m, block in zip(metrics, blocks, strict=True)]
-    shares = block_shares(rows, targets[tested], 2 if tags else targets.shape[1])
-    order = np.argsort([block.start for block in blocks])
-    origins = [metrics[i].origin for i in order]
-    scalings: list[Any] = [metrics[i].scaling for i in order]
-    return Metric(
-        None if origins[0] is None else np.hstack(origins),
-        np.hstack([metrics[i].weights * np.sqrt(shares[i]) for i in order]),
-        Scaling.side_by_side(scalings),
-    )
+    origins, weights, scalings = list[Any](), [], list[Any]()
+    start = 0
+    for width, share in blocks:
+        metric = fit_metric(X[:, start : start + width], targets, weight, tags)
+        origins.append(metric.origin)
+        weights.append(metric.weights * np.sqrt(share))
+        scalings.append(metric.scaling)
+        start += width
+    origin = None if origins[0] is None else np.hstack(origins)
+    return Metric(origin, np.hstack(weights), Scaling.side_by_side(scalings))
 
 
 def block_shares(
-    blocks: Sequence[Any], targets: np.ndarray, n_classes: int = 2, odds: float = 1.0
+    blocks: Sequence[Any], targets: np.ndarray, n_classes: int
 ) -> np.ndarray:
     """Return shares that sum to 1, for blocks of rows whose variances each sum to 1.
 
     The first block has it all, until the targets (N, K) show a use for another.
-    ``odds`` multiplies the prior's odds that they never will.
     """
     targets = targets - targets.mean(axis=0)
-    length_scale, noise = prior_medians(max(n_classes, 2))
+    length_scale, noise = prior_medians(n_classes)
     settings = length_scale, noise, np.ones(len(targets))
-    log_prior = np.log(_PRIOR * np.where(_SHARES, 1, odds))
     mixed, shares = squared_distances(blocks[0], blocks[0]), np.ones(1)
     for rows in blocks[1:]:
         squares, share = squared_distances(rows, rows), 0.0
@@ -66,7 +60,7 @@ def block_shares(
                 for s in _SHARES
             ]
             # The median is exactly 0 while the evidence is slight.
-            below = softmax(log_prior - costs).cumsum()
+            below = softmax(np.log(_PRIOR) - costs).cumsum()
             share = _SHARES[np.searchsorted(below, 0.5 - 1e-9)]
         mixed = share * squares + (1 - share) * mixed
         shares = np.append(shares * (1 - share), share)

@@ -1,6 +1,5 @@
 """The scikit-learn estimator: arguments, labels and fitted state."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -26,6 +25,7 @@ from .._base import (
 )
 from .._containers import check_finite
 from .._utils import RandomStateLike, as_seed, check_integer
+from ._blocks import Blocks
 from ._link import base_rates
 from ._process import Process, fit_process, fit_process_by_groups
 
@@ -89,8 +89,8 @@ class GPClassifier(BayesianClassifier):
     _loo_proba: np.ndarray
     # Set during an unweighted fit, these codes make it leave out whole groups.
     _groups: np.ndarray | None = None
-    # Ranges that cover the columns and are weighed as wholes, the likeliest first.
-    _blocks: Sequence[slice] = ()
+    # Set during a fit, these fix the weight of each range of columns as a whole.
+    _blocks: Blocks = ()
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """The fitted process: how its parts are fitted in turn, and its draws on new rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from sklearn.utils.extmath import row_norms
 
 from .._base import Block, Copies, Functions, downweight_singletons, find_recurring
 from .._containers import NonFiniteRowError
-from ._blocks import fit_block_metric
+from ._blocks import Blocks, fit_block_metric
 from ._groups import (
     choose_settings_by_groups,
     fit_regression_by_groups,
@@ -105,7 +105,7 @@ def fit_process(
     weight: np.ndarray,
     shift: np.ndarray,
     tags: bool,
-    blocks: Sequence[slice] = (),
+    blocks: Blocks = (),
 ) -> tuple[Process, np.ndarray]:
     """Fit to 0/1 targets (N, K); also return each row's held-out probabilities.
 
@@ -116,8 +116,8 @@ def fit_process(
     firsts, members, counts, targets = _merge(X, Y, weight, np.zeros(len(weight)))
     totals, n_rows = counts @ targets, counts.sum()
     rates = base_rates(totals, n_rows, softmax)
-    once, tested = np.minimum(counts, 1), np.arange(len(counts))
-    metric = fit_block_metric(X[firsts], targets, once, not softmax, blocks, tested)
+    once = np.minimum(counts, 1)
+    metric = fit_block_metric(X[firsts], targets, once, not softmax, blocks)
     rows = metric(X[firsts])
     recurs, usual = find_recurring(counts)
     left_out = np.where(recurs, 1, counts)
@@ -167,7 +167,7 @@ def fit_process_by_groups(
     groups: np.ndarray,
     shift: np.ndarray,
     tags: bool,
-    blocks: Sequence[slice] = (),
+    blocks: Blocks = (),
 ) -> tuple[Process, np.ndarray]:
     """As `fit_process` with equal weights, for new rows that come from new groups."""
     softmax = not tags and Y.shape[1] > 1
@@ -176,9 +176,8 @@ def fit_process_by_groups(
     counts = counts * row_worth(targets, counts, groups)
     totals, n_rows = counts @ targets, counts.sum()
     rates = base_rates(totals, n_rows, softmax)
-    # With two rows of a group, a block that tells groups apart would seem useful.
-    once, tested = np.minimum(counts, 1), np.unique(groups, return_index=True)[1]
-    metric = fit_block_metric(X[firsts], targets, once, not softmax, blocks, tested)
+    once = np.minimum(counts, 1)
+    metric = fit_block_metric(X[firsts], targets, once, not softmax, blocks)
     rows, centred = metric(X[firsts]), targets - rates
 
     evidence = np.minimum(counts, _MAX_WORTH)

@@ -218,6 +218,10 @@ class SavedModel:
         }
         held = data.table.vectors if isinstance(data, TableSource) else {}
         found = {n: X for h, X in held.items() for n in steps if fold(n) == fold(h)}
+        for name in steps if isinstance(data, TableSource) and not features else ():
+            for header, fault in data.table.vector_faults.items():
+                if fold(header) == fold(name):
+                    raise ValueError(fault)
         lacking = [name for name in steps if name not in found]
         if features is not None and not steps:
             raise ValueError(

@@ -1,18 +1,19 @@
-"""Weighing a text against the other columns, for models that don't do it themselves."""
+"""Weighing a text's features against the other columns, by the labels so far."""
 
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.extmath import row_norms
 
 from ..._utils import Versioned
-from ...gaussian_process import MAX_SEARCHED, block_shares
+from ...gaussian_process import MAX_SEARCHED, Blocks, block_shares, fit_metric
 
 
 class ColumnWeights(Versioned, TransformerMixin, BaseEstimator):
-    """Multiply each column by its weight. Saved models hold this step."""
+    """Multiply each column by its weight, and drop those of 0. Saved models hold it."""
 
     def __init__(self, weights: np.ndarray) -> None:
         self.weights = weights
@@ -25,30 +26,60 @@ class ColumnWeights(Versioned, TransformerMixin, BaseEstimator):
         return True
 
     def transform(self, X: Any) -> Any:
-        """Return the rows, sparse if they were."""
-        if sparse.issparse(X):
-            return sparse.csr_matrix(X @ sparse.diags_array(self.weights))
-        return X * self.weights
+        """Return the rows as float32, sparse if they were."""
+        kept = np.flatnonzero(self.weights)
+        X, weights = X[:, kept].astype(np.float32), self.weights[kept]
+        if not sparse.issparse(X):
+            return np.ascontiguousarray(X * weights)
+        X.data *= weights[X.indices]
+        return X
 
 
 def weigh_blocks(
-    X: Any, y: np.ndarray, blocks: list[slice], odds: float = 1.0
-) -> ColumnWeights:
-    """Give each block its share of the first one's variance, by the numbers ``y``."""
-    # Of too many rows, take each value's first ones first, so that a rare class stays.
-    order = np.random.default_rng(0).permutation(len(y))
-    turn = np.empty(len(y))
-    for value in np.unique(y):
-        turn[y[order] == value] = np.arange((y == value).sum())
-    rows = order[np.argsort(turn, kind="stable")[:MAX_SEARCHED]]
+    X: Any,
+    y: np.ndarray,
+    blocks: list[slice],
+    groups: np.ndarray | None,
+    for_process: bool,
+) -> tuple[ColumnWeights, Blocks]:
+    """Return the step that weighs the blocks, and the shares of those that it keeps.
+
+    The Gaussian process undoes weights as it would units, so it is given the shares.
+    """
+    rows, is_tags = _sample(y, groups), y.ndim == 2
     parts = [X[rows][:, block].astype(np.float64) for block in blocks]
     spreads = np.array([_spread(part) or 1.0 for part in parts])
-    scaled = [part / spread for part, spread in zip(parts, spreads, strict=True)]
-    shares = block_shares(scaled, y[rows, None].astype(float), odds=odds)
+    targets, n_classes = y[rows], 2
+    if y.dtype == object:
+        targets = pd.get_dummies(targets).to_numpy(float)
+        n_classes = max(targets.shape[1], 2)
+    elif not is_tags:  # by ranks, which a wild label can't sway
+        targets = pd.DataFrame(targets).rank().to_numpy()
+    if for_process:
+        once, targets = np.ones(len(rows)), targets.astype(float)
+        parts = [sparse.csr_array(x) if sparse.issparse(x) else x for x in parts]
+        parts = [fit_metric(x, targets, once, is_tags)(x) for x in parts]
+    else:
+        parts = [part / spread for part, spread in zip(parts, spreads, strict=True)]
+    shares = block_shares(parts, targets, n_classes)
+    sizes = shares > 0 if for_process else np.sqrt(shares) * spreads[0] / spreads
     weights = np.empty(X.shape[1], np.float32)
-    for block, share, spread in zip(blocks, shares, spreads, strict=True):
-        weights[block] = np.sqrt(share) * spreads[0] / spread
-    return ColumnWeights(weights)
+    for block, size in zip(blocks, sizes, strict=True):
+        weights[block] = size
+    kept = sorted(np.flatnonzero(shares), key=lambda i: blocks[i].start)
+    return ColumnWeights(weights), [
+        (blocks[i].stop - blocks[i].start, shares[i]) for i in kept
+    ]
+
+
+def _sample(y: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Return the rows to judge by. Of too many, those of rare labels stay."""
+    rows = np.random.default_rng(0).permutation(len(y))
+    if groups is not None:  # or a block that tells the groups apart would seem useful
+        rows = rows[~pd.Index(groups[rows]).duplicated()]
+    labels = pd.DataFrame(y[rows])
+    turns = labels.groupby(list(labels)).cumcount().to_numpy()
+    return rows[np.argsort(turns, kind="stable")[:MAX_SEARCHED]]
 
 
 def _spread(X: Any) -> float:

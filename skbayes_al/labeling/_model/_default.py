@@ -1,12 +1,10 @@
 """The commands' model: the task's own, helped by smoothing and the classes' names."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from modAL.models import ActiveLearner
-from scipy.stats import rankdata
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import Pipeline
@@ -14,13 +12,13 @@ from sklearn.preprocessing import normalize
 
 from ..._base import FarTargetError
 from ..._containers import stack_rows, take_rows
-from ...gaussian_process import GPClassifier
+from ...gaussian_process import Blocks, GPClassifier
 from ...strategies import auto_sampling
 from .._job import Job
 from .._source import Encoding
 from .._task import TASKS, Classes, Task
 from ._base import MAX_CANDIDATES, Fit, Model, Predictions, Snapshot
-from ._block_weights import ColumnWeights, weigh_blocks
+from ._block_weights import weigh_blocks
 from ._class_names import names_mislead, texts_of, toward_pool
 from ._neighbors import neighbors_vote
 
@@ -62,13 +60,10 @@ class DefaultModel(Model):
         learner, y = self._learner(encoding)[0], task.y(labels)
         groups, blocks = _groups(encoding, rows, len(labels)), encoding.blocks
         try:
-            if len(blocks) == 1 or isinstance(learner.estimator, GPClassifier):
-                teach(learner, X, y, groups, blocks)
+            if len(blocks) == 1:
+                teach(learner, X, y, groups)
             else:
-                weights = self._weigh(X, y, blocks)
-                teach(learner, weights.transform(X), y, groups)
-                parts = [("weights", weights), ("classifier", learner.estimator)]
-                learner.estimator, learner.X_training = Pipeline(parts), X
+                _teach_weighted(learner, X, y, groups, blocks)
         except FarTargetError as error:
             at = abs(y - error.value).argmin()
             raise ValueError(
@@ -77,10 +72,6 @@ class DefaultModel(Model):
                 "skip that row."
             ) from error
         return Fit(learner, task, X_all, rows, labels, now.answers, steps, len(names))
-
-    def _weigh(self, X: Any, y: np.ndarray, blocks: list[slice]) -> ColumnWeights:
-        # By ranks, which a wild label can't sway.
-        return weigh_blocks(X, rankdata(y), blocks)
 
     def _training_set(
         self, now: Snapshot, X: Any, labels: list[str]
@@ -104,6 +95,8 @@ class DefaultModel(Model):
         encoding, fit = now.encoding, now.fit
         learner = self._learner(encoding)[0] if fit is None else fit.learner
         X = fit.X if fit else encoding.smoothed[1] if encoding.smoothed else encoding.X
+        if fit is None and len(blocks := encoding.blocks) > 1:
+            X = X[:, blocks[0]]  # no label shows a use for the others yet
         return learner.query(
             X,
             n_instances=n_rows,
@@ -114,7 +107,10 @@ class DefaultModel(Model):
         )[0]
 
     def held_out(self, now: Snapshot, fit: Fit) -> Predictions:
-        if not isinstance(estimator := fit.learner.estimator, GPClassifier):
+        estimator, X = fit.learner.estimator, fit.learner.X_training
+        if "weights" in getattr(estimator, "named_steps", ()):
+            estimator, X = estimator[-1], estimator[0].transform(X)
+        if not isinstance(estimator, GPClassifier):
             return super().held_out(now, fit)
         outputs = estimator._loo_proba[:, : len(fit.task.names)]
         # A row's nearest neighbours would be its own group.
@@ -123,8 +119,7 @@ class DefaultModel(Model):
             codes = np.searchsorted(
                 estimator.classes_, np.array(fit.labels, dtype=object)
             )
-            X = estimator.embed(fit.learner.X_training)
-            votes = neighbors_vote(X, codes, outputs.shape[1])
+            votes = neighbors_vote(estimator.embed(X), codes, outputs.shape[1])
             outputs = normalize(np.sqrt(outputs * votes), "l1")
         return Predictions(fit.task, outputs[: len(fit.rows)])
 
@@ -143,12 +138,27 @@ def _groups(encoding: Encoding, rows: np.ndarray, n_taught: int) -> np.ndarray |
     return groups if len(distinct) < n_taught else None
 
 
+def _teach_weighted(
+    learner: ActiveLearner,
+    X: Any,
+    y: np.ndarray,
+    groups: np.ndarray | None,
+    blocks: list[slice],
+) -> None:
+    """Fit the learner behind a step that weighs the blocks of columns."""
+    is_process = isinstance(learner.estimator, GPClassifier)
+    weights, shares = weigh_blocks(X, y, blocks, groups, is_process)
+    teach(learner, weights.transform(X), y, groups, shares)
+    steps = [("weights", weights), ("classifier", learner.estimator)]
+    learner.estimator, learner.X_training = Pipeline(steps), X
+
+
 def teach(
     learner: ActiveLearner,
     X: Any,
     y: np.ndarray,
     groups: np.ndarray | None = None,
-    blocks: Sequence[slice] = (),
+    blocks: Blocks = (),
 ) -> None:
     """Fit the learner afresh, to predict rows of new ``groups`` if there are any."""
     estimator = learner.estimator

@@ -16,12 +16,10 @@ from .._job import Job
 from .._source import Encoding, Flatten
 from .._task import Classes, Task
 from ._base import Snapshot
-from ._block_weights import ColumnWeights, weigh_blocks
 from ._default import DefaultModel
 
 _C = 10.0  # for rows of length 1, from trials on literature reviews
 _STAND_INS = 100
-_ODDS = float(__import__("os").environ.get("ODDS", 1))
 
 
 class RankingModel(DefaultModel):
@@ -31,7 +29,8 @@ class RankingModel(DefaultModel):
 
     def _learner(self, encoding: Encoding) -> tuple[ActiveLearner, str]:
         X = take_rows(encoding.X, np.flatnonzero(encoding.ready)[:100])
-        X = Flatten().transform(X) if encoding.has_pixels else X
+        # Any other blocks are scaled to the first one's size.
+        X = Flatten().transform(X) if encoding.has_pixels else X[:, encoding.blocks[0]]
         model = LogisticRegression(
             C=_C / (float(row_norms(X, squared=True).mean()) or 1.0),
             class_weight="balanced",
@@ -51,9 +50,6 @@ class RankingModel(DefaultModel):
             [others.pop() if plain else f"not {self.sought}", self.sought], object
         )
         return names[self.task.has(labels, self.sought).astype(int)]
-
-    def _weigh(self, X: Any, y: np.ndarray, blocks: list[slice]) -> ColumnWeights:
-        return weigh_blocks(X, y == self.sought, blocks, _ODDS)
 
     def _training_set(
         self, now: Snapshot, X: Any, labels: list[str]
