@@ -76,7 +76,10 @@ def add_commands(commands: Any) -> None:
         "Labels that you gave are kept as they are.",
     )
     predict.set_defaults(command=_predict)
-    _add_output_options(predict)
+    _add_output_options(
+        predict,
+        "a .csv file, or with --find a .ris file of the references that you found",
+    )
     predict.add_argument(
         "--save-model",
         metavar="FILE",
@@ -119,7 +122,7 @@ def add_commands(commands: Any) -> None:
         "model_file", metavar="MODEL", type=path, help="from predict --save-model"
     )
     apply.add_argument("data", metavar="DATA", type=path, help=_DATA)
-    _add_output_options(apply)
+    _add_output_options(apply, "a .csv file")
     _add_reading_options(apply)
     _add_features(apply)
     _add_device(apply)
@@ -158,7 +161,7 @@ def add_session_options(parser: argparse.ArgumentParser, can_find: bool = True) 
     labels.add_argument(
         "--from-folders",
         action="store_true",
-        help="label the images in each subfolder of DATA with its name",
+        help="label the files in each subfolder of DATA with its name",
     )
     labels.add_argument(
         "--task",
@@ -223,7 +226,8 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     reading.add_argument(
         "--id",
         metavar="COLUMN",
-        help="the column that names each row (default: id, else the row's number)",
+        help="the column that names each row (default: id, else the row's number; "
+        "if ids repeat, --ignore id numbers the rows)",
     )
     reading.add_argument(
         "--encoding",
@@ -259,13 +263,13 @@ def _add_device(parser: Any) -> None:
     )
 
 
-def _add_output_options(parser: argparse.ArgumentParser) -> None:
+def _add_output_options(parser: argparse.ArgumentParser, out: str) -> None:
     parser.add_argument(
         "--out",
         metavar="FILE",
         type=path,
         default="predictions.csv",
-        help="(default: predictions.csv)",
+        help=f"{out} (default: predictions.csv)",
     )
     parser.add_argument(
         "--max-error",
@@ -278,7 +282,7 @@ def _add_output_options(parser: argparse.ArgumentParser) -> None:
         "--copy-to",
         metavar="DIR",
         type=path,
-        help="also copy each image into its class's folder in DIR",
+        help="also copy each file into its class's folder in DIR",
     )
 
 

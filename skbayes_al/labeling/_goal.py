@@ -78,8 +78,9 @@ class Train(Goal):
         blank = free & now.with_copies(now.answers.listed)
         if 2 * blank.sum() > free.sum():  # a list of all rows, not of questions
             blank = np.zeros_like(free)
-        # One of each set of copies, and if possible one that is not kept.
-        rows = np.r_[np.flatnonzero(free & ~kept), np.flatnonzero(free & kept)]
+        # One of each set of copies: if possible one that is not kept, and the fullest.
+        rows = np.flatnonzero(free)
+        rows = rows[np.lexsort([now.copies[rows] != rows, kept[rows]])]
         (free := np.zeros_like(free))[_first_copies(now, rows)] = True
         groups = [~blank & ~kept, ~blank & kept, blank]
         known, picks = np.union1d(now.training_rows, asked), np.empty(0, dtype=int)

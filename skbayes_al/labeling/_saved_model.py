@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from .._tables import fold, is_free, write_file
-from .._utils import listing
+from .._tables import is_free, write_file
 from ..embedding import ImageEmbedder, TextEmbedder
 from ._claims import (
     Outcomes,
@@ -27,27 +25,22 @@ from ._model import Predictions
 from ._notes import Notes
 from ._session import Session
 from ._source import (
-    ColumnsStep,
     Encoding,
-    NumberColumns,
     Progress,
     Reference,
     Source,
-    TableSource,
     VectorColumn,
     column_changes,
-    column_numbers,
-    note_gaps,
-    pass_on_notes,
-    read_features,
+    encoder_input,
     steps_of,
-    with_vectors,
 )
 from ._task import TASKS, Task
 
 # Unpickling stops before this, so it can mark a file as ours without being run.
 _MARK = b"\nsaved by skbayes-al predict, format %d\n"
-_FORMAT = 3  # 2 added the Pipeline's attribute `labeling_`, and 3 the audit's premises
+# 2 added the Pipeline's attribute `labeling_`, 3 the audit's premises, and 4 steps for
+# vectors, dates and weights.
+_FORMAT = 4
 _UNCHECKED = (
     "The release that saved it did not check that its audit was a whole random sample. "
     "To check that, save it again with predict --save-model."
@@ -155,12 +148,6 @@ class SavedModel:
             audits=audits and [Outcomes(**one) for one in audits],
         )
 
-    @property
-    def columns(self) -> list[str]:
-        """The columns that the model reads. A model for images has none."""
-        steps = steps_of(self.pipeline, ColumnsStep)
-        return list(dict.fromkeys(name for step in steps for name in step.columns))
-
     def apply(
         self,
         data: Source,
@@ -173,8 +160,7 @@ class SavedModel:
         The audit vouches only for rows like the old.
         """
         encoder = self.pipeline[0]
-        vectors = self._vectors(data, features, notes)
-        frame = self._frame(data, notes, vectors)
+        frame = encoder_input(encoder, data, features, notes)
         encoding = Encoding(encoder, data, frame)
         encoding.fill(np.arange(len(data.ids)), progress)
         encoding.note_unreadable(notes)
@@ -190,7 +176,7 @@ class SavedModel:
                 "This model was saved by an earlier release, which kept nothing to "
                 "compare new text or images with. Check that they are of the same kind."
             )
-        elif frame is None or encoding.text_columns or vectors:
+        elif frame is None or encoding.text_columns or steps_of(encoder, VectorColumn):
             notes.add(
                 "This model was made from too few rows to compare new ones with. Check "
                 "that they are of the same kind."
@@ -208,70 +194,6 @@ class SavedModel:
                 "accuracy may not hold. Check a sample by eye."
             )
         return rows, predictions, not changes
-
-    def _vectors(
-        self, data: Source, features: Path | None, notes: Notes
-    ) -> dict[str, np.ndarray]:
-        """Take the model's vectors from the table's columns, or from ``features``."""
-        steps = {
-            step.columns[0]: step for step in steps_of(self.pipeline, VectorColumn)
-        }
-        held = data.table.vectors if isinstance(data, TableSource) else {}
-        found = {n: X for h, X in held.items() for n in steps if fold(n) == fold(h)}
-        for name in steps if isinstance(data, TableSource) and not features else ():
-            for header, fault in data.table.vector_faults.items():
-                if fold(header) == fold(name):
-                    raise ValueError(fault)
-        lacking = [name for name in steps if name not in found]
-        if features is not None and not steps:
-            raise ValueError(
-                "This model makes its own features, so it can't use --features."
-            )
-        if features is not None:
-            found[[*lacking, *steps][0]] = read_features(features, data, notes)
-        elif len(steps) == len(held) == 1:  # under whatever name
-            found = dict(zip(steps, held.values(), strict=True))
-        for name, step in steps.items():
-            if name not in found or found[name].shape[1] != step.width:
-                got = f"{found[name].shape[1]} numbers" if name in found else "none"
-                raise ValueError(
-                    f"The model takes a vector of {step.width} numbers for each row, "
-                    f"and got {got}. Make them as you made those that it learnt from, "
-                    f"and give them with --features or as the column {name!r}."
-                )
-            note_gaps(name, found[name], data, notes)
-        return found
-
-    def _frame(
-        self, data: Source, notes: Notes, vectors: dict[str, np.ndarray]
-    ) -> pd.DataFrame | None:
-        """Take the model's columns, under the names and as the types that it knows."""
-        table = data.table if isinstance(data, TableSource) else None
-        columns = [name for name in self.columns if name not in vectors]
-        if vectors and not columns:
-            return with_vectors(pd.DataFrame(index=range(len(data.ids))), vectors)
-        if (table is None) != (not columns):
-            takes = f"a table with {listing(map(repr, columns))}"
-            raise ValueError(
-                f"The model takes {takes if columns else 'a folder of images'}, and "
-                f"{data.path} is a {'folder' if table is None else 'file'}."
-            )
-        if table is None:
-            return None
-        found = {name: table.find(name) for name in columns}
-        if missing := [name for name in columns if found[name] is None]:
-            raise ValueError(
-                f"{data.path} lacks columns that the model needs: "
-                f"{listing(map(repr, missing), 30)}. It has "
-                f"{listing(map(repr, table.frame.columns), 30)}. Add or rename them."
-            )
-        frame = pd.DataFrame({name: table.frame[found[name]] for name in columns})
-        for step in steps_of(self.pipeline, NumberColumns):
-            for name in step.columns:  # this file may write them in another way
-                if (numbers := column_numbers(table, str(found[name]))) is not None:
-                    frame[name] = numbers
-        pass_on_notes(table, notes)
-        return with_vectors(frame, vectors)
 
 
 def check_can_save_model(path: Path) -> None:

@@ -11,6 +11,8 @@ from scipy import sparse
 from skbayes_al.embedding import TextEmbedder
 from skbayes_al.labeling import Job, SavedModel, Session, Store, open_source
 from skbayes_al.labeling._notes import Notes
+from skbayes_al.labeling._source import steps_of
+from skbayes_al.labeling._source._steps import ColumnsStep
 
 N = 240
 ROW = np.arange(N)
@@ -151,7 +153,8 @@ def test_an_audit_is_not_flattered_by_a_leak_that_few_labels_taught(user):
     assert used(session) == ["size", "code"]
     give(session, CLASSES, range(100, 160), "audit")
     assert session.audit().right.n_right < 30
-    assert SavedModel.of(session).columns == ["size"]
+    steps = steps_of(SavedModel.of(session).pipeline, ColumnsStep)
+    assert [step.columns for step in steps] == [["size"]]
     give(session, CLASSES, range(20, 30))
     assert len(warnings_of(session)) == 1
 

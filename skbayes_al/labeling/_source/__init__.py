@@ -5,8 +5,6 @@ from .._job import Job
 from .._notes import Notes
 from ._base import Positions, Source, cut_short
 from ._column_choice import ColumnChoice
-from ._columns import column_dates, column_numbers
-from ._date_steps import DateColumns
 from ._documents import open_folder
 from ._drift import Reference, column_changes, new_share
 from ._encoding import (
@@ -17,7 +15,6 @@ from ._encoding import (
     choose_encoding,
     steps_of,
 )
-from ._features_file import note_gaps, read_features
 from ._folder import (
     UNSORTED,
     FolderSource,
@@ -26,11 +23,12 @@ from ._folder import (
     misplaced_copies,
 )
 from ._headers import MARKS, STATUSES, match_columns
+from ._new_data import encoder_input
 from ._parts import ALL, Parts, split_rows, splitting_columns
 from ._pool import PoolSource
-from ._steps import ColumnsStep, Flatten, NumberColumns
+from ._steps import Flatten
 from ._table import TableSource, open_table, pass_on_notes
-from ._vectors import VectorColumn, with_vectors
+from ._vectors import VectorColumn
 
 
 def open_source(job: Job, notes: Notes) -> Source:

@@ -31,12 +31,13 @@ from ._columns import (
     Columns,
     read_columns,
 )
-from ._copies import cell_codes, file_codes, first_copies
+from ._copies import file_codes, first_copies, table_copies
 from ._features_file import with_features
 from ._folder import FolderSource
 from ._plain_features import plain_branches
 from ._pool import PoolSource
 from ._steps import (
+    CategoryColumns,
     TextColumns,
     Thumbnails,
 )
@@ -118,7 +119,7 @@ class Encoding:
         if isinstance(self.data, FolderSource):
             codes = file_codes(self.data)
         elif self.frame is not None:
-            codes = cell_codes(*_comparable(self.encoder, self.frame))
+            return table_copies(self.data, *_comparable(self.encoder, self.frame))
         return first_copies(self.data.ids, codes)
 
     def fill(self, rows: np.ndarray, progress: Progress | None = None) -> None:
@@ -185,7 +186,16 @@ class Encoding:
         """Return the features of made-up rows that hold only a text."""
         assert self.frame is not None
         frame = pd.DataFrame(np.nan, range(len(texts)), self.frame.columns)
-        return self.encoder.transform(frame.assign(**{self.text_columns[-1]: texts}))
+        cells: dict[str, Any] = {
+            name: ""
+            for step in steps_of(self.encoder, CategoryColumns)
+            for name in step.columns
+        }
+        cells |= {
+            step.columns[0]: None for step in steps_of(self.encoder, VectorColumn)
+        }
+        cells[self.text_columns[-1]] = texts
+        return self.encoder.transform(frame.assign(**cells))
 
 
 def _comparable(encoder: Any, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
