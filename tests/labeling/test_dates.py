@@ -88,6 +88,7 @@ def test_gaps_placeholders_and_remarks_are_empty():
         [f"01/{month:02}/{year}" for month in range(1, 13) for year in range(18, 25)],
         [*DAYS[:150].dt.strftime("%d/%m/%Y"), *DAYS[150:].dt.strftime("%m/%d/%Y")],
         ["2024-03-05", "13/03/2024"],
+        [*(f"2024-{month:02}-01" for month in range(1, 13)), "13/03/2024"],
     ],
 )
 def test_the_order_of_day_and_month_is_not_guessed(cells):
@@ -97,7 +98,7 @@ def test_the_order_of_day_and_month_is_not_guessed(cells):
 @pytest.mark.parametrize("form", ["{0.day}/{0.month}/{0.year}", "{0:%Y-%d-%m}"])
 def test_a_column_that_a_spreadsheet_half_converted(form):
     cells = [form.format(x) if x.day <= 12 else f"{x:%d/%m/%Y}" for x in DAYS]
-    np.testing.assert_array_equal(read(cells).real, DAYS)
+    np.testing.assert_array_equal(read([*cells, "2024-05-20"]).real[:N], DAYS)
     cells = np.where(NOISE < 0.5, DAYS.astype(str), DAYS.dt.strftime("%d/%m/%Y"))
     np.testing.assert_array_equal(read(cells).real, DAYS)
 

@@ -187,10 +187,10 @@ def _note_dates(table: Table, name: str, dates: Dates) -> None:
             f"{name!r} has {count(odd.sum(), 'cell')} with no clear date, taken as "
             f"empty, such as {_example(table, name, odd)}"
         )
-    if dates.n_swapped:
+    if dates.swapped.any():
         table.notes.append(
             f"a spreadsheet converted only those dates in {name!r} that it could read "
-            f"with day and month swapped; swapped {dates.n_swapped:,} back"
+            f"with day and month swapped; swapped {dates.swapped.sum():,} back"
         )
     if dates.is_assumed:
         table.notes.append(

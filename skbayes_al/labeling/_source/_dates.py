@@ -4,7 +4,7 @@ Saved models read dates with this, so a cell that is a date must stay the same d
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 
@@ -59,8 +59,10 @@ _PLACEHOLDERS = np.array(
 )
 _YEARS = 1700, 2199  # within what every pandas can hold
 _FIRST_YEAR = 1940  # of those that are written with two digits
-_MANY = 100  # distinct days
-_CHANCE = 1e-3
+_EARLY = 12 / 30.4  # the share of days whose number could be a month's
+# Both are round guesses.
+_MANY = 100  # distinct days, from which the reading with the fewest years is right
+_CHANCE = 1e-3  # of luck, below which day and month are swapped back
 
 Fields = tuple[str, ...]
 
@@ -71,15 +73,15 @@ class Dates:
 
     ``odd`` marks the cells that are neither dates nor gaps. ``order`` is that of cells
     such as 01/02/2024, if there are any and it is known. It ``is_assumed`` if the
-    cells alone did not settle it. ``n_swapped`` cells were put right.
+    cells alone did not settle it. ``swapped`` marks the cells that were put right.
     """
 
     values: np.ndarray
     odd: np.ndarray
     unclear: np.ndarray
+    swapped: np.ndarray
     order: str | None = None
     is_assumed: bool = False
-    n_swapped: int = 0
 
     @property
     def real(self) -> np.ndarray:
@@ -123,42 +125,47 @@ def read_dates(cells: pd.Series, usual: str | None = None) -> Dates:
         none = np.zeros(len(cells), dtype=bool)
         local = pd.DatetimeIndex(cells).tz_localize(None)
         local = local.where((local.year >= _YEARS[0]) & (local.year <= _YEARS[1]))
-        return Dates(local.to_numpy("M8[s]"), none, none)
+        return Dates(local.to_numpy("M8[s]"), none, none, none)
     codes, texts = pd.factorize(cells.astype(object), use_na_sentinel=False)
     parts = [_split(str(text)) for text in texts]
     places, days = pd.factorize(pd.Series([day for day, _ in parts], dtype=object))
+    found = _read_days(list(days), usual)
+    odd = found.odd[places]
+    odd[odd] = [not _is_gap(str(text)) for text in texts[odd]]
+    times = np.array([seconds for _, seconds in parts], dtype="m8[s]")
+    rows = places[codes]
+    return replace(
+        found,
+        values=found.values[rows] + times[codes],
+        odd=odd[codes],
+        unclear=found.unclear[rows],
+        swapped=found.swapped[rows],
+    )
+
+
+def _read_days(days: list[Fields], usual: str | None) -> Dates:
+    """Read a column's distinct days, which settle each other's order."""
     readings = {order: _days(days, order) for order in ORDERS}
-    is_fixed = np.array([bool(day) and _own_order(day) != "" for day in days], bool)
+    is_fixed = np.array([bool(day and _own_order(day)) for day in days], dtype=bool)
     free = {order: x[~is_fixed] for order, x in readings.items()}
-    orders = _fitting(free)
+    orders, is_assumed = _fitting(free), False
     n_read = np.any([~np.isnat(x) for x in free.values()], axis=0).sum()
-    is_assumed = False
     if usual and orders != [usual] and 0 < n_read == (~np.isnat(free[usual])).sum():
         orders, is_assumed = [usual], True
     found = np.array([readings[order] for order in orders])  # (orders, days)
-    values, last = np.fmin.reduce(found), np.fmax.reduce(found)
-    unclear = last > values
+    values = np.fmin.reduce(found)
+    unclear, swapped = np.fmax.reduce(found) > values, np.zeros(len(days), dtype=bool)
     order = orders[0] if len(orders) == 1 else None
-
-    n_swapped = 0
     if order in ("dmy", "mdy") and (chance := _swap_chance(values, is_fixed)) < 1:
-        swapped = _days([(day[0], *day[:0:-1]) if day else day for day in days], "ymd")
-        moved = is_fixed & (swapped != values) & ~np.isnat(swapped)
+        other = _days([day[:1] + day[:0:-1] for day in days], "ymd")
+        differs = is_fixed & (other != values) & ~np.isnat(other)
         if chance < _CHANCE:
-            values = np.where(moved, swapped, values)
-            n_swapped = int(moved[places][codes].sum())
+            values, swapped = np.where(differs, other, values), differs
         else:
-            unclear |= moved
+            unclear |= differs
+    odd = np.isnat(values) & ~np.array([*map(_is_far, days)], dtype=bool)
     values[unclear] = np.datetime64("NaT")
-
-    is_far = np.array([_is_far(day) for day in days], dtype=bool)
-    odd = (np.isnat(values) & ~unclear & ~is_far)[places]
-    odd[odd] = [not _is_gap(str(text)) for text in texts[odd]]
-    times = np.array([seconds for _, seconds in parts], dtype="m8[s]")
-    values, unclear = values[places] + times, unclear[places]
-    return Dates(
-        values[codes], odd[codes], unclear[codes], order, is_assumed, n_swapped
-    )
+    return Dates(values, odd, unclear, swapped, order, is_assumed)
 
 
 def month_number(word: str) -> int:
@@ -195,10 +202,11 @@ def _swap_chance(days: np.ndarray, is_fixed: np.ndarray) -> float:
     swapped, and leaves the rest as text.
     """
     is_date = ~np.isnat(days)
-    is_early = pd.DatetimeIndex(days[is_date]).day <= 12
-    if not is_early.any() or (is_early != is_fixed[is_date]).any():
+    is_early, is_fixed = pd.DatetimeIndex(days[is_date]).day <= 12, is_fixed[is_date]
+    n_converted, n_left = (is_early & is_fixed).sum(), (~is_early & ~is_fixed).sum()
+    if n_converted + n_left < (1 - MAX_ODD / 2) * len(is_early):
         return 1.0
-    return float(np.where(is_early, 12 / 30.4, 1 - 12 / 30.4).prod())
+    return float(max(_EARLY**n_converted, (1 - _EARLY) ** n_left))
 
 
 def _split(cell: str) -> tuple[Fields, int]:
@@ -260,7 +268,7 @@ def _numbers(day: Fields, order: str) -> tuple[int, int, int]:
     )
 
 
-def _days(days: "pd.Index | list[Fields]", order: str) -> np.ndarray:
+def _days(days: list[Fields], order: str) -> np.ndarray:
     numbers = [_numbers(day, order) for day in days]
     texts = [f"{y}-{m}-{d}" * (_YEARS[0] <= y <= _YEARS[1]) for y, m, d in numbers]
     return pd.to_datetime(texts, format="%Y-%m-%d", errors="coerce").to_numpy("M8[s]")
