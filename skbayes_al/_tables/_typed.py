@@ -52,8 +52,8 @@ def _read_json_vectors(table: Table, name: str, cells: list[Any]) -> None:
         rows = [as_floats(cell) for cell in cells]
         if whole and any(row is None for row in rows):  # names, and not integers
             return
-        filled = zip(rows, lengths, strict=True)
-        parts = [np.full(n, np.nan, "f4") if x is None else x for x, n in filled]
+        filled = zip(rows, lengths, strict=True)  # a row with words is refused as inf
+        parts = [np.full(n, np.inf, "f4") if x is None else x for x, n in filled]
         add_vectors(table, name, lengths, np.concatenate(parts), width)
 
 
@@ -65,7 +65,7 @@ def read_parquet(table: Table, file: Any, names: Record) -> Records:
     check_size(table.path, rows=n, cells=n * len(headers))
     table.rows = list(range(2, n + 2))
     # As dictionaries, a long text that is stored once is also held once.
-    stored = parquet.ParquetFile(file, read_dictionary=headers, buffer_size=2**20)
+    stored = parquet.ParquetFile(file, read_dictionary=headers, buffer_size=2**20, pre_buffer=False)
     size, n_values = np.zeros((2, len(headers)), dtype=int)
     for group in map(about.row_group, range(about.num_row_groups)):
         chunks = [*map(group.column, range(len(headers)))]

@@ -1,6 +1,7 @@
 """Columns of vectors, such as embeddings: telling them from other lists of numbers."""
 
 import re
+from itertools import islice
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def add_vectors(
     # A vector that is all NaN is how an array says that the row has none.
     if (odd := ~np.isnan(low) & ~(np.isfinite(low) & np.isfinite(high))).any():
         at = int(np.flatnonzero(has_one)[odd.argmax()])
-        return add_fault(table, name, at, "holds a gap, NaN or an infinite number")
+        return add_fault(table, name, at, "holds a gap, NaN or something else that is no finite number")
     if not has_one.all():
         check_size(table.path, **{VECTORS: len(lengths) * width})
         vectors, given = np.full((len(lengths), width), np.nan, np.float32), vectors
@@ -73,8 +74,8 @@ def read_vector_cells(table: Table) -> None:
     The cells stay in the frame, since stamps and saved models may rest on them.
     """
     for name, cells in zip(table.frame, table.frame.to_numpy().T, strict=True):
-        first = next((cell for cell in cells if cell and not is_gap(cell)), "")
-        if _SPELT.match(first.strip()):
+        first = islice((cell for cell in cells if cell and not is_gap(cell)), 5)
+        if any(_SPELT.match(cell.strip()) for cell in first):
             _read_spelt(table, name, cells)
 
 

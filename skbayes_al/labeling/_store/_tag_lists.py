@@ -26,6 +26,8 @@ def read_lists(sheet: Sheet, known: Collection[str], are_tags: bool) -> None:
         for label, items in found.items()
         if items is not None and (are_tags or (items and _QUOTED.search(label)))
     }
+    if all(re.fullmatch(r"[^\d,'\"]{3,}", label) for label in lists):
+        lists = {}  # names in brackets, such as [WIP]
     if are_tags:
         _refuse_one_hot(sheet, lists)
     for record in sheet.records:

@@ -1,5 +1,6 @@
 """Numbers with units in their cells."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy import nan
@@ -56,3 +57,20 @@ def test_new_cells_come_to_a_models_unit_or_are_refused():
     assert notes == ["in 'n', converted cm to mm"]
     with pytest.raises(ValueError, match="'n', such as '4 cm', can't be converted"):
         without_unit(cells, "kg", notes)
+
+
+def test_a_saved_model_keeps_its_unit(user):
+    def write(path, spell):
+        cells = {"length": map(spell, sizes), "label": [*labels[:40], *[""] * 20]}
+        pd.DataFrame(cells).to_csv(path, index=False)
+
+    sizes = np.random.default_rng(0).uniform(10, 20, 60) + 30 * (np.arange(60) % 2)
+    labels = ["short", "long"] * 30
+    write("mm.csv", lambda x: f"{x:.1f} mm")
+    said = user.run("predict mm.csv --label label --save-model m.pkl")
+    assert "Numbers: length" in said
+    write("cm.csv", lambda x: f"{x / 10:.2f}cm")
+    assert "converted cm to mm" in user.run("apply m.pkl cm.csv")
+    assert user.read("predictions.csv")["label"].tolist() == labels
+    write("kg.csv", lambda x: f"{x:.1f} kg")
+    assert "can't be converted to mm" in user.run("apply m.pkl kg.csv", status=1)

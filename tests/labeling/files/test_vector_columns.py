@@ -78,7 +78,7 @@ def test_vectors_as_they_are_printed(tmp_path, spell):
     [
         ([0.5, 1.5], "has 2 numbers, where most rows have 3"),
         ([0.5, np.nan, 1], "holds a gap, NaN"),
-        ([0.5, 1e300, 1], "holds .* an infinite"),
+        ([0.5, 1e300, 1], "holds .* no finite"),
     ],
 )
 def test_a_faulty_vector_is_named_unless_ignored(tmp_path, suffix, third, fault):
@@ -150,3 +150,17 @@ def test_nested_json_vectors_may_start_with_an_integer(save):
     rows = [{"meta": {"v": v}} for v in ([0, 0.5], [1, 2])]
     table = read_table(save("\n".join(map(json.dumps, rows))))
     assert table.vectors["meta.v"].tolist() == [[0, 0.5], [1, 2]]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv"])
+@pytest.mark.parametrize("first", ["failed", ["n/a", 0.5]])
+def test_words_in_place_of_numbers_are_named(tmp_path, suffix, first):
+    path = write(tmp_path / f"t.{suffix}", v=[first, *[[0.5, 1.5]] * 3])
+    assert f"row {1 + (suffix == 'csv')}: " in read_table(path).vector_faults["v"]
+
+
+def test_row_numbers_from_before_vectors_were_read(tmp_path, save, read_labels):
+    texts = ["one", "", "three", "four"]
+    data = opened(write(tmp_path / "t.parquet", text=texts, v=list(X)))
+    old = save("id,label,status,text\n1,a,,one\n2,b,,three\n3,c,,four\n")
+    assert read_labels([old], data).label == {0: "a", 2: "b", 3: "c"}
