@@ -65,7 +65,9 @@ def read_parquet(table: Table, file: Any, names: Record) -> Records:
     check_size(table.path, rows=n, cells=n * len(headers))
     table.rows = list(range(2, n + 2))
     # As dictionaries, a long text that is stored once is also held once.
-    stored = parquet.ParquetFile(file, read_dictionary=headers, buffer_size=2**20, pre_buffer=False)
+    stored = parquet.ParquetFile(
+        file, read_dictionary=headers, buffer_size=2**20, pre_buffer=False
+    )
     size, n_values = np.zeros((2, len(headers)), dtype=int)
     for group in map(about.row_group, range(about.num_row_groups)):
         chunks = [*map(group.column, range(len(headers)))]

@@ -42,7 +42,12 @@ def add_vectors(
     # A vector that is all NaN is how an array says that the row has none.
     if (odd := ~np.isnan(low) & ~(np.isfinite(low) & np.isfinite(high))).any():
         at = int(np.flatnonzero(has_one)[odd.argmax()])
-        return add_fault(table, name, at, "holds a gap, NaN or something else that is no finite number")
+        return add_fault(
+            table,
+            name,
+            at,
+            "holds a gap, NaN or something else that is no finite number",
+        )
     if not has_one.all():
         check_size(table.path, **{VECTORS: len(lengths) * width})
         vectors, given = np.full((len(lengths), width), np.nan, np.float32), vectors

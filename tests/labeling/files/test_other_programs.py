@@ -129,7 +129,8 @@ def test_lists_of_tags(labels, suffix):
 
 
 @pytest.mark.parametrize(
-    "cells", [["C#", "F#", "#help", "[WIP]"], ["Smith, Jo;Smith", "a"], ["over 1,000", "000"]]
+    "cells",
+    [["C#", "F#", "#help", "[WIP]"], ["Smith, Jo;Smith", "a"], ["over 1,000", "000"]],
 )
 def test_names_that_hold_a_separator(labels, cells):
     expected = [";".join(sorted(cell.split(";"))) for cell in cells]

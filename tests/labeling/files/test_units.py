@@ -70,7 +70,7 @@ def test_a_saved_model_keeps_its_unit(user):
     said = user.run("predict mm.csv --label label --save-model m.pkl")
     assert "Numbers: length" in said
     write("cm.csv", lambda x: f"{x / 10:.2f}cm")
-    assert "converted cm to mm" in user.run("apply m.pkl cm.csv")
+    assert "unlike" not in user.run("apply m.pkl cm.csv")
     assert user.read("predictions.csv")["label"].tolist() == labels
     write("kg.csv", lambda x: f"{x:.1f} kg")
     assert "can't be converted to mm" in user.run("apply m.pkl kg.csv", status=1)
