@@ -27,7 +27,7 @@ from ..labeling import (
     write_sheet,
 )
 from ._printing import command, say, say_note
-from ._status import fit, say_quality, say_search
+from ._status import fit, say_how_to_export, say_quality, say_search
 
 _USUAL_PICKS = 20
 _MAX_ASKED = 10_000
@@ -48,6 +48,7 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
         say_quality(session, status, every_class=False)
     else:
         say_search(session, search)
+        say_how_to_export(session, job, search)
     n_picked, n_drawn = session.goal.n_to_draw(search, n_picks, n_audit)
     picks = session.suggest(n_picked, exclude=(drawn := session.draw(n_drawn)))
     if not len(picks) + len(drawn):
