@@ -86,7 +86,12 @@ def _another_task(counts: Counter[str]) -> str | None:
                 f"the {len(counts):,} counts as a class. If they are amounts, add "
                 "--task number."
             )
-    if joined := [name for name in counts if re.search(r"[^;\s]\s*;\s*[^;\s]", name)]:
+    if joined := [
+        name
+        for name in counts
+        if re.search(r"[^;\s]\s*;\s*[^;\s]", name)
+        or any(part.strip() in counts for part in re.split("[|#,]", name)[1:])
+    ]:
         return (
             f"Labels such as {joined[0]!r} each count as one class. If they are "
             "several tags, add --task tags."

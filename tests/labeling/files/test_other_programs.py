@@ -221,3 +221,19 @@ def test_label_studios_number_has_no_step(user):
     user.messages(12)
     user.run("suggest data.csv --task number --out next.json")
     assert "step" not in ElementTree.parse("next.xml").find("Number").attrib
+
+
+def test_joined_tags_as_classes_are_pointed_out(user):
+    rows = user.messages(6).assign(label=["a#b", "b", "a"] * 2)
+    rows.to_csv("data.csv", index=False)
+    assert "add --task tags" in user.run("predict data.csv --label label")
+
+
+def test_labels_come_back_to_rows_whose_ids_repeat(user):
+    rows = user.messages(30)
+    rows.assign(id=[3, 2, 1] * 10).to_csv("data.csv", index=False)
+    user.truth = {str(int(k) + 1): label for k, label in user.truth.items()}
+    user.run("suggest data.csv --ignore id -n 9")
+    asked = user.fill("next.csv")
+    user.run("predict data.csv --ignore id --labels next.csv")
+    assert user.given() == {k: user.truth[k] for k in asked}

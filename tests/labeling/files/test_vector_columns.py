@@ -8,8 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from skbayes_al._tables import _text, read_table
-from skbayes_al.labeling._job import Job
-from skbayes_al.labeling._notes import Notes
+from skbayes_al.labeling import Job, Notes, Store
 from skbayes_al.labeling._source._checksums import CellChecksums
 from skbayes_al.labeling._source._table import open_table
 
@@ -164,3 +163,11 @@ def test_row_numbers_from_before_vectors_were_read(tmp_path, save, read_labels):
     data = opened(write(tmp_path / "t.parquet", text=texts, v=list(X)))
     old = save("id,label,status,text\n1,a,,one\n2,b,,three\n3,c,,four\n")
     assert read_labels([old], data).label == {0: "a", 2: "b", 3: "c"}
+
+
+def test_the_page_saves_labels_of_a_table_with_only_vectors(tmp_path, read_labels):
+    data = opened(write(tmp_path / "t.parquet", v=list(X)))
+    path = tmp_path / "labels.csv"
+    Store(Job(data.path, [path]), data, Notes(), writes=True).label(2, "?")
+    assert list(read_table(path).frame) == ["id", "label", "status", "by", "record"]
+    assert read_labels([path], data).label == {2: "?"}
