@@ -220,3 +220,13 @@ def test_later_dates_raise_no_alarm_and_lost_ones_do(user):
     assert "'sent' has lost its times" in applied(user, week.dt.date)
     assert "'sent' has no date in 100%" in applied(user, [""] * N)
     assert "like 2024-03-31" in applied(user, week.dt.strftime("%d/%m/%Y"), 1)
+
+
+def test_apply_reads_unclear_dates_in_the_old_order_and_says_so(user):
+    saved(user, "%d/%m/%Y")
+    week = pd.Series(pd.date_range("2031-03-03", periods=7))
+    later = week + pd.Timedelta(days=14)
+    for dates, form in [(week, "%d/%m/%Y"), (later, "%m/%d/%Y")]:
+        output = applied(user, dates.dt.strftime(form))
+        assert ("read with the day first" in output) == (dates is week)
+        assert user.read("out.csv")["label"].tolist() == weekend(dates).tolist()
