@@ -4,7 +4,9 @@ Labels files hold the ids and checksums of these cells, so the cells must not ch
 """
 
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from hashlib import blake2b
 
 import pandas as pd
@@ -54,11 +56,13 @@ def read_references(table: Table, text: str) -> bool:
     return True
 
 
-def cells_of(record: str) -> dict[str, str]:
+def cells_of(record: str, names: Iterable[str] = _TAGS) -> dict[str, str]:
     """Return a record's title, abstract and so on, with "" for what it lacks."""
-    fields, cells = fields_of(record), {}
-    for name, tags in _TAGS.items():
-        found = [fields[t] for t in tags[is_pubmed(record)].split() if t in fields]
+    wanted, cells = {n: _TAGS[n][is_pubmed(record)].split() for n in names}, {}
+    every = tuple(tag for tags in wanted.values() for tag in tags)
+    fields = fields_of(unicodedata.normalize("NFC", record), every)
+    for name, tags in wanted.items():
+        found = [fields[tag] for tag in tags if tag in fields]
         if pattern := {"year": YEAR, "doi": DOI}.get(name):
             match = pattern.search(" ".join(" ".join(values) for values in found))
             cells[name] = match[0] if match else ""

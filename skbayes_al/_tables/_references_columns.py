@@ -12,7 +12,7 @@ _HEADERS = {
     "abstract": "abstracts?|abstract note|notes abstract|ab|n2",
     "authors": "authors?|author names|author s|first authors|au",
     "year": "year|publication year|year of publication|pub ?year|py",
-    "journal": "journal( name| book| title)?|(source|publication) title|so",
+    "journal": "journal( name| book| title)?|(source|publication|container) title|so",
     "doi": "doi|di|do",
     "keywords": "keywords|author keywords|manual tags|kw|de",
     "volume": "volume|vl",
@@ -52,7 +52,9 @@ def reference_cells(table: Table, rows: Iterable[int]) -> list[dict[str, str]]:
     """Return these rows' titles, abstracts and so on, with "" for what they lack."""
     blank = dict.fromkeys(_HEADERS, "")
     if table.references:
-        return [blank | cells_of(table.references[row]) for row in rows]
+        shown = table.frame.iloc[rows := list(rows)].to_dict("records")
+        more = (cells_of(table.references[row], ["volume", "pages"]) for row in rows)
+        return [blank | a | b for a, b in zip(shown, more, strict=True)]
     columns = reference_columns(table)
     cells = table.frame.iloc[list(rows)][list(columns.values())].to_numpy()
     # R and pandas write these for a missing value.

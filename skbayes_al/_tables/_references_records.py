@@ -47,11 +47,11 @@ def is_pubmed(record: str) -> bool:
     return not record.startswith("TY")
 
 
-def fields_of(record: str) -> Fields:
-    """Return the values of each of a record's tags, without the empty ones."""
+def fields_of(record: str, tags: tuple[str, ...] = ("",)) -> Fields:
+    """Return the values of a record's tags, or of these, without the empty ones."""
     # A wrapped value goes in whole, or rispy would count each line as a value.
     lines = re.split(rf"\n(?={_TAG if is_pubmed(record) else _RIS_TAG})", record)
-    lines = [line for line in lines if not line.startswith(("TY ", "UK "))]
+    lines = [x for x in lines if x.startswith(tags) and x[:3] not in ("TY ", "UK ")]
     (entry,) = _Parser().parse_lines(iter(["TY  - GEN", *lines, "ER  -"]))
     fields = {tag: [*filter(None, v)] for tag, v in entry.get("fields", {}).items()}
     return {tag: values for tag, values in fields.items() if values}
@@ -93,6 +93,10 @@ def _tidy(text: str) -> str:
     """Unify line ends and tags, and part files that were joined with no line end."""
     text = re.sub(r"\r+\n?", "\n", text.replace("\x1a", ""))
     text = text.replace("\ufeff", "").replace("\xef\xbb\xbf", "")
+    # A word processor makes other spaces and dashes.
+    text = re.sub(
+        r"(?m)^([A-Z][A-Z\d])[ \xa0]{2}[-\u2013](?:[ \xa0]|$)", r"\1  - ", text
+    )
     if re.search(r"(?m)^ *TY - \w+ *$", text):  # as copied from a web page
         text = re.sub(
             r"(?m)^ *(?!ER - (?!TY)\S)([A-Z][A-Z\d]) -(?= |$)", r"\1  -", text

@@ -130,8 +130,8 @@ def _write_found(job: Job, out: Path, other_flags: list[str]) -> None:
     if n_unread := search.n_rows - search.n_read:
         skips = f", {status.n_skipped:,} of them skipped" if status.n_skipped else ""
         say(
-            f"It holds no guesses of the model's, so none of the rows with no label "
-            f"({n_unread:,}{skips})."
+            "It holds none of the model's guesses, and so leaves out "
+            f"{count(n_unread, 'row')} with no label{skips}."
         )
 
 
@@ -153,6 +153,8 @@ def apply(
     _check_has_classes(model.task, copy_to)
     max_error = max_error or model.max_error
     threshold = math.inf if max_error is None else model.threshold(max_error)
+    # No labels file will hold these ids, so repeated ones can give way to row numbers.
+    job = replace(job, ignore=["id"] if job.data.is_file() else [])
     data = open_source(job, notes := Notes(say_note))
     if isinstance(data, TableSource) and not job.id_column:
         data = _with_old_ids(data, model)

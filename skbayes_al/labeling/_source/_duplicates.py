@@ -14,13 +14,13 @@ from functools import cached_property
 from urllib.parse import unquote
 
 import numpy as np
+import pandas as pd
 
 from ..._tables import DOI, YEAR
 
 # Lengths are in bytes of UTF-8 letters, so that a Chinese character counts as three.
 _SPECIFIC_TITLE = 30  # longer than "Letter to the editor" and its like
 _REAL_ABSTRACT = 80  # longer than "[No abstract available]"
-_SHINGLE = 8
 # Shares of the shorter abstract. Under one title in three public reviews, duplicates
 # shared 0.97 or more, a revised review 0.83, and different papers 0.4 or less.
 _SAME_TEXT, _OTHER_TEXT = 0.9, 0.5
@@ -40,19 +40,18 @@ _GREEK = {
     for code in range(ord("\u03b1"), ord("\u03c9") + 1)
 }
 _LATIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "&": "and"})
+_NOT_SURNAMES = {"van", "von", "de", "der", "den", "la", "al", "anonymous", "anon"}
+_NOT_SURNAMES |= {"no", "author", "name", "available", "unknown"}  # Scopus's gap
+_PLAIN = _GREEK | _LATIN
 
 
 def _words(text: str) -> list[str]:
     """Return the words, without case, markup, punctuation or accents."""
     text = _MARKUP.sub("", html.unescape(text))
-    text = unicodedata.normalize("NFKD", text).casefold().translate(_GREEK | _LATIN)
+    text = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN)
     # Other scripts' combining marks are vowels, and stay.
     text = re.sub("[\u0300-\u036f]", "", text)
     return re.findall(r"(?:[^\W_]|[+#\u0900-\u0eff\u3099\u309a])+", text)
-
-
-def _letters(text: str) -> bytes:
-    return "".join(_words(text)).encode(errors="replace")
 
 
 @dataclass
@@ -76,10 +75,11 @@ class _Paper:
         return int(match[0]) if (match := YEAR.search(self.cells["year"])) else 0
 
     @cached_property
-    def abstract(self) -> set[bytes]:
-        text = _letters(self.cells["abstract"])
-        starts = range(len(text) - _SHINGLE + 1 if len(text) >= _REAL_ABSTRACT else 0)
-        return {text[at : at + _SHINGLE] for at in starts}
+    def abstract(self) -> np.ndarray:
+        """Each run of eight bytes of its letters, as one number."""
+        text = "".join(_words(self.cells["abstract"])).encode(errors="replace")
+        n_runs = len(text) - 7 if len(text) >= _REAL_ABSTRACT else 0
+        return pd.unique(np.ndarray(n_runs, np.uint64, text, strides=(1,)))
 
     @cached_property
     def first_author(self) -> set[str]:
@@ -92,34 +92,23 @@ class _Paper:
         return "".join(re.findall(r"\d+", self.cells[name])[:1]).lstrip("0")
 
 
-_NOT_SURNAMES = {"van", "von", "de", "der", "den", "la", "al", "anonymous", "anon"}
-_NOT_SURNAMES |= {"no", "author", "name", "available", "unknown"}  # Scopus's gap
-
-
 def _agree(a: Hashable, b: Hashable) -> bool | None:
     return a == b if a and b else None
 
 
 def _compare(a: _Paper, b: _Paper) -> bool | None:
     """Return True for one paper, False for two, and None if nothing shows which."""
-    doi, title, text, author = (
-        _agree(a.doi, b.doi),
-        _agree(a.title, b.title),
-        None,
-        None,
-    )
+    doi, title = _agree(a.doi, b.doi), _agree(a.title, b.title)
     if doi is False:
         return False
-    if a.abstract and b.abstract:
-        shared = len(a.abstract & b.abstract) / min(len(a.abstract), len(b.abstract))
-        text = None if _OTHER_TEXT < shared < _SAME_TEXT else shared >= _SAME_TEXT
-    if a.first_author and b.first_author:
-        author = bool(a.first_author & b.first_author)
+    names = a.first_author, b.first_author
+    author = bool(names[0] & names[1]) if all(names) else None
     is_specific = title and len(a.title) >= _SPECIFIC_TITLE
     # One DOI may serve a whole supplement, or a letter and its reply.
-    if doi and title and (text or (author is not False and is_specific)):
+    if doi and is_specific and author is not False:
         return True
-    if doi and text and author is not False and _numbers(a) == _numbers(b):
+    text = _same_abstract(a, b)
+    if doi and text and (title or (author is not False and _marks(a) == _marks(b))):
         return True
     # A paper may come out online in the year before its issue.
     years_apart = abs(a.year - b.year) if a.year and b.year else None
@@ -131,7 +120,14 @@ def _compare(a: _Paper, b: _Paper) -> bool | None:
     return True if is_specific and author and years_apart == 0 else None
 
 
-def _numbers(paper: _Paper) -> list[str]:
+def _same_abstract(a: _Paper, b: _Paper) -> bool | None:
+    if not (shorter := min(len(a.abstract), len(b.abstract))):
+        return None
+    shared = len(np.intersect1d(a.abstract, b.abstract, assume_unique=True)) / shorter
+    return None if _OTHER_TEXT < shared < _SAME_TEXT else shared >= _SAME_TEXT
+
+
+def _marks(paper: _Paper) -> list[str]:
     """Return what tells the parts of a series apart, and an erratum from its paper."""
     marks = r"part \w+|\d+|[ivx]+|errat\w+|corr(?:ection|igendum)|reply|comment\w*"
     title = " ".join(_words(_REMARK.sub("", paper.cells["title"])))
