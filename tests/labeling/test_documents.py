@@ -84,7 +84,8 @@ def test_long_texts_fit_a_spreadsheets_cells(user, data, out):
     texts = {f"{i}.txt": f"={i} a line,\n" * 4000 + "ab"[i % 2] for i in range(4)}
     write(texts)
     pd.DataFrame(texts.items(), columns=["id", "text"]).to_csv("long.csv", index=False)
-    user.run(f"suggest {data} -n 2 --out {out}")
+    for _ in range(2):  # an unfilled file is ours to replace
+        user.run(f"suggest {data} -n 2 --out {out}")
     rows = user.read(out) if out == "next.csv" else pd.read_excel(out, dtype=str)
     assert rows["text"].str.len().between(30_000, 32_000).all()
     rows = rows.assign(label=["x", "y"])
@@ -99,6 +100,7 @@ def test_encodings_are_read_and_faulty_files_are_named(user, monkeypatch):
     text = "Grüße aus München: wir möchten die Rechnung für März später zahlen."
     codecs = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
     write({f"{codec}.txt": text.encode(codec) for codec in codecs})
+    write({"utf-8.txt": f"{text}\0\f"})
     write({"empty.txt": " \n", "zip.txt": b"PK\3\4\0\0\1" * 9, "huge.md": "a" * 999})
     write({"README.md": "About these", "x.pdf": "%PDF-", "utf-8.docx": "PK"})
     monkeypatch.setattr(_documents, "MAX_FILE_BYTES", 500)

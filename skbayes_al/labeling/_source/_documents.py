@@ -152,8 +152,9 @@ def _read(path: Path, size: int, encoding: str | None) -> tuple[str, list[str]]:
         raise ValueError(error.strerror) from error
     except ValueError as error:
         raise ValueError("it is not text, or needs another --encoding") from error
-    if "\0" in text or text.startswith(("%PDF-", "{\\rtf")):
+    # Converters leave the odd NUL, and binary files are full of them.
+    if text.count("\0") > len(text) / 50 or text.startswith(("%PDF-", "{\\rtf")):
         raise ValueError("it is not plain text")
-    if not (text := re.sub(r"\r\n?", "\n", text).strip()):
+    if not (text := re.sub(r"\r\n?", "\n", text.replace("\0", "")).strip()):
         raise ValueError("it is empty")
     return text, told

@@ -25,9 +25,8 @@ def other_languages(texts: Sequence[str]) -> tuple[float, str]:
     likely = Counter(language for language, odds in guesses if odds > _LIKELY)
     main = {language for language, n in likely.items() if 2 * n > len(guesses)}
     found = Counter(x for x, odds in guesses if odds > _SURE or x in main)
-    return found.total() / max(len(guesses), 1), max(
-        sorted(found), key=found.__getitem__, default=""
-    )
+    commonest = max(sorted(found), key=found.__getitem__, default="")
+    return found.total() / max(len(guesses), 1), commonest
 
 
 def _guess(text: str) -> tuple[str, float]:
@@ -39,4 +38,5 @@ def _guess(text: str) -> tuple[str, float]:
     language = max(scores, key=scores.__getitem__)
     if 2 * len(_LATIN.findall(text)) < sum(map(str.isalpha, text)):
         return language, float("inf")  # even in a script that the library lacks
-    return language, scores[language] - english
+    odds = scores[language] - english
+    return language, min(odds, _SURE) if text.istitle() else odds  # as names are

@@ -125,7 +125,7 @@ def _not_english(texts: list[str]) -> str:
     share, language = other_languages(texts)
     if share < _REAL_SHARE:
         return ""
-    return f"at least {share:.0%} of the texts seem not to be English ({language})"
+    return f"{share:.0%} of the texts are clearly not English (mostly {language})"
 
 
 def _sample(frame: pd.DataFrame, names: list[str]) -> list[str]:
