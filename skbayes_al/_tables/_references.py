@@ -17,7 +17,7 @@ from ._table import Table
 from ._text import check_size
 
 REFERENCE_TEXT = ("title", "abstract")  # the model reads these, and the rest are shown
-SHOWN = [*REFERENCE_TEXT, "authors", "year", "journal", "doi", "keywords"]
+_SHOWN = [*REFERENCE_TEXT, "authors", "year", "journal", "doi", "keywords"]
 DOI = re.compile(r"\b10\.\d{4,9}/\S+")
 YEAR = re.compile(r"(?<!\d)[12]\d{3}")
 # For each cell, the tags that may hold it in RIS and in PubMed's format, best first.
@@ -39,14 +39,14 @@ def read_references(table: Table, text: str) -> bool:
     if not (records := split_records(table.path, text, table.notes)):
         return False
     check_size(table.path, rows=len(records))
-    frame = pd.DataFrame(map(cells_of, records), columns=SHOWN, dtype=object)
+    frame = pd.DataFrame(map(cells_of, records), columns=list(_TAGS), dtype=object)
     if not (frame["title"].any() or frame["abstract"].any()):
         raise ValueError(
             f"{table.path} holds references with no titles or abstracts. Export them "
             "again with those fields."
         )
     frame.insert(0, "id", pd.Series(_ids(frame), dtype=object))
-    table.frame, table.references = frame, records
+    table.frame, table.references = frame[["id", *_SHOWN]].copy(), records
     table.rows = list(range(1, len(records) + 1))
     kinds = sorted({"PubMed" if is_pubmed(record) else "RIS" for record in records})
     told = f"{count(len(records), 'reference')} in {' and '.join(kinds)} format"

@@ -111,13 +111,18 @@ def test_every_export_gives_the_same_rows_and_ids(read, export):
     table = read(EXPORTS[export])
     assert table.frame.drop(columns="id").to_numpy().tolist() == ROWS
     # Labels files hold these.
-    assert table.frame["id"].tolist() == ["ref-01686f26c1", "ref-bd4b5739f9"]
+    assert table.frame["id"].tolist() == ["ref-b31bd9a9a6", "ref-dffa3c414f"]
     assert len(table.notes) == 1 and table.notes[0].startswith("2 references in ")
 
 
 def test_ids_survive_a_sort_and_tell_repeats_apart(read):
     naps, soil = read(RIS).frame["id"]
     assert read(SOIL + NAPS + SOIL).frame["id"].tolist() == [soil, naps, f"{soil}-2"]
+
+
+def test_records_that_differ_only_in_their_pages_keep_their_ids(read):
+    a, b = (SOIL.replace("ER", f"SP  - {page}\nER") for page in (1, 9))
+    assert read(a + b).frame["id"].tolist() == read(b + a).frame["id"].tolist()[::-1]
 
 
 def test_a_wrapped_line_that_looks_like_a_tag_is_text(read):
