@@ -52,13 +52,18 @@ def block_shares(
     length_scale, noise = prior_medians(n_classes)
     settings = length_scale, noise, np.ones(len(targets))
     mixed, shares = squared_distances(blocks[0], blocks[0]), np.ones(1)
+
+    def cost(squares: np.ndarray, share: float) -> float:
+        return misfit(share * squares + (1 - share) * mixed, targets, *settings)
+
     for rows in blocks[1:]:
         squares, share = squared_distances(rows, rows), 0.0
         if targets.any() and squares.max() > 1e-9:
-            costs = [
-                misfit(s * squares + (1 - s) * mixed, targets, *settings)
-                for s in _SHARES
-            ]
+            # A useless block still adds noise, which suits labels that were picked
+            # for being hard. So it must beat one that sets all rows equally apart.
+            apart = squares.mean() * (1 - np.eye(len(squares)))
+            costs = [cost(squares, s) for s in _SHARES]
+            costs[0] = min(cost(apart, s) for s in _SHARES)
             # The median is exactly 0 while the evidence is slight.
             below = softmax(np.log(_PRIOR) - costs).cumsum()
             share = _SHARES[np.searchsorted(below, 0.5 - 1e-9)]

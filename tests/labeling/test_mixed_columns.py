@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 
+from skbayes_al.gaussian_process import block_shares
 from skbayes_al.gaussian_process._kernel import kernel, squared_distances
 from skbayes_al.gaussian_process._regression import misfit
 
@@ -105,3 +106,14 @@ def test_the_evidence_for_a_share_is_a_gaussian_density():
         found = misfit(squares, y[:, None], 1.5, noise, np.ones(12))
         gaps.append(found + multivariate_normal.logpdf(y, cov=covariance))
     np.testing.assert_allclose(gaps, gaps[0])
+
+
+def test_a_block_of_noise_gets_no_share_where_neighbours_differ():
+    """Picks near a boundary look like that, and any noise then fits them better."""
+    shares = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        pairs = np.repeat(rng.normal(size=(30, 20)), 2, axis=0) / np.sqrt(20)
+        noise = rng.normal(size=(60, 6)) / np.sqrt(6)
+        shares.append(block_shares([pairs, noise], np.eye(60), 60)[1])
+    assert shares == [0] * 10
