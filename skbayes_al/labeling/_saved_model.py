@@ -32,6 +32,7 @@ from ._source import (
     VectorColumn,
     column_changes,
     encoder_input,
+    note_unread_texts,
     steps_of,
 )
 from ._task import TASKS, Task
@@ -162,6 +163,8 @@ class SavedModel:
         encoder = self.pipeline[0]
         frame = encoder_input(encoder, data, features, notes)
         encoding = Encoding(encoder, data, frame)
+        for embedder in steps_of(encoder, TextEmbedder)[:1]:
+            note_unread_texts(embedder, frame, encoding.text_columns, notes)
         encoding.fill(np.arange(len(data.ids)), progress)
         encoding.note_unreadable(notes)
         rows = np.flatnonzero(encoding.ready)

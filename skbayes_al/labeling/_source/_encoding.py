@@ -42,10 +42,18 @@ from ._steps import (
     Thumbnails,
 )
 from ._table import open_table
-from ._text_features import is_long, letter_tfidf, text_embedder, word_tfidf
+from ._text_features import (
+    is_long,
+    letter_tfidf,
+    text_blocks,
+    text_embedder,
+    text_views,
+    word_tfidf,
+)
 from ._vectors import VectorColumn, fit_smoother, is_embedding, with_vectors
 
 BUILTIN = "builtin"
+_TEXTS = "text", "sentences"  # the second only for long texts
 _OWN = "vectors"  # starts the name of a branch that is an embedding of the user's
 # Beside TF-IDF's rows of length 1, a scaled number would drown the text.
 _BESIDE_TFIDF = 0.1
@@ -101,14 +109,17 @@ class Encoding:
         row = None if self.frame is None else self.frame.iloc[:1]
         widths = [step.transform(row).shape[1] for _, step in parts[:-1]]
         ends = [0, *accumulate(widths), self.X.shape[1]]  # the last may be slow to run
-        return {name: slice(*ends[i : i + 2]) for i, (name, _) in enumerate(parts)}
+        found = {name: slice(*ends[i : i + 2]) for i, (name, _) in enumerate(parts)}
+        if "text" in found:
+            reader = self.encoder.named_transformers["text"][-1]
+            found |= zip(_TEXTS, text_blocks(reader, found["text"]), strict=False)
+        return found
 
     @property
     def blocks(self) -> list[slice]:
         """The columns to weigh as wholes: each embedding, the text, and all others."""
         own = [at for name, at in self.branches.items() if name.startswith(_OWN)]
-        if "text" in self.branches:
-            own.append(self.branches["text"])
+        own += [self.branches[name] for name in _TEXTS if name in self.branches]
         n_others = min([block.start for block in own], default=self.X.shape[1])
         return own + [slice(0, n_others)] * (n_others > 0)
 
@@ -163,7 +174,7 @@ class Encoding:
         blocks = [
             block
             for name, block in self.branches.items()
-            if (name in ("text", "images") and self.is_pretrained)
+            if (name in (*_TEXTS, "images") and self.is_pretrained)
             or (name.startswith(_OWN) and is_embedding(X[:, block]))
         ]
         if blocks:
@@ -270,6 +281,8 @@ def _table_or_images(
         f"Features: from the pretrained model {embedder.model}. Only the first pass "
         "is slow."
     )
+    if isinstance(embedder, TextEmbedder) and columns is not None:
+        embedder = text_views(embedder, job, columns, notes)
     return _encoding(data, columns, embedder)
 
 
@@ -349,7 +362,7 @@ def _frame(columns: Columns) -> pd.DataFrame:
 
 def _plain_encoder(columns: Columns, embedder: Any) -> FeatureUnion:
     branches, weights = plain_branches(columns), None
-    if columns.by_role[TEXT] and not isinstance(embedder, TextEmbedder):
+    if columns.by_role[TEXT] and not (embedder and steps_of(embedder, TextEmbedder)):
         weights = dict.fromkeys(branches, _BESIDE_TFIDF)
     steps = [VectorColumn.of(name, X) for name, X in columns.vectors.items()]
     for i, step in enumerate(sorted(steps, key=lambda s: s.width >= MIN_EMBEDDING)):
