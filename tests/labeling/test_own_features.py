@@ -21,12 +21,12 @@ def vectors(labels, seed=0):
 
 @pytest.fixture
 def rows(user):
-    """Texts that say nothing of their classes, with vectors that do."""
+    """Short texts that say nothing of their classes, with vectors that do."""
     labels = np.random.default_rng(2).choice(["a", "b", "c"], N)
     ids = [f"r{i}" for i in range(N)]
     user.truth = dict(zip(ids, labels, strict=True))
-    texts = [f"this is the message number {i}" for i in range(N)]
-    frame = pd.DataFrame({"id": ids, "text": texts})
+    texts = [f"message{i}" for i in range(N)]
+    frame = pd.DataFrame({"id": ids, "text": [f"the {text} here" for text in texts]})
     frame.to_csv("data.csv", index=False)
     np.save("x.npy", X := vectors(labels))
     user.label(ids[:15])
@@ -135,6 +135,17 @@ def test_sorting_the_table_alone_is_noticed(user, rows, columns):
     assert "have moved" in user.run(line, 1)
     np.save("x.npy", np.load("x.npy")[::-1])
     user.run(line)
+
+
+@pytest.mark.parametrize("data", ["data.csv", "photos"])
+def test_an_array_that_was_never_in_order_is_pointed_out(user, data):
+    (user.photos if data == "photos" else user.messages)(120)
+    X = vectors([user.truth[name] for name in sorted(user.truth)])
+    line = f"suggest {data} --features x.npy"
+    np.save("x.npy", np.random.default_rng(0).permutation(X))
+    assert "another order" in user.run(line) and "another order" in user.run(line)
+    np.save("x.npy", X)
+    assert "Warning" not in user.run(line)
 
 
 def test_images_take_features_in_the_order_of_their_paths(user):

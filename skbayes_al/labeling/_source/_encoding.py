@@ -55,7 +55,7 @@ from ._vectors import VectorColumn, fit_smoother, is_embedding, with_vectors
 BUILTIN = "builtin"
 _TEXTS = "text", "sentences"  # the second only for long texts
 _OWN = "vectors"  # starts the name of a branch that is an embedding of the user's
-# Beside TF-IDF's rows of length 1, a scaled number would drown the text.
+# Beside TF-IDF's rows of length 1, a number would drown the text in checks for drift.
 _BESIDE_TFIDF = 0.1
 # Smoothing is done anew in every run, in time that grows with rows times graph rows.
 _SMOOTHED_ROWS = range(200, 100_001)

@@ -9,11 +9,11 @@ import pandas as pd
 
 from ..._tables import first_bytes, read_table
 from ..._utils import count, listing
-from ...embedding import Cache, digest
 from .._job import Job
 from .._notes import Notes
 from ._base import Source
 from ._columns import Columns
+from ._row_order import advice, check_order
 
 FEATURES = "features"  # the column that --features becomes
 MAX_NUMBERS = 500_000_000  # 2 GB as float32
@@ -58,7 +58,7 @@ def read_features(path: Path, data: Source, notes: Notes) -> np.ndarray:
         raise FileNotFoundError(f"--features {path}: there is no such file.")
     start = first_bytes(path)
     if start.startswith(b"\x93NUMPY"):
-        X = _by_position(path, data)
+        check_order(path, X := _by_position(path, data), data, notes)
         order = f"in the order {listing(data.ids, 3)}" if data.file(0) else "in order"
     elif path.suffix.lower() in (".npy", ".npz", ".pt", ".pkl", ".safetensors", ".h5"):
         raise ValueError(f"--features {path} is not in NumPy's .npy format. {_SAVE}")
@@ -85,7 +85,7 @@ def _by_position(path: Path, data: Source) -> np.ndarray:
             f"--features {path} holds {stored.dtype} of shape {shape}. {_SAVE}"
         )
     if shape[0] != len(data.ids):
-        hint = "Transpose it." if shape[1:] == (len(data.ids),) else _advice(data)
+        hint = "Transpose it." if shape[1:] == (len(data.ids),) else advice(data)
         raise ValueError(
             f"--features {path} has {count(shape[0], 'row')}, and {data.path} has "
             f"{len(data.ids):,}. {hint}"
@@ -107,44 +107,7 @@ def _by_position(path: Path, data: Source) -> np.ndarray:
             f"--features {path}: the vector for {data.ids[bad.argmax()]!r}, at index "
             f"{bad.argmax()}, holds NaN, infinity or a number beyond 3e38. Replace it."
         )
-    _check_order(path, data)
     return X
-
-
-def _advice(data: Source) -> str:
-    order = "in the order of their sorted paths" if data.file(0) else "in its order"
-    return (
-        f"Make features for all of its rows, {order}, or save them with an id column "
-        "as Parquet or JSON Lines."
-    )
-
-
-def _check_order(path: Path, data: Source) -> None:
-    """Refuse rows that have moved since this file was first used with them."""
-    if data.file(0):  # a file keeps its name and size in another folder
-        files = filter(None, map(data.file, range(len(data.ids))))
-        content = pd.DataFrame((file.name, file.stat().st_size) for file in files)
-    elif data.is_numbered:
-        content = data.content(range(len(data.ids)))
-    else:
-        content = pd.DataFrame(data.ids)
-    if content.empty:
-        return
-    keys = pd.util.hash_pandas_object(content, index=False).to_numpy()
-    stat, cache = path.stat(), Cache(True)
-    name = digest("order", str(path.resolve()), stat.st_mtime_ns, stat.st_size)
-    old = np.frombuffer(dict(cache.read([name])).get(name, b""), keys.dtype)
-    if len(old) != len(keys):
-        with cache.writing() as keep:
-            keep(name, keys.tobytes())
-        return
-    alone = ~pd.Index(keys).duplicated(keep=False)
-    if (moved := (keys != old) & alone & np.isin(keys, old) & np.isin(old, keys)).any():
-        raise ValueError(
-            f"The rows of {data.path} have moved since {path} was first used with "
-            f"them, so {data.ids[moved.argmax()]!r} would get another row's features. "
-            f"{_advice(data)}"
-        )
 
 
 def _by_id(path: Path, data: Source) -> np.ndarray:
