@@ -150,3 +150,9 @@ def test_files_with_no_extension_go_by_their_content(user):
 def test_a_folder_of_pdfs_is_told_what_to_do(user):
     write({"a.pdf": "%PDF-", "b.docx": "PK", "README": "x", "README.txt": "x"})
     assert "pdftotext" in user.run("suggest docs", status=1)
+
+
+@pytest.mark.parametrize("name", ["pubmed.txt", "scopus.ris"])
+def test_exports_of_references_are_not_documents(user, name):
+    write({name: "\nPMID- 123\nOWN - NLM\nTI  - A title\n"})
+    assert f"{name} is an export" in user.run("suggest docs", status=1)

@@ -27,6 +27,10 @@ _HOW_TO_CONVERT = (
 # At the top of a folder, these describe the data and are no part of it.
 _ABOUT = re.compile(r"(readme|licen[cs]e|copying|classes)(\.\w+)?", re.IGNORECASE)
 _PEEKS = 20
+_EXPORT = re.compile(r"PMID- \d+\s+OWN - |TY  - +[A-Z]+\s+\w\w  - ")  # PubMed; RIS
+_HOW_TO_JOIN = (
+    "is an export of references. Join the exports into one file, and give that as DATA."
+)
 
 
 class DocumentSource(Files, TableSource):
@@ -69,6 +73,8 @@ def open_folder(job: Job, notes: Notes) -> Source:
     )
     if others := contents.ending_in(_TO_CONVERT):
         advice = f"Files such as {others[0]} can't be read. {_HOW_TO_CONVERT}"
+    if exports := contents.ending_in({".nbib", ".ris"}):
+        advice = f"{exports[0]} {_HOW_TO_JOIN}"
     raise ValueError(f"{job.data} holds no images and no text files. {advice}")
 
 
@@ -128,6 +134,8 @@ def _open_documents(
         except ValueError as error:
             faults.append(f"{name} ({error})")
             continue
+        if _EXPORT.match(texts[name]):
+            raise ValueError(f"{job.data / name} {_HOW_TO_JOIN}")
         for note in told:
             guesses[note.partition(" (")[0]].append((name, note))
     if not texts:
