@@ -55,10 +55,15 @@ def test_postcodes_are_categories_however_pandas_reads_them(user, name, values):
         ("lines_of_code", ["404", "500", "12"], NUMBER),
         ("zip_size", ["404", "500", "12"], NUMBER),
         ("dose", ["0", "0.5", "01.5"], NUMBER),
+        ("age", [f"{x:02}" for x in range(1, 80, 4)], NUMBER),
+        ("departs", [f"{x:02}30" for x in range(20)], NUMBER),
+        ("area", [f"{x:02}345" for x in range(20)], CATEGORY),
+        ("appVersion", ["1.2.10", "1.3.10", "2.1.15"], CATEGORY),
+        ("iOS", ["17.1.2", "16.5.1", "15.7.9"], CATEGORY),
     ],
 )
 def test_which_numbers_are_codes(tmp_path, name, values, role):
-    frame = pd.DataFrame({"id": range(60), name: np.array(values)[KIND]})
+    frame = pd.DataFrame({"id": range(60), name: np.resize(values, 60)})
     frame.to_csv(path := tmp_path / "data.csv", index=False)
     columns = read_columns(open_source(Job(path), Notes()), Notes())
     assert columns.by_role[role] == [name]

@@ -55,7 +55,13 @@ def test_each_way_to_write_a_date_gives_the_local_time(form):
 def test_counts_of_days_or_seconds_are_dates_only_under_such_a_name(cells):
     for name in ("orderDate", "closed_at"):
         np.testing.assert_array_equal(read(cells, name).real, TIMES)
-    assert read(cells, "price") is read(SERIALS, "year_to_date") is None
+    assert read(SERIALS, "price") is read(SERIALS, "year_to_date") is None
+    for name in ("price", "update_size", "lifetime_value", "time_spent"):
+        assert read(SECONDS, name) is read(1001 * SECONDS, name) is None
+
+
+def test_dates_as_pandas_writes_them_to_json_need_no_such_name():
+    np.testing.assert_array_equal(read(1000 * SECONDS, "sent").real, TIMES)
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,8 @@ _POSTCODE = (
 _POSTCODE_NAME = re.compile(_POSTCODE)
 _CODE_NAME = re.compile(rf"{_POSTCODE}|(?i:(?<!of.)(?<!of)code|fips)$")
 _PADDED = re.compile(r"0\d+")
+_FEW_CODES = 12  # such as months: so few lose little by having no order
+_VERSION_NAME = re.compile(r"(?i)((?<!con)version|firmware|(^|[\W_])(ver|i?os|sdk))$")
 # A word, or two letters of a script that has no spaces between words.
 _WORD = re.compile(
     r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0eff\u3040-\u9fff]+"
@@ -97,6 +99,8 @@ def read_columns(
             role = TEXT if cells.str.strip().any() else "empty"
         elif name == table.find("status") and are_statuses(cells):
             role = "marks of skip and audit"
+        elif _VERSION_NAME.search(name) and cells.str.count(r"\.").max() > 1:
+            role = guess_role(name, cells, None)  # 1.2.10 is no date
         elif (dates := find_dates(name, cells)) and not dates.is_clear:
             role = UNCLEAR
             notes.warn(f"{_unclear(table, name, dates)} It is not used. {CURE}")
@@ -254,7 +258,8 @@ def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
         return IDENTIFIER if _counts_rows(name, numbers) else NUMBER
 
     sample = list(distinct[:: max(1, len(distinct) // _SAMPLE)])
-    if np.mean([_LIKE_DATE.fullmatch(cell) is not None for cell in sample]) > 0.9:
+    like_dates = np.mean([_LIKE_DATE.fullmatch(cell) is not None for cell in sample])
+    if like_dates > 0.9 and not _VERSION_NAME.search(name):
         return "dates in another calendar, language or form"
     n_words = np.mean([len(_WORD.findall(cell[:200])) for cell in sample])
     if n_words >= 4 or (n_words >= 1.5 and len(distinct) > MAX_CATEGORIES):
@@ -269,7 +274,10 @@ def _are_codes(name: str, distinct: Any, numbers: np.ndarray) -> bool:
     """Spot whole numbers that are no amounts, by a leading zero or by the name."""
     if (np.nan_to_num(numbers) % 1).any():
         return False
-    return bool(_CODE_NAME.search(name)) or any(map(_PADDED.fullmatch, distinct))
+    # Ages and times such as 07 and 0930 are padded too, but are shorter than postcodes.
+    widths = [len(cell) for cell in distinct if _PADDED.fullmatch(cell)]
+    is_padded = bool(widths) and (max(widths) >= 5 or len(distinct) <= _FEW_CODES)
+    return is_padded or bool(_CODE_NAME.search(name))
 
 
 def are_postcodes(name: str, cells: pd.Series) -> bool:

@@ -44,7 +44,10 @@ _SERIAL_NAME = re.compile(
     r"(?<!to )\b(date|datetime|datum|fecha|timestamp|dob)\b"
     r"|^(created|updated)$|ed (at|on)$"
 )
-_UNIX_NAME = re.compile(r"date|time|created|updated|\b(at|on|ts|utc|epoch)$")
+_UNIX_NAME = re.compile(
+    r"\b(date|timestamp|created|updated)"
+    r"|(date|time|stamp|\b(at|on|ts|utc|epoch))( ms)?$"
+)
 # What databases and spreadsheets put for no date, besides years such as 1 and 9999.
 _PLACEHOLDERS = np.array(
     [
@@ -100,10 +103,14 @@ def find_dates(name: str, cells: pd.Series) -> Dates | None:
     filled = cells[cells != ""]
     sample = filled.iloc[:: 1 + len(filled) // 200].unique()[:30]
     words = re.sub(r"([a-z])([A-Z])|[\W_]+", r"\1 \2", name).lower()
+    # As pandas writes dates to JSON: whole seconds, counted in milliseconds.
+    is_unix = _UNIX_NAME.search(words) or all(
+        len(cell) > 11 and cell.endswith("000") for cell in sample
+    )
     shown = [
         bool(_SERIAL_NAME.search(words))
         if _SERIAL.fullmatch(cell)
-        else bool(_UNIX_NAME.search(words))
+        else bool(is_unix)
         if _UNIX.fullmatch(cell)
         else bool(_split(cell)[0])
         for cell in sample
