@@ -37,6 +37,7 @@ _KNOWN = {
     for spelling in spellings.split()
 }
 _MONEY = re.compile(r"[$€£¥₹]|EUR|USD|GBP|CHF")
+_MULTIPLE = re.compile(r"(?i)thousand|[mb]illion|mio|mn|bn|lakh|crore|cr|(?-i:[kKMB])")
 _SIGNS = {"USD": "$", "EUR": "€", "GBP": "£"}
 _WITH_UNIT = re.compile(r"(.*?\d)(\s?)((?:°|[^\W\d_])(?:[^\W\d_]|/){0,14}[23]?)\.?")
 
@@ -68,6 +69,11 @@ def _factor(unit: str, wanted: str) -> float:
     return 1.0 if unit == wanted else np.nan
 
 
+def _are_unsure(units: list[str]) -> bool:
+    """Tell whether a bare number has no clear unit, as beside "2 million"."""
+    return len(units) > 1 or any(map(_MULTIPLE.fullmatch, units))
+
+
 def column_unit(table: Table, name: str) -> str | None:
     """Return a column's commonest unit, "" if it has none, or None if they clash."""
     cells = table.frame[name].to_numpy()
@@ -83,10 +89,13 @@ def column_unit(table: Table, name: str) -> str | None:
     if units.total() <= _MAX_ODD * len(found):  # "3 days" among numbers is a remark
         return ""
     others = [other for other in units if np.isnan(_factor(other, unit))]
-    # Beside several units, a bare number could be in any of them.
     n_odd = sum(units[other] for other in others)
-    if n_odd + n_bare * (len(units) - len(others) > 1) > _MAX_ODD * len(found):
-        if any(x in _KNOWN or _MONEY.fullmatch(x) or x[0] == "°" for x in units):
+    n_odd += n_bare * _are_unsure([x for x in units if x not in others])
+    if n_odd > _MAX_ODD * len(found):
+        if any(
+            x in _KNOWN or _MONEY.match(x) or _MULTIPLE.fullmatch(x) or x[0] == "°"
+            for x in units
+        ):
             table.notes.append(
                 f"{name!r} mixes the units {listing(sorted(units))}"
                 f"{' and none' * bool(n_bare)}, so it is not read as numbers"
@@ -111,7 +120,9 @@ def without_unit(
     factors = {other: _factor(other, unit) for other in counts}
     usable = [other for other in counts if not np.isnan(factors[other])]
     # A bare number is in the unit of the column's other cells, if they agree.
-    factors[""] = np.nan if len(usable) > 1 else factors[usable[0]] if usable else 1.0
+    factors[""] = (
+        np.nan if _are_unsure(usable) else factors[usable[0]] if usable else 1.0
+    )
     by_row = np.array([factors[other] for other in units])
     is_filled = np.array([not is_gap(str(x)) for x in distinct], dtype=bool)[codes]
     if len(odd := cells[np.isnan(by_row) & is_filled]):

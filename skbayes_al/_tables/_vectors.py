@@ -11,6 +11,7 @@ from ._text import VECTORS, check_size
 
 # Fewer integers are tags, such as [3, 17]. The smallest quantised embeddings have 8.
 _MIN_INTEGERS = 8
+_SHORT = 16  # under this, lists of many lengths are no embeddings gone wrong
 _TOKENS = re.compile(r"(?i).*(_ids|_mask)")  # a tokenizer's output, padded to one width
 _TYPE_NAMES = re.compile(r"np\.\w+\(|array\(|tensor\(|(dtype|device|shape)=.*", re.S)
 _SPELT = re.compile(
@@ -24,6 +25,8 @@ def vector_width(name: str, lengths: np.ndarray, whole: bool) -> int:
     counts = np.bincount(lengths[lengths > 0], minlength=1)
     width = int(counts.argmax())
     if whole and (width < _MIN_INTEGERS or _TOKENS.fullmatch(name)):
+        return 0
+    if width < _SHORT and np.count_nonzero(counts) > 2:
         return 0
     return width if width > 1 and 2 * counts[width] >= counts.sum() else 0
 

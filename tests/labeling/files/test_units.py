@@ -27,6 +27,7 @@ def column(save):
         ("20°C|21.5 °C", "°C", [20, 21.5]),
         ("80 m²|95 m²", "m²", [80, 95]),
         ("$5|6 USD|7", "$", [5, 6, 7]),
+        ("2 million|" * 10 + "800000", "million", [2] * 10 + [nan]),
         ("1 kg|" * 10 + "2 ml", "kg", [1] * 10 + [nan]),
     ],
 )
@@ -45,7 +46,9 @@ def test_codes_and_phrases_have_no_unit(column, cells):
     assert column_unit(column(cells), "n") == ""
 
 
-@pytest.mark.parametrize("cells", ["5 mg|5 ml", "$5|€5", "20 °C|70 °F", "5 g|2 kg|70"])
+@pytest.mark.parametrize(
+    "cells", ["5 mg|5 ml", "$5|€5", "20 °C|70 °F", "5 g|2 kg|70", "2 million|800000"]
+)
 def test_units_that_clash_are_not_mixed(column, cells):
     assert column_unit(table := column(cells), "n") is None
     assert "'n' mixes the units" in table.notes[-1]

@@ -104,6 +104,7 @@ def test_other_lists_are_no_vectors(tmp_path, suffix):
         "names": [[*"abcdefghij"]] * 4,
         "input_ids": [[*range(20)]] * 4,
         "outline": [[0.5] * n for n in (2, 4, 6, 8)],
+        "prices": [[0.5] * n for n in (2, 1, 2, 3)],
         "cited": ["[1] See above", "[2] and so on...", "[3.5] x", "[4]"],
         "bins": ["[0.5, 1.0)", "[1.0, 1.5)"] * 2,
     }
