@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from ..._tables import is_word, read_number
+from ..._tables import is_number, read_number
 from ..._utils import count, listing
 from .._job import Job
 from ._class_list import class_key
@@ -17,6 +17,7 @@ from ._records import Sheet
 _WORDS = re.compile(
     r"\?+|nan|NaN|NAN|<NA>|#N/A|NULL|\\N|\[\]|(?i:(un|not[ _])label+ed|no[ _]label)"
 )
+_NOTHING = {"None", "null", "N/A", "n/a", "-"}  # no classes among numbers
 _SENTINELS = {"-1", "-99", "-100", "-999", "-9999"}
 _COMMON = 0.2  # of the labels: more than one true amount is likely to have
 
@@ -35,7 +36,11 @@ def drop_placeholders(
     has_blanks, classes = bool(counts.pop("", 0)), {*map(class_key, declared)}
     classes |= {class_key(job.find)} if job.find else set()
     found = [x for x in counts if _WORDS.fullmatch(x) or class_key(x) in _SENTINELS]
-    found += ["NA"] * (is_given and "NA" in counts and job.task != "number")  # R's gap
+    if is_given and job.task != "number":
+        words = [x for x in counts if x in _NOTHING]
+        rest = {class_key(x) for x in counts if x not in (*found, *words, "NA")}
+        found += words if rest and _are_codes(rest) else []
+        found += ["NA"] * ("NA" in counts)  # R's gap
     others = {class_key(x) for x in counts if x not in found}
     dropped = []
     for name in (name for name in found if class_key(name) not in classes):
@@ -71,16 +76,19 @@ def drop_placeholders(
         sheet.notes.append(f"taken as not labelled yet: {told}{cure}")
 
 
+def _are_codes(keys: set[str]) -> bool:
+    return all(x in ("true", "false") or is_number(x) for x in keys)
+
+
 def _is_gap(name: str, others: set[str], share: float) -> bool | None:
     """Tell a placeholder from a class, by the other labels. None means either."""
     if name == "NA":
-        are_codes = all(x in ("true", "false") or not is_word(x) for x in others)
-        return True if are_codes else None if share > 0.5 else False
+        return True if _are_codes(others) else None if share > 0.5 else False
     if (key := class_key(name)) not in _SENTINELS:
         is_mark = name[0] == "?" and others and not re.search(r"\w", "".join(others))
         return not is_mark  # as among classes of punctuation
-    others, mirror = {x.removeprefix("+") for x in others}, key[1:]
-    if others == {mirror} or any(x < 0 for x in _values(others)):
+    mirror = key[1:]
+    if others == {mirror} or f"+{mirror}" in others or min([0, *_values(others)]) < 0:
         return False
     return None if others and others <= {"0", mirror} and key == "-1" else True
 

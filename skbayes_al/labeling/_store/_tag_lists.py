@@ -10,6 +10,7 @@ from ._records import Sheet
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _LIST = re.compile(r"\[(.*)\]|\{(.*)\}|c?\((['\"].*)\)", re.S)
+_EMPTY = "()", "set()", "character(0)"
 _SEPARATORS = {
     "|": re.compile(r"\|"),
     "#": re.compile(r"(?<=\S)#(?=\w)|\s(?=#\w)"),  # C# is one tag, and so is #help
@@ -38,6 +39,8 @@ def read_lists(sheet: Sheet, known: Collection[str], are_tags: bool) -> None:
 
 
 def _items(label: str) -> list[str] | None:
+    if label in _EMPTY:
+        return []
     if not (match := _LIST.fullmatch(label)):
         return None
     inside = match[1] or match[2] or match[3] or ""
@@ -86,7 +89,7 @@ def split_joined(sheet: Sheet, known: Collection[str], is_given: bool) -> None:
             tag: parts
             for tag in sorted(tags - {*split})
             if class_key(tag) not in whole
-            if len(parts := [x.strip() for x in pattern.split(tag) if x.strip()]) > 1
+            if len(parts := _parts(tag, pattern)) > 1
         }
         if is_strict:
             joined = {k: x for k, x in joined.items() if {*map(class_key, x)} <= alone}
@@ -108,6 +111,12 @@ def split_joined(sheet: Sheet, known: Collection[str], is_given: bool) -> None:
     for record in sheet.records:
         if record.answer and {*(names := split_tags(record.label))} & split.keys():
             record.label = join_tags(x for tag in names for x in split.get(tag, [tag]))
+
+
+def _parts(tag: str, separator: re.Pattern[str]) -> list[str]:
+    if re.fullmatch(r"(#\w+)+", tag):  # each hashtag keeps its sign
+        tag = tag.replace("#", " #")
+    return [part.strip() for part in separator.split(tag) if part.strip()]
 
 
 def _are_reused(rows: list[list[str]], alone: set[str]) -> bool:

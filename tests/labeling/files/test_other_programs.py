@@ -65,6 +65,9 @@ def test_placeholders_are_no_labels(labels, gap, real, flags):
         ("-1 1 -1", {}),
         ("-1 1 -1", {"find": "1"}),
         ("-2 -1 0 1 2", {}),
+        ("-1 0 +1", {}),
+        ("- + -", {}),
+        ("None yes no N/A", {}),
         ("-1 0 1", {"classes": ["-1", "0", "1"]}),
         ("-1 0 1", {"find": "-1"}),
         ("-1 0 1", {"task": "number"}),
@@ -91,8 +94,9 @@ def test_placeholders_among_numbers(labels):
     assert "50% of the labels are -1" in labels.notes
 
 
-def test_na_beside_numbers_is_a_gap_only_in_the_data(labels):
-    assert labels(["0", "NA", "1"])[1] == ("" if labels.is_column else "NA")
+@pytest.mark.parametrize("gap", ["NA", "N/A", "None", "null", "-"])
+def test_na_beside_numbers_is_a_gap_only_in_the_data(labels, gap):
+    assert labels(["0", gap, "1"])[1] == ("" if labels.is_column else gap)
 
 
 def test_our_own_files_mean_what_was_typed(save, read_labels):
@@ -135,6 +139,11 @@ def test_lists_of_tags(labels, suffix):
 def test_names_that_hold_a_separator(labels, cells):
     expected = [";".join(sorted(cell.split(";"))) for cell in cells]
     assert labels(cells, task="tags") == expected
+
+
+def test_hashtags_and_empty_sets(labels):
+    assert labels(["#a#b", "#a #b", "#b"], task="tags") == ["#a;#b", "#a;#b", "#b"]
+    assert labels(["{'a'}", "set()", "()", ""], task="tags") == ["a", ";", ";", ""]
 
 
 def test_a_separator_with_two_readings_is_a_stop(labels):
