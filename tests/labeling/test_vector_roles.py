@@ -36,6 +36,18 @@ def test_wide_vectors_stand_for_the_text(tmp_path, width, flags, used):
     assert f"  Vectors: e ({width} numbers)" in [note.text for note in notes]
 
 
+@pytest.mark.parametrize("is_copy", [True, False])
+def test_one_hot_vectors_are_checked_for_the_answer_and_leave_the_text(
+    tmp_path, is_copy
+):
+    job, data = opened(tmp_path, 0, ignore=["user", "copy"])
+    places = np.arange(40) % 2 if is_copy else np.arange(40) // 10
+    data.table.vectors["e"] = np.eye(20, dtype="f")[places]
+    columns = ColumnChoice(job, data, lambda x: [x], Notes()).choose(LABELS)
+    assert list(columns.vectors) == ([] if is_copy else ["e"])
+    assert columns.by_role[TEXT] == ["message"]
+
+
 def test_ignored_vectors_leave_the_text_and_a_features_file_does_not(tmp_path):
     _, data = opened(tmp_path, 16)
     data.ignore = ("e",)

@@ -51,7 +51,8 @@ class Columns:
     """The columns to learn from. In ``frame``, those of numbers hold floats.
 
     Those of dates hold datetime64, and ``date_orders`` says how they were written.
-    ``vectors`` are not in ``frame``. Each has the shape (n_rows, width).
+    ``vectors`` are not in ``frame``. Each has the shape (n_rows, width). ``marks``
+    names those of only 0 and 1, which may be the labels, one-hot.
     """
 
     frame: pd.DataFrame
@@ -60,6 +61,7 @@ class Columns:
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
     date_orders: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # of numbers such as 40 mm
+    marks: list[str] = field(default_factory=list)
 
     def without(self, leaks: list[str]) -> "Columns":
         """Return these columns, less some that give the answer away."""
@@ -67,8 +69,11 @@ class Columns:
         for role, names in self.by_role.items():
             by_role[role] += [name for name in names if name not in leaks]
         commas = [name for name in self.decimal_commas if name not in leaks]
-        frame = self.frame.drop(columns=leaks)
-        return replace(self, frame=frame, by_role=by_role, decimal_commas=commas)
+        frame = self.frame.drop(columns=leaks, errors="ignore")
+        vectors = {name: X for name, X in self.vectors.items() if name not in leaks}
+        return replace(
+            self, frame=frame, by_role=by_role, decimal_commas=commas, vectors=vectors
+        )
 
 
 def read_columns(
@@ -128,16 +133,22 @@ def read_columns(
     for role in (NUMBER, CATEGORY, DATE, VECTOR):  # so that their order changes nothing
         by_role[role].sort()
     vectors = {name: vectors[name] for name in by_role[VECTOR]}
-    if has_features or any(X.shape[1] >= MIN_EMBEDDING for X in vectors.values()):
+    marks = [name for name, X in vectors.items() if _are_marks(X)]
+    widths = [X.shape[1] for name, X in vectors.items() if name not in marks]
+    if has_features or max(widths, default=0) >= MIN_EMBEDDING:
         for name in [name for name in by_role[TEXT] if name not in data.text]:
             by_role[TEXT].remove(name)
             by_role[EMBEDDED].append(name)
             del used[name]
     # Models read only the start of a long text, so a subject goes before a body.
     by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
-    return Columns(
-        pd.DataFrame(used, table.frame.index), by_role, commas, vectors, orders, units
-    )
+    frame = pd.DataFrame(used, table.frame.index)
+    return Columns(frame, by_role, commas, vectors, orders, units, marks)
+
+
+def _are_marks(X: np.ndarray) -> bool:
+    filled = np.flatnonzero(~np.isnan(X[:, 0]))
+    return bool(np.isin(X[filled[:: 1 + len(filled) // _SAMPLE]], (0, 1)).all())
 
 
 def _names(table: Table) -> list[str]:

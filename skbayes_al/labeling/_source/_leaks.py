@@ -39,6 +39,12 @@ def find_leaks(
     target = _Labels(job, labels[rows], split)
     numbers, texts = set(columns.by_role[NUMBER]), set(columns.by_role[TEXT])
     dates = set(columns.by_role[DATE])
+    for name in columns.marks:
+        X = columns.vectors[name][rows]
+        keys = [None if np.isnan(x[0]) else np.packbits(x > 0).tobytes() for x in X]
+        codes, values = pd.factorize(np.array(keys, dtype=object))
+        if len(values) and target.is_recoded(name, codes, values, is_text=True):
+            yield name
     for name, cells in columns.frame.iloc[rows].items():
         if name in dates:  # a day's rows may share a label for honest reasons
             if target.follows_gaps(name, cells.notna().to_numpy()):
