@@ -11,6 +11,7 @@ from ._references_columns import is_bibliographic, reference_cells, reference_co
 from ._references_writing import check_can_write_ris, is_ris, ris_file
 from ._text import first_bytes, import_extra, json_values, read_text
 from ._units import column_unit, without_unit
+from ._vectors import parse_vector
 from ._writing import (
     BOM,
     as_cells,

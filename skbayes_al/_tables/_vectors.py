@@ -89,12 +89,12 @@ def read_vector_cells(table: Table) -> None:
 
 def _read_spelt(table: Table, name: str, cells: np.ndarray) -> None:
     sample = cells[cells != ""][:SAMPLE]
-    parsed = [_parse(_before_cut(cell)) for cell in sample if not is_gap(cell)]
+    parsed = [parse_vector(_before_cut(cell)) for cell in sample if not is_gap(cell)]
     if 2 * sum(x is None for x in parsed) > len(parsed):  # such as "[1] See above"
         return
     whole = not any(re.search(r"\d\.|\de", cell) for cell in sample)
     is_cut = np.array([_before_cut(cell) != cell for cell in cells])
-    rows = [as_floats([]) if is_gap(cell) else _parse(cell) for cell in cells]
+    rows = [as_floats([]) if is_gap(cell) else parse_vector(cell) for cell in cells]
     lengths = np.array([0 if x is None else len(x) for x in rows])
     if is_cut.any() and not _TOKENS.fullmatch(name) and not lengths.any():
         width = 1  # none is left whole
@@ -110,7 +110,8 @@ def _read_spelt(table: Table, name: str, cells: np.ndarray) -> None:
         add_fault(table, name, at, f"is {cells[at][:40]!r}, not a list of numbers")
 
 
-def _parse(cell: str) -> np.ndarray | None:
+def parse_vector(cell: str) -> np.ndarray | None:
+    """Read a list of numbers as Python, numpy or torch prints it."""
     cell = cell.strip()
     if not cell.startswith(("[", "{", "array(", "tensor(")):
         return None

@@ -40,12 +40,14 @@ def test_every_way_to_give_vectors_has_one_result(user, rows):
     rows.to_csv("cells.csv", index=False)
     rows[["id", "embedding"]][::-1].to_parquet("x.parquet")
     np.save("other.npy", np.asfortranarray(np.load("x.npy")[:, None] / 64, float))
+    wide = pd.DataFrame(np.load("x.npy"), dtype=float).assign(id=rows["id"])
+    wide.to_csv("x.csv")
     found = []
     for data in [
         *("data.parquet", "data.jsonl", "cells.csv --model builtin"),
         *(
             f"data.csv --features {name}"
-            for name in ("x.npy", "x.parquet", "other.npy")
+            for name in ("x.npy", "x.parquet", "x.csv", "other.npy")
         ),
     ]:
         assert "smoothed" in user.run(f"predict {data} --labels labels.csv")
@@ -80,7 +82,8 @@ def test_apply_and_the_pipeline_take_vectors_in_either_form(user, rows, flags):
         assert user.accuracy() > 0.97
     model, expected = pickle.loads(Path("m").read_bytes()), user.read("predictions.csv")
     given = [new.rename(columns={"embedding": "features"})] + [X] * (not flags)
-    for one in given:
+    given[0].assign(features=list(X)).to_csv("spelt.csv")
+    for one in [*given, pd.read_csv("spelt.csv")]:
         assert model.predict(one).tolist() == expected["label"].tolist()
 
     assert "24 numbers for each row, and got none" in user.run("apply m data.csv", 1)
@@ -162,7 +165,25 @@ def test_images_take_features_in_the_order_of_their_paths(user):
     assert "have moved" in user.run(line, 1)
 
 
-def test_measurements_in_mixed_units_are_not_smoothed(user, rows):
-    np.save("x.npy", np.load("x.npy") * np.logspace(-2, 3, WIDTH))
+def test_ids_from_zero_are_not_matched_to_row_numbers(user, rows):
+    rows[["text"]][:100].to_csv("data.csv", index=False)
+    rows.assign(id=range(N)).to_csv("x.csv", index=False)
+    assert "from 0" in user.run("suggest data.csv --features x.csv", 1)
+
+
+def test_features_stand_for_documents(user):
+    Path("notes").mkdir()
+    for i in range(12):
+        Path(f"notes/{i:02}.txt").write_text(f"This is the note number {i}.")
+    np.save("x.npy", vectors(list("ab" * 6)))
+    assert "TF-IDF" not in user.run("suggest notes --features x.npy -n 2")
+    assert user.read("next.csv")["text"].str.startswith("This is").all()
+
+
+@pytest.mark.parametrize(
+    "units", [np.logspace(-2, 3, WIDTH), [100] + [1] * (WIDTH - 1)]
+)
+def test_measurements_in_mixed_units_are_not_smoothed(user, rows, units):
+    np.save("x.npy", np.load("x.npy") * units)
     output = user.run("predict data.csv --labels labels.csv --features x.npy")
     assert "smoothed" not in output and user.accuracy() > 0.9

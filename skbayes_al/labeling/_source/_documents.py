@@ -147,7 +147,8 @@ def _open_documents(
         notes.add(f"{name}{f' and {len(others):,} more' if others else ''}: {note}")
     frame = pd.DataFrame(texts.items(), columns=["id", "text"], dtype=object)
     table = Table(job.data, frame, list(range(1, len(frame) + 1)), [])
-    return DocumentSource(job.data, list(texts), table, ("text",), id_column="id")
+    text, ignore = ((), ("text",)) if job.features else (("text",), ())
+    return DocumentSource(job.data, list(texts), table, text, ignore, id_column="id")
 
 
 def _read(path: Path, size: int, encoding: str | None) -> tuple[str, list[str]]:

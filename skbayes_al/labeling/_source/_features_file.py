@@ -100,28 +100,50 @@ def _by_position(path: Path, data: Source) -> np.ndarray:
             f"--features {path} has the shape {shape}. The limits are {MAX_WIDTH:,} "
             f"numbers a row, and {MAX_NUMBERS:,} in all."
         )
+    return _finite(path, stored.reshape(shape[0], -1), data.ids)
+
+
+def _finite(path: Path, stored: np.ndarray, ids: list[str]) -> np.ndarray:
+    """Return the rows as float32. Each must be finite, or all NaN."""
     with np.errstate(over="ignore"):
-        X = np.array(stored, dtype=np.float32, order="C").reshape(shape[0], -1)
+        X = np.array(stored, dtype=np.float32, order="C")
     if (bad := ~np.isfinite(X).all(axis=1) & ~np.isnan(X).all(axis=1)).any():
         raise ValueError(
-            f"--features {path}: the vector for {data.ids[bad.argmax()]!r}, at index "
+            f"--features {path}: the vector for {ids[bad.argmax()]!r}, at index "
             f"{bad.argmax()}, holds NaN, infinity or a number beyond 3e38. Replace it."
         )
     return X
 
 
 def _by_id(path: Path, data: Source) -> np.ndarray:
-    table = read_table(path, ["id"])
-    column = table.find("id") or (data.id_column and table.find(data.id_column))
-    if not column or len(table.vectors) != 1:
-        raise ValueError(
-            f"--features {path} must be a .npy file, or a table with the column id and "
-            f"one column of vectors. It has {listing({*table.frame, *table.vectors})}."
-        )
+    wrong = ValueError(
+        f"--features {path} must be a .npy file, or a table with the column id and "
+        "either one column of vectors or only columns of numbers."
+    )
+    table = read_table(path, ["id"], header_row=1)
+    if not (column := table.find("id") or table.find(data.id_column or "id")):
+        raise wrong
+    for fault in table.vector_faults.values():
+        raise ValueError(fault)
+    found = list(table.vectors.values())
+    if not found:
+        names = [name for name in table.frame if name not in (column, "column 1")]
+        numbers = [x for name in names if (x := table.numbers(name)) is not None]
+        if names and len(numbers) == len(names):
+            found = [
+                _finite(path, np.column_stack(numbers), table.frame[column].tolist())
+            ]
+    if len(found) != 1:
+        raise wrong
     ids = pd.Index(table.frame[column].str.strip())
     if ids.has_duplicates:
         raise ValueError(
             f"--features {path} has the id {ids[ids.duplicated()][0]!r} twice."
+        )
+    if data.is_numbered and "0" in ids:
+        raise ValueError(
+            f"--features {path} counts its ids from 0, and {data.path} has none, so "
+            "its rows count from 1. Give it the column id too."
         )
     places = ids.get_indexer(pd.Index(data.ids).str.strip())
     if len(lost := np.flatnonzero(places < 0)):
@@ -129,4 +151,4 @@ def _by_id(path: Path, data: Source) -> np.ndarray:
             f"--features {path} lacks {count(len(lost), 'id')} of {data.path}: "
             f"{listing(data.ids[row] for row in lost)}. Its own are {listing(ids)}."
         )
-    return next(iter(table.vectors.values()))[places]
+    return found[0][places]

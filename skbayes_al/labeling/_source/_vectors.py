@@ -3,7 +3,6 @@
 Saved models hold these classes, so they must keep their meaning.
 """
 
-import json
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from ..._tables import parse_vector
 from ..._utils import Versioned
 from ...embedding import NeighborSmoother
 from ._columns import MIN_EMBEDDING
@@ -44,10 +44,10 @@ class VectorColumn(ColumnsStep):
         cells = X if isinstance(X, np.ndarray | list) else self._take(X)[0]
         rows = np.zeros((len(cells), self.width), np.float32)
         for i, cell in enumerate(cells):
-            if isinstance(cell, str):  # as pandas reads a list from a CSV file
-                cell = json.loads(cell or "null")
-            if cell is None or cell is pd.NA or cell is np.nan:
+            if np.ndim(cell) == 0 and (pd.isna(cell) or cell == ""):
                 continue
+            if isinstance(cell, str):  # as pandas reads a list from a CSV file
+                cell = parse_vector(cell)
             if np.shape(cell) != (self.width,):
                 raise ValueError(
                     f"This model takes {self.width} numbers a row as "
@@ -69,11 +69,13 @@ def is_embedding(X: Any) -> bool:
     if X.shape[1] < MIN_EMBEDDING:
         return False
     sample = X[:: 1 + X.shape[0] // _SAMPLE]
-    spreads = _dense(sample).std(axis=0)
-    spreads = spreads[spreads > 0]
-    return bool(
-        len(spreads) and np.quantile(spreads, 0.9) < _ALIKE * np.median(spreads)
-    )
+    spreads = _dense(sample).std(axis=0, dtype=float)
+    if len(spreads := np.sort(spreads[spreads > 0])) < MIN_EMBEDDING:
+        return False
+    # Nor may a few columns hold most of the variance, and so choose the neighbours.
+    widest = np.square(spreads[-(1 + len(spreads) // 20) :]).sum()
+    is_even = np.quantile(spreads, 0.9) < _ALIKE * np.median(spreads)
+    return bool(is_even and widest < np.square(spreads).sum() / 2)
 
 
 class BlockSmoother(Versioned, TransformerMixin, BaseEstimator):
