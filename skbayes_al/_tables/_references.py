@@ -20,6 +20,11 @@ REFERENCE_TEXT = ("title", "abstract")  # the model reads these, and the rest ar
 _SHOWN = [*REFERENCE_TEXT, "authors", "year", "journal", "doi", "keywords"]
 DOI = re.compile(r"\b10\.\d{4,9}/\S+")
 YEAR = re.compile(r"(?<!\d)[12]\d{3}")
+_OTHER_LINK = re.compile(r"https?://(?![^/]*doi[.-]org)")
+# The decisions that ASReview and Rayyan store in a record's notes.
+_DECISION = re.compile(r"(?m)^N1  - .*(?:ASReview_|RAYYAN-INCLUSION).*")
+_VERDICT = re.compile(r'ASReview_((?:ir)?relevant)|=>"(\w+)"')
+_RAYYAN = {"Included": "relevant", "Excluded": "irrelevant"}
 # For each cell, the tags that may hold it in RIS and in PubMed's format, best first.
 _TAGS = {
     "title": ("TI T1 CT TT BT ST", "TI BTI TT"),
@@ -52,8 +57,19 @@ def read_references(table: Table, text: str) -> bool:
     told = f"{count(len(records), 'reference')} in {' and '.join(kinds)} format"
     if n_bare := int((frame["abstract"] == "").sum()):
         told += f", {n_bare:,} with no abstract"
+    if any(labels := list(map(_label, records))):
+        table.frame["label"] = pd.Series(labels, dtype=object)
+        n_labels = sum(map(bool, labels))
+        told += f", {n_labels:,} with a decision in their notes (for --label label)"
     table.notes.append(told)
     return True
+
+
+def _label(record: str) -> str:
+    """Return the decision in a record's notes, unless its screeners disagree."""
+    verdicts = _VERDICT.findall(" ".join(_DECISION.findall(record)))
+    labels = {ours or _RAYYAN.get(theirs, "") for ours, theirs in verdicts}
+    return labels.pop() if len(labels) == 1 else ""
 
 
 def cells_of(record: str, names: Iterable[str] = _TAGS) -> dict[str, str]:
@@ -64,7 +80,9 @@ def cells_of(record: str, names: Iterable[str] = _TAGS) -> dict[str, str]:
     for name, tags in wanted.items():
         found = [fields[tag] for tag in tags if tag in fields]
         if pattern := {"year": YEAR, "doi": DOI}.get(name):
-            match = pattern.search(" ".join(" ".join(values) for values in found))
+            # In a publisher's link there is no telling where a DOI ends.
+            plain = (v for x in found for v in x if not _OTHER_LINK.match(v))
+            match = pattern.search(" ".join(plain))
             cells[name] = match[0] if match else ""
             continue
         if name == "abstract" and not is_pubmed(record):  # the other may be a remark

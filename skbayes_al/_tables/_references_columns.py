@@ -3,21 +3,25 @@
 import re
 from collections.abc import Iterable
 
+from ._numbers import is_number
 from ._references import cells_of
 from ._table import Table
 
 # As Scopus, Web of Science, Embase, PubMed, Zotero, Rayyan and ASReview name them.
 _HEADERS = {
-    "title": "title|(article|document|primary) title|ti|t1",
+    "title": "title|(article|document|item|primary) title|ti|t1",
     "abstract": "abstracts?|abstract note|notes abstract|ab|n2",
     "authors": "authors?|author names|author s|first authors|au",
-    "year": "year|publication year|year of publication|pub ?year|py",
+    "year": "year|publi(cation|shed) year|year of publication|pub ?year|py",
     "journal": "journal( name| book| title)?|(source|publication|container) title|so",
-    "doi": "doi|di|do",
+    "doi": "(item )?doi|di|do",
     "keywords": "keywords|author keywords|manual tags|kw|de",
-    "volume": "volume|vl",
-    "issue": "issue|is",
+    "volume": "(journal )?volume|vl",
+    "issue": "(journal )?issue|is",
     "pages": "pages|page start|start page|first page|bp|sp",
+    "last page": "page end|end page|last page|ep",
+    "publisher": "publisher|pu|pb",
+    "issn": "issn|sn",
     "url": "url|link|ur",
 }
 _ABOUT_THE_PAPER = re.compile(
@@ -40,7 +44,11 @@ def reference_columns(table: Table) -> dict[str, str]:
         fitting = (h for h in table.frame if re.fullmatch(pattern, _words(h)))
         if (header := next(fitting, None)) is not None:
             found[name] = header
-    return found if "title" in found and {"abstract", "doi"} & set(found) else {}
+    if "title" not in found or not {"abstract", "doi"} & set(found):
+        return {}
+    # Ti, Ab and T1 also name measurements.
+    titles = table.frame[found["title"]].head(100).tolist()
+    return {} if 2 * sum(map(is_number, titles)) > len(titles) else found
 
 
 def is_bibliographic(header: str) -> bool:

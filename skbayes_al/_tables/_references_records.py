@@ -27,7 +27,9 @@ _TITLE = r"(?m)^(?:TI|T1)  - +(\S.*)"
 # What Ovid, Cochrane, publishers and our own files put between records.
 _FILLER = re.compile(
     r"<?\d+\.? ?>?|Record #\d.*|(Provider|Database|Content|Tagformat|Link to).*|EF.{,3}"
+    r"|Search Strategy:|-+|\*+|\d+\s.* \(\d+\)"
 )
+_MAX_STRAY = 1000  # characters outside the records: about one abstract
 
 
 class _Parser(rispy.RisParser):
@@ -63,7 +65,8 @@ def split_records(path: Path, text: str, notes: list[str]) -> list[str]:
     first = re.search(rf"(?m)^{_START}\s+{_TAG}|^{_RIS_TAG}.*\n+ER  -", head)
     if not first or not is_outside_quotes(head, first.start()):
         refuse_other_references(path, head)
-        if re.match(rf"\s*(?:{_TAG}.*\n+(?: .*\n)*){{3}}", head):
+        is_tagged = re.match(rf"\s*(?:{_TAG}.*\n+(?: .*\n)*){{3}}", head)
+        if is_tagged and re.search(_TITLE, head):
             raise other_format(path, "tagged text with no TY or PMID lines")
         return []
     if "\0" in (text := _tidy(text)):
@@ -81,6 +84,12 @@ def split_records(path: Path, text: str, notes: list[str]) -> list[str]:
             if record:
                 _check_is_one(path, record, len(records) + 1)
                 records.append(re.sub(r"\n\s*\n", "\n", record).strip())
+    if sum(map(len, strays)) > _MAX_STRAY:
+        raise ValueError(
+            f"{path} has {count(len(strays), 'line')} outside its records, such as "
+            f"{strays[0][:50]!r}, and papers there would be lost. Join only RIS and "
+            "PubMed exports of one encoding, or delete those lines."
+        )
     if strays:
         notes.append(
             f"skipped {count(len(strays), 'line')} outside the records, such as "
@@ -102,6 +111,9 @@ def _tidy(text: str) -> str:
             r"(?m)^ *(?!ER - (?!TY)\S)([A-Z][A-Z\d]) -(?= |$)", r"\1  -", text
         )
     text = re.sub(r"(?m)^(?: {1,5}|(ER  -) *)(?=TY  - |PMID- |ER  -)", r"\1\n", text)
+    # Ovid puts some tags, such as NL, after the record's end.
+    late = r"(?:\n+NL  -.*)+|(?:\n(?!T[IY1]|ER)[A-Z][A-Z\d]  -.*)++(?=\n *$|\Z)"
+    text = re.sub(rf"(?m)\n(ER  -.*)((?:{late})+)", r"\2\n\1", text)
     return re.sub(
         r"(?<=\S)(PMID- \d+\nOWN - |TY  - [A-Z]+\n(?=\w\w  - ))", r"\n\1", text
     )
@@ -125,7 +137,9 @@ def _cut(block: str, is_closed: bool) -> Iterator[tuple[str, str]]:
         end = len(record)
         if not is_closed or number < len(records):
             last_tag = [*re.finditer(rf"(?m)^(?:{_TAG}|PMID-)", record)][-1].start()
-            gap = re.compile(r"\n *\n(?=\S)").search(record, last_tag)
+            # PubMed's last tag is SO, and no blank line need follow it.
+            blank = "" if record.startswith("SO  -", last_tag) else r" *\n"
+            gap = re.compile(rf"\n{blank}(?=\S)").search(record, last_tag)
             end = gap.start() if gap else end
         yield record[:end], record[end:]
 

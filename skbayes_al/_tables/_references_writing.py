@@ -20,6 +20,9 @@ _FROM_CELLS = {
     "journal": "T2",
     "volume": "VL",
     "issue": "IS",
+    "last page": "EP",
+    "publisher": "PB",
+    "issn": "SN",
     "url": "UR",
 }
 _FROM_PUBMED = {
@@ -120,6 +123,7 @@ def _record(
         match = pattern.search(cells[name])
         pairs.append((tag, match[0] if match else cells[name]))
     pages = re.split("[-\u2010-\u2014]+", cells["pages"], maxsplit=1)
+    pages = pages[: 1 if cells.get("last page") else 2]
     note = "; ".join(f"{name}: {value}" for name, value in rest if value.strip())
     pairs += [*zip(("SP", "EP"), pages, strict=False), *more, ("N1", note)]
     # On one line each, so that no cell can pass for a tag.

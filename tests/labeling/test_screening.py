@@ -238,3 +238,19 @@ def test_a_row_of_a_table_keeps_its_cells_in_ris(user, cell, names):
         **{"title": "Naps ER -", "abstract": ABSTRACT, "authors": names},
         "notes": ["Cited by: 3"],
     }
+
+
+def test_a_table_s_last_page_and_publisher_have_their_own_tags(user):
+    row = {"TI": "Naps", "AB": ABSTRACT, "Page start": "5", "Page end": "9"}
+    found = only_record(
+        user, str(write([row | {"Publisher": "Elm"}, *FILLER], "refs.csv"))
+    )
+    assert [found[k] for k in ("start_page", "end_page", "publisher")] == [*"59", "Elm"]
+
+
+def test_a_new_export_after_the_old_one_takes_its_labels(user):
+    records, ids = library(user)
+    user.label(ids[4:8])
+    write([*records, *(r | {"AU": "Zzyzx A"} for r in records[::-1])])
+    assert "Wrote 2 references" in (output := user.run(EXPORT))
+    assert "in 8 read of 62" in output

@@ -2,7 +2,7 @@
 
 import pytest
 
-from skbayes_al._tables import read_table
+from skbayes_al._tables import read_table, reference_columns, refuse_folder_of_exports
 
 NAPS = """\
 TY  - JOUR
@@ -65,6 +65,9 @@ EXPORTS = {
     "doubled line ends": RIS.replace("\n", "\n\n"),
     "trimmed": RIS.replace("- \n", "-\n").strip(),
     "ovid": f"<1. >\n{NAPS}{LINK}2. \n{SOIL}{LINK}",
+    "ovid's late tags": f"1.\n{NAPS}NL  - Slp\n{LINK}2.\n{SOIL}NL  - Soil\n{LINK}",
+    "ovid's strategy": "Search Strategy:\n---\n" + "1  exp Sleep/ (512)\n" * 99 + RIS,
+    "another link": RIS.replace("ER", "UR  - https://a.org/doi/10.1000/x/full\nER"),
     "cochrane": (WILEY + NAPS + WILEY + SOIL).replace("  - ", "  -  "),
     "old tags": "\n".join(
         OLD_TAGS.get(x[:2], x[:2]) + x[2:] for x in RIS.split("\n")
@@ -138,6 +141,46 @@ def test_text_outside_the_records_is_pointed_out(read):
     assert "2 lines outside the records, such as 'title,abstract'" in table.notes[0]
 
 
+@pytest.mark.parametrize("export", [RIS, PUBMED_NAPS])
+def test_a_table_that_was_joined_to_an_export_is_refused(read, export):
+    with pytest.raises(ValueError, match=r"100 lines outside.*would be lost"):
+        read(export + "title,abstract\n" + "Bees,They dance.\n" * 99)
+
+
+def test_a_tag_after_the_end_stays_with_its_record(read):
+    naps, soil = read(EXPORTS["ovid's late tags"]).references
+    assert naps.endswith("KW  - recall\nNL  - Slp")
+    assert soil == SOIL.replace("ER  - \n", "NL  - Soil")
+
+
+def test_decisions_in_the_notes_are_a_column_of_labels(read):
+    notes = {
+        "Seen. ASReview_relevant.": "relevant",
+        "<p>ASReview_irrelevant</p>": "irrelevant",
+        "ASReview_not_seen": "",
+        'RAYYAN-INCLUSION: {"A"=>"Included", "B"=>"Included"}': "relevant",
+        'RAYYAN-INCLUSION: {"A"=>"Excluded"} | RAYYAN-LABELS: x': "irrelevant",
+        'RAYYAN-INCLUSION: {"A"=>"Excluded", "B"=>"Included"}': "",
+        'RAYYAN-INCLUSION: {"A"=>"Excluded", "B"=>"Maybe"}': "",
+    }
+    table = read("".join(SOIL.replace("ER", f"N1  - {note}\nER") for note in notes))
+    assert table.frame["label"].tolist() == list(notes.values())
+    assert table.frame["id"][0] == "ref-dffa3c414f"
+
+
+def test_a_folder_of_exports_is_refused_unless_it_has_more_to_label(tmp_path):
+    (tmp_path / "a.txt").write_bytes(EXPORTS["pubmed"].encode())
+    (tmp_path / "b.ris").write_bytes(EXPORTS["windows"].encode())
+    with pytest.raises(ValueError, match="Join them into one file"):
+        refuse_folder_of_exports(tmp_path, ["a.txt", "b.ris"], 3)
+    refuse_folder_of_exports(tmp_path, ["a.txt", "b.ris"], 4)
+
+
+def test_measurements_under_the_names_of_tags_are_no_references(read):
+    assert not reference_columns(read("Ti,Ab,Di\n0.5,21.2,3.1\n0.7,19.0,2.8\n"))
+    assert reference_columns(read("TI,AB\nNaps,We tested.\n1984,We read it.\n"))
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -183,6 +226,8 @@ def test_other_exports_are_refused_with_what_to_export(read, kind, text):
         f'name,record\na,"See\n{NAPS}"\nb,"See\n{SOIL}"\n',
         f'name,record\na,"{NAPS}"\nb,"{PUBMED_NAPS}"\n',
         f'name,entry\na,"See\n{BIBTEX}"\nb,"See\n{BIBTEX}"\n',
+        "BBC - the headline\nCNN - Rain again\nNPR - Snow at last\n",
+        "PT Eval\nBP normal\nHR steady\n",
         "tweet\nTY - thanks\nER - was full\n",
         "tweet\nRT Great news\n@anna {hugs} x=1\n",
         "TY,TI,AB\nJOUR,Naps,We tested.\nJOUR,Soil,We measured.\n",
