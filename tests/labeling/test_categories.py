@@ -67,3 +67,11 @@ def test_which_numbers_are_codes(tmp_path, name, values, role):
     frame.to_csv(path := tmp_path / "data.csv", index=False)
     columns = read_columns(open_source(Job(path), Notes()), Notes())
     assert columns.by_role[role] == [name]
+
+
+def test_rare_words_beside_none_are_not_said_to_be_lost(tmp_path):
+    frame = pd.DataFrame({"id": range(40), "extra": ["None"] * 38 + ["Shed"] * 2})
+    frame.to_csv(path := tmp_path / "data.csv", index=False)
+    columns = read_columns(open_source(Job(path), Notes()), notes := Notes())
+    assert columns.by_role[CATEGORY] == ["extra"]
+    assert not list(notes)

@@ -171,13 +171,13 @@ def column_numbers(table: Table, name: str, unit: str = "") -> np.ndarray | None
     if share == 0 and (numbers := table.numbers(name)) is not None:
         return numbers  # without a look at each cell of a long column
     odd = cells.isin([c for c in filled.unique() if is_word(c)])
-    if odd.any():
+    numbers = replace(table, frame=cells.mask(odd, "").to_frame()).numbers(name)
+    if odd.any() and numbers is not None:  # not a category that is mostly None
         table.notes.append(
             f"{name!r} has {count(odd.sum(), 'cell')} with no number, taken as empty, "
             f"such as {_example(table, name, odd)}"
         )
-        table = replace(table, frame=cells.mask(odd, "").to_frame())
-    return table.numbers(name)
+    return numbers
 
 
 def column_dates(table: Table, name: str, usual: str | None) -> np.ndarray:
