@@ -125,6 +125,15 @@ def test_one_hot_columns_are_known_by_their_names(user):
     assert used(opened()) == ["size"]
 
 
+def test_the_page_stops_using_a_one_hot_vector_of_the_labels(user):
+    one_hot = [str(row) for row in np.eye(8, dtype=int)[KIND].tolist()]
+    session = page(CLASSES, {"size": NOISE, "old": one_hot})
+    session.embed()
+    assert used(session) == ["size", "old"]
+    give(session, CLASSES, range(60))
+    assert used(session) == ["size"]
+
+
 def test_the_commands_name_the_flag_and_obey_it(user):
     write(CLASSES, 40, size=NOISE, **{"old code": KIND})
     user.truth = dict(zip(map(str, ROW), CLASSES, strict=True))

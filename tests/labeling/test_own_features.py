@@ -151,6 +151,17 @@ def test_an_array_that_was_never_in_order_is_pointed_out(user, data):
     assert "Warning" not in user.run(line)
 
 
+def test_rows_in_doubt_may_be_moved_only_into_their_order(user):
+    frame, line = user.messages(120), "suggest data.csv --features x.npy"
+    np.save("x.npy", vectors(list(user.truth.values())))
+    frame.sample(frac=1, random_state=0).to_csv("data.csv", index=False)
+    assert "another order" in user.run(line)
+    frame.sample(frac=1, random_state=1).to_csv("data.csv", index=False)
+    assert "have moved" in user.run(line, 1)
+    frame.to_csv("data.csv", index=False)
+    assert "Warning" not in user.run(line)
+
+
 def test_images_take_features_in_the_order_of_their_paths(user):
     user.photos(30)
     ids = sorted(user.truth)

@@ -298,7 +298,10 @@ def builtin_encoding(
 def change_columns(job: Job, old: Encoding, columns: Columns, notes: Notes) -> Encoding:
     """Return the encoding of other columns. Only a changed text is embedded anew."""
     assert old.columns is not None
-    columns = replace(columns, vectors=old.columns.vectors)
+    own = {
+        n: X for n, X in old.columns.vectors.items() if n not in columns.by_role[LEAK]
+    }
+    columns = replace(columns, vectors=own | columns.vectors)  # with any --features
     if old.text_columns and old.text_columns == columns.by_role[TEXT]:
         return _with_same_text(old, columns)
     return _table_or_images(job, old.data, columns, notes)

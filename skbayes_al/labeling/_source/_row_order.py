@@ -30,8 +30,11 @@ def check_order(path: Path, X: np.ndarray, data: Source, notes: Notes) -> None:
     """Refuse rows that moved since the file's first use. Before that, compare them."""
     keys, stat, cache = _keys(data), path.stat(), Cache(True)
     name = digest("order", str(path.resolve()), stat.st_mtime_ns, stat.st_size)
-    old = np.frombuffer(dict(cache.read([name])).get(name, b""), keys.dtype)
-    if len(old) == len(keys):
+    kept = dict(cache.read([name])).get(name, b"")  # a byte for doubt, then the keys
+    was_in_doubt, old = kept[:1] != b"\0", np.frombuffer(kept[1:], keys.dtype)
+    in_doubt = was_in_doubt and _is_unrelated(X, data)
+    # Rows that were in doubt may be moved, if that puts them right.
+    if len(old) == len(keys) and (in_doubt or not was_in_doubt):
         alone = ~pd.Index(keys).duplicated(keep=False)
         moved = (keys != old) & alone & np.isin(keys, old) & np.isin(old, keys)
         if moved.any():
@@ -40,16 +43,16 @@ def check_order(path: Path, X: np.ndarray, data: Source, notes: Notes) -> None:
                 f"them, so {data.ids[moved.argmax()]!r} would get another row's "
                 f"features. {advice(data)}"
             )
-    elif _is_unrelated(X, data):
+    if in_doubt:
         notes.warn(
             f"{path} may be in another order than {data.path}: {data.noun}s with like "
             f"features {'look' if data.has_images else 'read'} no more alike than any "
             f"others. If the features are of something else, go on. If not: "
             f"{advice(data)}"
         )
-    else:
+    if was_in_doubt:
         with cache.writing() as keep:
-            keep(name, keys.tobytes())
+            keep(name, bytes([in_doubt]) + keys.tobytes())
 
 
 def _keys(data: Source) -> np.ndarray:

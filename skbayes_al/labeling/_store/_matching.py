@@ -1,7 +1,7 @@
 """Finding the row of the data that each record is for."""
 
 from ..._tables import unescape
-from ..._utils import listing
+from ..._utils import count, listing
 from .._source import Source, TableSource
 from ._by_checksum import Moves, StampMatcher
 from ._ids import IdMatcher
@@ -20,6 +20,8 @@ class RowMatcher:
     def match(self, sheet: Sheet, is_given: bool) -> None:
         """Set each record's ``row``. ``is_given`` marks labels from the data itself."""
         source = self.source
+        if isinstance(source, TableSource) and source.table.references:
+            self._check_references(sheet)
         plain = [record for record in sheet.records if record.stamp is None]
         cells = (
             ShownCells(sheet, plain, source)
@@ -33,6 +35,20 @@ class RowMatcher:
         self._match_ids(sheet, plain + changed)
         if cells and (misfit := cells.misfit(plain)):
             raise OtherDataError(misfit)
+
+    def _check_references(self, sheet: Sheet) -> None:
+        """Name the cure for a new export, whose records have other digests for ids."""
+        asked = (r for r in sheet.records if r.answer and r.id.startswith("ref-"))
+        if gone := [record for record in asked if not self._candidates(record)]:
+            title = gone[0].shown.get("title", gone[0].id)[:60]
+            raise OtherDataError(
+                f"{sheet.path} has {count(len(gone), 'label')} for references that "
+                f"{self.source.path} lacks or spells differently, such as {title!r} in "
+                f"{gone[0].place}. If this is a new export of the same search, append "
+                "it to the earlier export and give that as DATA: duplicates share "
+                "their labels. Otherwise remove those lines, or give this search a "
+                "labels file of its own."
+            )
 
     def _candidates(self, record: Record) -> list[int]:
         if not record.id.strip():
