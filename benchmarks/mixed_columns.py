@@ -49,6 +49,19 @@ def useless(n_rows: int, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def names(n_rows: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Return three useless columns that are read as text."""
+    syllables = ["an", "ber", "cor", "da", "el", "fen", "gar", "lin", "mo", "son"]
+    words = [*map("".join, rng.choice(syllables, (400, 3)))]
+
+    def made_up(n_words: int, n_values: int) -> np.ndarray:
+        values = [" ".join(x).title() for x in rng.choice(words, (n_values, n_words))]
+        return rng.choice(values, n_rows)
+
+    columns = {"people": (4, n_rows), "journal": (3, 300), "press": (4, 20)}
+    return pd.DataFrame({name: made_up(*sizes) for name, sizes in columns.items()})
+
+
 def opened(frame: pd.DataFrame, folder: str, **flags: object) -> Session:
     frame.to_parquet(data := Path(folder, "data.parquet"))
     job, notes = Job(data, [Path(folder, "labels.csv")], **flags), Notes()
@@ -104,6 +117,7 @@ def banking(args: argparse.Namespace, seed: int) -> Runs:
     for name, frame, model in [
         ("text", text, None),
         ("text and useless", text.join(more), None),
+        ("text and names", text.join(names(len(y), rng)), None),
         ("vectors", given, None),
         ("vectors and useless", given.join(more), None),
         ("built-in text", text, "builtin"),
@@ -122,7 +136,13 @@ def reviews(args: argparse.Namespace, seed: int) -> Runs:
         telling = more.assign(design=np.where(is_trial, "trial", "other"))
         yield name, "text", work_saved(papers, y, seed)
         yield name, "text and useless", work_saved(papers.join(more), y, seed)
-        yield name, "those and a useful one", work_saved(papers.join(telling), y, seed)
+        named = papers.join(more).join(names(len(y), rng))
+        yield name, "text, useless and names", work_saved(named, y, seed)
+        yield (
+            name,
+            "text, useless and a useful one",
+            work_saved(papers.join(telling), y, seed),
+        )
 
 
 def tables(args: argparse.Namespace, seed: int) -> Runs:

@@ -18,7 +18,9 @@ def useless(seed=0):
     rng = np.random.default_rng(seed)
     numbers = {name: rng.integers(1, 99, N) for name in ("year", "volume", "pages")}
     names = {name: rng.choice(list("pqrstu"), N) for name in ("house", "base", "kind")}
-    return pd.DataFrame(numbers | names)
+    syllables = rng.choice(["ka", "lo", "mir", "tu", "ven", "sha"], (N, 2, 3))
+    people = [" ".join(map("".join, name)).title() for name in syllables]
+    return pd.DataFrame(numbers | names | {"sender": people})
 
 
 @pytest.mark.parametrize(
@@ -69,6 +71,22 @@ def test_a_class_that_needs_both_is_learnt_and_saved(user, flags):
     before = user.read("predictions.csv")
     user.run("apply m data.csv")
     assert user.read("predictions.csv")["label"][60:].equals(before["label"][60:])
+
+
+def test_names_are_read_apart_unless_they_share_the_texts_words(user):
+    frame, rng = user.messages(N), np.random.default_rng(1)
+    frame["subject"] = frame["message"].str.title().str.rsplit(n=1).str[0]
+    shops = rng.choice(["GREEN GROCER", "FUEL STOP"], N)
+    frame["shop"] = [f"{shop} NO {rng.integers(9999)} X" for shop in shops]
+    frame.to_csv("data.csv", index=False)
+    user.truth = dict(zip(frame["id"], shops, strict=True))
+    user.label(frame["id"][:24])
+    line = "predict data.csv --labels labels.csv --keep shop"
+    assert "as names: shop\n" in user.run(f"{line} --save-model m")
+    assert user.accuracy() == 1
+    user.run("apply m data.csv")
+    assert user.accuracy() == 1
+    assert "as names" not in user.run(f"{line} --text shop")
 
 
 def test_a_search_uses_a_column_that_tells(user):

@@ -34,6 +34,7 @@ from ._columns import (
 from ._copies import file_codes, first_copies, table_copies
 from ._features_file import with_features
 from ._folder import FolderSource
+from ._names import NAMES, HashedLetters, set_names_apart
 from ._plain_features import plain_branches
 from ._pool import PoolSource
 from ._steps import (
@@ -41,7 +42,7 @@ from ._steps import (
     TextColumns,
     Thumbnails,
 )
-from ._table import open_table
+from ._table import TableSource, open_table
 from ._text_features import (
     is_long,
     letter_tfidf,
@@ -99,8 +100,8 @@ class Encoding:
 
     @property
     def text_columns(self) -> list[str]:
-        """The columns that are read as text, the longest last."""
-        return [c for step in steps_of(self.encoder, TextColumns) for c in step.columns]
+        """The columns that are joined as the text, the longest last."""
+        return [c for x in steps_of(self.encoder, TextColumns)[-1:] for c in x.columns]
 
     @cached_property
     def branches(self) -> dict[str, slice]:
@@ -117,11 +118,12 @@ class Encoding:
 
     @property
     def blocks(self) -> list[slice]:
-        """The columns to weigh as wholes: each embedding, the text, and all others."""
+        """What to weigh as wholes: each embedding, the text, the rest, and names."""
         own = [at for name, at in self.branches.items() if name.startswith(_OWN)]
         own += [self.branches[name] for name in _TEXTS if name in self.branches]
-        n_others = min([block.start for block in own], default=self.X.shape[1])
-        return own + [slice(0, n_others)] * (n_others > 0)
+        names = [self.branches[NAMES]] if NAMES in self.branches else []
+        n_others = min([block.start for block in own + names], default=self.X.shape[1])
+        return own + [slice(0, n_others)] * (n_others > 0) + names
 
     @cached_property
     def copies(self) -> np.ndarray:
@@ -239,6 +241,10 @@ def choose_encoding(
         encoding = Encoding(FunctionTransformer(), data, None)
         encoding.X, encoding.ready[:], encoding.pending[:] = data.X, True, False
         return encoding
+    if columns is not None and isinstance(data, TableSource):
+        columns = set_names_apart(columns, data.text)
+        if names := columns.by_role[NAMES]:
+            notes.add(f"  Read apart from the text, as names: {listing(names, 20)}")
     return _table_or_images(job, data, with_features(job, data, columns, notes), notes)
 
 
@@ -302,6 +308,7 @@ def change_columns(job: Job, old: Encoding, columns: Columns, notes: Notes) -> E
         n: X for n, X in old.columns.vectors.items() if n not in columns.by_role[LEAK]
     }
     columns = replace(columns, vectors=own | columns.vectors)  # with any --features
+    columns = set_names_apart(columns, old.data.text)
     if old.text_columns and old.text_columns == columns.by_role[TEXT]:
         return _with_same_text(old, columns)
     return _table_or_images(job, old.data, columns, notes)
@@ -371,4 +378,6 @@ def _plain_encoder(columns: Columns, embedder: Any) -> FeatureUnion:
     for i, step in enumerate(sorted(steps, key=lambda s: s.width >= MIN_EMBEDDING)):
         # A short vector is a few more numbers of the table.
         branches[f"{_OWN if step.width >= MIN_EMBEDDING else 'short'}{i}"] = step
+    if names := columns.by_role[NAMES]:
+        branches[NAMES] = make_pipeline(TextColumns(names), HashedLetters())
     return FeatureUnion(list(branches.items()), transformer_weights=weights)
