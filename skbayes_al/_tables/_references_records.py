@@ -72,6 +72,11 @@ def split_records(path: Path, text: str, notes: list[str]) -> list[str]:
     if "\0" in (text := _tidy(text)):
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ValueError(f"{path} is damaged: line {line} holds a zero byte.")
+    if re.search(rf'(?m)^"{_TAG}', text):
+        raise ValueError(
+            f"{path} was saved by a spreadsheet, which put quotes around its lines. "
+            "Give the export as it was downloaded."
+        )
     records, strays = list[str](), list[str]()
     *blocks, rest = re.split(r"(?m)^ER  -", text)
     for block, is_closed in [*((block, True) for block in blocks), (rest, False)]:

@@ -29,13 +29,14 @@ _XML = {
     "PubMed XML": r"<PubmedArticle",
     "an XML bibliography": r"<mods|<b:Sources|<rdf:RDF[^>]+(?:zotero|biblio)",
 }
+_QUOTED = re.compile(r'(?m)(?:^|[,;\t|]) *"')
 _RECORD = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?(?:TY  - +[A-Z]+|PMID- \d+)\s*$")
 _MAX_EXPORTS, _EXPORT_BYTES = 50, 10**6  # looked into, of a folder's files
 
 
 def is_outside_quotes(text: str, at: int) -> bool:
     """Tell that this place is not inside a cell of a CSV file."""
-    return text.count('"', 0, at) % 2 == 0
+    return text.count('"', 0, at) % 2 == 0 or not _QUOTED.search(text, 0, at)
 
 
 def refuse_other_references(path: Path, text: str) -> None:

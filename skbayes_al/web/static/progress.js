@@ -130,7 +130,7 @@ function exportSection() {
   const failure = h("p.error", { role: "alert", hidden: true });
   const control = referencesButton((text) => (fill(failure, text).hidden = !text));
   const text = "The references that you have found so far, each once, with none of the model’s guesses.";
-  return control && h("section.card", {}, h("h2", {}, "For your reference manager"), h("div.row.spread", {}, h("p.muted", {}, text), control), failure);
+  return control && h("section.card", {}, h("h2", {}, "For your reference manager"), failure, h("div.row.spread", {}, h("p.muted", {}, text), control));
 }
 
 export function progressScreen() {

@@ -67,6 +67,7 @@ EXPORTS = {
     "ovid": f"<1. >\n{NAPS}{LINK}2. \n{SOIL}{LINK}",
     "ovid's late tags": f"1.\n{NAPS}NL  - Slp\n{LINK}2.\n{SOIL}NL  - Soil\n{LINK}",
     "ovid's strategy": "Search Strategy:\n---\n" + "1  exp Sleep/ (512)\n" * 99 + RIS,
+    "a quote in the header": f'Database: Embase "sleep\n\n{RIS}',
     "another link": RIS.replace("ER", "UR  - https://a.org/doi/10.1000/x/full\nER"),
     "cochrane": (WILEY + NAPS + WILEY + SOIL).replace("  - ", "  -  "),
     "old tags": "\n".join(
@@ -145,6 +146,11 @@ def test_text_outside_the_records_is_pointed_out(read):
 def test_a_table_that_was_joined_to_an_export_is_refused(read, export):
     with pytest.raises(ValueError, match=r"100 lines outside.*would be lost"):
         read(export + "title,abstract\n" + "Bees,They dance.\n" * 99)
+
+
+def test_an_export_that_a_spreadsheet_saved_is_refused(read):
+    with pytest.raises(ValueError, match="saved by a spreadsheet"):
+        read(SOIL.replace("AB  - We measured carbon.", '"AB  - Yes, carbon."'))
 
 
 def test_a_tag_after_the_end_stays_with_its_record(read):
