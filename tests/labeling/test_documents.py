@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -156,3 +157,10 @@ def test_a_folder_of_pdfs_is_told_what_to_do(user):
 def test_exports_of_references_are_not_documents(user, name):
     write({name: "\nPMID- 123\nOWN - NLM\nTI  - A title\n"})
     assert f"{name} is an export" in user.run("suggest docs", status=1)
+
+
+def test_own_features_stand_for_the_documents_text(user):
+    write({f"{i}.txt": f"this is letter number {i}" for i in range(6)})
+    np.save("x.npy", np.random.default_rng(0).normal(size=(6, 16)))
+    assert "TF-IDF" not in user.run("suggest docs --features x.npy")
+    assert user.read("next.csv")["text"].str.startswith("this is").all()
