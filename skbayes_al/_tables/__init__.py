@@ -8,7 +8,6 @@ from ._old_row_numbers import convert_row_numbers, unconfirmed_row_numbers
 from ._reading import TOTAL, Table, read_table
 from ._references import DOI, REFERENCE_TEXT, YEAR
 from ._references_columns import is_bibliographic, reference_cells, reference_columns
-from ._references_refused import refuse_folder_of_exports
 from ._references_writing import check_can_write_ris, is_ris, ris_file
 from ._text import first_bytes, import_extra, json_values, read_text
 from ._units import column_unit, without_unit

@@ -1,7 +1,6 @@
 """Refusing the exports of references that are not read, with what to export instead."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 PEEK = 100_000  # characters: Ovid puts the whole search strategy before the records
@@ -30,8 +29,6 @@ _XML = {
     "an XML bibliography": r"<mods|<b:Sources|<rdf:RDF[^>]+(?:zotero|biblio)",
 }
 _QUOTED = re.compile(r'(?m)(?:^|[,;\t|]) *"')
-_RECORD = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?(?:TY  - +[A-Z]+|PMID- \d+)\s*$")
-_MAX_EXPORTS, _EXPORT_BYTES = 50, 10**6  # looked into, of a folder's files
 
 
 def is_outside_quotes(text: str, at: int) -> bool:
@@ -52,20 +49,6 @@ def refuse_other_references(path: Path, text: str) -> None:
         found = [at for at in starts if is_outside_quotes(text, at)]
         if len(found) > 1 or found == [0]:
             raise other_format(path, kind)
-
-
-def refuse_folder_of_exports(folder: Path, names: list[str], n_items: int) -> None:
-    """Raise if exports among ``names`` hold more records than the folder has items."""
-    sizes = {}
-    for name in names[:_MAX_EXPORTS]:
-        with suppress(OSError), (folder / name).open("rb") as file:
-            sizes[name] = len(_RECORD.findall(file.read(_EXPORT_BYTES)))
-    if sum(sizes.values()) > n_items:
-        raise ValueError(
-            f"{folder} holds exports of references, such as "
-            f"{max(sizes, key=sizes.__getitem__)}. Join them into one file, as with "
-            "cat or copy /b, and give that as DATA."
-        )
 
 
 def other_format(path: Path, kind: str) -> ValueError:

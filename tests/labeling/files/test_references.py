@@ -2,7 +2,7 @@
 
 import pytest
 
-from skbayes_al._tables import read_table, reference_columns, refuse_folder_of_exports
+from skbayes_al._tables import read_table, reference_columns
 
 NAPS = """\
 TY  - JOUR
@@ -172,14 +172,6 @@ def test_decisions_in_the_notes_are_a_column_of_labels(read):
     table = read("".join(SOIL.replace("ER", f"N1  - {note}\nER") for note in notes))
     assert table.frame["label"].tolist() == list(notes.values())
     assert table.frame["id"][0] == "ref-dffa3c414f"
-
-
-def test_a_folder_of_exports_is_refused_unless_it_has_more_to_label(tmp_path):
-    (tmp_path / "a.txt").write_bytes(EXPORTS["pubmed"].encode())
-    (tmp_path / "b.ris").write_bytes(EXPORTS["windows"].encode())
-    with pytest.raises(ValueError, match="Join them into one file"):
-        refuse_folder_of_exports(tmp_path, ["a.txt", "b.ris"], 3)
-    refuse_folder_of_exports(tmp_path, ["a.txt", "b.ris"], 4)
 
 
 def test_measurements_under_the_names_of_tags_are_no_references(read):
