@@ -98,6 +98,13 @@ def test_an_english_model_says_what_it_cannot_read(run):
     assert "only English" in run("apply m.pkl data.csv", numbered(OTHERS["de"]))
 
 
+def test_a_model_that_cuts_texts_says_so(run, monkeypatch):
+    monkeypatch.setitem(TextEmbedder.__init__.__kwdefaults__, "long_texts", "cut")
+    labels = ["a", "b"] * 4 + [""] * 12
+    run("predict data.csv --label kind --save-model m.pkl", numbered(ENGLISH), labels)
+    assert "only the start" in run("apply m.pkl data.csv", ["and so on " * 99, "ok"])
+
+
 def test_cut_texts_are_counted(run, monkeypatch):
     monkeypatch.setattr(_text_features, "MAX_CHARACTERS", 30)
     assert "30 characters of 10 longer" in run("suggest data.csv", numbered(ENGLISH))

@@ -11,7 +11,7 @@ _LATIN = re.compile("[a-zA-Z\xc0-\u024f\u1e00-\u1eff]")
 _AS_ENGLISH = {"en", "pcm", "zxx"}  # with Nigerian Pidgin, and codes of no language
 _EXCERPT = 500  # characters
 # Log odds against English. Few names, product titles and bank statements reach the
-# first, and two thirds of Django's messages in a dozen languages do.
+# first, and most of Django's messages in a dozen languages do.
 _SURE, _LIKELY = 20, 3
 
 
