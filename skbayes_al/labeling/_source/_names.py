@@ -18,7 +18,7 @@ from ._steps import TextColumns
 NAMES = "names"
 _SAMPLE, _START = 500, 2000  # rows, and characters of each
 _PROSE = 0.4  # the share of words that are plain, at which a column is prose
-# The cosine with a row's own text, less that with others'. Titles have 0.3 or so.
+# The cosine with a row's own text, less that with others'. Papers' titles have 0.25.
 _RELATED = 0.05
 _PLAIN_WORD = re.compile(r"[^\d@/\\_]+")
 
