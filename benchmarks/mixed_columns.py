@@ -36,15 +36,18 @@ Runs = Iterator[tuple[str, str, float]]  # the set, its columns and the score
 
 
 def useless(n_rows: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Return six columns like those of a literature database's export."""
+    """Return six columns like an export's year, volume, publisher and so on.
+
+    Under such names a search would leave them out, and never weigh them.
+    """
     houses = np.array([f"House{i}" for i in range(40)])
     columns = {
-        "year": rng.integers(1990, 2024, n_rows),
-        "volume": rng.integers(1, 120, n_rows),
-        "citations": rng.lognormal(2, 1.5, n_rows).round(),
-        "publisher": houses[rng.zipf(1.5, n_rows) % len(houses)],
-        "database": rng.choice(["Scopus", "PubMed", "Embase", "Inspec"], n_rows),
-        "access": rng.choice(["open", "closed"], n_rows),
+        "serial": rng.integers(1990, 2024, n_rows),
+        "shelf": rng.integers(1, 120, n_rows),
+        "views": rng.lognormal(2, 1.5, n_rows).round(),
+        "house": houses[rng.zipf(1.5, n_rows) % len(houses)],
+        "channel": rng.choice(["Scopus", "PubMed", "Embase", "Inspec"], n_rows),
+        "plan": rng.choice(["open", "closed"], n_rows),
     }
     return pd.DataFrame(columns)
 
@@ -58,7 +61,7 @@ def names(n_rows: int, rng: np.random.Generator) -> pd.DataFrame:
         values = [" ".join(x).title() for x in rng.choice(words, (n_values, n_words))]
         return rng.choice(values, n_rows)
 
-    columns = {"people": (4, n_rows), "journal": (3, 300), "press": (4, 20)}
+    columns = {"people": (4, n_rows), "venue": (3, 300), "firm": (4, 20)}
     return pd.DataFrame({name: made_up(*sizes) for name, sizes in columns.items()})
 
 

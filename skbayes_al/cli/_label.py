@@ -35,6 +35,7 @@ def _label(args: argparse.Namespace) -> None:
     from ..labeling import Notes, Session, Store, claimed, open_source, with_page_file
     from ..web import RowQueue, check_extra, listen, serve
     from ._printing import command, say, say_note
+    from ._status import say_how_to_export
 
     check_extra()
     source = open_source(job, notes := Notes(say_note))
@@ -59,3 +60,5 @@ def _label(args: argparse.Namespace) -> None:
     say(
         "Or, to label all the rest with the model:", command("predict", job, job.labels)
     )
+    if (search := session.search()) is not None:
+        say_how_to_export(session, job, search)

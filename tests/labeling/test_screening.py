@@ -253,4 +253,13 @@ def test_a_new_export_after_the_old_one_takes_its_labels(user):
     user.label(ids[4:8])
     write([*records, *(r | {"AU": "Zzyzx A"} for r in records[::-1])])
     assert "Wrote 2 references" in (output := user.run(EXPORT))
-    assert "in 8 read of 62" in output
+    assert "in 8 read of 62" in output and "That is 2, with copies counted" in output
+
+
+def test_a_search_in_a_table_reads_only_the_title_and_the_abstract(user):
+    path = write(library(user)[0], "refs.csv")
+    session = Session(Job(path, find="yes"))
+    assert list(session.encoding.frame) == ["Title", "Abstract Note"]
+    assert "Publication Year" in session.for_predictions().encoding.frame
+    kept = Session(Job(path, find="yes", keep=["Publication Year"]))
+    assert "Publication Year" in kept.encoding.frame

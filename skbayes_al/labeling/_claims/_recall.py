@@ -32,6 +32,7 @@ class Search:
     n_random_left: int
     obstacle: str = ""
     recall: float = RECALL
+    n_copies_found: int = 0  # among ``n_found``
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ def search(now: Snapshot, task: type[Task], name: str) -> Search:
         needs_random=not is_done and (advice.needs_random or now.fit is None),
         n_random_left=0 if is_done else min(rule.n_random_left for rule in rules),
         obstacle="" if is_done else _obstacle(now, pool[~is_read], name),
+        n_copies_found=int((n_copies[is_hit] - 1).sum()),
     )
 
 

@@ -1,9 +1,11 @@
 """Which columns to learn from as labels arrive, and what to tell the user of them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from ..._tables import REFERENCE_TEXT, is_bibliographic, reference_columns
 from ..._utils import listing
 from .._job import Job
 from .._notes import Note, Notes
@@ -23,6 +25,8 @@ class ColumnChoice:
         split: Callable[[str], list[str]],
         notes: Notes,
     ) -> None:
+        if job.find:
+            data = _by_text_alone(data)
         self._job, self._data, self._split, self._notes = job, data, split, notes
         check_groups(data, notes)
         self._has_features = job.features is not None
@@ -83,6 +87,16 @@ class ColumnChoice:
                 "patient's. An audit may then overstate how well the model does on new "
                 f"groups. To measure that, add {_flag('--group', name)}."
             )
+
+
+def _by_text_alone(data: TableSource) -> TableSource:
+    """Leave authors, year and the like out of a search in a table of references."""
+    fields = reference_columns(data.table)
+    if "abstract" not in fields:
+        return data
+    used = {*(fields[name] for name in REFERENCE_TEXT), *data.text, *data.keep}
+    others = [c for c in data.columns if c not in used and is_bibliographic(c)]
+    return replace(data, ignore=(*data.ignore, *others))
 
 
 def _keep(name: str) -> str:
