@@ -61,7 +61,7 @@ def names(n_rows: int, rng: np.random.Generator) -> pd.DataFrame:
         values = [" ".join(x).title() for x in rng.choice(words, (n_values, n_words))]
         return rng.choice(values, n_rows)
 
-    columns = {"people": (4, n_rows), "venue": (3, 300), "firm": (4, 20)}
+    columns = {"people": (4, n_rows), "outlet": (3, 300), "firm": (4, 20)}
     return pd.DataFrame({name: made_up(*sizes) for name, sizes in columns.items()})
 
 

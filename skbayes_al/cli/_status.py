@@ -104,9 +104,8 @@ def say_search(session: Session, search: Search) -> None:
         f"{search.n_rows:,}."
     )
     if search.n_copies_found:
-        say(
-            f"That is {search.n_found - search.n_copies_found:,}, with copies counted once."
-        )
+        n_distinct = search.n_found - search.n_copies_found
+        say(f"That is {n_distinct:,}, with copies counted once.")
     if session.store.classes and search.name not in session.store.classes:
         say(
             f"No label is {name} yet. Check its spelling against "
