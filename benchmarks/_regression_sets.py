@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from _tables import split
 from sklearn.utils import Bunch
 
-from skbayes_al.labeling._source._encoding import encode_table
+from skbayes_al.labeling._source._encoders import encode_table
 
 TUNING = ("abalone", "ames", "concrete", "energy")  # settings are chosen on these alone
 HELD_OUT = ("auto_mpg", "power", "wine_quality", "yacht")

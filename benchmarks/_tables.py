@@ -16,7 +16,7 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils import Bunch
 
-from skbayes_al.labeling._source._encoding import encode_table
+from skbayes_al.labeling._source._encoders import encode_table
 
 SOURCES = {
     "adult": "Adult, training part (Becker and Kohavi)",

@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 from skbayes_al.labeling import Job, Notes, open_source
 from skbayes_al.labeling._source._columns import read_columns
-from skbayes_al.labeling._source._encoding import _table_encoder
+from skbayes_al.labeling._source._encoders import _table_encoder
 from skbayes_al.labeling._source._leaks import find_leaks
 from skbayes_al.labeling._source._likely_groups import GroupFinder
 from skbayes_al.labeling._task import TASKS

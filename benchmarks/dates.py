@@ -18,7 +18,7 @@ from _tables import HELD_OUT, TUNING, split
 from scipy import sparse
 
 from skbayes_al import GPClassifier
-from skbayes_al.labeling._source._encoding import encode_table
+from skbayes_al.labeling._source._encoders import encode_table
 
 RESULTS = Path(__file__).with_name("results") / "labeling"
 N_ROWS, N_LABELS = 3000, 100

@@ -87,7 +87,7 @@ class User:
 def user(tmp_path, monkeypatch, capsys):
     """A user of the base install, whose nets train briefly."""
     from skbayes_al.labeling import _task
-    from skbayes_al.labeling._source import _encoding
+    from skbayes_al.labeling._source import _encoders
 
     def brief(job, make=_task._net):
         if job.task == "number":
@@ -95,7 +95,7 @@ def user(tmp_path, monkeypatch, capsys):
         return make(job).set_params(max_epochs=25, calibration=None, n_samples=10)
 
     monkeypatch.setattr(_task, "_net", brief)
-    monkeypatch.setattr(_encoding, "_has_extra", lambda: False)
+    monkeypatch.setattr(_encoders, "_has_extra", lambda: False)
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.chdir(tmp_path)
     return User(capsys)

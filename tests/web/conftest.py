@@ -15,7 +15,7 @@ from PIL import Image
 
 from skbayes_al import labeling
 from skbayes_al.labeling import Job, Session, _task
-from skbayes_al.labeling._source import _encoding
+from skbayes_al.labeling._source import _encoders
 from skbayes_al.web import _queue, _worker
 from skbayes_al.web._server import listen, running
 
@@ -174,7 +174,7 @@ def project(tmp_path, monkeypatch):
         return make_pipeline(Flatten(), GPClassifier(random_state=0))
 
     monkeypatch.setattr(_task, "_net", stand_in)
-    monkeypatch.setattr(_encoding, "_has_extra", lambda: False)
+    monkeypatch.setattr(_encoders, "_has_extra", lambda: False)
     monkeypatch.setattr(_queue, "_PATIENCE_SECONDS", 0)
     monkeypatch.setattr(_worker, "_IDLE_SECONDS", 0.2)
     monkeypatch.chdir(tmp_path)

@@ -7,14 +7,8 @@ from ._base import Positions, Source, cut_short
 from ._column_choice import ColumnChoice
 from ._documents import open_folder
 from ._drift import Reference, column_changes, new_share
-from ._encoding import (
-    Encoding,
-    Progress,
-    builtin_encoding,
-    change_columns,
-    choose_encoding,
-    steps_of,
-)
+from ._encoders import builtin_encoding, change_columns, choose_encoding
+from ._encoding import Encoding, Progress, steps_of
 from ._folder import (
     UNSORTED,
     FolderSource,
