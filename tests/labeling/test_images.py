@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from skbayes_al.labeling import Job, Notes, Session, open_source
-from skbayes_al.labeling._source import _folder
+from skbayes_al.labeling._source import _encoders, _encoding, _folder
 
 
 @pytest.mark.parametrize("pretrained", [False, True])
@@ -160,7 +160,7 @@ def test_dim_16_bit_images_share_one_scale(user):
 def test_pretrained_features_are_smoothed_and_so_are_new_rows(
     user, vision_model, monkeypatch
 ):
-    monkeypatch.setattr(_encoders, "_SMOOTHED_ROWS", range(10, 99))
+    monkeypatch.setattr(_encoding, "_SMOOTHED_ROWS", range(10, 99))
     user.photos()
     user.label(list(user.truth)[:4])
     flags = f"--labels labels.csv --model {vision_model.name} --save-model m.pkl"
