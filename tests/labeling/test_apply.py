@@ -1,6 +1,7 @@
 """A saved model on next week's data."""
 
 import gzip
+import pickle
 import shutil
 from pathlib import Path
 
@@ -104,6 +105,35 @@ def test_stored_models(user, name):
         assert "of 0.526 or more" in output and "count as mistakes" in output
     confidence = rows["confidence"].astype(float)
     np.testing.assert_allclose(confidence, expected["confidence"], atol=2e-4)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_stored_model_of_vectors_dates_and_units(user):
+    """Never regenerate this file either."""
+    Path("m.pkl").write_bytes(gzip.decompress((STORED / "model-4.pkl.gz").read_bytes()))
+    expected = user.read(STORED / "model-4.csv")
+    expected.drop(columns=["label", "confidence"]).to_csv("new.csv", index=False)
+    user.run("apply m.pkl new.csv")
+    rows = user.read("predictions.csv")
+    assert rows["label"].tolist() == expected["label"].tolist()
+    ours, stored = (frame["confidence"].astype(float) for frame in (rows, expected))
+    np.testing.assert_allclose(ours, stored, atol=2e-4)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_stored_steps_for_names_and_other_languages():
+    texts, steps = pickle.loads((STORED / "text-steps.pkl").read_bytes())
+    assert len(steps) == 2
+    for step, expected in steps:
+        np.testing.assert_allclose(step.transform(texts), expected, rtol=1e-6)
+
+
+def test_a_model_of_few_rows_is_not_taken_for_an_old_one(user):
+    user.messages(9)
+    user.label(list(user.truth)[:6])
+    user.run("predict data.csv --labels labels.csv --text message --save-model m.pkl")
+    output = user.run("apply m.pkl data.csv")
+    assert "too few rows" in output and "earlier release" not in output
 
 
 def test_a_new_folder_is_sorted_and_no_file_overwritten(user):
