@@ -73,9 +73,8 @@ class Views:
             "file": str(session.job.labels[-1]),
             "task": session.job.task,
             "images": self.session.source.has_images,
-            "title": self._fields.get(
-                "title"
-            ),  # its header, if the rows are references
+            "documents": self.session.source.noun == "document",
+            "title": self._fields.get("title"),  # its header, in references
             "classes": [
                 {"name": n, "count": counts[n], "about": descriptions.get(n)}
                 for n in names

@@ -52,7 +52,7 @@ export function showExamples(name) {
       await flush();
       const { total, items } = await get("examples", { class: wanted });
       if (choice.value !== wanted) return;
-      const example = (row) => h("div.example", { title: row.id }, summary(row));
+      const example = (row) => h("div.example", { title: row.id }, row.cells?.length === 0 ? row.id : summary(row));
       const heading = total > items.length ? `${items.length} of its ${count(total, "label")}, from the first to the latest` : count(total, "label");
       fill(body, total ? [h("p.muted", {}, heading), h(app.state.images ? "div.tiles.many" : "div.entries", {}, items.map(example))] : empty("No row has it yet"));
     } catch (error) {

@@ -6,7 +6,7 @@ import { address, app, changed, request } from "./server.js";
 const PROSE = 28; // characters, from which a cell takes the whole width
 const RETRY_MS = 1000;
 
-export const rowName = (row) => (app.state.images ? row.id : `Row ${row.id}`);
+export const rowName = (row) => (app.state.images || app.state.documents ? row.id : `Row ${row.id}`);
 
 function load(frame, { id }, size) {
   function settle(state, child) {
@@ -39,9 +39,10 @@ export const isLoading = (row, size) => app.state.images && picture(row, size).d
 
 export function content(row) {
   if (app.state.images) return picture(row, "large");
+  if (!row.cells.length) return h("p.text.long.muted", {}, "This row has only an id and a vector. To see more of it, add a column to the data.");
   if (row.cells.length === 1) {
     const [[, text]] = row.cells;
-    return h(text.length > 400 ? "p.text.long" : "p.text", { dir: "auto" }, text || h("span.muted", {}, "This row is empty."));
+    return h(text.length > 400 || app.state.documents ? "p.text.long" : "p.text", { dir: "auto" }, text || h("span.muted", {}, "This row is empty."));
   }
   const cell = ([name, text]) =>
     h(name === app.state.title ? "div.prose.title" : text.length > PROSE ? "div.prose" : "div", {}, h("dt", {}, h("bdi", {}, name)), h("dd", { dir: "auto" }, text || h("span.muted", {}, "–")));

@@ -74,7 +74,7 @@ export function pagedList(fetchList, describe, whenEmpty) {
   }
 
   function show(reply, turn) {
-    const box = h(app.state.images ? "div.tiles.many" : "div.entries");
+    const box = h(app.state.images ? "div.tiles.many" : app.state.documents ? "div.entries.files" : "div.entries");
     const more = button(".more", "Show more", async () => {
       const start = entries.length;
       try {

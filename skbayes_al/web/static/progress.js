@@ -24,7 +24,7 @@ function stopping({ left, audited, learnt, needs, checks, settled, canStop, unle
   if (learnt === null) return ["Keep going", `The model starts once it has ${needs}${audited ? ", outside the audit" : ""}.`];
   if (unlearnt.length) return ["Keep going", `The model has no label of “${unlearnt[0]}”${unlearnt.length > 1 ? ` or of ${unlearnt.length - 1} more` : ""} to learn from. If a listed class has no rows, delete it under Classes.`];
   if (!checks.length) return ["Keep going", "It is too early to tell whether predictions have settled."];
-  const span = `from ${number(checks.at(settled ? -1 : 0).from)} labels to ${number(checks[0].to)}`;
+  const span = `from ${count(checks.at(settled ? -1 : 0).from, "label")} to ${number(checks[0].to)}`;
   if (canStop) return ["You can stop", `Predictions changed little ${span}. See that the ${isAmount() ? "error is low" : "accuracy is high"} enough. ${caveat}`, true];
   if (settled) return ["Audit next", `Predictions changed little ${span}, but the audit can’t yet say how good they are. See Progress.`];
   if (checks[0].passed) return ["Nearly there", `Predictions changed little ${span}. More will show whether that lasts.`];
