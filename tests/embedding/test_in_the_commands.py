@@ -68,6 +68,24 @@ def test_odd_english_is_english():
     assert other_languages(texts) == (0, "")
 
 
+def test_plain_english_needs_no_library(run, monkeypatch):
+    monkeypatch.delattr("py3langid.rank")
+    assert "English" not in run("suggest data.csv", numbered(ENGLISH))
+
+
+@pytest.mark.parametrize("other", ["Waar is mijn bestelling", "我的银行卡丢了 it"])
+def test_a_word_that_looks_english_does_not_make_it_so(run, other):
+    assert "multilingual model reads" in run("suggest data.csv", numbered([other]))
+
+
+def test_a_few_texts_in_another_script_are_pointed_out(run):
+    texts, labels = [*numbered(ENGLISH, 19), OTHERS["th"][0]], ["a", "b"] * 10
+    for line in ("predict data.csv --label kind --save-model", "apply"):
+        output = run(f"{line} m.pkl{' data.csv' * (line == 'apply')}", texts, labels)
+        assert "5% of the texts are in a script" in output
+    assert models() == [("all-MiniLM", "mean")]
+
+
 def test_the_choice_does_not_depend_on_the_order(monkeypatch):
     monkeypatch.setattr(_text_features, "_SAMPLE", 10)
     frame = pd.DataFrame({"text": numbered(ENGLISH + OTHERS["th"], 99)})

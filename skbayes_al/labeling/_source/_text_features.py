@@ -15,7 +15,7 @@ from ...embedding import MAX_CHARACTERS, TextEmbedder
 from .._job import Job
 from .._notes import Notes
 from ._columns import TEXT, Columns
-from ._languages import other_languages
+from ._languages import other_languages, other_scripts, plain_english
 from ._steps import TextColumns
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -24,7 +24,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _LONG_TEXT = 40  # words
 _DOCUMENT = 400  # words: more than an abstract, for which one pass is enough
 _CUT = 200  # words, about, in the 256 tokens that earlier releases read
-_REAL_SHARE = 0.1
+_REAL_SHARE, _FEW = 0.1, 0.01
 _SAMPLE = 2000
 # Scripts without spaces: Chinese and Japanese; Thai, Lao, Tibetan, Burmese and Khmer.
 _HAN, _UNSPACED = "\u3040-\u9fff", "\u0e00-\u109f\u1780-\u17ff"
@@ -56,7 +56,7 @@ class CommonLetters(Versioned, TransformerMixin, BaseEstimator):
 def text_embedder(job: Job, columns: Columns, notes: Notes) -> TextEmbedder:
     """Return the default pretrained model. The caller applies any ``--model``."""
     embedder = TextEmbedder(device=job.device, progress=False)
-    if job.model is None and (other := _not_english(_sample_of(columns))):
+    if job.model is None and (other := _not_english(_sample_of(columns), notes)):
         notes.add(
             f"Language: {other}, so a multilingual model reads them, beside TF-IDF. "
             f"For the English one, add --model {embedder.model}"
@@ -114,18 +114,25 @@ def note_unread_texts(
             "This model reads only the start of a long text, as it did in training. "
             "For one that reads all, save it again with predict --save-model."
         )
-    if embedder.model == TextEmbedder().model and (other := _not_english(texts)):
+    if embedder.model == TextEmbedder().model and (other := _not_english(texts, notes)):
         notes.warn(
             f"This model reads only English, and {other}. Its answers for them mean "
             "little: label some of these rows, and make a model with predict."
         )
 
 
-def _not_english(texts: list[str]) -> str:
-    share, language = other_languages(texts)
-    if share < _REAL_SHARE:
-        return ""
-    return f"{share:.0%} of the texts are clearly not English (mostly {language})"
+def _not_english(texts: list[str], notes: Notes) -> str:
+    """Say so if a real share is not English. Of fewer that can't be read, warn."""
+    if plain_english(texts) <= 1 - _REAL_SHARE:
+        share, code = other_languages(texts)
+        if share >= _REAL_SHARE:
+            return f"{share:.0%} of the texts are clearly not English (mostly {code})"
+    if (share := other_scripts(texts)) >= _FEW:
+        notes.warn(
+            f"{share:.0%} of the texts are in a script that the English model can't "
+            f"read. If they matter, learn with --model {MULTILINGUAL}"
+        )
+    return ""
 
 
 def _sample(frame: pd.DataFrame, names: list[str]) -> list[str]:
