@@ -164,3 +164,13 @@ def test_own_features_stand_for_the_documents_text(user):
     np.save("x.npy", np.random.default_rng(0).normal(size=(6, 16)))
     assert "TF-IDF" not in user.run("suggest docs --features x.npy")
     assert user.read("next.csv")["text"].str.startswith("this is").all()
+
+
+def test_a_table_beside_one_note_is_not_a_folder_of_documents(user):
+    write({"data.csv": "text\nhello\n", "requirements.txt": "numpy"})
+    assert "data.csv as DATA" in user.run("suggest docs", 1)
+
+
+def test_a_document_that_ends_in_half_a_character_is_read(user):
+    write({"cut.txt": ("我的银行卡丢了" * 9).encode()[:-1]})
+    assert opened()[0].shown([0])["text"].item() == ("我的银行卡丢了" * 9)[:-1]

@@ -20,6 +20,7 @@ from ._table import TableSource
 MAX_FILE_BYTES, MAX_BYTES = 10**7, 10**9  # the second is a table's limit too
 _TEXT = {".markdown", ".md", ".rst", ".text", ".txt"}
 _TO_CONVERT = {".doc", ".docx", ".epub", ".htm", ".html", ".odt", ".pdf", ".rtf"}
+_TABLES = {".csv", ".jsonl", ".parquet", ".tsv", ".xlsx"}
 _HOW_TO_CONVERT = (
     "Save each as a .txt file: pdftotext does that for a PDF, and pandoc for Word and "
     "most others."
@@ -62,6 +63,11 @@ def open_folder(job: Job, notes: Notes) -> Source:
     stems = {_stem(name) for name in images} if texts else set()
     n_texts = sum(_stem(name) not in stems for name in texts)
     if n_texts > len(images):
+        if n_texts == 1 and (tables := contents.ending_in(_TABLES)):
+            raise ValueError(
+                f"{job.data} is a folder with only one document. If you meant the "
+                f"table in it, give {job.data / tables[0]} as DATA."
+            )
         return _open_documents(job, contents, texts, notes)
     if ids := contents.take(images, "image", notes):
         if n_texts > 1:
@@ -160,7 +166,10 @@ def _read(path: Path, size: int, encoding: str | None) -> tuple[str, list[str]]:
     except OSError as error:
         raise ValueError(error.strerror) from error
     except ValueError as error:
-        raise ValueError("it is not text, or needs another --encoding") from error
+        # A text that was cut to a number of bytes can end in half a character.
+        text, told = path.read_bytes().decode("utf-8-sig", "replace"), []
+        if "\ufffd" in (text := text.removesuffix("\ufffd")):
+            raise ValueError("it is not text, or needs another --encoding") from error
     # Converters leave the odd NUL, and binary files are full of them.
     if text.count("\0") > len(text) / 50 or text.startswith(("%PDF-", "{\\rtf")):
         raise ValueError("it is not plain text")
