@@ -98,7 +98,7 @@ class Session:
         # A search's own model only ranks one class.
         self._cross_fit = CrossFit(DefaultModel(job) if job.find else self.model)
         self.fit: Fit | None = None
-        self._may_fall_back = may_fall_back
+        self._may_fall_back, self._has_fallen_back = may_fall_back, False
         self._order = _claims.audit_order(self.source.ids, job.seed)
         groups = self.source.groups
         self._group_turns = groups and _claims.group_turns(*groups, job.seed)
@@ -178,6 +178,7 @@ class Session:
                     "accurate, add --model builtin."
                 ) from error
             self.notes.warn(str(error))
+            self._has_fallen_back = True
             advice = " It needs far more labels. Each run tries the other anew."
             encoding = builtin_encoding(
                 self.source, encoding.columns, self.notes, advice
@@ -252,6 +253,12 @@ class Session:
         A search's own model only ranks, and its features may differ too. So it keeps a
         second session on the same store, whose features this makes ready.
         """
+        if self._has_fallen_back:
+            raise ValueError(
+                "The pretrained model could not be loaded, and the built-in features "
+                "are far less accurate. To use those anyway, start again with --model "
+                "builtin. Your labels are saved."
+            )
         if self.job.find is None:
             return self
         with self._choosing:

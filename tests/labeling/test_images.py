@@ -132,6 +132,9 @@ def test_a_failed_download(user, monkeypatch):
     assert "Could not download" in output and "built-in fallback" in output
     assert "Could not download" in user.run("suggest photos --model some/model", 1)
     assert "download" not in user.run("suggest photos --model builtin")
+    (session := Session(Job(Path("photos")))).embed()
+    with pytest.raises(ValueError, match="--model builtin"):  # the page's downloads
+        session.for_predictions()
 
     user.run("suggest photos --model builtin -n 2 --audit 2 --out labels.csv")
     user.fill("labels.csv")

@@ -140,7 +140,7 @@ def read_columns(
             by_role[TEXT].remove(name)
             by_role[EMBEDDED].append(name)
             del used[name]
-    # Models read only the start of a long text, so a subject goes before a body.
+    # A subject goes before a body, whose end may be cut.
     by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
     frame = pd.DataFrame(used, table.frame.index)
     return Columns(frame, by_role, commas, vectors, orders, units, marks)
