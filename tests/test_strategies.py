@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.special import softmax
@@ -233,6 +233,7 @@ def test_draws_are_reached_through_every_wrapper_and_transformed_once():
     subsample=st.sampled_from([None, 20, 45, 1000]),
     chunk=st.integers(1, 30),
 )
+@example(exclude=[0], k=16, subsample=None, chunk=3)
 def test_excluding_is_deleting_whatever_the_chunks(
     strategy, exclude, k, subsample, chunk
 ):

@@ -95,7 +95,9 @@ def epig_sampling(
                     itself = aim(alone).information(alone)[0]
                     scores[row] += (scores[row] - itself) / (len(own) - 1)
             # A row tells no more about a target than about the draw.
-            yield positions, np.minimum(np.where(scores > _ZERO, scores, 0), ceiling)
+            scores = np.minimum(np.where(scores > _ZERO, scores, 0), ceiling)
+            # A matrix product rounds by its shape, which must not break ties.
+            yield positions, scores.round(12).astype(np.float32)
 
     positions, scores = select_best(scored(), query.n_instances, query.rng)
     if scores[0] == 0:
