@@ -25,12 +25,7 @@ from ._numbers import is_number, is_word, read_number
 from ._references import read_references
 from ._references_refused import refuse_other_references
 from ._table import SAMPLE, Record, Records, Table, find_named
-from ._text import (
-    PARQUET,
-    check_size,
-    first_bytes,
-    read_text,
-)
+from ._text import PARQUET, check_size, first_bytes, read_text
 from ._typed import read_json_lines, read_parquet
 from ._vectors import read_vector_cells
 from ._xlsx import read_xlsx

@@ -51,6 +51,11 @@ class Table:
         """The columns of vectors, sound or not. Some are in ``frame`` too, as text."""
         return [*self.vectors, *self.vector_faults]
 
+    @property
+    def headers(self) -> list[str]:
+        """The columns of cells, and then the other columns of vectors."""
+        return list(dict.fromkeys([*self.frame.columns, *self.vector_columns]))
+
     def find_vectors(self, name: str) -> str | None:
         """Return the column of vectors that ``name`` means, in any case."""
         if name in self.vector_columns or name in self.frame.columns:

@@ -1,29 +1,21 @@
 """Weighing a text's features against the other columns, by the labels so far."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.extmath import row_norms
 
-from ..._utils import Versioned
 from ...gaussian_process import MAX_SEARCHED, Blocks, block_shares, fit_metric
+from .._source import Stateless
 
 
-class ColumnWeights(Versioned, TransformerMixin, BaseEstimator):
+class ColumnWeights(Stateless):
     """Multiply each column by its weight, and drop those of 0. Saved models hold it."""
 
     def __init__(self, weights: np.ndarray) -> None:
         self.weights = weights
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Do nothing: the weights are given."""
-        return self
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
 
     def transform(self, X: Any) -> Any:
         """Return the rows as float32, sparse if they were."""

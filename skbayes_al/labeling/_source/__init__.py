@@ -20,7 +20,7 @@ from ._headers import MARKS, STATUSES, match_columns
 from ._new_data import encoder_input
 from ._parts import ALL, Parts, split_rows, splitting_columns
 from ._pool import PoolSource
-from ._steps import Flatten
+from ._steps import Flatten, Stateless
 from ._table import TableSource, open_table, pass_on_notes
 from ._text_features import note_unread_texts
 from ._vectors import VectorColumn

@@ -86,7 +86,7 @@ def read_columns(
     used: dict[str, pd.Series | np.ndarray] = {}
     commas, orders, units = [], dict[str, str](), dict[str, str]()
     vectors = data.vectors  # or an error, if one that is not ignored is faulty
-    for name in _names(table):
+    for name in table.headers:
         cells, numbers, unit = table.frame.get(name), None, None
         if name == data.id_column:
             role = "the id"
@@ -149,10 +149,6 @@ def read_columns(
 def _are_marks(X: np.ndarray) -> bool:
     filled = np.flatnonzero(~np.isnan(X[:, 0]))
     return bool(np.isin(X[filled[:: 1 + len(filled) // _SAMPLE]], (0, 1)).all())
-
-
-def _names(table: Table) -> list[str]:
-    return list(dict.fromkeys([*table.frame.columns, *table.vector_columns]))
 
 
 def column_numbers(table: Table, name: str, unit: str = "") -> np.ndarray | None:
@@ -223,7 +219,7 @@ def note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -
     """Say how each column is used."""
     titles = {TEXT: "Text", NUMBER: "Numbers", CATEGORY: "Categories"}
     titles |= {DATE: "Dates", VECTOR: "Vectors"}
-    places = {name: i for i, name in enumerate(_names(data.table))}
+    places = {name: i for i, name in enumerate(data.table.headers)}
     for role in sorted(by_role, key=lambda role: role not in titles):
         title = titles.get(role, f"Not used ({role})")
         names = sorted(by_role[role], key=places.__getitem__)

@@ -93,7 +93,7 @@ def file_codes(folder: FolderSource) -> np.ndarray:
     """Give one code to the files with the same bytes. Few need to be read whole."""
 
     def whole(row: int) -> bytes:
-        with folder.image(row).open("rb") as file:
+        with folder.file(row).open("rb") as file:
             return file_digest(file, blake2b).digest()
 
     def size(row: int) -> int:

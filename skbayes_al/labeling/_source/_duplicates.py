@@ -61,9 +61,12 @@ class _Paper:
     cells: dict[str, str]
 
     @cached_property
+    def title_words(self) -> str:
+        return " ".join(_words(_REMARK.sub("", self.cells["title"])))
+
+    @cached_property
     def title(self) -> bytes:
-        title = " ".join(_words(_REMARK.sub("", self.cells["title"])))
-        return _VARIABLE.sub("", title).encode(errors="replace")
+        return _VARIABLE.sub("", self.title_words).encode(errors="replace")
 
     @cached_property
     def doi(self) -> str:
@@ -130,8 +133,7 @@ def _same_abstract(a: _Paper, b: _Paper) -> bool | None:
 def _marks(paper: _Paper) -> list[str]:
     """Return what tells the parts of a series apart, and an erratum from its paper."""
     marks = r"part \w+|\d+|[ivx]+|errat\w+|corr(?:ection|igendum)|reply|comment\w*"
-    title = " ".join(_words(_REMARK.sub("", paper.cells["title"])))
-    return re.findall(rf"\b(?:{marks})\b", title)
+    return re.findall(rf"\b(?:{marks})\b", paper.title_words)
 
 
 def paper_codes(

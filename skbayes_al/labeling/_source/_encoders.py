@@ -11,39 +11,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.pipeline import FeatureUnion, make_pipeline
-from sklearn.preprocessing import (
-    FunctionTransformer,
-)
+from sklearn.preprocessing import FunctionTransformer
 
 from ..._utils import listing
 from ...embedding import ImageEmbedder, TextEmbedder
 from .._job import Job
 from .._notes import Notes
 from ._base import Source
-from ._columns import (
-    LEAK,
-    MIN_EMBEDDING,
-    TEXT,
-    Columns,
-    read_columns,
-)
+from ._columns import LEAK, MIN_EMBEDDING, TEXT, Columns, read_columns
 from ._encoding import OWN, Encoding, steps_of
 from ._features_file import with_features
 from ._names import NAMES, HashedLetters, set_names_apart
 from ._plain_features import plain_branches
 from ._pool import PoolSource
-from ._steps import (
-    TextColumns,
-    Thumbnails,
-)
+from ._steps import TextColumns, Thumbnails
 from ._table import TableSource, open_table
-from ._text_features import (
-    is_long,
-    letter_tfidf,
-    text_embedder,
-    text_views,
-    word_tfidf,
-)
+from ._text_features import is_long, letter_tfidf, text_embedder, text_views, word_tfidf
 from ._vectors import VectorColumn, with_vectors
 
 BUILTIN = "builtin"

@@ -14,21 +14,12 @@ import pandas as pd
 from ..._utils import count, listing
 from ...embedding import ImageEmbedder, TextEmbedder
 from .._notes import Notes
-from ._columns import (
-    MIN_EMBEDDING,
-    Columns,
-)
+from ._columns import MIN_EMBEDDING, Columns
 from ._copies import file_codes, first_copies, table_copies
 from ._folder import FolderSource
 from ._names import NAMES
-from ._steps import (
-    CategoryColumns,
-    TextColumns,
-    Thumbnails,
-)
-from ._text_features import (
-    text_blocks,
-)
+from ._steps import CategoryColumns, TextColumns, Thumbnails
+from ._text_features import text_blocks
 from ._vectors import VectorColumn, fit_smoother, is_embedding
 
 _TEXTS = "text", "sentences"  # the second only for long texts
@@ -134,7 +125,7 @@ class Encoding:
         if self.frame is not None:
             X, reasons = self.encoder.transform(self.frame.iloc[rows]), {}
         else:
-            paths = [os.fspath(self.data.image(row)) for row in rows]
+            paths = [os.fspath(self.data.file(row)) for row in rows]
             X, reasons = self.encoder._transform_readable(paths)
         if len(good := np.delete(rows, list(reasons))):
             if self.X is None:

@@ -68,12 +68,9 @@ class Files(Source):
 class FolderSource(Files):
     """A folder of images."""
 
-    def image(self, row: int) -> Path:
-        return self.file(row)
-
     @cached_property
     def checksums(self) -> Checksums:
-        return FileChecksums(self.image, len(self.ids))
+        return FileChecksums(self.file, len(self.ids))
 
     @cached_property
     def value_range(self) -> tuple[float, float] | None:
@@ -81,7 +78,7 @@ class FolderSource(Files):
         return find_value_range(f"{self.path}/{name}" for name in self.ids)
 
     def thumbnail(self, row: int, side: int) -> Image.Image:
-        image = read_image(self.image(row), side, self.value_range)
+        image = read_image(self.file(row), side, self.value_range)
         image.thumbnail((side, side))
         return image
 

@@ -4,16 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 
-from ..._utils import Versioned
 from ._columns import TEXT, Columns
-from ._steps import TextColumns
+from ._steps import Stateless, TextColumns
+from ._text_features import sample_rows
 
 NAMES = "names"
 _SAMPLE, _START = 500, 2000  # rows, and characters of each
@@ -23,15 +21,8 @@ _RELATED = 0.05
 _PLAIN_WORD = re.compile(r"[^\d@/\\_]+")
 
 
-class HashedLetters(Versioned, TransformerMixin, BaseEstimator):
+class HashedLetters(Stateless):
     """Give short texts 256 dense features of their letter groups. Models hold it."""
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Do nothing: there is nothing to learn."""
-        return self
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
 
     def transform(self, X: Sequence[str]) -> np.ndarray:
         """Return rows of length 1."""
@@ -45,10 +36,7 @@ def set_names_apart(columns: Columns, kept: Sequence[str]) -> Columns:
     """Take from the text the columns that are not prose and share few words with it."""
     if len(texts := columns.by_role[TEXT]) < 2:
         return columns
-    # The same rows in any order, so that a sort changes nothing.
-    keys = pd.util.hash_pandas_object(columns.frame[texts], index=False)
-    rows = columns.frame[texts].iloc[np.unique(keys, return_index=True)[1][:_SAMPLE]]
-    rows = rows.map(lambda cell: cell[:_START])
+    rows = sample_rows(columns.frame[texts], _SAMPLE).map(lambda cell: cell[:_START])
     prose = [name for name in texts if name in kept or _is_prose(rows[name])]
     joined = TextColumns(prose).transform(rows) if prose else []
     if 2 * sum(map(bool, joined)) < len(rows):

@@ -30,7 +30,7 @@ _WORDS = ("none", "na", "n/a", "null")
 _AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\xa0", "''\"\"-- ")
 
 
-class _Stateless(Versioned, TransformerMixin, BaseEstimator):
+class Stateless(Versioned, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Do nothing: there is nothing to learn."""
         return self
@@ -41,7 +41,7 @@ class _Stateless(Versioned, TransformerMixin, BaseEstimator):
         return tags
 
 
-class ColumnsStep(_Stateless):
+class ColumnsStep(Stateless):
     def __init__(self, columns: list[str]) -> None:
         self.columns = columns
 
@@ -140,7 +140,7 @@ class TextColumns(ColumnsStep):
         return ["\n".join(filter(None, cells)) for cells in zip(*columns, strict=True)]
 
 
-class Thumbnails(_Stateless):
+class Thumbnails(Stateless):
     """Read image files as small squares, for a net that learns from pixels."""
 
     def __init__(
@@ -170,7 +170,7 @@ class Thumbnails(_Stateless):
         return np.asarray(image.resize((self.size,) * 2))
 
 
-class Flatten(_Stateless):
+class Flatten(Stateless):
     """Lay out each image's pixels as one row of features."""
 
     def transform(self, X: Any) -> np.ndarray:

@@ -105,7 +105,7 @@ def open_table(job: Job, notes: Notes) -> TableSource:
         )
 
     table = read_table(job.data, encoding=job.encoding, header_row=job.header_row)
-    n_rows, n_columns = len(table.frame), len(_headers(table))
+    n_rows, n_columns = len(table.frame), len(table.headers)
     notes.add(
         f"Read {count(n_rows, 'row')} and {count(n_columns, 'column')} in {job.data}."
     )
@@ -193,13 +193,9 @@ def _find(table: Table, name: str, flag: str) -> str:
     if found is None:
         raise ValueError(
             f"{flag} {name}: {table.path} has no such column. It has "
-            f"{listing(map(repr, _headers(table)), 30)}."
+            f"{listing(map(repr, table.headers), 30)}."
         )
     return found
-
-
-def _headers(table: Table) -> list[str]:
-    return list(dict.fromkeys([*table.frame.columns, *table.vector_columns]))
 
 
 def _id_fault(table: Table, column: str) -> str | None:

@@ -135,11 +135,14 @@ def _not_english(texts: list[str], notes: Notes) -> str:
     return ""
 
 
+def sample_rows(frame: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Return some of the distinct rows: the same ones, however they are sorted."""
+    keys = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return frame.iloc[np.unique(keys, return_index=True)[1][:most]]
+
+
 def _sample(frame: pd.DataFrame, names: list[str]) -> list[str]:
-    """Return some of the distinct texts: the same ones, in any order of the rows."""
-    keys = pd.util.hash_pandas_object(frame[names], index=False).to_numpy()
-    rows = np.unique(keys, return_index=True)[1][:_SAMPLE]
-    return TextColumns(names).transform(frame[names].iloc[rows])
+    return TextColumns(names).transform(sample_rows(frame[names], _SAMPLE))
 
 
 def _sample_of(columns: Columns) -> list[str]:

@@ -8,13 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
 
 from ..._tables import parse_vector
-from ..._utils import Versioned
 from ...embedding import NeighborSmoother
 from ._columns import MIN_EMBEDDING
-from ._steps import ColumnsStep
+from ._steps import ColumnsStep, Stateless
 
 _SAMPLE = 2000
 _ALIKE = 3.0  # the ninth decile of the columns' deviations, over their median
@@ -78,18 +76,11 @@ def is_embedding(X: Any) -> bool:
     return bool(is_even and widest < np.square(spreads).sum() / 2)
 
 
-class BlockSmoother(Versioned, TransformerMixin, BaseEstimator):
+class BlockSmoother(Stateless):
     """Smooth some ranges of columns, each by its own fitted smoother."""
 
     def __init__(self, smoothers: list[tuple[slice, NeighborSmoother]]) -> None:
         self.smoothers = smoothers
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Do nothing: the smoothers keep their pools."""
-        return self
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
 
     def transform(self, X: Any) -> Any:
         """Return the rows, with the other columns as they were."""
