@@ -20,7 +20,8 @@ def expect(target):
 
 def settle(project, client):
     client.save({f"m{i}": project.truth[f"m{i}"] for i in range(200, 260)})
-    return client.wait(lambda state: len(state["checks"]) == 2)
+    # A refit can start midway through the save, and its checks come first.
+    return client.wait(lambda state: [c["to"] for c in state["checks"]] == [60, 50])
 
 
 @pytest.mark.parametrize(

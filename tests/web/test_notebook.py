@@ -3,6 +3,7 @@
 import _thread
 import queue
 import re
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -175,6 +176,15 @@ def test_no_tab_opens_if_none_is_wanted(notebook, project, monkeypatch):
     assert notebook.tabs.empty()
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs deaf to Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_keeps_the_labels_and_removes_the_frame(notebook, project):
     def work():
         client = project.Client(address_in(notebook.shown.get(timeout=PATIENCE)))
