@@ -208,7 +208,11 @@ def head():
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(strategies.__all__) - {"variance_sampling"})
+    "name",
+    sorted(
+        set(strategies.__all__)
+        - {"thompson_sampling", "ucb_sampling", "variance_sampling"}
+    ),
 )
 def test_chunks_are_sized_by_what_the_transformers_give(name, loader):
     step, sizes = loader

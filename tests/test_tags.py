@@ -105,7 +105,11 @@ def test_the_margin_is_that_of_the_least_certain_tag():
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(strategies.__all__) - {"variance_sampling"})
+    "name",
+    sorted(
+        set(strategies.__all__)
+        - {"thompson_sampling", "ucb_sampling", "variance_sampling"}
+    ),
 )
 def test_every_strategy_drives_a_learner(name):
     model = GPClassifier(n_samples=10, random_state=0)

@@ -111,12 +111,12 @@ def predict_samples(
 
 
 def chunk_sampler(
-    model: Any, method: str, n_samples: int | None = None
+    model: Any, method: str, n_samples: int | None = None, seed: int | None = None
 ) -> Callable[[Any], np.ndarray]:
-    """Return a function from rows to their fixed draws, for a caller that chunks."""
+    """Return a function from a chunk of rows to their fixed draws, or a seed's."""
     steps, estimator = unwrap(model)
     sample = _sampler(estimator, method)
-    return lambda rows: sample(transform_by(steps, inputs_of(rows)), n_samples, None)
+    return lambda rows: sample(transform_by(steps, inputs_of(rows)), n_samples, seed)
 
 
 def _in_chunks(

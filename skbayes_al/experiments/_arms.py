@@ -14,7 +14,7 @@ Strategy: TypeAlias = Callable[..., Any]
 Strategies: TypeAlias = Iterable[str | Strategy] | Mapping[str, str | Strategy]
 
 # All our other strategies need class probabilities.
-_FOR_REGRESSION = {"variance"}
+_FOR_REGRESSION = {"thompson", "ucb", "variance"}
 _FOR_ANY_MODEL = {"auto", "coverage", "random"}
 
 

@@ -13,6 +13,7 @@ from ._epig import epig_sampling
 from ._power_bald import power_bald_sampling
 from ._random import random_sampling
 from ._relevance import relevance_sampling
+from ._thompson import thompson_sampling
 from ._top_k import (
     bald_sampling,
     entropy_sampling,
@@ -20,6 +21,7 @@ from ._top_k import (
     mean_std_sampling,
     variation_ratios_sampling,
 )
+from ._ucb import ucb_sampling
 from ._variance import variance_sampling
 
 __all__ = [
@@ -35,6 +37,8 @@ __all__ = [
     "power_bald_sampling",
     "random_sampling",
     "relevance_sampling",
+    "thompson_sampling",
+    "ucb_sampling",
     "variance_sampling",
     "variation_ratios_sampling",
 ]

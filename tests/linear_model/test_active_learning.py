@@ -13,7 +13,9 @@ from skbayes_al import BBVILogisticRegression, strategies
 
 pytestmark = pytest.mark.modal
 
-FOR_CLASSIFIERS = sorted(set(strategies.__all__) - {"variance_sampling"})
+FOR_CLASSIFIERS = sorted(
+    set(strategies.__all__) - {"thompson_sampling", "ucb_sampling", "variance_sampling"}
+)
 
 
 def start(X, y, strategy=strategies.bald_sampling, **settings):

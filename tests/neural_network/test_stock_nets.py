@@ -56,7 +56,7 @@ FOR_REGRESSORS = [*NO_DRAWS, "variance"]
 FOR_CLASSIFIERS = [
     name.removesuffix("_sampling")
     for name in strategies.__all__
-    if name != "variance_sampling"
+    if name not in ("thompson_sampling", "ucb_sampling", "variance_sampling")
 ]
 CE = nn.CrossEntropyLoss
 
