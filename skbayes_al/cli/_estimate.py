@@ -9,6 +9,7 @@ from pathlib import Path
 from .._tables import write_file
 from .._utils import count
 from ..labeling import (
+    ADJECTIVES,
     Estimates,
     Job,
     Note,
@@ -33,6 +34,8 @@ def estimate(job: Job, per: str | None, out: Path) -> None:
             raise FileExistsError(f"{out} is one of the inputs. Choose another --out.")
     check_can_write_estimates(out)
     session = Session(job, Notes(say_note), may_fall_back=False)
+    if extreme := session.goal.extreme:
+        say(f"This estimates the mean. For the {ADJECTIVES[extreme]}, run predict.")
     if per is not None:
         split_rows(session.source, per)  # before any slow work
     if not session.answers.label[session.answers.reason != ""].astype(bool).any():
@@ -80,7 +83,8 @@ def _check_has_sample(session: Session) -> None:
 
 def _audit_command(job: Job, n_rows: int) -> str:
     more = ["-n", "0", "--audit", str(n_rows)]
-    return command("suggest", replace(job, find=None), job.labels, more)
+    job = replace(job, find=None) if job.sought else job  # which refuses --audit
+    return command("suggest", job, job.labels, more)
 
 
 def _table(found: Estimates, are_shares: bool) -> list[str]:

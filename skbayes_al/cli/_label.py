@@ -35,7 +35,7 @@ def _label(args: argparse.Namespace) -> None:
     from ..labeling import Notes, Session, Store, claimed, open_source, with_page_file
     from ..web import RowQueue, check_extra, listen, serve
     from ._printing import command, say, say_note
-    from ._status import say_how_to_export
+    from ._status import say_best, say_how_to_export, say_how_to_predict
 
     check_extra()
     source = open_source(job, notes := Notes(say_note))
@@ -52,13 +52,13 @@ def _label(args: argparse.Namespace) -> None:
     if not path.exists():
         say("No label was given, so nothing was written.")
         return
+    if (best := session.best(with_chance=False)) is not None:
+        say_best(session, best)
     n_labels = int((session.answers.label != "").sum())
     say(
         f"{count(n_labels, 'label')} so far. To go on:",
         command("label", job, job.labels),
     )
-    say(
-        "Or, to label all the rest with the model:", command("predict", job, job.labels)
-    )
+    say_how_to_predict(job, job.labels)
     if (search := session.search()) is not None:
         say_how_to_export(session, job, search)

@@ -107,7 +107,7 @@ def add_commands(commands: Any) -> None:
         help="a .csv file; a figure is drawn beside it (default: estimates.csv)",
     )
     for parser in (suggest, review, predict, estimate):
-        add_session_options(parser, can_find=parser is not review)
+        add_session_options(parser)
 
     about = "label new rows or images with a saved model"
     apply = commands.add_parser(
@@ -152,7 +152,7 @@ def add_command(commands: Any, name: str, about: str, more: str) -> Any:
     return parser
 
 
-def add_session_options(parser: argparse.ArgumentParser, can_find: bool = True) -> None:
+def add_session_options(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `to_job` reads."""
     labels = parser.add_argument_group("labels")
     labels.add_argument(
@@ -176,14 +176,13 @@ def add_session_options(parser: argparse.ArgumentParser, can_find: bool = True) 
         help="the classes, one a line, each with an optional description after a "
         "colon; for text, the model learns from these too",
     )
-    parser.set_defaults(find=None)
-    if can_find:
-        labels.add_argument(
-            "--find",
-            metavar="CLASS",
-            type=class_name,
-            help="look for the rows of this class, and say when 95%% have been found",
-        )
+    labels.add_argument(
+        "--find",
+        metavar="CLASS|max|min",
+        type=class_name,
+        help="look for the rows of this class, and say when 95%% have been found; with "
+        "--task number, look for the row with the highest or the lowest number",
+    )
     _add_reading_options(parser)
     model = parser.add_argument_group("the model")
     for flag, meaning in [
@@ -335,7 +334,7 @@ def _suggest(args: argparse.Namespace) -> None:
     job = to_job(args)
     if not args.n and not args.audit:
         args.parser.error("-n 0 asks for nothing, unless with --audit")
-    if args.audit and args.find:
+    if args.audit and job.sought:
         args.parser.error("--find draws its own random rows; leave --audit out")
     from ._suggest import suggest
 

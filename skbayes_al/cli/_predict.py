@@ -11,11 +11,11 @@ import pandas as pd
 from .._tables import check_can_write_ris, is_ris, write_file
 from .._utils import count
 from ..labeling import (
+    ADJECTIVES,
     CHECK,
     TASKS,
     UNSORTED,
     Decisions,
-    Find,
     Job,
     Notes,
     SavedModel,
@@ -29,17 +29,19 @@ from ..labeling import (
     copy_into,
     folder_name,
     found_references,
+    goal_of,
     has_references,
     misplaced_copies,
     open_source,
     predictions_table,
+    ranked,
     same_file,
     session_predictions,
     write_predictions,
 )
 from ._decisions import say_decisions, say_how_to_pass
 from ._printing import command, command_line, progress_bar, say, say_note
-from ._status import fit, say_how_to_export, say_quality, say_search
+from ._status import fit, say_how_to_export, say_quality, say_search, usual_session
 
 
 def predict(
@@ -64,8 +66,7 @@ def predict(
             raise ValueError(f"--out and --save-model both name {out}. Change one.")
         check_can_save_model(model_file)
     _check_has_classes(TASKS[job.task], copy_to)
-    # A search's own model only ranks, and its probabilities would mislead.
-    session = Session(replace(job, find=None), Notes(say_note), may_fall_back=False)
+    session = usual_session(job, may_fall_back=False)
     session.check_can_learn()
     if max_error is not None:
         # With every row labelled there is nothing to audit, and labels to dispute.
@@ -75,17 +76,16 @@ def predict(
     status = fit(session)
     task = session.need_fit().task
     say_quality(session, status, every_class=True)
-    if job.find is not None:
-        goal = Find(job, session.store.class_named(job.find))
-        say_search(session, search := goal.search(session.now()))
+    if (search := goal_of(job, session.store).search(session.now())) is not None:
+        say_search(session, search)
         say_how_to_export(session, job, search)
     frame, decisions = session_predictions(session, max_error)
     places = _places(frame, session.source, task, copy_to)
-    _write(frame, out)
+    _write(frame, out, session.goal.extreme)
     if decisions is not None and max_error is not None:
         _say_decisions(session, frame, decisions, max_error)
     _copy(places, copy_to, session.source.noun)
-    if (frame["source"] == "model").any():
+    if (frame["source"] == "model").any() and not session.goal.extreme:
         what = f"each {task.noun}'s share" if task.noun else "the mean"
         say(f"A summary of these answers would be biased. To estimate {what}:")
         say(command("estimate", job, job.labels))
@@ -101,6 +101,8 @@ def predict(
 def _write_found(job: Job, out: Path, other_flags: list[str]) -> None:
     """Write the references that a person labelled with the class of ``--find``."""
     holds = f"{out} would hold the references that you labelled with one class"
+    if job.task == "number":
+        raise ValueError(f"{holds}, and these are numbers. Give --out a .csv file.")
     if job.find is None:
         raise ValueError(f"{holds}. Name it with --find, as in --find relevant.")
     if other_flags:
@@ -163,9 +165,9 @@ def apply(
     accepted = None if max_error is None else np.zeros(len(data.ids), dtype=bool)
     if accepted is not None and are_alike:
         accepted[rows] = predictions.frame()["confidence"] >= threshold
-    frame = predictions_table(data, rows, predictions, accepted)
+    frame = ranked(predictions_table(data, rows, predictions, accepted), model.extreme)
     places = _places(frame, data, model.task, copy_to)
-    _write(frame, out)
+    _write(frame, out, model.extreme)
     if max_error is not None and are_alike:
         say_decisions(frame, threshold, model.audits or [], max_error)
         if not math.isinf(threshold):
@@ -212,10 +214,12 @@ def _check_has_classes(task: Task | type[Task], copy_to: Path | None) -> None:
         )
 
 
-def _write(frame: pd.DataFrame, out: Path) -> None:
+def _write(frame: pd.DataFrame, out: Path, extreme: str | None) -> None:
     write_predictions(out, frame)
     n = frame["source"].value_counts().reindex(["given", "copy", "model"], fill_value=0)
     text = f"Wrote {count(len(frame), 'label')} to {out}"
+    if extreme is not None:
+        text += f", {ADJECTIVES[extreme]} first"
     if n["given"]:
         copies = f"{n['copy']:,} for their copies, " if n["copy"] else ""
         text += (

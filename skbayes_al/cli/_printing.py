@@ -58,7 +58,7 @@ def command(
         ("--label", job.label_column),
         ("--task", job.task != "classes" and job.task),
         ("--classes", job.classes),
-        ("--find", name != "review" and job.find),
+        ("--find", job.find),
         ("--id", job.id_column),
         *(("--text", column) for column in job.text),
         *(("--ignore", column) for column in job.ignore),

@@ -1,26 +1,41 @@
 """Fitting a session, and saying where the labelling stands."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from .._utils import count, listing
 from ..labeling import (
+    ADJECTIVES,
     Audit,
+    Best,
     ClassScore,
     Job,
     Note,
+    Notes,
     Search,
     Session,
     Settling,
     Share,
     Status,
+    goal_of,
     has_references,
 )
 from ._printing import command, progress_bar, say, say_note
 
 _FEW_CLASSES = 12
 _FEW_ROWS = 10
+
+
+def usual_session(job: Job, may_fall_back: bool = True) -> Session:
+    """Open a session for predictions, which the model that finds a class can't give."""
+    usual = replace(job, find=None) if job.sought else job
+    session = Session(usual, Notes(say_note), may_fall_back=may_fall_back)
+    goal_of(job, session.store)  # a wrong --find is refused all the same
+    return session
 
 
 def fit(session: Session) -> Status:
@@ -81,19 +96,40 @@ def _say_names(session: Session) -> None:
 
 
 def say_quality(session: Session, status: Status, every_class: bool) -> None:
-    """Say whether predictions have settled, and how accurate they are."""
+    """Say whether predictions have settled or what is best, and any accuracy."""
+    if (best := session.best()) is not None:
+        say_best(session, best)
     if session.fit is None:
-        if status.n_labels:
+        if status.n_labels and best is None:
             say(f"The model starts to learn once it has {session.task.needs}.")
         return
-    if status.n_open:
+    if status.n_open and best is None:
         say(_settling(session.settling()))
     if (audit := session.audit()) is not None:
         _say_audit(session, audit, status, every_class)
     say(*session.premises(sample := session.sample()))
-    if audit is None and status.n_open and not sample.flaw:
+    if audit is None and best is None and status.n_open and not sample.flaw:
         size = min(100, max(1, len(session.kept_for_audits)))
         say(f"To measure accuracy, ask for random rows: suggest --audit {size}.")
+
+
+def say_best(session: Session, best: Best) -> None:
+    """Name the best row so far, and give the model's chance of a better one."""
+    if not best.rows:
+        return
+    ids = listing((repr(session.source.ids[row]) for row in best.rows), 3)
+    say(
+        f"{ADJECTIVES[best.extreme].capitalize()}{' so far' * bool(best.n_unread)}: "
+        f"{best.label}, in {'rows' if len(best.rows) > 1 else 'row'} {ids}, of "
+        f"{best.n_read:,} read."
+    )
+    if best.chance is not None:
+        say(
+            f"Chance of a better one among the {best.unread}: {best.odds}. That is the "
+            "model's estimate, not a guarantee."
+        )
+    elif best.obstacle:
+        say(best.obstacle)
 
 
 def say_search(session: Session, search: Search) -> None:
@@ -137,6 +173,11 @@ def say_how_to_export(session: Session, job: Job, search: Search) -> None:
     if is_over and search.n_found and has_references(session.source):
         say("To write those that you found to a file for your reference manager:")
         say(command("predict", job, job.labels, ["--out", "included.ris"]))
+
+
+def say_how_to_predict(job: Job, labels: Sequence[Path]) -> None:
+    what = "rank all the rows" if job.find and not job.sought else "label all the rest"
+    say(f"Or, to {what} with the model:", command("predict", job, labels))
 
 
 def _settling(settling: Settling) -> str:

@@ -27,7 +27,15 @@ from ..labeling import (
     write_sheet,
 )
 from ._printing import command, say, say_note
-from ._status import fit, say_how_to_export, say_quality, say_search
+from ._status import (
+    fit,
+    say_best,
+    say_how_to_export,
+    say_how_to_predict,
+    say_quality,
+    say_search,
+    usual_session,
+)
 
 _USUAL_PICKS = 20
 _MAX_ASKED = 10_000
@@ -150,7 +158,7 @@ def _write(
     wrote = f"Wrote {count(len(rows), data.noun)} to label to {out}"
     if not len(drawn):
         wrote += "."
-    elif job.find:
+    elif job.sought:
         wrote += ". They are drawn at random: label them all, and keep their status."
     else:
         wrote += f", {len(drawn):,} of them for the audit."
@@ -183,8 +191,8 @@ def _write(
     if out.suffix.lower() in (".json", ".xlsx"):
         flags += ["--out", str(_numbered_after(out))]
     say("", wrote, todo, command("suggest", job, labels, flags))
-    say("Or, to label all the rest with the model:", command("predict", job, labels))
-    if len(drawn) and not len(picks) and not job.find:
+    say_how_to_predict(job, labels)
+    if len(drawn) and not len(picks) and not job.sought:
         what = f"each {session.task.noun}'s share" if session.task.noun else "the mean"
         say(f"Or, to estimate {what}:", command("estimate", job, labels))
 
@@ -210,9 +218,11 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
         raise ValueError(f"-n may ask for at most {_MAX_ASKED:,} rows.")
     out = out or _default_review(job)
     _check_review(job, out)
-    session = Session(job, Notes(say_note))
+    session = usual_session(job)
     session.check_can_learn()
     fit(session)
+    if (best := session.best()) is not None:
+        say_best(session, best)
     doubts = session.review(n_rows)
     if doubts.empty:
         say("Every label has been reviewed, so nothing was written.")

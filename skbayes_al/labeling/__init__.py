@@ -7,6 +7,7 @@ Nothing here prints. `Session` joins the parts, and is the way in.
 from ._claims import (
     CHECK,
     Audit,
+    Best,
     ClassScore,
     Decisions,
     Estimates,
@@ -19,14 +20,15 @@ from ._claims import (
     check_max_error,
     rows_to_pass,
 )
-from ._goal import Find
-from ._job import Job, same_file
+from ._goal import goal_of
+from ._job import ADJECTIVES, SIGNS, Job, same_file
 from ._model import Fit, OwnLearner, Snapshot
 from ._notes import Note, Notes
 from ._predictions import (
     found_references,
     has_references,
     predictions_table,
+    ranked,
     session_predictions,
 )
 from ._saved_model import SavedModel, check_can_save_model

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ._claims import Search, drawing_order, reserved, search
-from ._job import Job
-from ._model import DefaultModel, Model, RankingModel, Snapshot
+from ._job import SIGNS, Job
+from ._model import DefaultModel, Model, OptimizingModel, RankingModel, Snapshot
+from ._store import Store
 from ._task import TASKS
 
 
@@ -19,8 +20,10 @@ class Goal(ABC):
 
     job: Job
     sought: str | None = None  # the class of a search
+    extreme: str | None = None  # max or min, in a search for the best number
     reason: ClassVar[str]  # of the drawn rows
     gives_probabilities: ClassVar[bool]  # or only a ranking
+    seeks_accuracy: ClassVar[bool]  # so it audits unasked, and ends when it settles
 
     @abstractmethod
     def model(self) -> Model:
@@ -59,7 +62,7 @@ class Goal(ABC):
 class Train(Goal):
     """Label the rows that teach the model most, and audit it on random ones."""
 
-    reason, gives_probabilities = "audit", True
+    reason, gives_probabilities, seeks_accuracy = "audit", True, True
 
     def model(self) -> Model:
         return DefaultModel(self.job)
@@ -113,7 +116,7 @@ class Find(Goal):
     """Read the likeliest rows of one class, and random ones to show that few remain."""
 
     sought: str = ""
-    reason, gives_probabilities = "random", False
+    reason, gives_probabilities, seeks_accuracy = "random", False, False
 
     def model(self) -> Model:
         return RankingModel(self.job, self.sought)
@@ -142,6 +145,44 @@ class Find(Goal):
         self, search: Search | None, n_picks: int, n_audit: int
     ) -> tuple[int, int]:
         return (0, n_picks) if search is None or search.needs_random else (n_picks, 0)
+
+
+class Optimize(Train):
+    """Read the rows that may have the best number, and audit only when asked to."""
+
+    seeks_accuracy = False
+
+    def model(self) -> Model:
+        return OptimizingModel(self.job)
+
+    def pick(
+        self,
+        model: Model,
+        now: Snapshot,
+        n_rows: int,
+        free: np.ndarray,
+        asked: np.ndarray,
+    ) -> np.ndarray:
+        """No row is kept for audits or put last for being blank: it may be the best."""
+        free = free & (now.copies == np.arange(len(free)))
+        # An audit row's label is not learnt from, so it leaves the doubt as it is.
+        known = now.order[np.isin(now.order, np.r_[now.training_rows, asked])]
+        return model.query(now, n_rows, free, known)
+
+
+def goal_of(job: Job, store: Store) -> Goal:
+    """Return the goal that ``--find`` and ``--task`` ask for."""
+    if job.find is None:
+        return Train(job)
+    if job.sought is None:
+        return Optimize(job, extreme=job.find)
+    name = store.class_named(job.sought)
+    if name in SIGNS and name not in store.classes:
+        raise ValueError(
+            f"No {store.task.noun} is named {name!r}. To look for the best number, add "
+            f"--task number. If it is a {store.task.noun}, list it in --classes."
+        )
+    return Find(job, name)
 
 
 def _first_copies(now: Snapshot, rows: np.ndarray) -> np.ndarray:

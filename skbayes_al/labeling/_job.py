@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+SIGNS = {"max": 1, "min": -1}  # the values of --find for numbers
+ADJECTIVES = {"max": "highest", "min": "lowest"}
+
 
 @dataclass(frozen=True)
 class Job:
@@ -29,7 +32,17 @@ class Job:
     keep: Sequence[str] = ()
     features: Path | None = None
 
+    @property
+    def sought(self) -> str | None:
+        """The class or the tag to find. For numbers, ``find`` names none."""
+        return None if self.task == "number" else self.find
+
     def __post_init__(self) -> None:
+        if self.task == "number" and self.find not in (None, *SIGNS):
+            raise ValueError(
+                f"With --task number, --find takes max or min; got {self.find!r}. For "
+                "a column of the data that holds the numbers, use --label."
+            )
         if self.device not in ("auto", "cpu"):  # now, though cached features need none
             from ..nn import resolve_device
 

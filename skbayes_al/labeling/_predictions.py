@@ -7,6 +7,7 @@ import pandas as pd
 
 from .._tables import reference_columns, ris_file
 from ._claims import ACCEPT, CHECK, Decisions
+from ._job import SIGNS
 from ._model import Predictions
 from ._session import Session
 from ._source import Source, TableSource
@@ -50,9 +51,17 @@ def session_predictions(
         decisions = session.decide(confidence, max_error)
     accepted = None if decisions is None else decisions.accepted
     labels = now.labels, now.answers.label
-    return predictions_table(
-        session.source, rows, predictions, accepted, *labels
-    ), decisions
+    frame = predictions_table(session.source, rows, predictions, accepted, *labels)
+    return ranked(frame, session.goal.extreme), decisions
+
+
+def ranked(frame: pd.DataFrame, extreme: str | None) -> pd.DataFrame:
+    """In a search for max or min, put the best first. Labels win ties with guesses."""
+    if extreme is None:
+        return frame
+    ids, values = frame["id"].to_numpy(str), frame["label"].to_numpy(float)
+    keys = ids, np.char.str_len(ids), frame["source"] == "model"
+    return frame.iloc[np.lexsort([*keys, -SIGNS[extreme] * values])]
 
 
 def has_references(data: Source) -> bool:

@@ -39,9 +39,9 @@ from ._task import TASKS, Task
 
 # Unpickling stops before this, so it can mark a file as ours without being run.
 _MARK = b"\nsaved by skbayes-al predict, format %d\n"
-# 2 added the Pipeline's attribute `labeling_`, 3 the audit's premises, and 4 steps for
-# vectors, dates and weights.
-_FORMAT = 4
+# 2 added the Pipeline's attribute `labeling_`, 3 the audit's premises, 4 steps for
+# vectors, dates and weights, and 5 GPRegressor and `extreme`.
+_FORMAT = 5
 _UNCHECKED = (
     "The release that saved it did not check that its audit was a whole random sample. "
     "To check that, save it again with predict --save-model."
@@ -54,6 +54,7 @@ class SavedModel:
 
     A threshold must pass all the ``audits``, and ``premises`` says what they lack.
     ``reference`` tells whether new rows are like the old. Format 1 had none of these.
+    ``extreme`` is max or min, if it was saved in a search for the best number.
     """
 
     pipeline: Pipeline
@@ -64,6 +65,7 @@ class SavedModel:
     audits: list[Outcomes] | None = None
     premises: Sequence[str] = ()
     is_first_format: bool = False
+    extreme: str | None = None
 
     @classmethod
     def of(cls, session: Session, max_error: float | None = None) -> Self:
@@ -74,6 +76,7 @@ class SavedModel:
         last = estimator.steps if is_weighted else [("classifier", estimator)]
         pipeline = Pipeline([*fit.steps, *last])
         model = cls(pipeline, fit.task, session.source.id_column, max_error, reference)
+        model.extreme = session.goal.extreme
         if (max_error or session.answers.audited.any()) and fit.task.names:
             model.audits, sample = session.outcomes(), session.sample()
             model.premises = premises_for_new_rows(session.now(), sample)
@@ -96,6 +99,7 @@ class SavedModel:
             "audits": self.audits and list(map(vars, self.audits)),
             "premises": list(self.premises),
             "max_error": self.max_error,
+            "extreme": self.extreme,
             "reference": self.reference and vars(self.reference),
         }
         return pickle.dumps(pipeline, protocol=5) + _MARK % _FORMAT
@@ -141,6 +145,7 @@ class SavedModel:
         kept = {
             name: facts.pop(name) for name in ("id_column", "max_error", "premises")
         }
+        kept["extreme"] = facts.pop("extreme", None)
         return cls(
             pipeline,
             TASKS[kind](**facts),

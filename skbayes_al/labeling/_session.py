@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._utils import count
 from . import _claims
-from ._goal import Find, Goal, Train
+from ._goal import goal_of
 from ._job import Job
 from ._model import CrossFit, DefaultModel, Fit, Model, Predictions, Snapshot, texts_of
 from ._notes import Notes
@@ -89,14 +89,10 @@ class Session:
         )
         self.store = store or Store(job, open_source(job, self.notes), self.notes)
         self.source: Source = self.store.source
-        self.goal: Goal = (
-            Train(job)
-            if job.find is None
-            else Find(job, self.store.class_named(job.find))
-        )
+        self.goal = goal_of(job, self.store)
         self.model = model or self.goal.model()
         # A search's own model only ranks one class.
-        self._cross_fit = CrossFit(DefaultModel(job) if job.find else self.model)
+        self._cross_fit = CrossFit(DefaultModel(job) if job.sought else self.model)
         self.fit: Fit | None = None
         self._may_fall_back, self._has_fallen_back = may_fall_back, False
         self._order = _claims.audit_order(self.source.ids, job.seed)
@@ -259,7 +255,7 @@ class Session:
                 "are far less accurate. To use those anyway, start again with --model "
                 "builtin. Your labels are saved."
             )
-        if self.job.find is None:
+        if self.job.sought is None:
             return self
         with self._choosing:
             if self._predicting is None:
@@ -413,6 +409,15 @@ class Session:
 
     def search(self) -> _claims.Search | None:
         return self.goal.search(self.now())
+
+    def best(self, with_chance: bool = True) -> _claims.Best | None:
+        """Say how a search for the best number stands. Only the chance is slow."""
+        if (extreme := self.goal.extreme) is None:
+            return None
+        if not with_chance:
+            return _claims.best_so_far(self.now(), extreme)
+        with self._fitting:
+            return _claims.best(self.now(), extreme)
 
     def settling(self, last: _claims.Settling | None = None) -> _claims.Settling:
         """Say if predictions have settled. With the ``last`` checks, this is quick."""

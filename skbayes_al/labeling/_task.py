@@ -14,6 +14,7 @@ from scipy.special import entr
 from sklearn.pipeline import make_pipeline
 
 from .._containers import take_rows
+from .._draws import call_estimator, unwrap
 from .._tables import as_text, read_number
 from ..gaussian_process import GPClassifier
 from ._job import Job
@@ -97,7 +98,7 @@ class Task(ABC):
             self._outputs(estimator, take_rows(X, rows[i : i + _ROWS_AT_ONCE]))
             for i in range(0, len(rows), _ROWS_AT_ONCE)
         ]
-        return np.concatenate(parts) if parts else np.empty((0, len(self.names) or 2))
+        return np.concatenate(parts) if parts else np.empty((0, len(self.names) or 4))
 
     @abstractmethod
     def _outputs(self, estimator: Any, X: Any) -> np.ndarray: ...
@@ -236,7 +237,7 @@ class Tags(Classes):
 
 @dataclass(frozen=True)
 class Number(Task):
-    """A number a row. Outputs are the predictive mean and standard deviation."""
+    """A number a row. Outputs are the mean, the deviation and the 95% interval."""
 
     name, noun = "number", ""
     needs = "at least two different numbers"
@@ -272,18 +273,28 @@ class Number(Task):
         return np.array(labels, dtype=float)
 
     def _outputs(self, estimator: Any, X: Any) -> np.ndarray:
-        return np.column_stack(estimator.predict(X, return_std=True)).astype(float)
+        mean, deviation = self._moments(estimator, X)
+        ends = None
+        if hasattr(unwrap(estimator)[1], "predict_interval"):
+            ends = call_estimator(estimator, "predict_interval", X)
+        # A user's own regressor may lack that method, or mean something else by it.
+        if getattr(ends, "shape", None) != (len(mean), 2):
+            ends = mean[:, None] + Z95 * np.outer(deviation, [-1, 1])
+        return np.c_[mean, deviation, ends].astype(float)
+
+    def _moments(self, estimator: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        return estimator.predict(X, return_std=True)
 
     def best(self, outputs: np.ndarray) -> np.ndarray:
-        return _rounded(*outputs.T)
+        return _rounded(outputs[:, 0], outputs[:, 1])
 
     def describe(self, outputs: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
-        mean, deviation = outputs.T
+        _, deviation, low, high = outputs.T
         columns = {
             "confidence": np.nan,
             "uncertainty": _rounded(deviation, deviation),
-            "low": _rounded(mean - Z95 * deviation, deviation),
-            "high": _rounded(mean + Z95 * deviation, deviation),
+            "low": _rounded(low, deviation),
+            "high": _rounded(high, deviation),
         }
         return pd.DataFrame(columns)
 

@@ -244,8 +244,9 @@ class RowQueue:
         self, now: Snapshot, free: np.ndarray, is_needed: bool
     ) -> tuple[int, str] | None:
         goal, worker = self.session.goal, self.worker
-        is_due = self.n_audits_wanted or self._n_picks_since_audit >= _PICKS_PER_AUDIT
-        n_picks, n_drawn = goal.n_to_draw(worker.search, 1, int(bool(is_due)))
+        is_due = goal.seeks_accuracy and self._n_picks_since_audit >= _PICKS_PER_AUDIT
+        n_audits = int(is_due or self.n_audits_wanted > 0)
+        n_picks, n_drawn = goal.n_to_draw(worker.search, 1, n_audits)
         if n_drawn:
             rows = goal.draw_in_passing(now, free)
             if len(rows) < self.n_audits_wanted:  # asked for, so beyond those kept

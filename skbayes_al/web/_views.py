@@ -13,6 +13,7 @@ import pandas as pd
 from .._tables import reference_columns
 from .._utils import listing
 from ..labeling import (
+    SIGNS,
     Audit,
     Fit,
     OwnLearner,
@@ -32,6 +33,7 @@ _MAX_CELL, _MAX_COLUMNS = 100_000, 200
 # The same sizes each time, so that their fits can be kept.
 _CURVE_SIZES = [step * 10**power for power in range(1, 7) for step in (1, 2, 3, 5, 7)]
 _CURVE_POINTS, _FIND_POINTS = 8, 200
+_TIES = 3
 
 
 class Views:
@@ -113,6 +115,25 @@ class Views:
             ],
             "find": session.goal.sought,
             "search": worker.search and asdict(worker.search),
+            "best": self._best(),
+        }
+
+    def _best(self) -> Json | None:
+        """Give the best row at once, and its chance when the model has caught up."""
+        session, slow = self.session, self.worker.best
+        found = self._once("best", session.answers, lambda: session.best(False))
+        if found is None:
+            return None
+        if slow and slow.label == found.label and found.n_unread:
+            found = slow
+        return {
+            "extreme": found.extreme,
+            "label": found.label,
+            "ids": [session.source.ids[row] for row in found.rows[:_TIES]],
+            "ties": len(found.rows),
+            "unread": found.unread if found.n_unread else None,
+            "odds": None if found.chance is None else found.odds,
+            "obstacle": found.obstacle,
         }
 
     def _today(self, label: str) -> str:
@@ -168,10 +189,12 @@ class Views:
         return {"scores": scores, "notes": [note.text for note in self.session.notes]}
 
     def curve(self) -> Json:
-        """Score fits to the oldest labels on today's audit rows, or count the finds."""
+        """Score fits to the oldest labels on today's audit rows, or trace a search."""
         session = self.session
         if session.goal.sought is not None:
             return {"points": self._finds(session.goal.sought)}
+        if session.goal.extreme is not None:
+            return {"points": self._records(SIGNS[session.goal.extreme])}
         with self.slow:
             if (fit := self._last_fit()) is None or not session.answers.audited.any():
                 return {"points": []}
@@ -194,6 +217,18 @@ class Views:
         n_found = np.cumsum([0, *hits]).tolist()
         steps = np.unique(np.linspace(0, len(read), _FIND_POINTS).astype(int)).tolist()
         return [{"labels": n, "value": n_found[n]} for n in steps if len(read)]
+
+    def _records(self, sign: int) -> list[Json]:
+        """Return each label that beat all before it, and then where that stands now."""
+        answers, ids = self.session.answers, self.session.source.ids
+        read = answers.oldest_first(np.flatnonzero(answers.label != ""))
+        best = np.maximum.accumulate(sign * answers.label[read].astype(float))
+        steps = np.flatnonzero(np.diff(best, prepend=-np.inf)).tolist()
+        points = [
+            {"labels": at + 1, "value": sign * best[at], "id": ids[read[at]]}
+            for at in steps
+        ]
+        return points + [{"labels": len(read), "value": sign * x} for x in best[-1:]]
 
     def predicted(self) -> tuple[Fit, pd.DataFrame]:
         """Return the last fit, and its view of each row that has features."""

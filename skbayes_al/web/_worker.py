@@ -10,7 +10,7 @@ import numpy as np
 from joblib import cpu_count
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ..labeling import Audit, Fit, Search, Session, Settling
+from ..labeling import Audit, Best, Fit, Search, Session, Settling
 
 # Enough for a minute of quick labelling, should a refit take that long.
 _QUEUE = 48
@@ -48,6 +48,7 @@ class Worker:
         self.audit: Audit | None = None
         self.premises: list[str] = []
         self.search: Search | None = None
+        self.best: Best | None = None
         self.settling = Settling([])
         self._n_woken, self._n_served, self._is_embedding = 0, 0, True
         self._pace = 0  # labels that arrived during the last refit and query
@@ -162,7 +163,10 @@ class Worker:
                 self.audit, self.round, self.renames = audit, round, renames
             if session.goal.sought is None:
                 self.premises = session.premises(session.sample())
+            if session.goal.seeks_accuracy:
                 self.settling = session.settling(self.settling)
+            # After a failed refit, the last fit has not seen the newest labels.
+            self.best = session.best(with_chance="refit" not in self.errors)
 
     def _hints(self, rows: list[int], round_: int) -> dict[int, dict[str, Any]]:
         session = self.session
@@ -183,7 +187,7 @@ class Worker:
     def _check_settling(self, is_idle: bool) -> None:
         """Run the stopping rule, but seldom while labels arrive: it costs two fits."""
         fit = self.session.fit
-        if fit is self._settled or self.session.goal.sought is not None:
+        if fit is self._settled or not self.session.goal.seeks_accuracy:
             return
         n_before = len(self._settled.rows) if self._settled else 0
         if (

@@ -1,4 +1,4 @@
-"""What the records show: accuracy, acceptance, recall and settled predictions."""
+"""What the records show: accuracy, acceptance, recall, settling and the best row."""
 
 # ruff: noqa: F401
 from ._acceptance import (
@@ -13,6 +13,7 @@ from ._acceptance import (
     threshold,
 )
 from ._accuracy import Audit, ClassScore, Share, audit
+from ._best import Best, best, best_so_far
 from ._decisions import Decisions, decide
 from ._order import audit_order, drawing_order, front, group_turns, reserved
 from ._premises import premises, premises_for_new_rows

@@ -191,14 +191,14 @@ def score(
     n_rows, n_unknown = int(known.sum()), int((~known).sum()) + n_lost
     allowing = n_unknown, n_unknown, design_effect
     if not task.noun:
-        y, (mean, deviation) = task.y(list(labels[known])), outputs[known].T
+        y, (mean, _, low, high) = task.y(list(labels[known])), outputs[known].T
         errors, median = np.abs(y - mean), np.median(y)
         error = Mean(*_mean_interval(errors, n_rows / design_effect))
         if n_unknown:  # their errors could be any size
             least = error.low * n_rows / (n_rows + n_unknown)
             error = error._replace(low=least, high=math.inf)
         return Audit(
-            share(int((errors <= Z95 * deviation).sum()), n_rows, *allowing),
+            share(int(((low <= y) & (y <= high)).sum()), n_rows, *allowing),
             f"{median:.10g}",
             float(np.abs(y - median).mean()),
             error=error,

@@ -5,5 +5,6 @@ from ._base import Fit, Model, Predictions, Snapshot
 from ._class_names import texts_of
 from ._cross_fitting import CrossFit
 from ._default import DefaultModel
+from ._optimizing import OptimizingModel
 from ._own_learner import OwnLearner
 from ._ranking import RankingModel

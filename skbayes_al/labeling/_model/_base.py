@@ -25,7 +25,7 @@ class Predictions:
     """A model's view of some rows.
 
     ``label`` is its answer for each. ``outputs`` has a column of probabilities for each
-    of ``task.names``, or for numbers the mean and the standard deviation.
+    of ``task.names``, or for numbers the mean, the standard deviation, low and high.
     """
 
     task: Task
@@ -172,11 +172,13 @@ class Model(ABC):
             out = np.flatnonzero(np.isin(kin[rows], fold))
             kept, outputs[out] = np.flatnonzero(~np.isin(kin[fit.rows], fold)), 0
             if (part := self.fit(now, fit.rows[kept])) is not None:
-                columns = [names.index(name) for name in part.task.names] or [0, 1]
-                outputs[out[:, None], columns] = part.predict(rows[out]).outputs
+                columns = [names.index(name) for name in part.task.names]
+                places = (out[:, None], columns) if names else out
+                outputs[places] = part.predict(rows[out]).outputs
             elif len(kept):  # the one label left is the answer
                 label = fit.labels[kept[0]]
-                outputs[out] = (
-                    fit.task.matrix([label], names) if names else [float(label), 0]
-                )
+                if names:
+                    outputs[out] = fit.task.matrix([label], names)
+                else:  # with no deviation
+                    outputs[out] = float(label) * np.array([1, 0, 1, 1])
         return Predictions(fit.task, outputs)

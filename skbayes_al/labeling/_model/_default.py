@@ -1,6 +1,7 @@
 """The commands' model: the task's own, helped by smoothing and the classes' names."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,15 @@ _NOISE_FOLDS = 3  # as many as calibrate a BNNClassifier
 
 
 class DefaultModel(Model):
+    strategy: Callable[..., np.ndarray] = staticmethod(auto_sampling)
+
     def __init__(self, job: Job) -> None:
         self.job, self.task = job, TASKS[job.task]
         self._names: tuple[tuple[Any, ...], Any, Any] | None = None
 
     def _learner(self, encoding: Encoding) -> tuple[ActiveLearner, str]:
         estimator, words = self.task.estimator(self.job, encoding.has_pixels)
-        return ActiveLearner(estimator, auto_sampling), words
+        return ActiveLearner(estimator, self.strategy), words
 
     def describe(self, now: Snapshot) -> str:
         smoothed = ", on features smoothed over similar rows"

@@ -263,6 +263,13 @@ def _known_classes(learner: ActiveLearner, task: str, classes: Any) -> dict[str,
 class _Number(Number):
     """The outputs of a regressor that may give no standard deviation."""
 
+    def _moments(self, estimator: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        try:
+            mean, deviation = estimator.predict(X, return_std=True)
+        except TypeError:
+            deviation = np.full(np.size(mean := estimator.predict(X)), np.nan)
+        return np.ravel(mean), np.ravel(deviation)
+
     def best(self, outputs: np.ndarray) -> np.ndarray:
         return np.array([f"{mean:.6g}" for mean in outputs[:, 0]], dtype=object)
 
@@ -274,22 +281,15 @@ class _Number(Number):
 
 class _Fit(Fit):
     def _estimator(self) -> Any:
-        return _AsOurs(self.learner, self.task)
+        return _AsOurs(self.learner, self.task) if self.task.noun else self.learner
 
 
 @dataclass
 class _AsOurs:
-    """Gives any learner's predictions in the shapes that our estimators use."""
+    """Gives any classifier's probabilities in the shapes that our estimators use."""
 
     learner: ActiveLearner
     task: Task
-
-    def predict(self, X: Any, return_std: bool) -> Any:
-        try:
-            return self.learner.predict(X, return_std=True)
-        except TypeError:
-            mean = np.ravel(self.learner.predict(X))
-            return mean, np.full(len(mean), np.nan)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         learner = self.learner

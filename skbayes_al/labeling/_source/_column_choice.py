@@ -25,7 +25,7 @@ class ColumnChoice:
         split: Callable[[str], list[str]],
         notes: Notes,
     ) -> None:
-        if job.find:
+        if job.sought:
             data = _by_text_alone(data)
         self._job, self._data, self._split, self._notes = job, data, split, notes
         check_groups(data, notes)

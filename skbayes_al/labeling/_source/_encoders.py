@@ -64,7 +64,7 @@ def _table_or_images(
                 "one with --text, or leave --model out."
             )
         return _encoding(data, columns, None)
-    if job.find and job.model in (None, BUILTIN) and columns and is_long(columns):
+    if job.sought and job.model in (None, BUILTIN) and columns and is_long(columns):
         notes.add("Features: TF-IDF of words, which suits a search in long texts.")
         return _encoding(data, columns, word_tfidf(columns))
     if job.model == BUILTIN:

@@ -86,7 +86,7 @@ class _Labels:
         names = sorted(set().union(*parts))
         self.has = np.array([[name in p for name in names] for p in parts], dtype=float)
         self.words = [_words(name.removesuffix(".0")) for name in names]
-        sought = _category(job.find or "")
+        sought = _category(job.sought or "")
         self.is_target = np.isin(names, names if job.task == "tags" else [sought])
 
     def _key(self, cell: str) -> str:

@@ -10,7 +10,7 @@ from ._label_studio_tasks import write_label_studio
 from ._page_file import claimed
 from ._records import OtherDataError
 from ._store import Store, Undo
-from ._typos import find_typos
+from ._typos import far_numbers, find_typos
 from ._writing import (
     check_can_write_predictions,
     check_can_write_suggestions,

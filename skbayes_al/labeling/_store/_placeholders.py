@@ -34,7 +34,7 @@ def drop_placeholders(
     records = [record for record in sheet.records if record.stamp is None]
     counts = Counter(record.label.strip() for record in records)
     has_blanks, classes = bool(counts.pop("", 0)), {*map(class_key, declared)}
-    classes |= {class_key(job.find)} if job.find else set()
+    classes |= {class_key(job.sought)} if job.sought else set()
     found = [x for x in counts if _WORDS.fullmatch(x) or class_key(x) in _SENTINELS]
     if is_given and job.task != "number":
         words = [x for x in counts if x in _NOTHING]
@@ -51,7 +51,7 @@ def drop_placeholders(
         else:
             verdict = job.classes is not None or _is_gap(name, others, share)
         # A search needs unread rows. If no cell is empty, these must be the ones.
-        if verdict is None and (has_blanks or not job.find):
+        if verdict is None and (has_blanks or not job.sought):
             place = next(r.place for r in records if r.label.strip() == name)
             raise ValueError(
                 f"{sheet.path}, {place}: the label {name!r}, which "
@@ -62,7 +62,7 @@ def drop_placeholders(
             )
         if verdict is not False:
             dropped.append(name)
-        elif class_key(name) == "-1" and others == {"1"} and job.find:
+        elif class_key(name) == "-1" and others == {"1"} and job.sought:
             sheet.notes.append(
                 f"{name!r} is a class, as only 1 is beside it. If it marks unread "
                 "rows, list 1 and 0 in --classes"

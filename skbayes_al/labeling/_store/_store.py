@@ -51,8 +51,8 @@ class Store:
         fixed: Iterable[str] = (),
         admit: Callable[[str], str] = str,
     ) -> None:
-        if not TASKS[job.task].noun and (job.classes or job.find):
-            raise ValueError("--task number has no classes for --classes or --find.")
+        if not TASKS[job.task].noun and job.classes:
+            raise ValueError("--task number has no classes for --classes.")
         self.job, self.source, self.task = job, source, TASKS[job.task]
         self.file = PageFile(job.labels[-1], source) if writes else None
         self.news: list[str] = []

@@ -26,7 +26,7 @@ def find_typos(
 ) -> list[str]:
     """Return warnings about the labels, whose classes or tags have these counts."""
     if task == "number":
-        return _far_numbers(answers, ids)
+        return _name_far_numbers(answers, ids)
     if task == "classes" and not listed and (other := _another_task(counts)):
         return [other]
 
@@ -57,16 +57,19 @@ def find_typos(
     return found
 
 
-def _far_numbers(answers: Answers, ids: Sequence[str]) -> list[str]:
-    """Name a few numbers far beyond the rest, since one can spoil a regressor."""
+def far_numbers(answers: Answers) -> np.ndarray:
+    """Return the few rows whose numbers are far beyond the rest."""
     rows = np.flatnonzero(answers.label != "")
     if len(rows) < _MIN_AMOUNTS:
-        return []
+        return rows[:0]
     values, n_ends = answers.label[rows].astype(float), 1 + len(rows) // 50
     low, high = np.sort(values)[[n_ends, -1 - n_ends]]
     reach = _FAR * (high - low)
-    far = rows[(values < low - reach) | (values > high + reach)]
-    if not reach or not len(far):
+    return rows[((values < low - reach) | (values > high + reach)) & (reach > 0)]
+
+
+def _name_far_numbers(answers: Answers, ids: Sequence[str]) -> list[str]:
+    if not len(far := far_numbers(answers)):
         return []
     named = listing((f"{answers.label[row]} (row {ids[row]!r})" for row in far), 3)
     return [

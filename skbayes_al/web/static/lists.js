@@ -102,7 +102,8 @@ export function predictionsScreen() {
   );
   const filter = classFilter(list.reload);
   const [down, up] = isAmount ? ["Highest", "Lowest"] : app.state.find ? ["Likeliest", "Least likely"] : ["Surest", "Least sure"];
-  const order = select("Order", [["down", `${down} first`], ["up", `${up} first`]], list.reload);
+  const orders = [["down", `${down} first`], ["up", `${up} first`]];
+  const order = select("Order", app.state.best?.extreme === "min" ? orders.reverse() : orders, list.reload);
   filter.element.hidden = isAmount;
   // Why a download failed is shown until its cause may have passed.
   const failure = h("p.error", { role: "alert", hidden: true });

@@ -1,11 +1,13 @@
 // Where the labelling stands: counts, audited accuracy, the curve, and whether to stop.
 
 import { auditButton } from "./audit.js";
+import { bestChart, bestTiles, bestTitle } from "./best.js";
 import { count, empty, figure, fill, h, meter, number, redraw, svg, wrappable } from "./dom.js";
 import { labelText } from "./labels.js";
 import { referencesButton } from "./lists.js";
 import { app, get } from "./server.js";
 import { sharesSection } from "./shares.js";
+import { ticks } from "./ticks.js";
 
 const MORE_AUDITS = 50;
 const isAmount = () => app.state.task === "number";
@@ -43,9 +45,10 @@ function reading({ search }) {
 
 /** Return the three figures that stand under the labelling screen too. */
 export function tiles(state) {
-  const { labels, audited, skipped, copies, left, audit, find } = state;
+  const { labels, audited, skipped, copies, left, audit, find, best } = state;
   const others = [audited && `${number(audited)} for the audit`, skipped && `${number(skipped)} skipped`, copies && `${number(copies)} more as ${state.title ? "duplicates" : "exact copies"}`, `${number(left)} left`];
-  const done = tile(find ? "Read" : "Labelled", number(labels + audited), others.filter(Boolean).join(", "));
+  const done = tile(find || best ? "Read" : "Labelled", number(labels + audited), others.filter(Boolean).join(", "));
+  if (best) return [done, ...bestTiles(state).map((parts) => tile(...parts))];
   if (find) {
     const found = state.classes.find(({ name }) => name === find).count;
     return [done, tile("Found", number(found), `labelled “${find}”`), tile("Enough?", ...reading(state))];
@@ -61,12 +64,6 @@ function measured(audit) {
   const basis = `from ${count(audit.rows, "audit row")}${audit.unknown ? ` and ${number(audit.unknown)} with no label` : ""}${scope}`;
   if (audit.hasFigure) return [score(audit.value), `95% interval ${range}, ${basis}`];
   return audit.high === null ? ["Unknown", `No upper limit can be set ${basis}.`] : [range, `95% interval, ${basis}`];
-}
-
-function ticks(top) {
-  const power = 10 ** Math.floor(Math.log10(top / 5));
-  const step = power * [1, 2, 5, 10].find((factor) => 5 * factor * power >= top);
-  return Array.from({ length: Math.ceil(top / step) + 1 }, (_, i) => i * step);
 }
 
 function chart(points, width) {
@@ -136,6 +133,7 @@ function exportSection() {
 export function progressScreen() {
   const [standing, curve, advice, table, notes] = [h("div.stats"), h("div"), h("div.row.spread"), h("div"), h("ul.notes")];
   const section = (title, ...children) => h("section.card", {}, h("h2", {}, title), children);
+  const audited = h("div");
   const shares = sharesSection();
   let details = { scores: {}, notes: [] };
   let fetched = null;
@@ -147,8 +145,9 @@ export function progressScreen() {
       details = await get("details");
       screen.update();
       const { points } = await get("curve");
-      const needs = app.state.find ? "It starts with the first label." : "It needs a model, and some audit rows to test it on.";
-      fill(curve, points.length ? chart(points, Math.max(curve.clientWidth, 280)) : empty("No curve yet", needs));
+      const draw = app.state.best ? bestChart : chart;
+      const needs = app.state.find || app.state.best ? "It starts with the first label." : "It needs a model, and some audit rows to test it on.";
+      fill(curve, points.length ? draw(points, Math.max(curve.clientWidth, 280)) : empty("No curve yet", needs));
     } catch (error) {
       fill(curve, empty("The curve could not be drawn", error.message));
     }
@@ -162,7 +161,7 @@ export function progressScreen() {
       {},
       standing,
       exportSection(),
-      app.state.find ? section("Found as rows are read", curve) : section(`${scoreName()} as labels grow`, curve, advice),
+      app.state.best ? section(`${bestTitle()} as rows are read`, curve, audited) : app.state.find ? section("Found as rows are read", curve) : section(`${scoreName()} as labels grow`, curve, advice),
       !isAmount() && section(app.state.task === "tags" ? "Tags" : "Classes", table),
       shares.element,
       section("How the data was read", notes),
@@ -171,10 +170,11 @@ export function progressScreen() {
       const { state } = app;
       redraw(standing, { ...state, busy: null }, () => tiles(state));
       redraw(advice, [state.audit, state.auditsLeft, state.premises], () => auditAdvice(state));
+      redraw(audited, [state.audit, state.premises], () => [state.audit && `${scoreName()}: ${measured(state.audit).join("; ")}.`, ...state.premises].map((line) => line && h("p.muted", {}, line)));
       redraw(table, [state.classes, details], () => classTable(state, new Map(Object.entries(details.scores))));
       redraw(notes, details, () => [...details.notes, `Labels are saved to ${state.file}.`].map((text) => h("li", {}, text)));
       shares.update();
-      const stage = JSON.stringify([state.learnt, state.audit, state.search, state.renames, state.pending > 0, innerWidth]);
+      const stage = JSON.stringify([state.learnt, state.audit, state.search, state.best, state.renames, state.pending > 0, innerWidth]);
       if (stage !== fetched && !isFetching) {
         fetched = stage;
         fetchSlowParts();

@@ -49,7 +49,7 @@ export function singleView(stage, caption) {
 
   return {
     chooser,
-    sizes: [AHEAD, 2],
+    sizes: [app.state.best ? 2 : AHEAD, 2], // a search gains most from picks that know the last labels
     actions: [skip],
     question: () => shown,
     hasRows: () => shown !== null,

@@ -1,0 +1,132 @@
+"""The best number so far, and the model's chance that an unread row beats it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from ..._containers import take_rows
+from ..._draws import call_estimator, predict_samples
+from ..._utils import count
+from .._job import SIGNS
+from .._model import Snapshot
+from .._store import far_numbers
+
+MIN_LABELS = 10
+_DRAWS = 400  # sampling then moves the chance by about 2 points at most
+_ROWS_AT_ONCE = 2000
+_SURE = 0.95  # no model is trusted beyond this, either way
+_MAX_DECIMALS = 6
+_ESTIMATED = "The chance of a better row is estimated once"
+
+
+@dataclass(frozen=True)
+class Best:
+    """Where a search for the highest or the lowest number stands.
+
+    ``rows`` share the best ``label``, with one for each set of copies. A row is read
+    with its copies, and a skipped one is not. ``chance`` is the model's, that the label
+    of some unread row would be better. If it is None, ``obstacle`` says why.
+    """
+
+    extreme: str
+    rows: tuple[int, ...]
+    label: str
+    n_read: int
+    n_unread: int
+    n_skipped: int  # among the unread
+    obstacle: str = ""
+    chance: float | None = None
+
+    @property
+    def odds(self) -> str:
+        """The chance in words, no finer than it is known."""
+        assert self.chance is not None
+        if self.chance < 1 - _SURE:
+            return f"under {1 - _SURE:.0%}"
+        if self.chance > _SURE:
+            return f"over {_SURE:.0%}"
+        return f"about {5 * round(20 * self.chance)}%"
+
+    @property
+    def unread(self) -> str:
+        skipped = f" ({self.n_skipped:,} skipped)" if self.n_skipped else ""
+        return count(self.n_unread, "unread row") + skipped
+
+
+def best_so_far(now: Snapshot, extreme: str) -> Best:
+    """Find the best label, the audit's included. This is quick, and uses no model."""
+    answers, ids = now.answers, now.encoding.data.ids
+    rows = np.flatnonzero(answers.label != "")
+    values = SIGNS[extreme] * answers.label[rows].astype(float)
+    rows = rows[values == values.max(initial=-np.inf)]
+    rows = np.array(sorted(rows, key=lambda row: (len(ids[row]), ids[row])), dtype=int)
+    rows = rows[np.sort(np.unique(now.copies[rows], return_index=True)[1])]
+    unread = (now.labels == "") & now.encoding.readable
+    return Best(
+        extreme,
+        tuple(rows.tolist()),
+        answers.label[rows[0]] if len(rows) else "",
+        int((now.labels != "").sum()),
+        int(unread.sum()),
+        int((unread & now.with_copies(answers.skipped)).sum()),
+        _obstacle(now, rows) if unread.any() else "Every row has been read.",
+    )
+
+
+def _obstacle(now: Snapshot, best_rows: np.ndarray) -> str:
+    labels = now.answers.label[now.training_rows]
+    if len(labels) < MIN_LABELS:
+        audit = ", outside the audit" if now.answers.audited.any() else ""
+        return f"{_ESTIMATED} there are {MIN_LABELS} labels{audit}."
+    if len(set(labels)) < 2:
+        return f"{_ESTIMATED} two labels differ."
+    if np.isin(best_rows, far_numbers(now.answers)).any():
+        return (
+            "That is too far from the other labels for the model to judge the chance "
+            "of a better row. Check that it is not a slip."
+        )
+    if now.encoding.pending.any():
+        return f"{_ESTIMATED} all rows have features."
+    return ""
+
+
+def best(now: Snapshot, extreme: str) -> Best:
+    """Add the last fit's chance of a better row, where one can be given."""
+    found = best_so_far(now, extreme)
+    if found.obstacle or (fit := now.fit) is None:
+        return found
+    order = now.readable_order
+    unread = order[(now.labels[order] == "") & (now.copies[order] == order)]
+    read = now.labels[(now.labels != "") & (now.copies == np.arange(len(now.copies)))]
+    sign, values = SIGNS[extreme], read.astype(float)
+    chance = chance_to_beat(fit.learner, fit.X, unread, values, sign)
+    return replace(found, chance=chance)
+
+
+def chance_to_beat(
+    model: Any, X: Any, rows: np.ndarray, read: np.ndarray, sign: int
+) -> float:
+    """Return the chance that the label of one of these rows beats all those ``read``.
+
+    Rows that are alike rise and fall together, so they are independent only within one
+    drawn function, where just their noise is left.
+    """
+    bar = (sign * read).max() + _step(read) / 2
+    log_none = np.zeros(_DRAWS)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = take_rows(X, rows[start : start + _ROWS_AT_ONCE])
+        draws = sign * predict_samples(model, part, _DRAWS)  # (S, N)
+        noise = np.sqrt(call_estimator(model, "predict_variance", part)[1])  # (N,)
+        log_none += log_ndtr((bar - draws) / noise).sum(axis=1)
+    return float(1 - np.exp(log_none).mean())
+
+
+def _step(values: np.ndarray) -> float:
+    """Return the unit to which labels are rounded: a better one is a whole unit on."""
+    for decimals in range(_MAX_DECIMALS + 1):
+        scaled = (values - values.min()) * 10**decimals
+        if scaled.max() < 2**40 and np.allclose(scaled, scaled.round(), 0, 1e-4):
+            return float(np.gcd.reduce(scaled.round().astype(np.int64)) / 10**decimals)
+    return 0.0
