@@ -7,7 +7,7 @@ from . import _draws, _modal, _utils
 from ._draws import predict_proba_samples, predict_samples
 
 if TYPE_CHECKING:
-    from .gaussian_process import GPClassifier
+    from .gaussian_process import GPClassifier, GPRegressor
     from .linear_model import BBVILogisticRegression
     from .neural_network import BNNClassifier, BNNRegressor
 
@@ -17,6 +17,7 @@ __all__ = [
     "BNNClassifier",
     "BNNRegressor",
     "GPClassifier",
+    "GPRegressor",
     "predict_proba_samples",
     "predict_samples",
 ]
@@ -36,6 +37,7 @@ _ESTIMATORS = {
     "BNNClassifier": "neural_network",
     "BNNRegressor": "neural_network",
     "GPClassifier": "gaussian_process",
+    "GPRegressor": "gaussian_process",
 }
 
 

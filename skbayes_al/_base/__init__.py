@@ -1,8 +1,9 @@
 """What the estimators share. Nothing here imports torch."""
 
 # ruff: noqa: F401
-from ._classifier import TINY, TRAINING, BayesianClassifier, Block, Functions, by_class
+from ._classifier import TINY, BayesianClassifier, Block, Functions, by_class
 from ._column_weights import ColumnStatistics
+from ._estimator import TRAINING, BayesianEstimator
 from ._far_values import (
     FarTargetError,
     keeping_classes,
@@ -11,6 +12,7 @@ from ._far_values import (
     without_coded_targets,
 )
 from ._features import check_features
+from ._held_out_errors import HeldOutErrors
 from ._holdout import (
     MAX_FOLD_ROWS,
     Copies,
@@ -41,3 +43,4 @@ from ._targets import (
     find_tags,
     likeliest,
 )
+from ._warping import Warp

@@ -6,17 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClassifierMixin
 
 from .._draws import DrawCache
-from .._utils import RandomStateLike, Versioned, as_seed, check_integer, child_seed
-from ._features import check_features
+from .._utils import RandomStateLike
+from ._estimator import BayesianEstimator
 from ._targets import likeliest
 
 TINY = np.finfo(float).tiny
-TRAINING, _PREDICTION = range(2)  # the uses of a seed
 #: Some draws and some rows, with their probabilities (S, N, K).
 Block = tuple[slice, slice, np.ndarray]
 
@@ -64,13 +61,11 @@ def by_class(proba: np.ndarray) -> np.ndarray:
     return proba if proba.shape[-1] > 1 else np.concatenate([1 - proba, proba], -1)
 
 
-class BayesianClassifier(Versioned, ClassifierMixin, BaseEstimator):
+class BayesianClassifier(ClassifierMixin, BayesianEstimator):
     """A classifier whose ``_fit`` sets ``classes_``, ``_seed`` and ``_posterior``."""
 
     classes_: np.ndarray
     multilabel_ = False
-    n_samples: int
-    _seed: int
     _posterior: Functions
 
     def predict_proba_samples(
@@ -123,23 +118,3 @@ class BayesianClassifier(Versioned, ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's most probable label, or for tags a 0/1 matrix."""
         return likeliest(self.predict_proba(X), self.classes_, self.multilabel_)
-
-    def _check_rows(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return check_features(self, X, reset=False)
-
-    def _draws(
-        self, n_samples: int | None = None, random_state: RandomStateLike = None
-    ) -> tuple[int, int]:
-        """Return the seed and the number of the draws asked for."""
-        seed = self._seed if random_state is None else as_seed(random_state)
-        n_samples = self.n_samples if n_samples is None else n_samples
-        return child_seed(seed, _PREDICTION), check_integer(n_samples, "n_samples")
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_posterior")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

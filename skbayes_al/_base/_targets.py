@@ -16,8 +16,10 @@ _BINARIZE = (
 )
 # For each type of target that is not one class a row, a model that takes it.
 _TAKEN_BY = {
-    "continuous": "For a number, use BNNRegressor.",
-    "continuous-multioutput": "For several numbers a row, use BNNRegressor.",
+    "continuous": "For a number, use GPRegressor or BNNRegressor.",
+    "continuous-multioutput": (
+        "For several numbers a row, use GPRegressor or BNNRegressor."
+    ),
     "multilabel-indicator": (
         "For a 0/1 matrix of tags, use GPClassifier or BNNClassifier."
     ),

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from ._kernel import kernel, squared_distances
+from ._kernel import Kernel, kernel, squared_distances
 from ._regression import (
     _CHUNK,
     _JITTER,
@@ -16,7 +16,6 @@ from ._regression import (
     _factor,
     _inducing,
     _solve,
-    inducing_variances,
     search_settings,
 )
 
@@ -73,33 +72,35 @@ def fit_regression_by_groups(
     targets: np.ndarray,
     weight: np.ndarray,
     groups: np.ndarray,
-    length_scale: float,
+    prior: Kernel,
     noise: float,
     centres: np.ndarray | None = None,
 ) -> tuple[Regression, HeldOut]:
     """As `fit_regression`, but each held-out prediction lacks its row's whole group."""
-    noises = noise / weight + _JITTER
+    noises = noise / weight + prior.jitter
     if centres is None:
-        factor = _factor(kernel(squared_distances(rows, rows), length_scale), noises)
-        fit = Regression(rows, length_scale, _solve(factor, targets), factor, noises)
+        factor = _factor(prior(rows, rows), noises)
+        fit = Regression(rows, prior, _solve(factor, targets), factor, noises)
         errors, variance = _leave_out(factor, targets, groups)
         mean, variance = targets - errors, np.maximum(variance - noises, 0)
     else:
-        fit = _inducing(rows, targets, noises, length_scale, rows[centres])[0]
-        mean, variance = np.zeros_like(targets), np.ones(len(targets))  # the prior
+        fit = _inducing(rows, targets, noises, prior, rows[centres])[0]
+        mean, variance = (
+            np.zeros_like(targets),
+            np.full(len(targets), prior.variance(rows)),
+        )
         folds = np.unique(groups, return_inverse=True)[1] % _N_FOLDS
         for fold in np.unique(folds):
             out, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
             if not len(left := np.intersect1d(centres, kept)):
                 continue
             part = _inducing(
-                rows[kept], targets[kept], noises[kept], length_scale, rows[left]
+                rows[kept], targets[kept], noises[kept], prior, rows[left]
             )[0]
             for some in np.array_split(out, -(-len(out) // _CHUNK)):
                 values = part.similarities(rows[some])
-                explained, doubt = inducing_variances(part, values)
                 mean[some] = values @ part.coefficients
-                variance[some] = doubt + np.maximum(1 - explained, 0)
+                variance[some] = part.variance(rows[some], values)
     squares = (weight / (variance + noise)) @ (targets - mean) ** 2
     squares += 1 / (weight.sum() + 2)
     return fit, HeldOut(mean, variance, np.sqrt(squares / weight.sum()))

@@ -1,11 +1,13 @@
 """The kernel, its weight for each column, and functions drawn from its prior.
 
 Shapes throughout the package: S draws, N rows, M centres, C classes, D features, and
-K latent functions: one for two classes, and otherwise one for each class or tag.
+K latent functions: one for two classes or a number, and otherwise one for each class or
+tag.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,7 +21,9 @@ from .._base import (
     fit_scaling,
     keeping_classes,
 )
+from .._containers import NonFiniteRowError
 
+_CHUNK = 2**19  # numbers in a working array
 _N_FREQUENCIES = 512
 _MAX_WIDTH = 4096  # wider rows are hashed to this many columns before they are drawn
 
@@ -44,22 +48,43 @@ class Metric:
         X.data *= self.weights[X.indices]
         return X
 
+    def chunks(self, X: Any) -> Iterator[tuple[int, Any]]:
+        """Yield each chunk's start and its rows in the metric, which must be finite."""
+        sparse = sp.issparse(X) and self.origin is None
+        step = int(np.clip(_CHUNK // (1 if sparse else X.shape[1]), 16, 256))
+        for start in range(0, X.shape[0], step):
+            with np.errstate(over="ignore", invalid="ignore"):
+                rows = self(X[start : start + step])
+                usable = row_norms(rows, squared=True) < 1e60
+            if not usable.all():
+                raise NonFiniteRowError(start + int(usable.argmin()))
+            yield start, rows
+
+
+def check_sizes(X: Any) -> None:
+    """Raise if a column's squares would overflow."""
+    if not (size := np.abs(extremes(X)).max(axis=0)).max() < TOO_LARGE:
+        raise ValueError(f"Column {size.argmax()} of X is too large to compute with.")
+
 
 def fit_metric(X: Any, targets: np.ndarray, weight: np.ndarray, tags: bool) -> Metric:
     """Even out the columns' units, and stress those that bear on the targets (N, K).
 
     The variances of the weighted columns sum to 1.
     """
-    if not (size := np.abs(extremes(X)).max(axis=0)).max() < TOO_LARGE:
-        raise ValueError(f"Column {size.argmax()} of X is too large to compute with.")
+    check_sizes(X)
     scaling = keeping_classes(fit_scaling(X), X, targets)
     columns = ColumnStatistics(scaling(X), weight)
-    weights = columns.even_units() * columns.relevance(targets, not tags)
-    if (varies := columns.varies).any():
-        weights /= np.sqrt(weights[varies] ** 2 @ columns.variance[varies])
-    else:
-        weights /= np.linalg.norm(columns.mean) or 1
+    weights = unit_variance(columns, columns.relevance(targets, not tags))
     return Metric(None if sp.issparse(X) else columns.mean, weights, scaling)
+
+
+def unit_variance(columns: ColumnStatistics, relevance: np.ndarray) -> np.ndarray:
+    """Return weights that follow ``relevance``, under which the variances sum to 1."""
+    weights = columns.even_units() * relevance
+    if (varies := columns.varies).any():
+        return weights / np.sqrt(weights[varies] ** 2 @ columns.variance[varies])
+    return weights / (np.linalg.norm(columns.mean) or 1)
 
 
 def squared_distances(A: Any, B: Any) -> np.ndarray:
@@ -75,6 +100,40 @@ def kernel(squares: np.ndarray, length_scale: float) -> np.ndarray:
     """Turn squared distances into the rational quadratic 1 / (1 + d^2 / l^2)."""
     values = squares + length_scale**2
     return np.divide(length_scale**2, values, out=values)
+
+
+class Kernel(Protocol):
+    """What a regression needs of its prior."""
+
+    jitter: ClassVar[float]  # the least noise variance
+
+    def __call__(self, A: Any, B: Any) -> np.ndarray:
+        """Return the covariances between two sets of rows."""
+
+    def variance(self, rows: Any) -> np.ndarray | float:
+        """Return each row's variance."""
+
+    def draw(
+        self, centres: Any, n: int, rng: np.random.Generator
+    ) -> Callable[[Any], np.ndarray]:
+        """Draw n functions, which give values (n, N)."""
+
+
+@dataclass(frozen=True)
+class RationalQuadratic:
+    """The classifier's `Kernel`."""
+
+    length_scale: float
+    jitter: ClassVar[float] = 1e-4
+
+    def __call__(self, A: Any, B: Any) -> np.ndarray:
+        return kernel(squared_distances(A, B), self.length_scale)
+
+    def variance(self, rows: Any) -> float:
+        return 1.0
+
+    def draw(self, centres: Any, n: int, rng: np.random.Generator) -> "PriorFunctions":
+        return PriorFunctions(centres, self.length_scale, n, rng)
 
 
 class PriorFunctions:
@@ -98,8 +157,12 @@ class PriorFunctions:
         # Dense rows are centred and sparse ones are not; both get the same draws.
         self._origin = self._phases(centres[:1])
 
+    def narrowed(self, rows: Any) -> Any:
+        """Return the rows with few enough columns for a random weight on each."""
+        return rows if self._hash is None else rows @ self._hash
+
     def _phases(self, rows: Any) -> np.ndarray:
-        return (rows if self._hash is None else rows @ self._hash) @ self._frequencies
+        return self.narrowed(rows) @ self._frequencies
 
     def __call__(self, rows: Any) -> np.ndarray:
         """Return the functions' values, as (n, N)."""

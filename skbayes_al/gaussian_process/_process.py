@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.extmath import row_norms
 
 from .._base import Block, Copies, Functions, downweight_singletons, find_recurring
-from .._containers import NonFiniteRowError
 from ._blocks import Blocks, fit_block_metric
 from ._groups import (
     choose_settings_by_groups,
@@ -18,14 +16,13 @@ from ._groups import (
     group_sums,
     row_worth,
 )
-from ._kernel import Metric
+from ._kernel import Metric, RationalQuadratic
 from ._link import BLOCK, Link, base_rates, fit_link
 from ._regression import MAX_CENTRES, Regression, choose_settings, fit_regression
 
 _PAIRS = 50  # mirrored pairs of draws in a group
 _FUNCTIONS = 256  # functions that a group's logits share, unless K is greater
 _MAX_KEPT = 10  # groups kept for the next call
-_CHUNK = 2**19  # numbers in a working array
 _MAX_WORTH = 50  # rows, for which one distinct row can count in the calibration
 _NEGLIGIBLE = 1e-100  # share of the largest weight; dividing by less could overflow
 
@@ -59,14 +56,7 @@ class Process(Functions):
 
     def _chunks(self, X: Any) -> Iterator[tuple[int, Any, np.ndarray, np.ndarray]]:
         """Yield each chunk's start, rows in the metric, kernel and mean logits."""
-        sparse = sp.issparse(X) and self.metric.origin is None
-        step = int(np.clip(_CHUNK // (1 if sparse else X.shape[1]), 16, 256))
-        for start in range(0, X.shape[0], step):
-            with np.errstate(over="ignore", invalid="ignore"):
-                rows = self.metric(X[start : start + step])
-                usable = row_norms(rows, squared=True) < 1e60
-            if not usable.all():
-                raise NonFiniteRowError(start + int(usable.argmin()))
+        for start, rows in self.metric.chunks(X):
             similarities = self.regression.similarities(rows)
             logits = self.link.logits(similarities @ self.regression.coefficients)
             yield start, rows, similarities, logits
@@ -141,7 +131,7 @@ def fit_process(
         rows,
         targets - rates,
         noise / counts,
-        length_scale,
+        RationalQuadratic(length_scale),
         left_out / counts,
         _centres(targets, rates),
     )
@@ -187,11 +177,12 @@ def fit_process_by_groups(
         others = sizes - group_sums(counts[:, None] * classes, groups)
         alone = (classes * others).sum(axis=1) <= 1e-9 * n_rows
         evidence *= downweight_singletons(alone, sizes)
-    settings = choose_settings_by_groups(
+    length_scale, noise = choose_settings_by_groups(
         rows, centred, counts, evidence, groups, len(totals) if softmax else 2
     )
+    kernel = RationalQuadratic(length_scale)
     regression, held_out = fit_regression_by_groups(
-        rows, centred, counts, groups, *settings, _centres(targets, rates)
+        rows, centred, counts, groups, kernel, noise, _centres(targets, rates)
     )
     lacked = group_sums(counts[:, None] * targets, groups)
     link = fit_link(held_out, targets, lacked, evidence, totals, n_rows, softmax)

@@ -1,4 +1,4 @@
-"""Gaussian process regression on K targets that share a kernel of variance 1.
+"""Gaussian process regression on K targets that share a kernel.
 
 Row i has the noise variance ``noise / weight[i]``.
 """
@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
-from ._kernel import PriorFunctions, kernel, squared_distances
+from ._kernel import Kernel, RationalQuadratic, kernel, squared_distances
 
 MAX_CENTRES = 2000
 MAX_SEARCHED = 600  # rows that choose the length scale and the noise
 _CHUNK = 1000  # rows
-_JITTER = 1e-4
+_JITTER = RationalQuadratic.jitter  # also that of all inducing points
 # The medians of the length scale and the noise, and the deviations of their logarithms:
 # a prior chosen on the tuning tables of benchmarks/_tables.py.
 _MEDIANS = np.array([2.2, 0.15])
@@ -29,7 +29,7 @@ class HeldOut(NamedTuple):
     """The posterior at each training row, had that row been left out."""
 
     mean: np.ndarray  # (N, K)
-    variance: np.ndarray  # (N,), for a kernel of variance 1
+    variance: np.ndarray  # (N,), under the kernel as it is
     amplitude: np.ndarray  # (K,), the prior deviation that fits the errors' size
 
 
@@ -44,15 +44,28 @@ class Regression:
     """
 
     centres: Any  # (M, D)
-    length_scale: float
+    kernel: Kernel
     coefficients: np.ndarray  # (M, K)
     factor: np.ndarray
     noise: np.ndarray | None = None
     precision: np.ndarray | None = None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "length_scale" in state:  # as release 0.1 stored its kernel
+            state["kernel"] = RationalQuadratic(state.pop("length_scale"))
+        vars(self).update(state)
+
     def similarities(self, rows: Any) -> np.ndarray:
         """Return the kernel (N, M) between the rows and the centres."""
-        return kernel(squared_distances(rows, self.centres), self.length_scale)
+        return self.kernel(rows, self.centres)
+
+    def variance(self, rows: Any, similarities: np.ndarray) -> np.ndarray:
+        """Return the posterior's variance at the rows, given their `similarities`."""
+        explained = _explained(self.factor, similarities)
+        rest = np.maximum(self.kernel.variance(rows) - explained, 0)
+        if self.precision is None:
+            return rest
+        return rest + _explained(self.precision, similarities)
 
     def draw(
         self, n: int, rng: np.random.Generator
@@ -61,7 +74,7 @@ class Regression:
 
         The result takes rows and their `similarities`, and gives values (n, N).
         """
-        prior = PriorFunctions(self.centres, self.length_scale, n, rng)
+        prior = self.kernel.draw(self.centres, n, rng)
         seen = prior(self.centres).T  # (M, n)
         normal = rng.standard_normal(seen.shape)
         if self.noise is not None:
@@ -134,7 +147,7 @@ def fit_regression(
     rows: Any,
     targets: np.ndarray,
     noise: np.ndarray,
-    length_scale: float,
+    prior: Kernel,
     left_out: np.ndarray,
     centres: np.ndarray | None = None,
 ) -> tuple[Regression, HeldOut]:
@@ -143,12 +156,12 @@ def fit_regression(
     The held-out predictions each lack the share ``left_out`` of their own row. A row
     that is left out whole is no centre either.
     """
-    noise = noise + _JITTER
+    noise = noise + prior.jitter
     if centres is None:
-        fit, fitted, leverage, rest = _exact(rows, targets, noise, length_scale)
+        fit, fitted, leverage, rest = _exact(rows, targets, noise, prior)
     else:
         fit, fitted, leverage, rest = _inducing(
-            rows, targets, noise, length_scale, rows[centres]
+            rows, targets, noise, prior, rows[centres]
         )
         # A centre that stayed without its row would be free to chase the other rows.
         gone = np.flatnonzero(left_out[centres] == 1)
@@ -170,28 +183,26 @@ def fit_regression(
 _Fitted = tuple[Regression, np.ndarray, np.ndarray, np.ndarray]
 
 
-def _exact(
-    rows: Any, targets: np.ndarray, noise: np.ndarray, length_scale: float
-) -> _Fitted:
-    factor = _factor(kernel(squared_distances(rows, rows), length_scale), noise)
+def _exact(rows: Any, targets: np.ndarray, noise: np.ndarray, prior: Kernel) -> _Fitted:
+    factor = _factor(prior(rows, rows), noise)
     coefficients = _solve(factor, targets)
     inverse = lapack.dtrtri(factor, lower=True)[0]
     leverage = np.maximum(1 - noise * _column_squares(inverse), 0)
-    fit = Regression(rows, length_scale, coefficients, factor, noise=noise)
+    fit = Regression(rows, prior, coefficients, factor, noise=noise)
     return fit, targets - noise[:, None] * coefficients, leverage, np.zeros(len(noise))
 
 
 def _inducing(
-    rows: Any, targets: np.ndarray, noise: np.ndarray, length_scale: float, centres: Any
+    rows: Any, targets: np.ndarray, noise: np.ndarray, prior: Kernel, centres: Any
 ) -> _Fitted:
     """Fit the deterministic training conditional, in time linear in the rows."""
 
     def chunks() -> Iterator[tuple[slice, np.ndarray]]:
         for start in range(0, len(noise), _CHUNK):
             some = slice(start, start + _CHUNK)
-            yield some, kernel(squared_distances(rows[some], centres), length_scale)
+            yield some, prior(rows[some], centres)
 
-    matrix = kernel(squared_distances(centres, centres), length_scale)
+    matrix = prior(centres, centres)
     factor = _factor(matrix.copy(), _JITTER)
     pull = np.zeros((len(matrix), targets.shape[1]))
     for some, values in chunks():
@@ -203,21 +214,19 @@ def _inducing(
     precision = _factor(matrix, _JITTER + 1e-15 * matrix.trace())
     coefficients = _solve(precision, pull)
 
-    fit = Regression(centres, length_scale, coefficients, factor, precision=precision)
+    fit = Regression(centres, prior, coefficients, factor, precision=precision)
     fitted, leverage, rest = (np.empty_like(a) for a in (targets, noise, noise))
     for some, values in chunks():
         fitted[some] = values @ coefficients
-        explained, variance = inducing_variances(fit, values)
-        leverage[some], rest[some] = variance / noise[some], 1 - explained
+        leverage[some] = _explained(precision, values) / noise[some]
+        rest[some] = prior.variance(rows[some]) - _explained(factor, values)
     return fit, fitted, leverage, np.maximum(rest, 0)
 
 
-def inducing_variances(fit: Regression, values: np.ndarray) -> list[np.ndarray]:
-    """Return the variance that the centres explain, before and after the data."""
-    return [
-        _column_squares(solve_triangular(lower, values.T, lower=True))
-        for lower in (fit.factor, fit.precision)
-    ]
+def _explained(factor: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return v' inv(L L') v for each row v of ``values``, where L is ``factor``."""
+    white = solve_triangular(factor, values.T, lower=True, check_finite=False)
+    return _column_squares(white)
 
 
 def _without_own_centre(fit: Regression, some: np.ndarray) -> tuple[np.ndarray, ...]:

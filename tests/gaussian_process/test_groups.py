@@ -5,12 +5,14 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from skbayes_al.gaussian_process._groups import fit_regression_by_groups, row_worth
+from skbayes_al.gaussian_process._kernel import RationalQuadratic
 
 RNG = np.random.default_rng(0)
 GROUPS = RNG.permutation(np.repeat([0, 1, 2, 5, 6, 9], [1, 4, 4, 9, 1, 11]))
 ROWS, TARGETS = RNG.normal(size=(30, 3)), RNG.normal(size=(30, 2))
 WEIGHT = RNG.uniform(0.1, 2, 30)
 SCALE, NOISE, JITTER = 1.7, 0.2, 1e-4
+KERNEL = RationalQuadratic(SCALE)
 
 
 def k(a, b):
@@ -20,7 +22,7 @@ def k(a, b):
 @pytest.mark.parametrize("centres", [None, np.arange(12)], ids=["exact", "inducing"])
 def test_held_out_predictions_equal_refits(centres):
     _, held = fit_regression_by_groups(
-        ROWS, TARGETS, WEIGHT, GROUPS, SCALE, NOISE, centres
+        ROWS, TARGETS, WEIGHT, GROUPS, KERNEL, NOISE, centres
     )
     parts = [[g] for g in set(GROUPS)] if centres is None else [[0, 5], [1, 6], [2, 9]]
     for part in parts:
@@ -40,7 +42,7 @@ def test_held_out_predictions_equal_refits(centres):
 @pytest.mark.parametrize("centres", [None, np.arange(12)], ids=["exact", "inducing"])
 def test_without_the_only_group_the_prior_is_left(centres):
     _, held = fit_regression_by_groups(
-        ROWS, TARGETS, WEIGHT, 0 * GROUPS, SCALE, NOISE, centres
+        ROWS, TARGETS, WEIGHT, 0 * GROUPS, KERNEL, NOISE, centres
     )
     np.testing.assert_allclose(held.mean, 0, atol=1e-7)
     np.testing.assert_allclose(held.variance, 1)

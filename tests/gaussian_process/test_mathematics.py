@@ -17,6 +17,7 @@ ROWS, NEW = RNG.normal(size=(30, 3)), 1.5 * RNG.normal(size=(6, 3))
 TARGETS = np.sin(ROWS[:, :2]) + 0.2 * RNG.normal(size=(30, 2))
 NOISE = RNG.uniform(0.05, 0.3, 30)
 SCALE, JITTER = 1.3, _regression._JITTER
+KERNEL = _kernel.RationalQuadratic(SCALE)
 
 
 def k(a, b):
@@ -43,7 +44,7 @@ class TestRegression:
         monkeypatch.setattr(_regression, "_CHUNK", 7)
 
     def test_mean_and_covariance(self, centres):
-        fit, _ = fit_regression(ROWS, TARGETS, NOISE, SCALE, np.ones(30), centres)
+        fit, _ = fit_regression(ROWS, TARGETS, NOISE, KERNEL, np.ones(30), centres)
         mean, covariance = dense(NEW, centres)
         near = fit.similarities(NEW)
         np.testing.assert_allclose(near @ fit.coefficients, mean, atol=1e-8)
@@ -55,7 +56,7 @@ class TestRegression:
     @pytest.mark.parametrize("share", [1, 0.4])
     def test_held_out_predictions_equal_refits(self, centres, share):
         shares = np.full(30, share)
-        _, held = fit_regression(ROWS, TARGETS, NOISE, SCALE, shares, centres)
+        _, held = fit_regression(ROWS, TARGETS, NOISE, KERNEL, shares, centres)
         for i in (0, 6, 17, 29):
             kept = centres if centres is None or share < 1 else centres[centres != i]
             noise = NOISE.copy()
@@ -79,7 +80,7 @@ def test_the_classifiers_draws_are_scikit_learns_posterior(n_classes):
     model = GPClassifier(random_state=0).fit(X, y)
     fit, link = model._posterior.regression, model._posterior.link
     peer = GaussianProcessRegressor(
-        RationalQuadratic(fit.length_scale / 2**0.5), alpha=fit.noise[0], optimizer=None
+        RationalQuadratic(fit.kernel.length_scale / 2**0.5), alpha=fit.noise[0], optimizer=None
     ).fit(model.embed(X), np.eye(n_classes)[y] - 1 / n_classes)
     mean, covariance = peer.predict(model.embed(NEW), return_cov=True)
     logits = link.logits(mean[:, 1:] if n_classes == 2 else mean)

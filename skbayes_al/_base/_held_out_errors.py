@@ -1,0 +1,60 @@
+"""The distribution of a regressor's error on a new row, from its held-out errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import betaln, ndtr, stdtr, stdtrit
+
+# Chosen on the tuning tables of benchmarks/_regression_sets.py.
+_PRIOR_ROWS = 2.0  # errors of the predicted size that the scale starts from
+_HALF_TRUST = 100.0  # errors, at which their own shape counts as much as Student's
+
+
+@dataclass(frozen=True)
+class HeldOutErrors:
+    """Errors in units of their predicted deviations, which ``scale`` corrects.
+
+    A new error, divided by ``scale`` too, follows Student's t while the errors are
+    few. As they grow it follows their own smoothed distribution, skew and tails too.
+    """
+
+    scale: float
+    n_rows: float
+    errors: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, errors: np.ndarray, weight: np.ndarray) -> "HeldOutErrors":
+        """Summarise standardised errors, each of which counts ``weight`` times."""
+        n_rows = float(weight.sum())
+        scale = np.sqrt((weight @ errors**2 + _PRIOR_ROWS) / (n_rows + _PRIOR_ROWS))
+        return cls(float(scale), n_rows, errors / scale, weight / (n_rows or 1))
+
+    @property
+    def _freedom(self) -> float:
+        return max(self.n_rows, 2)
+
+    def interval(self, confidence_level: float) -> np.ndarray:
+        """Return the bounds that leave equal tails outside."""
+        tail = (1 - confidence_level) / 2
+        return np.array([self._below(tail, 1), -self._below(tail, -1)])
+
+    def _below(self, tail: float, sign: int) -> float:
+        """Return the quantile of the errors times ``sign``."""
+        errors, freedom = sign * self.errors, self._freedom
+        trust = self.n_rows / (self.n_rows + _HALF_TRUST)
+        width = 0.5 * freedom**-0.2 * (self.shares @ abs(errors) + 1e-9)
+
+        def excess(x: float) -> float:
+            seen = self.shares @ ndtr((x - errors) / width)
+            return trust * seen + (1 - trust) * stdtr(freedom, x) - tail
+
+        far = abs(errors).max(initial=0) + 9 * width - stdtrit(freedom, tail) + 1
+        return brentq(excess, -far, far)
+
+    def log_density(self, errors: np.ndarray) -> np.ndarray:
+        """Return Student's log density of new errors, given in units of ``scale``."""
+        freedom = self._freedom
+        constant = betaln(freedom / 2, 0.5) + np.log(freedom) / 2
+        return -(freedom + 1) / 2 * np.log1p(errors**2 / freedom) - constant

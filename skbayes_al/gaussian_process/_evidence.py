@@ -1,0 +1,155 @@
+"""The regressor's marginal likelihood times its prior, with the gradient.
+
+Shapes: N rows, P factors on columns or on sets of tied columns.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+from sklearn.utils.extmath import safe_sparse_dot
+
+from .._base import Warp
+from ._kernel import kernel
+from ._labels import Labels
+from ._regression import _factor
+from ._sum_kernel import N_WAVES, SumKernel, dense
+
+
+class Hyperparameters(NamedTuple):
+    """A length scale, five variances, the warp's power, and P factors."""
+
+    length_scale: float
+    amplitude: float
+    slope: float
+    curves: float
+    noise: float
+    shared: float
+    power: float
+    factors: np.ndarray
+
+
+# Log-normal priors, and a normal one for the power. They were chosen on the tuning
+# tables of benchmarks/_regression_sets.py, where the exact values matter little.
+_MEDIANS = np.array([2.5, 0.5, 0.1, 0.3, 0.1, 0.05])
+_DEVIATIONS = np.array([0.7, 1.2, 1.2, 1.5, 2.0, 1.5])
+_POWER, _POWER_DEVIATION = 0.7, 0.3
+_FACTOR_DEVIATION = 0.65
+_MANY_COLUMNS = 64  # beyond which each one's factor is held closer to 1
+_BOUND = 5.0  # deviations
+_MAX_STEPS = 40
+
+
+class Evidence:
+    """The density of the hyperparameters, in units of their priors' deviations.
+
+    The columns ``own`` have a factor each, and each set in ``tied`` has one for all.
+    Those at the positions ``curved`` in ``own`` have the features ``waves``.
+    """
+
+    def __init__(
+        self,
+        labels: Labels,
+        warp: Warp,
+        rows: Any,
+        own: np.ndarray,
+        tied: list[np.ndarray],
+        curved: np.ndarray,
+        waves: np.ndarray,
+        n_columns: int,
+    ) -> None:
+        self._labels, self._warp = labels, warp
+        y, x, once = labels.y, dense(rows[:, own]), np.minimum(labels.weight, 1)
+        # Labels of one or two values tell nothing of the shape between them.
+        self._bends = bool(((y > y.min()) & (y < y.max())).any())
+        self._x = x - once @ x / once.sum()
+        self._grams = [_centred_gram(rows[:, some], once) for some in tied]
+        self._curved, self._waves = curved, waves
+        groups = labels.groups
+        self._together = None if groups is None else groups[:, None] == groups
+        deviation = _FACTOR_DEVIATION / np.sqrt(max(n_columns / _MANY_COLUMNS, 1))
+        self._units = np.r_[
+            _DEVIATIONS,
+            _POWER_DEVIATION,
+            np.full(len(own), deviation),
+            np.full(len(tied), _FACTOR_DEVIATION),
+        ]
+
+    def maximize(self) -> Hyperparameters:
+        """Climb from the prior's mode."""
+        bounds = np.tile([-_BOUND, _BOUND], (len(self._units), 1))
+        bounds[6] = (np.array([0, 1]) - _POWER) / _POWER_DEVIATION
+        options = {"maxiter": _MAX_STEPS, "ftol": 1e-4}
+        start = np.zeros(len(bounds))
+        found = minimize(self.cost, start, jac=True, bounds=bounds, options=options)
+        return self.unpack(found.x)
+
+    def unpack(self, point: np.ndarray) -> Hyperparameters:
+        """Return the hyperparameters at a point."""
+        steps = point * self._units
+        power = np.clip(round(_POWER + steps[6], 12), 0, 1) if self._bends else 1.0
+        return Hyperparameters._make(
+            [*_MEDIANS * np.exp(steps[:6]), power, np.exp(steps[7:])]
+        )
+
+    def cost(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the negative log density, less a constant, and its gradient."""
+        h, labels, n_own = self.unpack(point), self._labels, self._x.shape[1]
+        x = self._x * h.factors[:n_own]
+        grams = [f**2 * g for f, g in zip(h.factors[n_own:], self._grams, strict=True)]
+        waves = self._waves * np.repeat(h.factors[self._curved], N_WAVES)
+        gram = sum(grams, x @ x.T)
+        lengths = gram.diagonal()
+        smooth = kernel((lengths[:, None] + lengths - 2 * gram).clip(0), h.length_scale)
+        matrix = (
+            h.amplitude * smooth + h.slope * gram + h.curves * (waves @ waves.T) + 1
+        )
+        if self._together is not None:
+            matrix += h.shared * self._together
+        factor = _factor(matrix, h.noise / labels.weight + SumKernel.jitter)
+        inverse = lapack.dpotri(factor, lower=True)[0]
+        inverse += np.tril(inverse, -1).T
+        z, stretch = self._warped(h.power)
+        alpha = inverse @ z
+        extra = (labels.repeats - 1).sum()  # measurements that equal another
+        cost = z @ alpha / 2 + np.log(factor.diagonal()).sum() - stretch
+        cost += extra * np.log(h.noise) / 2
+
+        # The cost's derivatives by the matrix, and by the Gram matrix within it.
+        by_matrix = (inverse.T - np.outer(alpha, alpha)) / 2
+        by_smooth = by_matrix * smooth
+        by_gram = by_smooth * smooth * (2 * h.amplitude / h.length_scale**2)
+        by_gram.flat[:: len(z) + 1] -= by_gram.sum(axis=1)
+        by_length = -2 * np.vdot(by_gram, gram)
+        by_gram += h.slope * by_matrix
+        by_curves = h.curves * np.einsum("ij,ij->j", by_matrix @ waves, waves)
+        by_factors = np.r_[
+            np.einsum("ij,ij->j", by_gram @ x, x), [np.vdot(by_gram, g) for g in grams]
+        ]
+        by_factors[self._curved] += by_curves.reshape(-1, N_WAVES).sum(axis=1)
+        next_z, next_stretch = self._warped(h.power + 1e-6)
+        gradient = np.r_[
+            by_length,
+            h.amplitude * by_smooth.sum(),
+            h.slope * np.vdot(by_matrix, gram),
+            by_curves.sum(),
+            h.noise * by_matrix.diagonal() @ (1 / labels.weight) + extra / 2,
+            0 if self._together is None else h.shared * by_matrix[self._together].sum(),
+            self._bends * (alpha @ (next_z - z) - (next_stretch - stretch)) / 1e-6,
+            2 * by_factors,
+        ]
+        return cost + point @ point / 2, gradient * self._units + point
+
+    def _warped(self, power: float) -> tuple[np.ndarray, float]:
+        """Return the warped labels and the log Jacobian, in no units of the labels'."""
+        labels = self._labels
+        warp = self._warp.with_power(power, labels.y, labels.evidence)
+        logs = warp.log_slope(labels.y) - self._warp.log_slope(labels.y[:1])
+        return warp(labels.y), labels.repeats @ logs
+
+
+def _centred_gram(rows: Any, weight: np.ndarray) -> np.ndarray:
+    gram = safe_sparse_dot(rows, rows.T, dense_output=True)
+    means = gram @ weight / weight.sum()
+    return gram - means[:, None] - means + np.average(means, weights=weight)

@@ -1,0 +1,140 @@
+"""Fitting one numeric target: its settings, its posterior and its held-out errors."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._base import HeldOutErrors, Scaling
+from ._blocks import Blocks
+from ._groups import fit_regression_by_groups, group_sums
+from ._labels import Labels
+from ._regression import MAX_CENTRES, MAX_SEARCHED, Regression, fit_regression
+from ._settings import Settings, fit_limits, fit_settings
+from ._target import Target
+
+_N_FOLDS = 3
+_ENOUGH_ERRORS = 300
+_MIN_ROWS = 6  # to hold some out of the settings' search
+_MAX_EVIDENCE = 50  # rows, for which one distinct row can count in the calibration
+# A label may be a slip if it is this many times the others' range beyond them, and its
+# held-out error is this many times the median one.
+_FAR, _SURPRISING = 2.0, 8.0
+
+
+def fit_target(
+    X: Any, y: np.ndarray, weight: np.ndarray, groups: np.ndarray | None, blocks: Blocks
+) -> tuple[Target, np.ndarray]:
+    """Also return `Target.summary` of each row, had its label been left out."""
+    labels, places = Labels.merge(X, y, weight, groups)
+    target, latent = _fit(labels, blocks)
+    if (doubted := _doubt_far_labels(labels, target, latent[0])) is not None:
+        target, latent = _fit(doubted, blocks)
+    latent = latent[:, places]
+    if len(unused := np.flatnonzero(places < 0)):
+        latent[:, unused] = target.latent(X[unused])
+    return target, target.summary(*latent)
+
+
+def _fit(labels: Labels, blocks: Blocks) -> tuple[Target, np.ndarray]:
+    """Return the posterior, and its `latent` at each row without that row."""
+    sound = np.flatnonzero(~labels.suspect)
+    searched = sound[:MAX_SEARCHED]
+    sample = sound[:MAX_CENTRES]
+    scaling = fit_limits(labels.X[sample], labels.y[sample], blocks)
+    settings = fit_settings(labels[searched], scaling, blocks)
+    regression, mean, variance = _condition(settings, labels)
+
+    # Settings flatter the rows that chose them, even when those are left out in turn.
+    errors, tested = _errors(settings, labels, mean, variance), sound[MAX_SEARCHED:]
+    if len(tested) < _ENOUGH_ERRORS:
+        tested = _cross_validate(labels, searched, tested, errors, scaling, blocks)
+    evidence = np.minimum(labels.evidence, _MAX_EVIDENCE)
+    calibration = HeldOutErrors.of(errors[tested], evidence[tested])
+
+    misses = (labels.y - settings.warp.inverse(mean))[sound]
+    error = np.sqrt(np.average(misses**2, weights=evidence[sound]))
+    settings = replace(settings, warp=settings.warp.bounded(labels.y, error))
+    latent = np.stack([mean, calibration.scale * np.sqrt(variance)])
+    return Target(settings, regression, calibration), latent
+
+
+def _cross_validate(
+    labels: Labels,
+    searched: np.ndarray,
+    tested: np.ndarray,
+    errors: np.ndarray,
+    scaling: Scaling,
+    blocks: Blocks,
+) -> np.ndarray:
+    """Replace ``errors`` by those under settings that were chosen without their rows.
+
+    Return ``tested``, and the rows whose errors are now as honest.
+    """
+    some = labels[searched]
+    units = np.arange(len(some)) if some.groups is None else some.groups
+    folds = np.unique(units, return_inverse=True)[1] % _N_FOLDS
+    if len(some) < _MIN_ROWS or not folds.any():
+        return searched
+    for fold in np.unique(folds):
+        if len(tested) < _ENOUGH_ERRORS:
+            out = folds == fold
+            settings = fit_settings(some[~out], scaling, blocks)
+            found = _errors(settings, some, *_condition(settings, some)[1:])
+            errors[searched[out]], tested = found[out], np.r_[tested, searched[out]]
+    return tested
+
+
+def _condition(
+    settings: Settings, labels: Labels
+) -> tuple[Regression, np.ndarray, np.ndarray]:
+    """Return the posterior, and its mean and variance at each row, left out."""
+    points, z = settings.points(settings.metric(labels.X)), settings.warp(labels.y)
+    centres = np.arange(MAX_CENTRES) if len(z) > MAX_CENTRES else None
+    # A suspect label's noise is as wide as the labels, so it counts only far from them.
+    noise = settings.noise / labels.weight + labels.suspect
+    if (groups := labels.groups) is None:
+        fit, held_out = fit_regression(
+            points, z[:, None], noise, settings.kernel, 1 / labels.repeats, centres
+        )
+    else:  # the mean of a group's labels is then as uncertain as it should be
+        noise += settings.shared * group_sums(np.ones(len(z)), groups)
+        fit, held_out = fit_regression_by_groups(
+            points, z[:, None], 1 / noise, groups, settings.kernel, 1.0, centres
+        )
+    return fit, held_out.mean[:, 0], held_out.variance
+
+
+def _errors(
+    settings: Settings, labels: Labels, mean: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """Return the warped errors, over their predicted deviations."""
+    noise = settings.noise / np.minimum(labels.weight, 1) + settings.kernel.jitter
+    spread = np.sqrt(variance + noise + settings.shared)
+    return (settings.warp(labels.y) - mean) / spread
+
+
+def _doubt_far_labels(
+    labels: Labels, target: Target, mean: np.ndarray
+) -> Labels | None:
+    """Mark the few far labels that no other row explains, and bring them nearer.
+
+    They stay the extremes, so that a search still looks around them.
+    """
+    y, warp = labels.y, target.settings.warp
+    values, n_far = np.unique(y), max(2, len(y) // 50)
+    if len(values) < 2 * n_far + 4:
+        return None
+    low, high = values[n_far], values[-1 - n_far]
+    for value in values[-n_far:]:
+        high = value if value - high <= _FAR * (high - low) else high
+    for value in values[n_far - 1 :: -1]:
+        low = value if low - value <= _FAR * (high - low) else low
+    misses, gaps = abs(warp(y) - mean), abs(warp(y) - warp(y.clip(low, high)))
+    suspect = (gaps > 0) & (
+        misses > np.maximum(_SURPRISING * np.median(misses), gaps / 2)
+    )
+    if not suspect.any():
+        return None
+    nearer = y.clip(2 * low - high, 2 * high - low)
+    return replace(labels, y=np.where(suspect, nearer, y), suspect=suspect)

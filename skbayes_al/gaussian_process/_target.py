@@ -1,0 +1,124 @@
+"""The posterior for one numeric target, and its predictions in the target's units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from .._base import HeldOutErrors
+from .._draws import DrawCache
+from ._regression import Regression
+from ._settings import Settings
+from ._sum_kernel import Points
+
+_PAIRS = 50  # mirrored pairs of draws in a group
+_MAX_KEPT = 10  # groups kept for the next call
+
+
+def _normal_rule(n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = hermegauss(n_nodes)
+    return nodes, weights / weights.sum()
+
+
+_NOISE, _NOISE_SHARES = _normal_rule(5)
+_DOUBT, _DOUBT_SHARES = _normal_rule(15)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A regression on warped labels, whose deviations ``errors.scale`` corrects.
+
+    A function's value is the mean of the observations that it would give, so that in
+    the target's own units the noise has a mean of zero.
+    """
+
+    settings: Settings
+    regression: Regression
+    errors: HeldOutErrors
+
+    @cached_property
+    def _cache(self) -> DrawCache:
+        return DrawCache()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_cache"}
+
+    @property
+    def _noise(self) -> float:
+        settings = self.settings
+        variance = settings.noise + settings.shared + settings.kernel.jitter
+        return self.errors.scale * np.sqrt(variance)
+
+    def _chunks(self, X: Any) -> Iterator[tuple[slice, Points, np.ndarray, np.ndarray]]:
+        """Yield each chunk's place, points, kernel and warped means."""
+        for start, rows in self.settings.metric.chunks(X):
+            points = self.settings.points(rows)
+            similarities = self.regression.similarities(points)
+            mean = similarities @ self.regression.coefficients[:, 0]
+            yield slice(start, start + len(mean)), points, similarities, mean
+
+    def _observed(self, z: np.ndarray) -> np.ndarray:
+        """Return observations of warped values, along a last axis of noise nodes."""
+        return self.settings.warp.inverse(z[..., None] + self._noise * _NOISE)
+
+    def draws(
+        self, X: Any, seed: int, n_draws: int
+    ) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """Yield some draws and some rows, with their values (S, N)."""
+        for first in range(0, n_draws, 2 * _PAIRS):
+            rng = np.random.default_rng([seed, first])
+            draw = partial(self.regression.draw, _PAIRS, rng)
+            functions = self._cache.get(seed, first, draw, _MAX_KEPT)
+            n = min(2 * _PAIRS, n_draws - first)
+            for at, points, similarities, mean in self._chunks(X):
+                values = self.errors.scale * functions(points, similarities)
+                values = np.stack([values, -values], axis=1).reshape(2 * _PAIRS, -1)
+                observed = self._observed(mean + values[:n])
+                yield slice(first, first + n), at, observed @ _NOISE_SHARES
+
+    def latent(self, X: Any) -> np.ndarray:
+        """Return the warped function's means and standard deviations, as (2, N)."""
+        found = np.empty((2, X.shape[0]))
+        for at, points, similarities, mean in self._chunks(X):
+            variance = self.regression.variance(points, similarities)
+            found[:, at] = mean, self.errors.scale * np.sqrt(variance)
+        return found
+
+    def moments(self, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        """Turn `latent` into means, epistemic and aleatoric variances, as (3, N)."""
+        found = np.empty((3, len(mean)))
+        for start in range(0, len(mean), 1024):
+            at = slice(start, start + 1024)
+            observed = self._observed(mean[at, None] + deviation[at, None] * _DOUBT)
+            values = observed @ _NOISE_SHARES
+            noise = (observed - values[..., None]) ** 2 @ _NOISE_SHARES
+            centre = values @ _DOUBT_SHARES
+            doubt = (values - centre[:, None]) ** 2
+            found[:, at] = centre, doubt @ _DOUBT_SHARES, noise @ _DOUBT_SHARES
+        return found
+
+    def interval(
+        self, mean: np.ndarray, deviation: np.ndarray, confidence_level: float
+    ) -> np.ndarray:
+        """Turn `latent` into the bounds (N, 2) for new observations."""
+        bounds = self.errors.interval(confidence_level)
+        z = mean[:, None] + np.hypot(deviation, self._noise)[:, None] * bounds
+        return np.sort(self.settings.warp.inverse(z), axis=1)
+
+    def log_density(
+        self, y: np.ndarray, mean: np.ndarray, deviation: np.ndarray
+    ) -> np.ndarray:
+        """Turn `latent` into the log density of the observations ``y``."""
+        warp, spread = self.settings.warp, np.hypot(deviation, self._noise)
+        logs = self.errors.log_density((warp(y) - mean) / spread)
+        return logs - np.log(spread) + warp.log_slope(y)
+
+    def summary(self, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        """Turn `latent` into (N, 4) means, deviations, and bounds of 95% intervals."""
+        centre, doubt, noise = self.moments(mean, deviation)
+        return np.c_[
+            centre, np.sqrt(doubt + noise), self.interval(mean, deviation, 0.95)
+        ]
