@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtri
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -14,12 +14,13 @@ from skorch.callbacks import BatchScoring
 from torch import Tensor, nn
 
 from .._base import check_targets
-from .._utils import RandomStateLike, check_choice, check_number
+from .._utils import RandomStateLike, check_choice, check_number, check_share
 from ..nn import Survey
 from ..posteriors import HMC, SGMCMC
 from ._base import can_continue
 from ._diagnostics import adopt_regressor, check_reach, watching_squared_error
 from ._gaussian import Gaussian
+from ._intervals import Intervals
 from ._prediction import PredictingNet
 from ._training import NetTraining
 
@@ -86,6 +87,8 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     criterion_: Gaussian
     _module_defaults: ClassVar = {"dropout": 0.1}
     _fills_tiles = True
+    #: One for each target, or none in the pickle of an earlier release.
+    _intervals: tuple[Intervals, ...] = ()
 
     def __init__(
         self,
@@ -231,6 +234,32 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         """
         return self._summarize(X)[1:]
 
+    def predict_interval(self, X: Any, confidence_level: float = 0.95) -> np.ndarray:
+        """Return bounds for a new observation of each row's target.
+
+        They are calibrated on held-out errors, and need not be symmetric.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, Dataset or dict of n_rows
+        confidence_level : float, default=0.95
+            The share of new observations that should fall within their bounds.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2) or (n_rows, 2, n_outputs)
+            The lower and the upper bound.
+        """
+        level = check_share(confidence_level, "confidence_level")
+        mean, std = self.predict(X, return_std=True)
+        if not self._intervals:
+            half = ndtri((1 + level) / 2) * std
+            return np.stack([mean - half, mean + half], axis=1)
+        means, stds = (a.reshape(len(a), -1).T for a in (mean, std))
+        parts = zip(self._intervals, means, stds, strict=True)
+        bounds = np.stack([i.bounds(m, s, level) for i, m, s in parts], axis=-1)
+        return bounds if mean.ndim > 1 else bounds[..., 0]
+
     def predict_log_density(self, X: Any, y: Any) -> np.ndarray:
         """Return the log density of each target under the mixture of the draws.
 
@@ -324,6 +353,15 @@ class BNNRegressor(RegressorMixin, PredictingNet):
             z = (y - self.y_mean_) / self.y_scale_
             check_reach(module, survey.input, z.reshape(len(y), -1))
         return likelihood
+
+    def _train_calibrated(
+        self, training: NetTraining, X: Any, y: np.ndarray, weight: Any, partial: bool
+    ) -> None:
+        self._train_posterior(training)
+        weight = np.ones(len(y)) if weight is None else weight
+        noise = self.criterion_.noise_variance.sqrt().cpu().numpy() * self.y_scale_
+        parts = zip(y.reshape(len(y), -1).T, np.ravel(noise), strict=True)
+        self._intervals = tuple(Intervals.fit(c, weight, std) for c, std in parts)
 
     @contextmanager
     def _diagnose(self, training: NetTraining) -> Iterator[None]:
