@@ -18,7 +18,7 @@ from _common import class_proba, quality
 from _tables import NAMES, load_table
 from modAL.models import ActiveLearner
 
-from skbayes_al import BNNRegressor, GPClassifier
+from skbayes_al import GPClassifier, GPRegressor
 from skbayes_al.labeling._model._default import teach
 
 RESULTS = Path(__file__).with_name("results") / "labeling"
@@ -51,13 +51,13 @@ def cases(folder: Path, seed: int) -> Iterator[tuple[str, str, Any]]:
 
 def score(task: str, data: Any, grouped: bool) -> dict[str, float]:
     X, y, groups, X_new, y_new = data
-    model = (GPClassifier if task == "classes" else BNNRegressor)(random_state=0)
+    model = (GPClassifier if task == "classes" else GPRegressor)(random_state=0)
     start = time.perf_counter()
     teach(ActiveLearner(model), X, y, groups if grouped else None)
     found = {"seconds": time.perf_counter() - start}
     if task == "number":
-        mean, deviation = model.predict(X_new, return_std=True)
-        covered = np.mean(np.abs(y_new - mean) < 1.96 * deviation)
+        mean, (low, high) = model.predict(X_new), model.predict_interval(X_new).T
+        covered = np.mean((low <= y_new) & (y_new <= high))
         return found | {"covered": covered, "rmse": np.mean((y_new - mean) ** 2) ** 0.5}
     proba = class_proba(model, X_new, max(y.max(), y_new.max()) + 1)
     return found | quality(y_new, proba) | {"confidence": proba.max(axis=1).mean()}

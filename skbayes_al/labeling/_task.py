@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from .._containers import take_rows
 from .._draws import call_estimator, unwrap
 from .._tables import as_text, read_number
-from ..gaussian_process import GPClassifier
+from ..gaussian_process import GPClassifier, GPRegressor
 from ._job import Job
 from ._source import Flatten, Positions
 
@@ -266,8 +266,9 @@ class Number(Task):
 
     @staticmethod
     def estimator(job: Job, on_pixels: bool) -> tuple[Any, str]:
-        kind = "convolutional" if on_pixels else "neural"
-        return _net(job), f"a small Bayesian {kind} network"
+        if on_pixels:
+            return _net(job), "a small Bayesian convolutional network"
+        return GPRegressor(random_state=job.seed), "a Gaussian process"
 
     def y(self, labels: Sequence[str]) -> np.ndarray:
         return np.array(labels, dtype=float)
@@ -308,7 +309,10 @@ TASKS: dict[str, type[Task]] = {t.name: t for t in (Classes, Tags, Number)}
 
 def _rounded(values: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     """Write numbers down to the third digit of their standard deviations."""
-    decimals = (2 - np.floor(np.log10(deviations.clip(1e-30)))).clip(0).astype(int)
+    # A smaller one, such as a positive target's lower bound, keeps its first digit.
+    sizes = np.where(values, np.minimum(deviations, 100 * np.abs(values)), deviations)
+    sizes = np.maximum(sizes, deviations / 1e6).clip(1e-30)
+    decimals = (2 - np.floor(np.log10(sizes))).clip(0).astype(int)
     texts = [f"{value:.{n}f}" for value, n in zip(values, decimals, strict=True)]
     return np.array(texts, dtype=object)
 

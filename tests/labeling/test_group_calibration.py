@@ -46,8 +46,9 @@ def test_ranges_hold_on_new_groups(user):
     labels, truth = rng.normal(size=40).round(3), rng.normal(size=300)
     for flag in ("--ignore", "--group"):
         model = saved_model(user, labels, f"--task number {flag} patient")
-        mean, deviation = model.predict(patients(300, 1, seed=2)[0], return_std=True)
-        covered.append(np.mean(np.abs(truth - mean) < 1.96 * deviation))
+        X = model[0].transform(patients(300, 1, seed=2)[0])
+        low, high = model[-1].predict_interval(X).T
+        covered.append(np.mean((low < truth) & (truth < high)))
     assert covered[0] < 0.8 and covered[1] > 0.9
 
 

@@ -1,5 +1,6 @@
 """Tags and numbers, through every command."""
 
+import pickle
 import re
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def test_a_single_tag_on_images(user):
     assert user.accuracy() == 1 and len(list(Path("out/warm").iterdir())) == 12
 
 
-def test_numbers(user, monkeypatch):
+def test_numbers(user):
     rng = np.random.default_rng(0)
     length = rng.uniform(10, 20, 200).round(2)
     mass = (200 * length + rng.normal(0, 50, 200)).round()
@@ -60,11 +61,8 @@ def test_numbers(user, monkeypatch):
     predict = rounds(user, "suggest data.csv --task number --audit 20", 2)
     output = user.run(f"{predict} --save-model m.pkl")
     assert "Warning" not in output
-    moves = []
-    with monkeypatch.context() as patch:  # as if "auto" found a GPU
-        patch.setattr(_skorch, "resolve_device", lambda d: moves.append(d) or "cpu")
-        user.run("apply m.pkl data.csv --out again.csv --device cpu")
-    assert moves[-1] == "cpu"
+    assert "Model: a Gaussian process" in output
+    user.run("apply m.pkl data.csv --out again.csv --device cpu")
     rows, again = pd.read_csv("predictions.csv"), pd.read_csv("again.csv")
     by_model = rows["source"] == "model"
     assert rows["label"][by_model].equals(again["label"][by_model])
@@ -81,6 +79,41 @@ def test_numbers(user, monkeypatch):
     rows.to_csv("next-2.csv", index=False)
     user.run(predict.replace("predict", "review"))
     assert user.read("review.csv")["id"][0] == rows["id"][0]
+
+
+def test_a_net_of_numbers_goes_to_the_device_that_apply_names(user, monkeypatch):
+    user.photos(12)
+    user.truth = {name: 10 + 20 * (x == "red") for name, x in user.truth.items()}
+    user.label(list(user.truth)[:9])
+    user.run("predict photos --labels labels.csv --task number --save-model m.pkl")
+    moves = []  # as if "auto" found a GPU
+    monkeypatch.setattr(_skorch, "resolve_device", lambda d: moves.append(d) or "cpu")
+    user.run("apply m.pkl photos --out again.csv --device cpu")
+    assert moves[-1] == "cpu"
+
+
+def test_a_skewed_positive_number_gets_skewed_positive_bounds(user):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400).round(4)
+    price = np.exp(1.2 * x + rng.normal(0, 0.5, 400)).round(4)
+    pd.DataFrame({"x": x}).to_csv("data.csv", index=False)
+    user.truth = {str(i + 1): value for i, value in enumerate(price)}
+    user.label(list(user.truth)[:80])
+    user.run("suggest data.csv --labels labels.csv --task number -n 0 --audit 60")
+    audited = np.array(user.fill("next.csv"), dtype=int) - 1
+    line = "predict data.csv --labels labels.csv next.csv --task number"
+    output = user.run(f"{line} --save-model m.pkl")
+    rows = pd.read_csv("predictions.csv")
+    is_inside = rows["low"].le(price) & rows["high"].ge(price)
+    assert f"held {is_inside[audited].sum()} of the 60" in output
+    assert is_inside[80:].mean() > 0.9 and (rows["low"] > 0).all()
+    guess, low, high = rows.query("source == 'model'")[
+        ["label", "low", "high"]
+    ].T.values
+    assert np.median((high - guess) / (guess - low)) > 1.3
+    model = pickle.loads(Path("m.pkl").read_bytes())
+    ends = model[-1].predict_interval(model[0].transform(pd.read_csv("data.csv")))
+    np.testing.assert_allclose(rows[["low", "high"]], ends, rtol=0.05)
 
 
 def test_numbers_in_a_column_with_gaps_and_decimal_commas(user):

@@ -14,13 +14,13 @@ from PIL import Image
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OrdinalEncoder
+from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from skorch import NeuralNetClassifier
 
-from skbayes_al import GPClassifier, web
+from skbayes_al import GPClassifier, GPRegressor, web
 from skbayes_al._containers import fingerprint
 from skbayes_al.strategies import auto_sampling, bald_sampling, random_sampling
 
@@ -136,6 +136,27 @@ def test_a_regressor_on_a_frame_with_its_own_index(label):
     learner = ActiveLearner(LinearRegression(), random_sampling)
     label(rounds(by_id(3 * X["a"] - X["b"])), learner, X)
     np.testing.assert_allclose(learner.estimator.coef_, [3, -1])
+
+
+@pytest.mark.parametrize("model", [GPRegressor(random_state=0), BayesianRidge()])
+def test_a_regressors_bounds_are_its_own_or_else_normal(label, model):
+    rng = np.random.default_rng(0)
+    X, found = rng.normal(size=(60, 2)), []
+    y = np.exp(X[:, 0] + rng.normal(0, 0.3, 60))
+
+    def work(client):
+        client.save(by_id(y[:30]))
+        client.wait()
+        found.append(client.get("download/predictions.csv").content)
+
+    learner = ActiveLearner(make_pipeline(StandardScaler(), model), auto_sampling)
+    label(work, learner, X)
+    mean, deviation = learner.predict(X, return_std=True)
+    ends = mean[:, None] + 1.96 * np.outer(deviation, [-1, 1])
+    if isinstance(model, GPRegressor):
+        ends = learner.estimator[1].predict_interval(learner.estimator[0].transform(X))
+    rows = pd.read_csv(io.BytesIO(found[0]))
+    np.testing.assert_allclose(rows[["low", "high"]], ends, atol=0.01)
 
 
 def test_tags_keep_their_columns(label):

@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 from modAL.models import ActiveLearner
-from sklearn.base import clone, is_regressor
-from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import normalize
 
 from ..._base import FarTargetError
 from ..._containers import stack_rows, take_rows
-from ...gaussian_process import Blocks, GPClassifier
+from ...gaussian_process import Blocks, GPClassifier, GPRegressor
 from ...strategies import auto_sampling
 from .._job import Job
 from .._source import Encoding
@@ -25,7 +23,7 @@ from ._neighbors import neighbors_vote
 
 # With more labels, smoothing gains nothing and harms calibration.
 _MAX_SMOOTHED_LABELS = 999
-_NOISE_FOLDS = 3  # as many as calibrate a BNNClassifier
+_PROCESSES = GPClassifier, GPRegressor
 
 
 class DefaultModel(Model):
@@ -113,6 +111,8 @@ class DefaultModel(Model):
         estimator, X = fit.learner.estimator, fit.learner.X_training
         if "weights" in getattr(estimator, "named_steps", ()):
             estimator, X = estimator[-1], estimator[0].transform(X)
+        if isinstance(estimator, GPRegressor):
+            return Predictions(fit.task, estimator._loo)
         if not isinstance(estimator, GPClassifier):
             return super().held_out(now, fit)
         outputs = estimator._loo_proba[:, : len(fit.task.names)]
@@ -149,7 +149,7 @@ def _teach_weighted(
     blocks: list[slice],
 ) -> None:
     """Fit the learner behind a step that weighs the blocks of columns."""
-    is_process = isinstance(learner.estimator, GPClassifier)
+    is_process = isinstance(learner.estimator, _PROCESSES)
     weights, shares = weigh_blocks(X, y, blocks, groups, is_process)
     teach(learner, weights.transform(X), y, groups, shares)
     steps = [("weights", weights), ("classifier", learner.estimator)]
@@ -165,28 +165,11 @@ def teach(
 ) -> None:
     """Fit the learner afresh, to predict rows of new ``groups`` if there are any."""
     estimator = learner.estimator
-    if isinstance(estimator, GPClassifier):
+    if isinstance(estimator, _PROCESSES):
         estimator._groups, estimator._blocks = groups, blocks
-    elif groups is not None and groups.any() and is_regressor(estimator):
-        estimator.set_params(noise=_noise_on_new_groups(estimator, X, y, groups))
     with warnings.catch_warnings():
         # Early rounds of a task with many classes do have about one label each.
         warnings.filterwarnings("ignore", "The number of unique classes")
         learner.fit(X, y)
     for name in ("_groups", "_blocks"):  # a saved model may be refitted to other rows
         vars(estimator).pop(name, None)
-
-
-def _noise_on_new_groups(net: Any, X: Any, y: np.ndarray, groups: np.ndarray) -> float:
-    """Return the noise that, with the net's own doubt, explains its held-out errors.
-
-    The noise that it learns is too small, since it can tell its own groups apart.
-    """
-    unexplained, learnt = np.empty((2, len(y)))
-    for kept, out in GroupKFold(min(_NOISE_FOLDS, groups.max() + 1)).split(
-        y, y, groups
-    ):
-        part, X_out = clone(net).fit(take_rows(X, kept), y[kept]), take_rows(X, out)
-        doubt, learnt[out] = part.predict_variance(X_out)
-        unexplained[out] = (y[out] - part.predict(X_out)) ** 2 - doubt
-    return float(np.sqrt(max(unexplained.mean(), learnt.mean())))
