@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
 _MARGIN = 0.5  # the origin's distance from the labels, over the mean's from that end
-_REACH = 2.0  # the power is followed this many times as far as the labels go
 _NEAR = 4.0  # errors, within which labels press on zero
 
 
@@ -43,7 +42,7 @@ class Warp:
         # Of targets that come close to zero, the logarithm is the natural scale.
         origin = 0.0 if 0 < least < _MARGIN * gap else least - _MARGIN * gap
         unit = least + gap - origin
-        low, high = (least - origin) / unit, _REACH * (x.max() - origin) / unit
+        low, high = (least - origin) / unit, (x.max() - origin) / unit
         return cls(sign, origin, unit, low, high).with_power(1.0, y, weight)
 
     def with_power(self, power: float, y: np.ndarray, weight: np.ndarray) -> "Warp":

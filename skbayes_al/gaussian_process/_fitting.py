@@ -1,11 +1,13 @@
 """Fitting one numeric target: its settings, its posterior and its held-out errors."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._base import HeldOutErrors, Scaling
+from .._base import HeldOutErrors, Warp
 from ._blocks import Blocks
 from ._groups import fit_regression_by_groups, group_sums
 from ._labels import Labels
@@ -16,7 +18,6 @@ from ._target import Target
 _N_FOLDS = 3
 _ENOUGH_ERRORS = 300
 _MIN_ROWS = 6  # to hold some out of the settings' search
-_MAX_EVIDENCE = 50  # rows, for which one distinct row can count in the calibration
 # A label may be a slip if it is this many times the others' range beyond them, and its
 # held-out error is this many times the median one.
 _FAR, _SURPRISING = 2.0, 8.0
@@ -39,18 +40,31 @@ def fit_target(
 def _fit(labels: Labels, blocks: Blocks) -> tuple[Target, np.ndarray]:
     """Return the posterior, and its `latent` at each row without that row."""
     sound = np.flatnonzero(~labels.suspect)
-    searched = sound[:MAX_SEARCHED]
-    sample = sound[:MAX_CENTRES]
-    scaling = fit_limits(labels.X[sample], labels.y[sample], blocks)
-    settings = fit_settings(labels[searched], scaling, blocks)
+    searched, sample = sound[:MAX_SEARCHED], sound[:MAX_CENTRES]
+    learn = partial(
+        fit_settings,
+        scaling=fit_limits(labels.X[sample], labels.y[sample], blocks),
+        warp=Warp.spanning(labels.y[sound], labels.evidence[sound]),
+        blocks=blocks,
+    )
+    settings = learn(labels[searched])
     regression, mean, variance = _condition(settings, labels)
 
     # Settings flatter the rows that chose them, even when those are left out in turn.
-    errors, tested = _errors(settings, labels, mean, variance), sound[MAX_SEARCHED:]
-    if len(tested) < _ENOUGH_ERRORS:
-        tested = _cross_validate(labels, searched, tested, errors, scaling, blocks)
-    evidence = np.minimum(labels.evidence, _MAX_EVIDENCE)
-    calibration = HeldOutErrors.of(errors[tested], evidence[tested])
+    honest, tested = mean.copy(), sound[MAX_SEARCHED:]
+    for out, found in _cross_validate(labels[searched], learn, len(tested)):
+        honest[searched[out]] = settings.warp(found)
+        tested = np.r_[tested, searched[out]]
+    noise = settings.noise / np.minimum(labels.weight, 1) + settings.kernel.jitter
+    spread = np.sqrt(variance + noise + settings.shared)
+    errors, own = (settings.warp(labels.y) - [honest, mean]) / spread
+    evidence = labels.evidence
+    # The folds' settings may also happen to be the better ones.
+    calibration = max(
+        HeldOutErrors.of(errors[tested], evidence[tested]),
+        HeldOutErrors.of(own[sound], evidence[sound]),
+        key=lambda errors: errors.scale * bool(errors.n_rows),
+    )
 
     misses = (labels.y - settings.warp.inverse(mean))[sound]
     error = np.sqrt(np.average(misses**2, weights=evidence[sound]))
@@ -60,29 +74,24 @@ def _fit(labels: Labels, blocks: Blocks) -> tuple[Target, np.ndarray]:
 
 
 def _cross_validate(
-    labels: Labels,
-    searched: np.ndarray,
-    tested: np.ndarray,
-    errors: np.ndarray,
-    scaling: Scaling,
-    blocks: Blocks,
-) -> np.ndarray:
-    """Replace ``errors`` by those under settings that were chosen without their rows.
+    labels: Labels, learn: Callable[[Labels], Settings], n_tested: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each fold's rows, and their held-out medians under settings learnt without them.
 
-    Return ``tested``, and the rows whose errors are now as honest.
+    It stops once there are enough of these, with the ``n_tested`` that there were.
     """
-    some = labels[searched]
-    units = np.arange(len(some)) if some.groups is None else some.groups
+    units = np.arange(len(labels)) if labels.groups is None else labels.groups
     folds = np.unique(units, return_inverse=True)[1] % _N_FOLDS
-    if len(some) < _MIN_ROWS or not folds.any():
-        return searched
+    if len(labels) < _MIN_ROWS or not folds.any():
+        return
     for fold in np.unique(folds):
-        if len(tested) < _ENOUGH_ERRORS:
-            out = folds == fold
-            settings = fit_settings(some[~out], scaling, blocks)
-            found = _errors(settings, some, *_condition(settings, some)[1:])
-            errors[searched[out]], tested = found[out], np.r_[tested, searched[out]]
-    return tested
+        if n_tested >= _ENOUGH_ERRORS:
+            return
+        out = folds == fold
+        # Of a measurement that was often repeated, one copy makes little difference.
+        settings = learn(labels[~out | (labels.repeats >= _N_FOLDS)])
+        yield out, settings.warp.inverse(_condition(settings, labels)[1][out])
+        n_tested += out.sum()
 
 
 def _condition(
@@ -103,15 +112,6 @@ def _condition(
             points, z[:, None], 1 / noise, groups, settings.kernel, 1.0, centres
         )
     return fit, held_out.mean[:, 0], held_out.variance
-
-
-def _errors(
-    settings: Settings, labels: Labels, mean: np.ndarray, variance: np.ndarray
-) -> np.ndarray:
-    """Return the warped errors, over their predicted deviations."""
-    noise = settings.noise / np.minimum(labels.weight, 1) + settings.kernel.jitter
-    spread = np.sqrt(variance + noise + settings.shared)
-    return (settings.warp(labels.y) - mean) / spread
 
 
 def _doubt_far_labels(

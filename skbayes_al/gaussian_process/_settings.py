@@ -49,10 +49,11 @@ def fit_limits(X: Any, y: np.ndarray, blocks: Blocks) -> Scaling:
     return replace(scaling, limits=Limits(*limits))
 
 
-def fit_settings(labels: Labels, scaling: Scaling, blocks: Blocks) -> Settings:
-    """Return the settings of highest posterior density."""
+def fit_settings(
+    labels: Labels, scaling: Scaling, warp: Warp, blocks: Blocks
+) -> Settings:
+    """Return the settings of highest posterior density, with a power for ``warp``."""
     X, slices = scaling(labels.X), _slices(blocks, labels.X.shape[1])
-    warp = Warp.spanning(labels.y, labels.evidence)
     ranks = rankdata(warp.sign * labels.y)[:, None]  # which a wild label can't sway
     mean, weights, spread = np.empty((3, X.shape[1]))
     for block, share in slices:
