@@ -8,7 +8,7 @@ from scipy.special import betaln, ndtr, stdtr, stdtrit
 
 # Chosen on the tuning tables of benchmarks/_regression_sets.py.
 _PRIOR_ROWS = 2.0  # errors of the predicted size that the scale starts from
-_FREEDOM = 0.5  # degrees an error; they share their training rows, so less than 1
+_FREEDOM = 1 / 3  # degrees an error; they share their training rows, so less than 1
 _HALF_TRUST = 100.0  # errors, at which their own shape counts as much as Student's
 
 
