@@ -310,7 +310,10 @@ class BayesianNet(SklearnNet):
                 f"{' or '.join(map(repr, able))}, or {otherwise}."
             )
 
-    def _train_posterior(self, training: NetTraining) -> None:
+    def _train_posterior(
+        self, training: NetTraining, then: Callable[[], None] = lambda: None
+    ) -> None:
+        """Train, and call ``then`` while a frozen backbone's outputs are cached."""
         with training.caching_backbone():
             self.posterior_.train(training)
             own_loop = training.n_epochs and not training.n_steps
@@ -324,6 +327,7 @@ class BayesianNet(SklearnNet):
                 check_learnt(
                     training, self.posterior_, self._lr(), self._needs_low_rate
                 )
+            then()
         del self._training
 
     def _check_settings(self, continuing: bool) -> None:

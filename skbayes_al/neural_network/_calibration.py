@@ -3,7 +3,6 @@
 The constants were chosen on the tuning tables of benchmarks/calibration.py.
 """
 
-import copy
 import math
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,11 +12,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from skorch import NeuralNet
-from skorch.callbacks import GradientNormClipping, LRScheduler, ParamMapper
 
 from .._base import MAX_FOLD_ROWS, observations, stratified_folds
 from .._utils import child_seed, forwarding
 from ..nn import CNN
+from ._clones import silent_clone
 from ._reading import some_rows
 from ._temperature import HeldOutScores
 
@@ -116,39 +115,13 @@ class Calibration:
             yield logits, rows[held], weight[held]
 
     def _clone(self, seed: int) -> NeuralNet:
-        """Return a net that trains as this one did, with no effect outside itself."""
         net = self.net
-        dropped = ("callbacks__", "iterator_train__drop_last")
-        params = {
-            key: value
-            for key, value in net.get_params(deep=False).items()
-            if not key.startswith(dropped)
-        }
-        shaping = [
-            copy.copy(callback)
-            for _, callback in net.callbacks_
-            if isinstance(callback, GradientNormClipping | LRScheduler | ParamMapper)
-            and not str(getattr(callback, "monitor", "")).startswith("valid_")
-        ]
-        # Early stopping and earlier fits have both changed how long the net trained.
-        as_long = net.max_epochs != "auto" or len(net.history) < self.n_epochs
-        # As sklearn.clone, but that would also copy a pretrained module once more.
-        fold = type(net)(**{key: params[key] for key in params if "__" not in key})
-        # Not by set_params, as a subclass may take none of these.
-        vars(fold).update(
-            params,
-            calibration=FOLD,
-            classes=net.classes_,
-            max_epochs=len(net.history) if as_long else "auto",
-            callbacks=shaping,
-            train_split=None,
-            warm_start=False,
-            verbose=0,
-            random_state=seed,
-        )
+        fold = silent_clone(net, self.n_epochs, seed)
+        vars(fold).update(calibration=FOLD, classes=net.classes_)
         # Smaller batches halve a CNN's time. The slope depends more on the number of
         # steps than on their size.
-        if isinstance(net.module_, CNN) and not as_long and net.batch_size == 64:
+        is_auto = fold.max_epochs == "auto"
+        if isinstance(net.module_, CNN) and is_auto and net.batch_size == 64:
             fold.batch_size = 32
         return fold
 

@@ -1,31 +1,180 @@
-"""A regressor's prediction intervals, from its errors on rows that it had not seen."""
+"""A regressor's prediction intervals.
 
-from dataclasses import dataclass
+The fit has measured how large a new row's error is. Here its residuals choose a scale
+on which errors are even, and give their distribution there.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
+from scipy.special import softmax, stdtrit
 
 from .._base import HeldOutErrors, Warp
+from ._residuals import Predictions, Residuals, effective_count
+
+# Chosen on the tuning tables of benchmarks/_regression_sets.py. The grids are priors.
+_POWERS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+_FLARES = (0.0, 0.1, 0.3, 0.6, 1.0)
+_OVERLAPS = (0.0, 0.5, 1.0)
+_SKEW_ROWS = 30.0  # the most rows that the labels' own skew counts for
+_FITTED_SHARE = 0.5  # of a held-out error, which a training error counts for at most
+_HELD_SHARE = 0.2  # of the labels, by a pilot net
+# Degrees of freedom for each held-out error. A predicted noise has errors of its own,
+# and the pilot for a known one is not compared with the final net.
+_FREEDOM, _ROUGH_FREEDOM = 0.8, 0.5
+# A few labels cannot show that errors are small. This many times their variance is
+# added to the error's, and each label multiplies it by the second.
+_IGNORANCE, _LEARNING = 6.0, 0.6
+_TINY = 1e-30
+
+
+class PilotErrors(HeldOutErrors):
+    """Errors whose ``n_rows`` are their degrees of freedom, as set here."""
+
+    @property
+    def _freedom(self) -> float:
+        return max(self.n_rows, 2)
 
 
 @dataclass(frozen=True)
-class Intervals:
-    """Bounds for one target."""
+class ErrorModel:
+    """How the size of an error depends on the prediction.
+
+    Warped errors are even, but that they grow by ``flare`` as the prediction leaves
+    the labels' centre. ``overlap`` is the share of the warp's effect on the size that
+    a predicted noise already has.
+    """
 
     warp: Warp
-    errors: HeldOutErrors
-    slope: float
+    centre: float
+    spread: float
+    flare: float
+    overlap: float
 
-    @classmethod
-    def fit(cls, y: np.ndarray, weight: np.ndarray, std: float) -> "Intervals":
-        straight = Warp.spanning(y, weight)
-        warps = [straight.with_power(p, y, weight) for p in np.linspace(0, 1, 5)]
-        warp = max(warps, key=lambda warp: weight @ warp.log_slope(y))
-        slope = np.average(np.exp(-2 * warp.log_slope(y)), weights=weight) ** -0.5
-        n_held = np.full(1, len(y) / 5)
-        errors = HeldOutErrors(1.0, n_held[0], np.linspace(-2, 2, 9), np.ones(9) / 9)
-        return cls(warp.bounded(y, std), errors, slope)
+    def slope(self, y: np.ndarray) -> np.ndarray:
+        return np.exp(self.warp.log_slope(y))
 
-    def bounds(self, mean: np.ndarray, std: np.ndarray, level: float) -> np.ndarray:
-        """Return (N, 2) bounds."""
-        steps = self.slope * std[:, None] * self.errors.interval(level)
-        return np.sort(self.warp.inverse(self.warp(mean)[:, None] + steps), axis=1)
+    def distance(self, mean: np.ndarray) -> np.ndarray:
+        return (mean - self.centre) / self.spread
+
+    def variance(self, mean: np.ndarray, noise: np.ndarray | float) -> np.ndarray:
+        """Return the variance of warped errors, up to a common factor."""
+        steepness = (self.spread * self.slope(mean)) ** (2 * self.overlap)
+        return noise * steepness * (1 + self.flare * self.distance(mean) ** 2)
+
+    def errors(self, rows: Predictions) -> np.ndarray:
+        misses = self.warp(rows.y) - self.warp(rows.mean)
+        return misses / np.sqrt(self.variance(rows.mean, rows.noise))
+
+    def log_likelihood(self, rows: Predictions) -> float:
+        """Return the rows' Gaussian log-likelihood, at the best common factor."""
+        logs = np.log(self.variance(rows.mean, rows.noise))
+        logs += np.log(rows.average(self.errors(rows) ** 2) + _TINY)
+        return rows.size * rows.average(self.warp.log_slope(rows.y) - logs / 2)
+
+
+def interval(
+    residuals: Residuals,
+    moments: np.ndarray,
+    confidence_level: float,
+    known_noise: float,
+) -> np.ndarray:
+    """Return the bounds (N, 2) of one target's new observations.
+
+    ``moments`` are the rows' means, epistemic variances and `Predictions.noise`.
+    ``known_noise`` is the part of `Residuals.noise` that the user gave, or 0.
+    """
+    mean, doubt, noise = moments
+    model, n_labels = _choose_model(residuals), effective_count(residuals.labels[1])
+    freedom = n_labels  # as for a chain, which holds out none
+    if n_held := residuals.held_out.size:
+        is_rough = known_noise or residuals.fitted.noise_varies
+        freedom = max(n_held, _HELD_SHARE * n_labels)
+        freedom *= _ROUGH_FREEDOM if is_rough else _FREEDOM
+    errors = replace(_pooled_errors(model, residuals), n_rows=freedom)
+    quantiles = errors.interval(confidence_level)
+
+    total = max(residuals.noise, residuals.fitted.squared_error)
+    factor = _factor(model, residuals) * max(1 - known_noise / total, 0)
+    variance = factor * model.variance(mean, noise)
+    if not known_noise:
+        variance += _IGNORANCE * _LEARNING**n_labels * (1 + model.distance(mean) ** 2)
+    warp, centre = model.warp, mean[:, None]
+    skewed = warp.inverse(warp(centre) + np.outer(np.sqrt(variance), quantiles))
+    # The draws' spread and a known noise are symmetric in the target's own units.
+    even = np.outer(np.sqrt(doubt + known_noise), quantiles)
+    steps = warp.sign * np.sign(quantiles) * np.hypot(skewed - centre, even)
+    return _bounded(np.sort(centre + steps, axis=1), model, residuals)
+
+
+def symmetric_interval(
+    mean: np.ndarray, std: np.ndarray, confidence_level: float, n_labels: float
+) -> np.ndarray:
+    """Return Student's bounds on axis 1, for a model that has no residuals."""
+    freedom = max(_FREEDOM * _HELD_SHARE * n_labels, 2)
+    half = -stdtrit(freedom, (1 - confidence_level) / 2) * std
+    return np.stack([mean - half, mean + half], axis=1)
+
+
+def _honesty(residuals: Residuals) -> float:
+    """Return the share of a new row's squared error that the training rows show."""
+    return min(residuals.fitted.squared_error / residuals.noise, 1)
+
+
+def _choose_model(residuals: Residuals) -> ErrorModel:
+    """Return the posterior mean of the settings, over their grid."""
+    (y, weight), fitted = residuals.labels, residuals.fitted
+    straight, centre = Warp.spanning(y, weight), np.average(y, weights=weight)
+    spread = np.exp(-straight.log_slope(centre))
+    warps = {power: straight.with_power(power, y, weight) for power in _POWERS}
+    n_skew = min(_SKEW_ROWS, effective_count(weight))
+    share = _FITTED_SHARE * _honesty(residuals)
+
+    def score(power: float, flare: float, overlap: float) -> float:
+        model = ErrorModel(warps[power], centre, spread, flare, overlap)
+        return (
+            n_skew * np.average(model.warp.log_slope(y), weights=weight)
+            + model.log_likelihood(residuals.held_out)
+            + share * model.log_likelihood(fitted)
+        )
+
+    overlaps = _OVERLAPS if fitted.noise_varies else (0.0,)
+    grid = list(product(_POWERS, _FLARES, overlaps))
+    power, *rest = softmax([score(*settings) for settings in grid]) @ np.array(grid)
+    return ErrorModel(straight.with_power(power, y, weight), centre, spread, *rest)
+
+
+def _factor(model: ErrorModel, residuals: Residuals) -> float:
+    """Return the factor on `ErrorModel.variance` that matches the fit's noise.
+
+    That noise is the training error plus its optimism. The first is measured again on
+    the warped scale. The second is carried there as the held-out errors are.
+    """
+    fitted, held_out = residuals.fitted, residuals.held_out
+    if held_out.squared_error:
+        rate = held_out.average(model.errors(held_out) ** 2) / held_out.squared_error
+    else:
+        unwarped = model.variance(fitted.mean, 1.0) / model.slope(fitted.mean) ** 2
+        rate = 1 / fitted.average(unwarped)
+    optimism = residuals.noise * (1 - _honesty(residuals))
+    return fitted.average(model.errors(fitted) ** 2) + rate * optimism
+
+
+def _pooled_errors(model: ErrorModel, residuals: Residuals) -> HeldOutErrors:
+    """Return the shape of the errors. Training errors show it too, once scaled up."""
+    errors, weights = [], []
+    for rows in residuals.fitted, residuals.held_out:
+        found = model.errors(rows)
+        errors.append(found / np.sqrt(rows.average(found**2) + _TINY))
+        weights.append(rows.weight)
+    weight = np.concatenate(weights)
+    return PilotErrors.of(np.concatenate(errors), weight / weight.mean())
+
+
+def _bounded(bounds: np.ndarray, model: ErrorModel, residuals: Residuals) -> np.ndarray:
+    """Keep bounds on the labels' side of zero, unless the net is sure of the other."""
+    error = np.sqrt(residuals.noise * residuals.fitted.average(residuals.fitted.noise))
+    warp = model.warp.bounded(residuals.labels[0], error)
+    crosses = (np.sign(model.centre) * bounds < 0).all(axis=1, keepdims=True)
+    return np.where(crosses, bounds, warp.inverse(warp(bounds)))

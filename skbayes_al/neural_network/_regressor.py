@@ -1,12 +1,13 @@
 """The Bayesian neural network regressor."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from scipy.special import logsumexp, ndtri
+from scipy.special import logsumexp
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -14,15 +15,26 @@ from skorch.callbacks import BatchScoring
 from torch import Tensor, nn
 
 from .._base import check_targets
-from .._utils import RandomStateLike, check_choice, check_number, check_share
+from .._utils import (
+    RandomStateLike,
+    check_choice,
+    check_number,
+    check_share,
+    child_seed,
+)
 from ..nn import Survey
 from ..posteriors import HMC, SGMCMC
 from ._base import can_continue
+from ._clones import silent_clone
 from ._diagnostics import adopt_regressor, check_reach, watching_squared_error
 from ._gaussian import Gaussian
-from ._intervals import Intervals
+from ._intervals import interval, symmetric_interval
 from ._prediction import PredictingNet
+from ._reading import some_rows
+from ._residuals import MAX_ROWS, Residuals, collect_residuals
 from ._training import NetTraining
+
+_PILOT_SEED = 3  # its `child_seed` key, after the three in _base.py
 
 
 class BNNRegressor(RegressorMixin, PredictingNet):
@@ -87,8 +99,9 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     criterion_: Gaussian
     _module_defaults: ClassVar = {"dropout": 0.1}
     _fills_tiles = True
-    #: One for each target, or none in the pickle of an earlier release.
-    _intervals: tuple[Intervals, ...] = ()
+    #: One for each target. The pickles of earlier releases have none.
+    _residuals: tuple[Residuals, ...] = ()
+    _is_pilot = False
 
     def __init__(
         self,
@@ -251,14 +264,18 @@ class BNNRegressor(RegressorMixin, PredictingNet):
             The lower and the upper bound.
         """
         level = check_share(confidence_level, "confidence_level")
-        mean, std = self.predict(X, return_std=True)
-        if not self._intervals:
-            half = ndtri((1 + level) / 2) * std
-            return np.stack([mean - half, mean + half], axis=1)
-        means, stds = (a.reshape(len(a), -1).T for a in (mean, std))
-        parts = zip(self._intervals, means, stds, strict=True)
-        bounds = np.stack([i.bounds(m, s, level) for i, m, s in parts], axis=-1)
-        return bounds if mean.ndim > 1 else bounds[..., 0]
+        mean, doubt, noise = self._summarize(X)
+        if not self._residuals:
+            std = np.sqrt(doubt + noise)
+            return symmetric_interval(mean, std, level, self.n_samples_fit_)
+        variance = self._noise_variance()
+        known = variance * (not self.criterion_.fits_noise)
+        moments = np.stack([mean, doubt, noise / variance]).reshape(3, len(mean), -1)
+        bounds = [
+            interval(residuals, moments[..., i], level, known[i])
+            for i, residuals in enumerate(self._residuals)
+        ]
+        return np.stack(bounds, axis=-1) if mean.ndim > 1 else bounds[0]
 
     def predict_log_density(self, X: Any, y: Any) -> np.ndarray:
         """Return the log density of each target under the mixture of the draws.
@@ -330,6 +347,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
                 check_number(deviation, "Each target's noise")
         else:
             check_number(self.noise, "noise, if not a name or one number a target,")
+        self._residuals = ()
         if weight is not None:
             y, weight = y[weight > 0], weight[weight > 0]
         mean = np.average(y, axis=0, weights=weight)
@@ -357,11 +375,52 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     def _train_calibrated(
         self, training: NetTraining, X: Any, y: np.ndarray, weight: Any, partial: bool
     ) -> None:
-        self._train_posterior(training)
-        weight = np.ones(len(y)) if weight is None else weight
-        noise = self.criterion_.noise_variance.sqrt().cpu().numpy() * self.y_scale_
-        parts = zip(y.reshape(len(y), -1).T, np.ravel(noise), strict=True)
-        self._intervals = tuple(Intervals.fit(c, weight, std) for c, std in parts)
+        def keep() -> None:
+            self._residuals = self._new_residuals(training, y, weight, partial)
+
+        self._train_posterior(training, then=keep)
+        # A learnt noise has had its pilot, and a chain's draws hold all of its doubt.
+        chain = isinstance(self.posterior_, HMC | SGMCMC)
+        needless = self.criterion_.fits_noise or chain or self._is_pilot
+        if not (needless or training._continues) and training.n_epochs and len(y) > 2:
+            weight = np.ones(len(y)) if weight is None else weight
+            self._test_pilot(training.n_epochs, X, y, weight)
+
+    def _new_residuals(
+        self, training: NetTraining, y: np.ndarray, weight: Any, partial: bool
+    ) -> tuple[Residuals, ...]:
+        units, noise = (self.y_mean_, self.y_scale_), self._noise_variance()
+        found = collect_residuals(training, self.posterior_, y, weight, units, noise)
+        if not self._residuals:  # an old pickle's earlier labels are lost
+            return () if training._n_earlier else found
+        pools = not self.criterion_.fits_noise
+        pairs = zip(found, self._residuals, strict=True)
+        return tuple(new.after(earlier, partial, pools) for new, earlier in pairs)
+
+    def _test_pilot(
+        self, n_epochs: int, X: Any, y: np.ndarray, weight: np.ndarray
+    ) -> None:
+        """Measure how far errors exceed a known noise, by a net that skips a fifth."""
+        seed = child_seed(self._seed, _PILOT_SEED)
+        order = np.random.default_rng(seed).permutation(len(y))
+        held, rest = map(np.sort, np.split(order, [min(-(-len(y) // 5), MAX_ROWS)]))
+        pilot = silent_clone(self, n_epochs, seed)
+        pilot._is_pilot = True
+        if self._fine_tunes and self.max_epochs == "auto":
+            pilot.max_epochs = "auto"  # for the same batches, and the same rule to stop
+        with warnings.catch_warnings(action="ignore"):  # this fit has given them
+            BNNRegressor.fit(pilot, some_rows(X, rest), y[rest], weight[rest])
+            found = y[held], *pilot._summarize(some_rows(X, held))[:2]
+        columns = (values.reshape(len(held), -1).T for values in found)
+        self._residuals = tuple(
+            residuals.tested_on(*parts, weight[held])
+            for residuals, *parts in zip(self._residuals, *columns, strict=True)
+        )
+
+    def _noise_variance(self) -> np.ndarray:
+        """Return the likelihood's ``noise_variance`` in each target's units, (K,)."""
+        variance = self.criterion_.noise_variance.cpu().double().numpy()
+        return np.ravel(variance * self.y_scale_**2)
 
     @contextmanager
     def _diagnose(self, training: NetTraining) -> Iterator[None]:

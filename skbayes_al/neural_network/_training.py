@@ -57,7 +57,7 @@ class NetTraining(Training):
         diagnose: Callable[["NetTraining"], AbstractContextManager],
     ) -> None:
         self._net, self.X, self._y = net, X, y
-        self.n_steps = 0
+        self.n_steps, self._held_out = 0, []
         self._prepare, self._rebuild, self._diagnose = prepare, rebuild, diagnose
         # The rows are split once, however often the loop runs.
         dataset = Dataset(X, y, length=len(y))

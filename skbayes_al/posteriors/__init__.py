@@ -11,6 +11,7 @@ from ._last_layers import last_layer_features
 from ._map import MAP
 from ._mean_field import MeanField
 from ._mnf import MNF
+from ._noise_calibration import predictions
 from ._prior import fan_in
 from ._sgmcmc import SGMCMC
 from ._training import MIN_GAIN, Batch, Likelihood, Training, diverged, weighted

@@ -104,7 +104,7 @@ class Posterior(BaseEstimator):
         The default also measures a regressor's noise on rows that a first net has not
         seen, so a method that works on a trained net should start by calling it.
         """
-        if training.likelihood.fits_noise:
+        if training.likelihood.is_quadratic:
             optimize_with_honest_noise(training, remember=self.can_continue)
         else:
             training.optimize()

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from .._utils import check_integer
 from ..nn import State, Survey, frozen, point_pass, snapshot
 from ._base import Sampler, untreated_layers
-from ._noise_calibration import squared_errors, unknown_noise
+from ._noise_calibration import held_out_errors, unknown_noise
 from ._prior import LengthScale, WeightDecayPosterior
 from ._training import Likelihood, Training, row_mean, weighted
 
@@ -90,7 +90,7 @@ class Ensemble(WeightDecayPosterior):
             varied = _share_frozen(training.module, members)
             members.append(training.module)
             if len(rows):
-                errors.append(squared_errors(training, training._batches_of(rows)))
+                errors.append(held_out_errors(training, rows))
         self._others = members[:-1]
         self.deterministic_ = untreated_layers(training.module, varied)
         if errors:

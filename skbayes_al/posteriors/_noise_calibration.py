@@ -1,13 +1,14 @@
 """Measuring a regressor's noise where training errors understate it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from ..nn import frozen, point_pass
-from ._training import Batch, Training, row_mean, weighted
+from ..nn import Inputs, frozen, point_pass, seeded
+from ._training import Training, row_mean, weighted
 
 # The most rows that an earlier fit's noise counts for, since the net has moved on.
 _MEMORY = 50
@@ -19,13 +20,25 @@ def unknown_noise(training: Training) -> bool:
     return fits and training._n_new_rows > 2 and training.n_epochs > 0
 
 
-def squared_errors(training: Training, batches: Iterable[Batch]) -> Tensor:
-    """Return each row's squared error under the module, with its noise off."""
-    module, likelihood = training.module, training.likelihood
-    with frozen(module):
-        return torch.cat(
-            [likelihood.squared_errors(point_pass(module, x), y) for x, y in batches]
-        )
+def predictions(
+    training: Training, rows: Tensor, sampler: Callable[[Inputs], Tensor] | None = None
+) -> Tensor:
+    """Return (N, K, 4) targets, means, variances over `noise_variance`, and weights.
+
+    They are the means over a sampler's draws, or the module's with its noise off.
+    """
+    if sampler is None:
+        output, y = _run(training, rows)
+        return _table(training, rows, output[None], y)
+    output, y = _run(training, rows, lambda x: sampler(x).movedim(0, 1))
+    return _table(training, rows, output.movedim(1, 0), y)
+
+
+def held_out_errors(training: Training, rows: Tensor) -> Tensor:
+    """Return the squared errors of rows that the module has not seen, and note them."""
+    output, y = _run(training, rows)
+    training._held_out.append(_table(training, rows, output[None], y))
+    return training.likelihood.squared_errors(output, y)
 
 
 def optimize_with_honest_noise(training: Training, remember: bool) -> None:
@@ -34,8 +47,9 @@ def optimize_with_honest_noise(training: Training, remember: bool) -> None:
     ``remember`` keeps the targets, for a later fit to know its rows by.
     """
     likelihood = training.likelihood
-    rows = torch.arange(training._n_new_rows)
-    targets = torch.cat([y for _, y in training._batches_of(rows)]).cpu()
+    if not likelihood.fits_noise:
+        return _optimize_with_known_noise(training, remember)
+    targets = _targets(training)
     if training._continues and (training.n_epochs or likelihood.learns_noise):
         _continue(training, targets)
     elif unknown_noise(training):
@@ -43,7 +57,18 @@ def optimize_with_honest_noise(training: Training, remember: bool) -> None:
     else:
         training.optimize()
     if remember:
+        likelihood.last_targets = targets
+
+
+def _optimize_with_known_noise(training: Training, remember: bool) -> None:
+    """Only note the errors on new rows, which the intervals need."""
+    if remember:
+        with seeded(0, "cpu"):  # a Dataset may draw random numbers as it is read
+            targets = _targets(training)
+            if training._continues and not (known := _known(training, targets)).all():
+                held_out_errors(training, torch.arange(len(known))[~known])
         training.likelihood.last_targets = targets
+    training.optimize()
 
 
 def _start_with_pilot(training: Training) -> None:
@@ -54,16 +79,15 @@ def _start_with_pilot(training: Training) -> None:
     trains on all. The subtraction cancels most of the luck in which rows were held out.
     """
 
-    def errors(rows: Tensor) -> Tensor:
-        values = squared_errors(training, training._batches_of(rows))
-        return row_mean(values, training._weights_of(rows))
+    def errors(rows: Tensor, measure: Callable = _squared_errors) -> Tensor:
+        return row_mean(measure(training, rows), training._weights_of(rows))
 
     order = torch.randperm(training._n_new_rows)
     n_held = -(-len(order) // 5)
     held, rest = order[:n_held], order[n_held:]
     training._leave_out(held)
     training.optimize()
-    before = errors(held) - errors(rest)
+    before = errors(held, held_out_errors) - errors(rest)
     training.restart()
     training.optimize()
     optimism = (before - (errors(held) - errors(rest))).clamp_min(0)
@@ -79,16 +103,13 @@ def _continue(training: Training, targets: Tensor) -> None:
     likelihood, rows = training.likelihood, torch.arange(len(targets))
     weight = training._weights_of(rows)
 
-    def errors() -> Tensor:
-        values = squared_errors(training, training._batches_of(rows))
-        return weighted(values, weight).cpu()
+    def errors(measure: Callable = _squared_errors) -> Tensor:
+        return weighted(measure(training, rows), weight).cpu()
 
-    known = _known(targets, likelihood.last_targets)
-    n_earlier = training._n_earlier
-    if n_earlier and not known.all():  # partial_fit's rows are new, bar a repeat
-        known[:] = False
+    known, n_earlier = _known(training, targets), training._n_earlier
     n_last = len(likelihood.last_targets)
-    memory, before = min(max(n_earlier, n_last, 1), _MEMORY), errors()
+    memory, before = min(max(n_earlier, n_last, 1), _MEMORY), errors(held_out_errors)
+    training._held_out[-1] = training._held_out[-1][~known]
     noise = memory * likelihood.noise_variance.to(before) + before[~known].sum(0)
     noise /= memory + (~known if weight is None else weight.cpu()[~known]).sum()
     if likelihood.predicts_noise:  # or the module would learn to undo the factor
@@ -100,14 +121,45 @@ def _continue(training: Training, targets: Tensor) -> None:
     likelihood.set_noise(noise.maximum(after.sum(0) * mean_weight / training.n_rows))
 
 
-def _known(targets: Tensor, earlier: Tensor) -> Tensor:
+def _known(training: Training, targets: Tensor) -> Tensor:
     """Match rows by their targets, as a Pipeline may rescale the inputs each time."""
 
     def keys(values: Tensor) -> list[tuple]:
         return [tuple(row) if values.ndim > 1 else (row,) for row in values.tolist()]
 
-    left, known = Counter(keys(earlier)), []
+    left, known = Counter(keys(training.likelihood.last_targets)), []
     for target in keys(targets):
         known.append(left[target] > 0)
         left[target] -= 1
+    if training._n_earlier and not all(known):  # partial_fit's are new, bar a repeat
+        return torch.zeros(len(known), dtype=torch.bool)
     return torch.tensor(known)
+
+
+def _targets(training: Training) -> Tensor:
+    batches = training._batches_of(torch.arange(training._n_new_rows))
+    return torch.cat([y for _, y in batches]).cpu()
+
+
+def _squared_errors(training: Training, rows: Tensor) -> Tensor:
+    return training.likelihood.squared_errors(*_run(training, rows))
+
+
+def _run(
+    training: Training, rows: Tensor, run: Callable[[Inputs], Tensor] | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return the rows' outputs, by default with the module's noise off, and targets."""
+    run = run or partial(point_pass, training.module)
+    with frozen(training.module):
+        pairs = [(run(x), y) for x, y in training._batches_of(rows)]
+    return torch.cat([output for output, _ in pairs]), torch.cat([y for _, y in pairs])
+
+
+def _table(training: Training, rows: Tensor, draws: Tensor, y: Tensor) -> Tensor:
+    likelihood = training.likelihood
+    mean, variance = likelihood.moments(draws).unbind(-1)
+    variance = variance / likelihood.noise_variance
+    mean_weight = (training.n_rows - training._n_earlier) / training._n_new_rows
+    weight = weighted(torch.full_like(y, mean_weight), training._weights_of(rows))
+    table = torch.stack([y, mean.mean(0), variance.mean(0), weight], -1)
+    return table.reshape(len(y), -1, 4).cpu()

@@ -177,6 +177,8 @@ class Training(ABC):
     _continues: bool
     #: Whether `batches` are augmented.
     _augments: bool
+    #: A regressor's `predictions` of rows, made by nets that had not seen them.
+    _held_out: list[Tensor]
 
     @property
     @abstractmethod
