@@ -33,9 +33,9 @@ def estimate(job: Job, per: str | None, out: Path) -> None:
         if same_file(out, path):
             raise FileExistsError(f"{out} is one of the inputs. Choose another --out.")
     check_can_write_estimates(out)
+    if job.find and not job.sought:
+        say(f"This estimates the mean. For the {ADJECTIVES[job.find]}, run predict.")
     session = Session(job, Notes(say_note), may_fall_back=False)
-    if extreme := session.goal.extreme:
-        say(f"This estimates the mean. For the {ADJECTIVES[extreme]}, run predict.")
     if per is not None:
         split_rows(session.source, per)  # before any slow work
     if not session.answers.label[session.answers.reason != ""].astype(bool).any():

@@ -124,10 +124,8 @@ def say_best(session: Session, best: Best) -> None:
         f"{best.n_read:,} read."
     )
     if best.chance is not None:
-        say(
-            f"Chance of a better one among the {best.unread}: {best.odds}. That is the "
-            "model's estimate, not a guarantee."
-        )
+        among = f"among the {best.unread}"
+        say(f"Chance of a better one {among}: {best.odds}. {best.caveat}")
     elif best.obstacle:
         say(best.obstacle)
 

@@ -145,6 +145,8 @@ class SavedModel:
         kept = {
             name: facts.pop(name) for name in ("id_column", "max_error", "premises")
         }
+        if version < 5 and kind == "number":  # its bounds stay as they were
+            facts["is_normal"] = True
         kept["extreme"] = facts.pop("extreme", None)
         return cls(
             pipeline,

@@ -237,11 +237,15 @@ class Tags(Classes):
 
 @dataclass(frozen=True)
 class Number(Task):
-    """A number a row. Outputs are the mean, the deviation and the 95% interval."""
+    """A number a row. Outputs are the mean, the deviation and the 95% interval.
+
+    If it ``is_normal``, the interval is 1.96 deviations either way, whatever the model.
+    """
 
     name, noun = "number", ""
     needs = "at least two different numbers"
     how_to_fill = "Type a number under label for each row"
+    is_normal: bool = False
 
     @staticmethod
     def split(label: str) -> list[str]:
@@ -276,7 +280,7 @@ class Number(Task):
     def _outputs(self, estimator: Any, X: Any) -> np.ndarray:
         mean, deviation = self._moments(estimator, X)
         ends = None
-        if hasattr(unwrap(estimator)[1], "predict_interval"):
+        if not self.is_normal and hasattr(unwrap(estimator)[1], "predict_interval"):
             ends = call_estimator(estimator, "predict_interval", X)
         # A user's own regressor may lack that method, or mean something else by it.
         if getattr(ends, "shape", None) != (len(mean), 2):

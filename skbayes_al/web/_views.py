@@ -133,7 +133,7 @@ class Views:
             "ties": len(found.rows),
             "unread": found.unread if found.n_unread else None,
             "odds": None if found.chance is None else found.odds,
-            "obstacle": found.obstacle,
+            "remark": found.obstacle if found.chance is None else found.caveat,
         }
 
     def _today(self, label: str) -> str:

@@ -121,6 +121,18 @@ def test_a_stored_model_of_vectors_dates_and_units(user):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", ["number-4"])
+def test_stored_models_of_numbers(user, name):
+    """Nor these. Format 4 holds a net, behind the weights of a text and a column."""
+    Path("m.pkl").write_bytes(gzip.decompress((STORED / f"{name}.pkl.gz").read_bytes()))
+    expected = pd.read_csv(STORED / f"{name}.csv")
+    expected.sort_values("id")[["note", "grams"]].to_csv("new.csv", index=False)
+    user.run("apply m.pkl new.csv")
+    found = pd.read_csv("predictions.csv")[list(expected)]
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_stored_steps_for_names_and_other_languages():
     texts, steps = pickle.loads((STORED / "text-steps.pkl").read_bytes())
     assert len(steps) == 2

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtri
 
 from ..._containers import take_rows
 from ..._draws import call_estimator, predict_samples
@@ -13,10 +13,13 @@ from .._job import SIGNS
 from .._model import Snapshot
 from .._store import far_numbers
 
-MIN_LABELS = 10
-_DRAWS = 400  # sampling then moves the chance by about 2 points at most
+_MIN_LABELS = 10
+_DRAWS = 200  # the chance's standard error is then at most 3.5 points
+# After picks, a model misjudges its spread at the extremes, either way. So each draw's
+# is scaled by a log-normal factor, chosen on benchmarks/best_chance.py's tuning tables.
+_SCALES = 0.7 * np.exp(ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS))
 _ROWS_AT_ONCE = 2000
-_SURE = 0.95  # no model is trusted beyond this, either way
+_USUAL_LIMITS = 0, 1, 100
 _MAX_DECIMALS = 6
 _ESTIMATED = "The chance of a better row is estimated once"
 
@@ -25,9 +28,9 @@ _ESTIMATED = "The chance of a better row is estimated once"
 class Best:
     """Where a search for the highest or the lowest number stands.
 
-    ``rows`` share the best ``label``, with one for each set of copies. A row is read
-    with its copies, and a skipped one is not. ``chance`` is the model's, that the label
-    of some unread row would be better. If it is None, ``obstacle`` says why.
+    ``rows`` share the best ``label``, with one for each set of copies. The copies of a
+    read row are not unread, and a skipped row is. ``chance`` is the model's, that the
+    label of some unread row would be better. If it is None, ``obstacle`` says why.
     """
 
     extreme: str
@@ -43,11 +46,17 @@ class Best:
     def odds(self) -> str:
         """The chance in words, no finer than it is known."""
         assert self.chance is not None
-        if self.chance < 1 - _SURE:
-            return f"under {1 - _SURE:.0%}"
-        if self.chance > _SURE:
-            return f"over {_SURE:.0%}"
-        return f"about {5 * round(20 * self.chance)}%"
+        if 0.1 <= self.chance <= 0.9:
+            return f"about {10 * round(10 * self.chance)}%"
+        return "under 10%" if self.chance < 0.1 else "over 90%"
+
+    @property
+    def caveat(self) -> str:
+        """What to say beside the chance. The labels can't show a limit for certain."""
+        text = "A rough estimate by the model, not a guarantee."
+        if len(self.rows) > 1 or float(self.label) in _USUAL_LIMITS:
+            text += f" If {self.label} is the limit, no row is better."
+        return text
 
     @property
     def unread(self) -> str:
@@ -68,7 +77,7 @@ def best_so_far(now: Snapshot, extreme: str) -> Best:
         extreme,
         tuple(rows.tolist()),
         answers.label[rows[0]] if len(rows) else "",
-        int((now.labels != "").sum()),
+        int((answers.label != "").sum()),
         int(unread.sum()),
         int((unread & now.with_copies(answers.skipped)).sum()),
         _obstacle(now, rows) if unread.any() else "Every row has been read.",
@@ -77,9 +86,9 @@ def best_so_far(now: Snapshot, extreme: str) -> Best:
 
 def _obstacle(now: Snapshot, best_rows: np.ndarray) -> str:
     labels = now.answers.label[now.training_rows]
-    if len(labels) < MIN_LABELS:
+    if len(labels) < _MIN_LABELS:
         audit = ", outside the audit" if now.answers.audited.any() else ""
-        return f"{_ESTIMATED} there are {MIN_LABELS} labels{audit}."
+        return f"{_ESTIMATED} there are {_MIN_LABELS} labels{audit}."
     if len(set(labels)) < 2:
         return f"{_ESTIMATED} two labels differ."
     if np.isin(best_rows, far_numbers(now.answers)).any():
@@ -119,7 +128,9 @@ def chance_to_beat(
         part = take_rows(X, rows[start : start + _ROWS_AT_ONCE])
         draws = sign * predict_samples(model, part, _DRAWS)  # (S, N)
         noise = np.sqrt(call_estimator(model, "predict_variance", part)[1])  # (N,)
-        log_none += log_ndtr((bar - draws) / noise).sum(axis=1)
+        mean = draws.mean(axis=0)
+        room = (bar - mean) / _SCALES[:, None] - (draws - mean)
+        log_none += log_ndtr(room / noise.clip(1e-300)).sum(axis=1)
     return float(1 - np.exp(log_none).mean())
 
 

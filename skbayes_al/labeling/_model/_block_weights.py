@@ -47,7 +47,7 @@ def weigh_blocks(
         n_classes = max(targets.shape[1], 2)
     elif not is_tags:  # by ranks, which a wild label can't sway
         targets = pd.DataFrame(targets).rank().to_numpy()
-    if for_process:
+    if for_process and (is_tags or y.dtype == object):  # the classifier's metric
         once, targets = np.ones(len(rows)), targets.astype(float)
         parts = [sparse.csr_array(x) if sparse.issparse(x) else x for x in parts]
         parts = [fit_metric(x, targets, once, is_tags)(x) for x in parts]

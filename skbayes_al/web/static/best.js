@@ -14,11 +14,11 @@ function leader({ label, ids, ties, unread }) {
   return [title, label, `${noun}${ids.join(", ")}${ties > ids.length ? ` and ${number(ties - ids.length)} more` : ""}`];
 }
 
-function chance({ best: { unread, odds, obstacle }, errors }) {
+function chance({ best: { unread, odds, remark }, errors }) {
   const title = "Chance of a better row";
-  if (!unread) return [title, "None left", obstacle, true];
-  if (odds) return [title, odds[0].toUpperCase() + odds.slice(1), `Among the ${unread}. That is the model’s estimate, not a guarantee.`];
-  return [title, "Unknown", obstacle || (Object.keys(errors).length ? "The model has failed; see below." : "The model is working it out.")];
+  if (!unread) return [title, "None left", remark, true];
+  if (odds) return [title, odds[0].toUpperCase() + odds.slice(1), `Among ${unread}. ${remark}`];
+  return [title, "Unknown", remark || (Object.keys(errors).length ? "The model has failed; see below." : "The model is working it out.")];
 }
 
 /** Return the title, value and detail of two tiles. */
