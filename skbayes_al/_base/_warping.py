@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import boxcox, inv_boxcox
+from scipy.special import boxcox
 
 _MARGIN = 0.5  # the origin's distance from the labels, over the mean's from that end
 _NEAR = 4.0  # errors, within which labels press on zero
+_ABOVE_MINUS_1 = np.nextafter(-1, 0)
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,9 @@ class Warp:
             t = z + 1
         else:
             inner = np.clip(z, *boxcox([self.low, self.high], self.power))
-            core = inv_boxcox(inner, self.power)
+            # Several times as fast as scipy's inv_boxcox.
+            power = max(self.power, 1e-20)
+            core = np.exp(np.log1p(np.maximum(power * inner, _ABOVE_MINUS_1)) / power)
             t = core + (z - inner) * np.where(
                 z < inner, self.low ** (1 - self.power), self.high ** (1 - self.power)
             )

@@ -112,7 +112,7 @@ class Evidence:
         inverse += np.tril(inverse, -1).T
         z, stretch = self._warped(h.power)
         alpha = inverse @ z
-        extra = (labels.repeats - 1).sum()  # measurements that equal another
+        extra = (labels.evidence - 1).sum()  # the matrix counts each row once
         cost = z @ alpha / 2 + np.log(factor.diagonal()).sum() - stretch
         cost += extra * np.log(h.noise) / 2
 
@@ -146,7 +146,7 @@ class Evidence:
         labels = self._labels
         warp = self._warp.with_power(power, labels.y, labels.evidence)
         logs = warp.log_slope(labels.y) - self._warp.log_slope(labels.y[:1])
-        return warp(labels.y), labels.repeats @ logs
+        return warp(labels.y), labels.evidence @ logs
 
 
 def _centred_gram(rows: Any, weight: np.ndarray) -> np.ndarray:

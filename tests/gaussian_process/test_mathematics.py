@@ -80,7 +80,9 @@ def test_the_classifiers_draws_are_scikit_learns_posterior(n_classes):
     model = GPClassifier(random_state=0).fit(X, y)
     fit, link = model._posterior.regression, model._posterior.link
     peer = GaussianProcessRegressor(
-        RationalQuadratic(fit.kernel.length_scale / 2**0.5), alpha=fit.noise[0], optimizer=None
+        RationalQuadratic(fit.kernel.length_scale / 2**0.5),
+        alpha=fit.noise[0],
+        optimizer=None,
     ).fit(model.embed(X), np.eye(n_classes)[y] - 1 / n_classes)
     mean, covariance = peer.predict(model.embed(NEW), return_cov=True)
     logits = link.logits(mean[:, 1:] if n_classes == 2 else mean)
