@@ -32,7 +32,7 @@ from .._containers import (
     take_rows,
 )
 from .._draws import check_model_takes, has_transformers, nested_estimators
-from . import _committees
+from . import _committees, _optimizer
 from ._dropout import repair_dropout
 from ._exclude import with_exclude
 from ._weights import add_rows, forget_weights, is_weight, routed, with_weights
@@ -59,6 +59,8 @@ def repair() -> None:
     Committee.vote_proba = _committees.vote_proba
     Committee.predict = _committees.predict
     Committee._set_classes = _committees.set_classes
+    BayesianOptimizer.__init__ = _optimizer.init
+    BayesianOptimizer._set_max = _optimizer.set_max
     for learner in (ActiveLearner, BayesianOptimizer):
         learner.fit = _FIT
         learner._add_training_data = _add_training_data
@@ -112,7 +114,10 @@ def _fit(self: Any, X: Any, y: Any, bootstrap: bool = False, **fit_kwargs: Any) 
     """Replace the training set and its weights, and fit the estimator to it."""
     self.X_training, self.y_training = _check_lengths(X, y)
     forget_weights(self)
-    return self._fit_to_known(bootstrap=bootstrap, **fit_kwargs)
+    self._fit_to_known(bootstrap=bootstrap, **fit_kwargs)
+    if isinstance(self, BayesianOptimizer):
+        _optimizer.reset_max(self)
+    return self
 
 
 def _fit_to_known(self: Any, bootstrap: bool = False, **fit_kwargs: Any) -> Any:
