@@ -73,7 +73,7 @@ def search(
 def mean_and_deviations(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Split (S, N) draws into means, and deviations whose products are covariances."""
     shifted = draws - draws[0]  # so that equal draws give exact zeros
-    mean = shifted.mean(axis=0)
+    mean = sum(shifted) / len(draws)  # rounded alike for any number of rows
     return draws[0] + mean, (shifted - mean) / np.sqrt(len(draws))
 
 
@@ -114,7 +114,7 @@ class _Batch:
         if not len(positions):
             self._skips_copies = False
         scores, is_open = self.rule.scores(draws), np.ones(len(positions), bool)
-        n_before = len(self.picks)
+        n_before, means = len(self.picks), draws.mean(axis=0)
         while len(self.picks) < self.query.n_instances and is_open.any():
             turn = len(self.picks) % len(scores)
             best = np.where(is_open, scores[turn], -np.inf).argmax()
@@ -125,7 +125,9 @@ class _Batch:
             self.rule.add(draws[:, best])
             scores, is_open[best] = self.rule.scores(draws), False
             if self._skips_copies:
-                is_open &= ~_near_copies(draws, draws[:, [best]])
+                # Only rows with a like mean can be near; twice, to allow for round-off.
+                like = abs(means - means[best]) <= 2 * _NEAR * draws[:, best].std()
+                is_open[like] &= ~_near_copies(draws[:, like], draws[:, [best]])
 
     def _open_rows(self, progress: bool) -> Iterator[tuple[np.ndarray, ...]]:
         """Yield the positions, tie-breaks and draws of rows that may be picked."""

@@ -25,7 +25,7 @@ def thompson_sampling(
     """Pick each row with the posterior probability that its target is the best.
 
     Each pick is the best row left under another function drawn from the posterior
-    [1]_ [2]_. The functions are drawn afresh in each round, and a batch that is larger
+    [1]_. The functions are drawn afresh in each round, and a batch that is larger
     than their number goes through them again. Near copies of a pick are passed over
     while other rows are left.
 
@@ -52,9 +52,7 @@ def thompson_sampling(
 
     References
     ----------
-    .. [1] Thompson (1933), "On the likelihood that one unknown probability exceeds
-       another in view of the evidence of two samples".
-    .. [2] Hernandez-Lobato, Requeima, Pyzer-Knapp and Aspuru-Guzik (2017), "Parallel
+    .. [1] Hernandez-Lobato, Requeima, Pyzer-Knapp and Aspuru-Guzik (2017), "Parallel
        and distributed Thompson sampling for large-scale accelerated exploration of
        chemical space".
 

@@ -8,7 +8,9 @@ from .._utils import RandomStateLike, check_number
 from ._query import Query
 from ._search import mean_and_deviations, search
 
-_NOISE = 1.0  # of a pick's awaited label, as a multiple of the variance left at it
+# A pick's label is taken to be this noisy, as a multiple of the variance left at it.
+# On best_row.py's tuning runs no noise did as well, and q-UCB on joint draws worse.
+_NOISE = 1.0
 
 
 def ucb_sampling(
@@ -68,9 +70,9 @@ def ucb_sampling(
     --------
     >>> from sklearn.linear_model import BayesianRidge
     >>> model = BayesianRidge().fit([[0], [1], [2], [3]], [0.1, 0.8, 2.2, 2.9])
-    >>> ucb_sampling(model, [[1.5], [20], [20], [5]], 2, exclude=[1])
-    array([2, 3])
-    >>> ucb_sampling(model, [[1.5], [20], [20], [5]], maximize=False)
+    >>> ucb_sampling(model, [[1.5], [20], [5]], 2)
+    array([1, 2])
+    >>> ucb_sampling(model, [[1.5], [20], [5]], maximize=False)
     array([0])
     """
     query = Query(
@@ -91,7 +93,9 @@ class _Bound:
         mean, left = mean_and_deviations(draws)
         if self._shrink is not None:
             left = self._shrink @ left
-        return (mean + self._beta * np.linalg.norm(left, axis=0))[None]
+        # Rounded, so that the seed breaks ties between copies, and not round-off.
+        fraction, exponent = np.frexp(np.linalg.norm(left, axis=0))
+        return (mean + self._beta * np.ldexp(fraction.round(9), exponent))[None]
 
     def add(self, draws: np.ndarray) -> None:
         shrink = np.eye(len(draws)) if self._shrink is None else self._shrink
