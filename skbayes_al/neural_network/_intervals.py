@@ -26,6 +26,7 @@ _FREEDOM, _ROUGH_FREEDOM = 0.8, 0.5
 # A few labels cannot show that errors are small. This many times their variance is
 # added to the error's, and each label multiplies it by the second.
 _IGNORANCE, _LEARNING = 6.0, 0.6
+_SURE = 4.0  # typical errors, by which a mean must cross zero to be believed
 _TINY = 1e-30
 
 
@@ -95,6 +96,13 @@ def interval(
     errors = replace(_pooled_errors(model, residuals), n_rows=freedom)
     quantiles = errors.interval(confidence_level)
 
+    error = np.sqrt(residuals.noise * residuals.fitted.average(residuals.fitted.noise))
+    bounded = model.warp.bounded(residuals.labels[0], error)
+    # A mean that strays past zero is wrong, unless it is too far to be an error.
+    is_bound = (bounded.side != 0) & (bounded.side * mean > -_SURE * error)
+    nearest = bounded.side * np.maximum(bounded.side * mean, bounded.edge)
+    mean = np.where(is_bound, nearest, mean)
+
     total = max(residuals.noise, residuals.fitted.squared_error)
     factor = _factor(model, residuals) * max(1 - known_noise / total, 0)
     variance = factor * model.variance(mean, noise)
@@ -105,7 +113,8 @@ def interval(
     # The draws' spread and a known noise are symmetric in the target's own units.
     even = np.outer(np.sqrt(doubt + known_noise), quantiles)
     steps = warp.sign * np.sign(quantiles) * np.hypot(skewed - centre, even)
-    return _bounded(np.sort(centre + steps, axis=1), model, residuals)
+    bounds = np.sort(centre + steps, axis=1)
+    return np.where(is_bound[:, None], bounded.inverse(bounded(bounds)), bounds)
 
 
 def symmetric_interval(
@@ -170,11 +179,3 @@ def _pooled_errors(model: ErrorModel, residuals: Residuals) -> HeldOutErrors:
         weights.append(rows.weight)
     weight = np.concatenate(weights)
     return PilotErrors.of(np.concatenate(errors), weight / weight.mean())
-
-
-def _bounded(bounds: np.ndarray, model: ErrorModel, residuals: Residuals) -> np.ndarray:
-    """Keep bounds on the labels' side of zero, unless the net is sure of the other."""
-    error = np.sqrt(residuals.noise * residuals.fitted.average(residuals.fitted.noise))
-    warp = model.warp.bounded(residuals.labels[0], error)
-    crosses = (np.sign(model.centre) * bounds < 0).all(axis=1, keepdims=True)
-    return np.where(crosses, bounds, warp.inverse(warp(bounds)))

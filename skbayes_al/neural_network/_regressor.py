@@ -93,6 +93,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     >>> X, y = load_diabetes(return_X_y=True)
     >>> model = BNNRegressor(random_state=0).fit(X, y)
     >>> mean, std = model.predict(X[:5], return_std=True)
+    >>> low, high = model.predict_interval(X[:5]).T
     >>> epistemic, aleatoric = model.predict_variance(X[:5])
     """
 
@@ -250,7 +251,8 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     def predict_interval(self, X: Any, confidence_level: float = 0.95) -> np.ndarray:
         """Return bounds for a new observation of each row's target.
 
-        They are calibrated on held-out errors, and need not be symmetric.
+        They are calibrated on held-out errors, and need not be symmetric. With a known
+        ``noise`` they also allow for errors that it and the draws do not explain.
 
         Parameters
         ----------
@@ -405,12 +407,16 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         order = np.random.default_rng(seed).permutation(len(y))
         held, rest = map(np.sort, np.split(order, [min(-(-len(y) // 5), MAX_ROWS)]))
         pilot = silent_clone(self, n_epochs, seed)
-        pilot._is_pilot = True
+        # In its own units, no target of a subset is taken for a missing-value code.
+        shift, scale = self.y_mean_, self.y_scale_
+        pilot._is_pilot, pilot.noise = True, np.float64(self.noise) / scale
         if self._fine_tunes and self.max_epochs == "auto":
             pilot.max_epochs = "auto"  # for the same batches, and the same rule to stop
         with warnings.catch_warnings(action="ignore"):  # this fit has given them
-            BNNRegressor.fit(pilot, some_rows(X, rest), y[rest], weight[rest])
-            found = y[held], *pilot._summarize(some_rows(X, held))[:2]
+            z = (y[rest] - shift) / scale
+            BNNRegressor.fit(pilot, some_rows(X, rest), z, weight[rest])
+            mean, doubt, _ = pilot._summarize(some_rows(X, held))
+        found = y[held], shift + scale * mean, doubt * scale**2
         columns = (values.reshape(len(held), -1).T for values in found)
         self._residuals = tuple(
             residuals.tested_on(*parts, weight[held])

@@ -46,8 +46,9 @@ class Predictions(NamedTuple):
     def average(self, values: np.ndarray) -> float:
         return float(self.weight @ values / (self.weight.sum() or 1))
 
-    def after(self, earlier: "Predictions", n_kept: int) -> "Predictions":
-        """Return the newest ``n_kept`` rows of both."""
+    def after(self, earlier: "Predictions") -> "Predictions":
+        """Return these rows, and the newest earlier ones if they are few."""
+        n_kept = max(len(self.y), _MIN_RECENT)
         return Predictions(*np.hstack([earlier, self])[:, -n_kept:])
 
 
@@ -76,18 +77,17 @@ class Residuals:
         ``pools`` moves the earlier noise by the new errors, if the fit has not.
         """
         new = self.held_out
-        joined = replace(self, held_out=new.after(earlier.held_out, MAX_ROWS))
+        joined = replace(self, held_out=new.after(earlier.held_out))
         if pools:
             memory = min(earlier.held_out.size + 1, _MIN_RECENT)
             total = memory * earlier.noise + new.size * new.squared_error
             joined = replace(joined, noise=max(self.noise, total / (memory + new.size)))
         if not adds_rows:
             return joined
-        n_fitted = max(len(self.fitted.y), _MIN_RECENT)
         return replace(
             joined,
             labels=_thinned(*np.hstack([earlier.labels, self.labels])),
-            fitted=self.fitted.after(earlier.fitted, n_fitted),
+            fitted=self.fitted.after(earlier.fitted),
         )
 
 

@@ -68,6 +68,7 @@ def examples():
     yield "2-classifier-calibrated", BNNClassifier(**small), X, NAMES
     yield "2-classifier-tags", BNNClassifier(**small), X, tags
     yield "2-regressor-targets", BNNRegressor(**small), X, X[:, :2]
+    yield "3-regressor-intervals", BNNRegressor(**small), X, np.exp(3 * X[:, 0])
     yield "2-logistic-auto", BBVILogisticRegression(random_state=0), X, NAMES
     yield "2-process", GPClassifier(random_state=0), X, NAMES
     yield "2-process-tags", GPClassifier(random_state=0), X, tags
@@ -170,6 +171,26 @@ def test_a_stored_temperature_counts_in_a_fit_that_continues():
     model, _ = load("2-classifier-calibrated")
     model.partial_fit(X[:6] + 1, NAMES[:6])
     assert model._held_out.n_held_out == len(X) + 6
+
+
+@pytest.mark.parametrize("name", ["1-regressor-hmc", "2-regressor-targets"])
+def test_a_stored_net_without_residuals_gives_symmetric_intervals(name):
+    model, _ = load(name)
+    for _ in range(2):
+        mean, std = model.predict(X, return_std=True)
+        low, high = model.predict_interval(X).swapaxes(0, 1)
+        assert_allclose((low + high) / 2, mean)
+        assert (high - low > 4 * std).all() and (high - low < 6 * std).all()
+        if hasattr(model, "partial_fit"):
+            model.partial_fit(X[:2] + 1, X[:2, :2] + 0.1)
+
+
+def test_a_stored_net_keeps_its_skewed_intervals():
+    model, _ = load("3-regressor-intervals")
+    for _ in range(2):
+        mean, std = model.predict(X, return_std=True)
+        assert (mean < 1.96 * std).all() and (model.predict_interval(X) > 0).all()
+        model.partial_fit(X[:2] + 1, [1.0, 9.0])
 
 
 def test_a_stored_loop_goes_on():
