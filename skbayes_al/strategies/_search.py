@@ -197,10 +197,8 @@ def _checked(draws: np.ndarray) -> np.ndarray:
 
 def _refuse_classifier(learner: Any) -> None:
     model = unwrap(learner, allow_unfitted=True)[1]
-    if (
-        isinstance(model, Committee)
-        or (isinstance(model, BaseEstimator) and is_classifier(model))
-        or (hasattr(model, "predict_proba") and not hasattr(model, "predict_samples"))
+    if isinstance(model, Committee) or (
+        isinstance(model, BaseEstimator) and is_classifier(model)
     ):
         raise TypeError(
             "This strategy looks for the highest or lowest number, and "

@@ -52,7 +52,8 @@ from skbayes_al.strategies import (
 from skbayes_al.uncertainty import bald
 
 NO_DRAWS = ["auto", "coverage", "random"]
-FOR_REGRESSORS = [*NO_DRAWS, "variance"]
+SEARCHES = ["thompson", "ucb"]
+FOR_REGRESSORS = [*NO_DRAWS, *SEARCHES, "variance"]
 FOR_CLASSIFIERS = [
     name.removesuffix("_sampling")
     for name in strategies.__all__
@@ -708,7 +709,7 @@ def test_every_strategy_drives_a_learner(data, task, name, piped):
     net = unfitted(task, warm_start=piped)
     model = make_pipeline(StandardScaler(), net) if piped else net
     learner, asked = ActiveLearner(model, getattr(strategies, f"{name}_sampling")), []
-    if name not in NO_DRAWS:
+    if name not in NO_DRAWS + SEARCHES:
         with pytest.raises(NotFittedError):
             learner.query(X)
         learner.teach(X[:6], y[:6])
