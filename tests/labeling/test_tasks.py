@@ -107,13 +107,14 @@ def test_a_skewed_positive_number_gets_skewed_positive_bounds(user):
     is_inside = rows["low"].le(price) & rows["high"].ge(price)
     assert f"held {is_inside[audited].sum()} of the 60" in output
     assert is_inside[80:].mean() > 0.9 and (rows["low"] > 0).all()
-    guess, low, high = rows.query("source == 'model'")[
-        ["label", "low", "high"]
-    ].T.values
+    guessed = rows.query("source == 'model'")
+    guess, low, high = guessed["label"], guessed["low"], guessed["high"]
     assert np.median((high - guess) / (guess - low)) > 1.3
     model = pickle.loads(Path("m.pkl").read_bytes())
     ends = model[-1].predict_interval(model[0].transform(pd.read_csv("data.csv")))
-    np.testing.assert_allclose(rows[["low", "high"]], ends, rtol=0.05)
+    # The file rounds at the third digit of each row's deviation.
+    gaps = (rows[["low", "high"]] - ends).abs().max(axis=1)
+    assert (gaps <= 0.0051 * rows["uncertainty"]).all()
 
 
 def test_numbers_in_a_column_with_gaps_and_decimal_commas(user):
