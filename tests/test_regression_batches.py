@@ -9,7 +9,8 @@ from sklearn.linear_model import BayesianRidge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skbayes_al.strategies import auto_sampling, coverage_sampling
+from skbayes_al import GPRegressor
+from skbayes_al.strategies import auto_sampling, coverage_sampling, random_sampling
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(80, 3))
@@ -98,16 +99,97 @@ def test_memory_does_not_grow_with_the_pool(peak_of):
 @pytest.mark.parametrize(
     "model",
     [
+        GPRegressor(random_state=0),
+        make_pipeline(StandardScaler(), GPRegressor(random_state=0)),
         BayesianRidge(),
         RandomForestRegressor(10, random_state=0),
         GaussianProcessRegressor(optimizer=None),
         make_pipeline(StandardScaler(), GaussianProcessRegressor(optimizer=None)),
     ],
 )
-def test_scikit_learns_regressors_run_from_no_labels(model):
+def test_regressors_run_from_no_labels(model):
     pool, learner, asked = X.repeat(10, axis=0), ActiveLearner(model, auto_sampling), []
     for size in (1, 1, 8, 8):
         picks, rows = learner.query(pool, n_instances=size, random_state=0)
         learner.teach(rows, np.sin(rows).sum(axis=1))
         asked.extend(picks // 10)
     assert len(set(asked)) == 18
+
+
+class Conditioned(Drawn):
+    """It also knows its noise, which grows with the last column."""
+
+    def predict_samples(self, X, n_samples=None):
+        return super().predict_samples(X)
+
+    def predict_variance(self, X):
+        noise = np.multiply.outer(
+            np.exp(np.asarray(X)[:, 2]), np.square(self.units or 1)
+        )
+        return self.predict_samples(X).var(axis=0), noise
+
+
+@pytest.mark.parametrize("n_labeled", [0, 5])
+def test_each_pick_most_lowers_the_other_rows_variance(n_labeled):
+    model = Conditioned(doubt=(0.5, 1, 3)).fit(X, X[:, 0])
+    prior = np.cov(model.predict_samples(X).T, bias=True)
+    most = np.quantile(prior.diagonal()[n_labeled:], 0.9)
+    cap = np.minimum(most / prior.diagonal(), 1) ** 0.5
+    prior, noise = prior * np.outer(cap, cap), 2 * np.exp(X[:, 2])
+
+    def variances(seen):
+        among = prior[np.ix_(seen, seen)] + np.diag(noise[seen])
+        return np.diag(prior - prior[:, seen] @ np.linalg.solve(among, prior[seen]))
+
+    chosen = list(range(n_labeled))
+    for pick in auto_sampling(model, X, 12, exclude=chosen, X_labeled=X[chosen]):
+        gains = {}
+        for i in set(range(len(X))) - set(chosen):
+            falls = variances(chosen) - variances([*chosen, i])
+            gains[i] = falls[n_labeled:].sum() - falls[i]
+        assert gains[pick] == pytest.approx(max(gains.values()), rel=1e-3)
+        chosen.append(pick)
+
+
+def test_every_targets_variance_counts_whatever_its_units():
+    def picks(*units):
+        model = Conditioned(units=units).fit(X, X[:, 0])
+        return auto_sampling(model, X, 8, random_state=0)
+
+    assert_array_equal(picks(1e-9, 1e9), picks(1, 1))
+    assert_array_equal(picks(1, 0), picks(1))
+    assert picks(1, 1).tolist() != picks(1).tolist()
+
+
+def test_the_process_asks_for_no_copy_while_other_rows_remain():
+    y, pool = np.sin(X).sum(axis=1) + RNG.normal(size=80), X[:30].repeat(10, axis=0)
+    learner = ActiveLearner(GPRegressor(random_state=0), auto_sampling, X[:10], y[:10])
+    picks, _ = learner.query(pool, n_instances=20)
+    assert sorted(picks // 10) == list(range(10, 30))
+    assert len(set(learner.query(pool[:30], n_instances=8)[0])) == 8
+    assert learner.query(pool[:1], n_instances=8)[0].tolist() == [0]
+
+
+def test_the_process_picks_where_it_has_no_labels_and_not_where_some_are_awaited():
+    pool = np.r_[np.linspace(-1, 1, 60), np.linspace(4, 6, 60), np.linspace(-6, -4, 50)]
+    pool = pool[:, None]
+    model = GPRegressor(random_state=0).fit(pool[:60:3], np.sin(3 * pool[:60:3, 0]))
+    first = auto_sampling(model, pool, 1)[0]
+    second = auto_sampling(
+        model, pool, 1, X_labeled=pool[abs(pool - pool[first])[:, 0] < 2]
+    )
+    assert sorted(np.digitize([first, *second], [60, 120])) == [1, 2]
+
+
+def test_the_process_learns_more_from_its_picks_than_from_random_ones():
+    pool, errors = np.random.default_rng(1).uniform(-1, 1, (400, 3)), []
+    y = np.sin(3 * pool[:, 0]) + 2 * pool[:, 1] * pool[:, 2]
+    for strategy in (auto_sampling, random_sampling):
+        for seed in range(4):
+            learner, asked = ActiveLearner(GPRegressor(random_state=seed), strategy), []
+            for _ in range(3):
+                picks, rows = learner.query(pool, n_instances=10, exclude=asked)
+                learner.teach(rows, y[picks])
+                asked.extend(picks)
+            errors.append(1 - learner.score(pool, y))
+    assert np.mean(errors[:4]) < 0.6 * np.mean(errors[4:])

@@ -192,7 +192,7 @@ def check_targets(y: Any, n_rows: int, *, allow_several: bool = False) -> np.nda
     if several and not allow_several:
         raise ValueError(
             f"y must hold one number a row; got shape {y.shape}, which is "
-            "continuous-multioutput. For several targets, use BNNRegressor or "
+            "continuous-multioutput. For several targets, use GPRegressor or "
             "sklearn.multioutput.MultiOutputRegressor."
         )
     if not several and (y.ndim == 0 or y.shape[1:] not in ((), (1,))):
@@ -207,7 +207,7 @@ def check_targets(y: Any, n_rows: int, *, allow_several: bool = False) -> np.nda
         )
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(y)}; they must match.")
-    y = (y if several else column_or_1d(y, warn=True)).astype(np.float64)
+    y = (y if several else column_or_1d(y, warn=not allow_several)).astype(np.float64)
     for row in np.nonzero(~np.isfinite(y))[0]:
         raise ValueError(
             f"Row {row} of y (counting from 0) has no target: it is NaN, None or "

@@ -76,7 +76,7 @@ def predict_samples(
         A fitted regressor, alone or inside any nesting of modAL learners, fitted
         searches, Pipelines and ``TransformedTargetRegressor``. It is one of:
 
-        - an estimator that has ``predict_samples``, such as `BNNRegressor`;
+        - an estimator that has ``predict_samples``, such as `GPRegressor`;
         - skorch's ``NeuralNetRegressor`` with dropout, by Monte Carlo dropout;
         - a random forest, extra trees, bagging or a modAL ``CommitteeRegressor``,
           whose members are its draws;

@@ -44,7 +44,7 @@ def check_method(estimator: Any, method: str) -> None:
     """Raise unless the estimator has the method."""
     if not hasattr(estimator, method):
         takers = {
-            "predict_samples": "BNNRegressor, BayesianRidge or a random forest",
+            "predict_samples": "GPRegressor, BNNRegressor or a random forest",
             "predict_proba_samples": "GPClassifier, BNNClassifier or a random forest",
         }.get(method, "BNNClassifier or BBVILogisticRegression")
         raise TypeError(

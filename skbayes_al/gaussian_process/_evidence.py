@@ -39,6 +39,8 @@ _FACTOR_DEVIATION = 0.65
 _MANY_COLUMNS = 64  # beyond which each one's factor is held closer to 1
 _BOUND = 5.0  # deviations
 _MAX_STEPS = 40
+# On few rows, a climb from the mode may settle for calling an interaction noise.
+_FEW_ROWS, _SMOOTH_START = 60, [-0.5, 2, 0, -1, -2, 0]
 
 
 class Evidence:
@@ -77,13 +79,17 @@ class Evidence:
         ]
 
     def maximize(self) -> Hyperparameters:
-        """Climb from the prior's mode."""
+        """Climb from the prior's mode, and on few rows also from little noise."""
         bounds = np.tile([-_BOUND, _BOUND], (len(self._units), 1))
         bounds[6] = (np.array([0, 1]) - _POWER) / _POWER_DEVIATION
         options = {"maxiter": _MAX_STEPS, "ftol": 1e-4}
-        start = np.zeros(len(bounds))
-        found = minimize(self.cost, start, jac=True, bounds=bounds, options=options)
-        return self.unpack(found.x)
+        starts = np.zeros((1 + (len(self._labels) <= _FEW_ROWS), len(bounds)))
+        starts[1:, :6] = _SMOOTH_START
+        found = [
+            minimize(self.cost, start, jac=True, bounds=bounds, options=options)
+            for start in starts
+        ]
+        return self.unpack(min(found, key=lambda result: result.fun).x)
 
     def unpack(self, point: np.ndarray) -> Hyperparameters:
         """Return the hyperparameters at a point."""

@@ -53,11 +53,11 @@ def auto_sampling(
     With tags, the doubt is the sum of ``p * (1 - p)`` over the tags, each divided by
     its total over the pool, so that rare tags count as much as common ones.
 
-    For a regressor with posterior draws, the squared distance between two rows is the
-    posterior variance of the difference between their predictions. Picks are greedy
-    k-medoids on about 4,000 candidates: each most reduces the sum of their squared
-    distances to the nearest labelled or picked row (compare [2]_ and [3]_). Other
-    regressors get `coverage_sampling`.
+    For `GPRegressor`, each pick most lowers the posterior's variance, summed over about
+    4,000 candidates [2]_. For other regressors with draws, the picks are greedy
+    k-medoids, where the squared distance between two rows is the posterior variance of
+    the difference between their predictions (compare [3]_ and [4]_). The rest get
+    `coverage_sampling`.
 
     Parameters
     ----------
@@ -78,9 +78,10 @@ def auto_sampling(
     ----------
     .. [1] Bae, Oliveira and Sutherland (2025), "Uncertainty Herding: one active
        learning method for all label budgets".
-    .. [2] Holzmueller, Zaverkin, Kaestner and Steinwart (2023), "A framework and
+    .. [2] Cohn (1996), "Neural network exploration using optimal experiment design".
+    .. [3] Holzmueller, Zaverkin, Kaestner and Steinwart (2023), "A framework and
        benchmark for deep batch active learning for regression".
-    .. [3] Kirsch (2023), "Black-box batch active learning for regression".
+    .. [4] Kirsch (2023), "Black-box batch active learning for regression".
 
     Examples
     --------

@@ -97,8 +97,7 @@ def cover_rows(
 ) -> np.ndarray:
     """Return ``query.n_instances`` of the positions, to cover them all by weight.
 
-    ``space``, if given, stands in for `Features`, and the picks then minimise squared
-    distances in it, as k-medoids does.
+    ``space``, if given, stands in for `Features`, and its ``pick`` for the cover.
     """
     features = space or Features(query)
     known = _labeled_features(query, features, X_labeled)
@@ -110,8 +109,11 @@ def cover_rows(
         if len(share):
             rows = features.at(query, positions[group], progress)
             _check_widths(rows, known)
-            scaled, *others = [rows, *known] if space else features.scaled(rows, known)
-            chosen = greedy_cover(scaled, weights[group], others, len(share), not space)
+            if space:
+                chosen = space.pick(rows, known, len(share))
+            else:
+                scaled, *others = features.scaled(rows, known)
+                chosen = greedy_cover(scaled, weights[group], others, len(share))
             picks.append(positions[group[chosen]])
             known.append(rows[chosen])
     return np.concatenate(picks)

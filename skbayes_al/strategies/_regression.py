@@ -1,11 +1,14 @@
-"""Batches for a regressor: covering the pool in the space of its posterior draws.
+"""Batches for a regressor, planned on its posterior draws.
 
-Two rows are close if the draws err alike on both, so that the label of one corrects
-the other. Their squared distance is the posterior variance of f(a) - f(b). Each pick
-most lowers the sum of these, from every candidate to its nearest labelled row. That is
-the k-medoids cost, which LCMD (Holzmueller et al. 2023) lowers by a heuristic, between
-a net's gradients. On the tuning sets of benchmarks/_regression_sets.py this beat greedy
-variance reduction, kernel herding, and distances that mix in the features.
+Where the draws are of a posterior that has been conditioned on the labels, each pick
+most lowers its variance over the pool. A net's draws are too rough for that: on the
+tuning sets of benchmarks/_regression_sets.py such picks were worse than random ones.
+
+Otherwise the picks cover the pool. Two rows are close if the draws err alike on both,
+so that the label of one corrects the other. Their squared distance is the posterior
+variance of f(a) - f(b). Each pick most lowers the sum of these, from every candidate to
+its nearest labelled row. That is the k-medoids cost, which LCMD (Holzmueller et al.
+2023) lowers by a heuristic, between a net's gradients.
 
 Shapes: S draws, N rows, T targets.
 """
@@ -15,13 +18,15 @@ from typing import Any
 import numpy as np
 
 from .._containers import check_finite
-from .._draws import chunk_sampler
-from ._coverage import cover_evenly
+from .._draws import call_estimator, chunk_sampler, unwrap
+from ._coverage import cover_evenly, greedy_cover
 from ._distances import is_fitted
 from ._query import Query
 from ._scoring import map_chunks
+from ._variance_reduction import reduce_variance
 
 _PROBE = 512  # candidates that set the targets' scales
+_N_DRAWS = 400  # behind a covariance; 100 gained less
 
 
 def cover_draws(query: Query, X_labeled: Any, progress: bool) -> np.ndarray:
@@ -32,8 +37,12 @@ def cover_draws(query: Query, X_labeled: Any, progress: bool) -> np.ndarray:
 
 def _space(query: Query) -> "_Deviations | None":
     some = query.spaced(_PROBE)
+    estimator = unwrap(query.learner)[1]
+    is_exact = hasattr(estimator, "predict_variance") and not hasattr(
+        estimator, "module"
+    )
     try:
-        space = _Deviations(query, some)
+        space = (_Covariances if is_exact else _Deviations)(query, some)
     except TypeError:  # no functions can be drawn from this model
         return None
     # A point estimate, or a forest on a label or two, tells too few rows apart.
@@ -44,18 +53,25 @@ def _space(query: Query) -> "_Deviations | None":
 class _Deviations:
     """Rows as their draws' deviations from the mean, all targets side by side."""
 
+    n_draws: int | None = None  # the model's own
+
     def __init__(self, query: Query, some: np.ndarray) -> None:
-        self._predict = chunk_sampler(query.learner, "predict_samples", query.n_samples)
+        n_draws = query.n_samples or self.n_draws
+        self._predict = chunk_sampler(query.learner, "predict_samples", n_draws)
         draws = self._draws(query, some, False)
         # Each target counts by its spread, whatever its units.
         spread = (draws - draws[0, 0]).std(axis=(0, 1))
-        self._scale = np.where(spread > 0, spread, np.inf) * np.sqrt(len(draws))
+        self._units = np.where(spread > 0, spread, np.inf)
         self.probe = self._flatten(draws)
 
     def at(self, query: Query, positions: np.ndarray, progress: bool = False) -> Any:
         """Return the (N, S T) deviations at distinct positions, in that order."""
         draws = self._draws(query, np.sort(positions), progress)
         return self._flatten(draws)[positions.argsort().argsort()]
+
+    def pick(self, rows: np.ndarray, known: list[np.ndarray], k: int) -> np.ndarray:
+        """Pick k of the rows that `at` gave, where those in ``known`` have labels."""
+        return greedy_cover(rows, np.ones(len(rows)), known, k, gaussian=False)
 
     def _draws(self, query: Query, positions: np.ndarray, progress: bool) -> np.ndarray:
         chunks = map_chunks(
@@ -65,8 +81,32 @@ class _Deviations:
 
     def _flatten(self, draws: np.ndarray) -> np.ndarray:
         draws = draws - draws[0]  # so that equal draws give exact zeros
-        draws = (draws - draws.mean(axis=0)) / self._scale
+        draws = (draws - draws.mean(axis=0)) / (self._units * np.sqrt(len(draws)))
         return draws.swapaxes(0, 1).reshape(draws.shape[1], -1)
+
+
+class _Covariances(_Deviations):
+    """As `_Deviations`, followed by each target's noise variance."""
+
+    n_draws = _N_DRAWS
+
+    def at(self, query: Query, positions: np.ndarray, progress: bool = False) -> Any:
+        def predict(rows: Any) -> np.ndarray:
+            return np.stack(call_estimator(query.learner, "predict_variance", rows))
+
+        deviations = super().at(query, positions, progress)
+        chunks = map_chunks(
+            query.at(np.sort(positions)), predict, _checked, None, False
+        )
+        noise = np.concatenate([variances[1] for _, variances in chunks])
+        return np.c_[deviations, noise[positions.argsort().argsort()] / self._units**2]
+
+    def pick(self, rows: np.ndarray, known: list[np.ndarray], k: int) -> np.ndarray:
+        # Some known rows may still await their labels, so all are conditioned on.
+        table, n_targets = np.vstack([*known, rows]), len(self._units)
+        deviations = table[:, :-n_targets].reshape(len(table), -1, n_targets)
+        parts = np.moveaxis(deviations, -1, 0), table[:, -n_targets:].T
+        return reduce_variance(*parts, len(table) - len(rows), k)
 
 
 def _checked(draws: np.ndarray) -> np.ndarray:
