@@ -23,7 +23,13 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Bunch
 
-from skbayes_al import BBVILogisticRegression, BNNClassifier, BNNRegressor, GPClassifier
+from skbayes_al import (
+    BBVILogisticRegression,
+    BNNClassifier,
+    BNNRegressor,
+    GPClassifier,
+    GPRegressor,
+)
 
 
 @dataclass(frozen=True)
@@ -181,18 +187,21 @@ def _on_tables() -> dict[str, Study]:
             tuned_on=name in _tables.TUNING,
         )
     for name in _regression_sets.NAMES:
-        rounds = [60, 120] if name in _regression_sets.SMALL else [60, 120, 250]
-        studies[f"regression/{name}"] = study(
-            name,
-            partial(_regression_sets.load_regression, name),
-            BNNRegressor(),
-            rounds,
-            rounds[1:],
-            ["auto", "random", "lcmd", "bait"],
-            first="random",
-            part="regression",
-            tuned_on=name in _regression_sets.TUNING,
-        )
+        for part, model, rounds, seeds in [
+            ("regression", GPRegressor(), range(20, 121, 20), 10),
+            ("regression-net", BNNRegressor(), [30, 60, 120], 5),
+        ]:
+            studies[f"{part}/{name}"] = study(
+                name,
+                partial(_regression_sets.load_regression, name),
+                model,
+                rounds,
+                [60, 120],
+                ["auto", "random", "lcmd"],
+                seeds=seeds,
+                part=part,
+                tuned_on=name in _regression_sets.TUNING,
+            )
     return studies
 
 

@@ -20,6 +20,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import normalize
 
+from skbayes_al import GPRegressor
 from skbayes_al.metrics import expected_calibration_error
 
 _SIGMA = 0.1  # bmdal-reg's default noise
@@ -104,6 +105,8 @@ def bmdal(
 ) -> np.ndarray:
     """LCMD or forward BAIT, on a regression net's gradients sketched to 512 features.
 
+    For a Gaussian process they use its fitted kernel, of which those are the analogue.
+
     For a classifier, BAIT's Fisher information is that of a linear head, for whether
     the likeliest class is right: p (1 - p) x x'. The full one is too large to invert.
     """
@@ -113,7 +116,12 @@ def bmdal(
     np.Inf = np.inf  # noqa: NPY201 (bmdal-reg predates numpy 2)
     warnings.filterwarnings("ignore", "Full backward hook")
     model = learner.estimator
-    if is_regressor(model):
+    if isinstance(model, GPRegressor):
+        settings = model._posterior[0].settings
+        points = settings.points(settings.metric(X))
+        X = np.linalg.cholesky(settings.kernel(points, points) + 1e-6 * np.eye(len(X)))
+        net, kernel, steps = None, "linear", []
+    elif is_regressor(model):
         net, kernel, steps = deepcopy(model.module_).eval(), "grad", [("rp", [512])]
     else:
         top = model.predict_proba(X).max(axis=1, keepdims=True)

@@ -4,8 +4,8 @@
 
 Curves are added to results/labels/curves.csv as they finish, and those that are there
 are not run again, so delete the file after changing the package. The studies named
-pool/*, tables/* and regression/* each have a file beside it, and `--study tables` runs
-all of a kind. Then the tables are printed and the figure drawn. Every label that a
+pool/*, tables/* and so on each have a file beside it, and `--study tables` runs all
+of a kind. Then the tables are printed and the figure drawn. Every label that a
 model sees is counted. With --held-out, training rows stand in for the test rows, for
 choosing settings. `_label_studies` has the studies and names the data's sources.
 
@@ -43,7 +43,7 @@ from skbayes_al._utils import write_atomically
 from skbayes_al.embedding import NeighborSmoother, TextEmbedder
 
 KEYS = ["study", "arm", "seed", "n_labels"]
-PARTS = ("", "pool", "tables", "regression")
+PARTS = ("", "pool", "tables", "regression", "regression-net")
 NEAR = 0.5  # the cosine with some pool row that a name needs, as in the manual
 
 
@@ -77,7 +77,7 @@ def first_rows(data: Bunch, prefixes: list[str]) -> tuple[np.ndarray, np.ndarray
 
 def measure(study: Study, learner: ActiveLearner, data: Bunch) -> dict[str, float]:
     X, y = data.X_test, data.y_test
-    if study.part == "regression":
+    if study.part.startswith("regression"):
         return {"rmse": root_mean_squared_error(y, learner.predict(X))}
     if not study.part:
         return {"accuracy": learner.score(X, y)}
@@ -176,13 +176,13 @@ def report(title: str, rows: pd.DataFrame, measure: str) -> None:
 
 def report_part(part: str, results: pd.DataFrame) -> None:
     measures = list(results.columns.drop(KEYS))
-    if part == "regression":
+    if part.startswith("regression"):
         baseline = results["rmse"].where(results["arm"] == "random")
         alike = [results[key] for key in ("study", "seed", "n_labels")]
         baseline = baseline.groupby(alike).transform("mean")
         results = results.assign(below_random=1 - results["rmse"] / baseline)
         measures = ["below_random"]
-    if part in ("tables", "regression"):
+    if part in PARTS[2:]:
         index = ["study", "n_labels"]
         print(f"\n{results.pivot_table(results.columns[4], index, 'arm').round(3)}")
         tuned = results["study"].map(lambda name: STUDIES[name].tuned_on)

@@ -1,5 +1,10 @@
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse as sp
+import torch
 from modAL.models import ActiveLearner
 from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -9,7 +14,7 @@ from sklearn.linear_model import BayesianRidge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skbayes_al import GPRegressor
+from skbayes_al import BNNRegressor, GPRegressor
 from skbayes_al.strategies import auto_sampling, coverage_sampling, random_sampling
 
 RNG = np.random.default_rng(0)
@@ -193,3 +198,23 @@ def test_the_process_learns_more_from_its_picks_than_from_random_ones():
                 asked.extend(picks)
             errors.append(1 - learner.score(pool, y))
     assert np.mean(errors[:4]) < 0.6 * np.mean(errors[4:])
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.ndarray.tolist, pd.DataFrame, sp.csr_array, torch.tensor]
+)
+@pytest.mark.parametrize("scaled", [False, True])
+def test_a_process_picks_for_the_built_in_net_on_a_table(form, scaled):
+    """The net is all but untrained, yet the picks go where one column is unknown."""
+    pool = np.random.default_rng(0).uniform(-1, 1, (300, 5))
+    seen = np.flatnonzero(pool[:, 0] < 0)[:40]
+    net = BNNRegressor(max_epochs=1, random_state=0)
+    model = make_pipeline(StandardScaler(with_mean=False), net) if scaled else net
+    with warnings.catch_warnings(action="ignore"):  # of the short training
+        learner = ActiveLearner(
+            model, auto_sampling, form(pool[seen]), np.sin(6 * pool[seen, 0])
+        )
+    picks = learner.query(form(pool), n_instances=4, exclude=seen)[0]
+    assert pool[picks, 0].min() > 0.1
+    assert_array_equal(learner.query(form(pool), n_instances=4, exclude=seen)[0], picks)
+    assert learner.estimator is model

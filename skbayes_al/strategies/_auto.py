@@ -54,10 +54,11 @@ def auto_sampling(
     its total over the pool, so that rare tags count as much as common ones.
 
     For `GPRegressor`, each pick most lowers the posterior's variance, summed over about
-    4,000 candidates [2]_. For other regressors with draws, the picks are greedy
-    k-medoids, where the squared distance between two rows is the posterior variance of
-    the difference between their predictions (compare [3]_ and [4]_). The rest get
-    `coverage_sampling`.
+    4,000 candidates [2]_. If a learner has `BNNRegressor`'s built-in net on a table,
+    such a process is fitted to its labels, and picks for it. For other regressors with
+    draws, the picks are greedy k-medoids, where the squared distance between two rows
+    is the posterior variance of the difference between their predictions (compare [3]_
+    and [4]_). The rest get `coverage_sampling`.
 
     Parameters
     ----------

@@ -2,7 +2,8 @@
 
 Where the draws are of a posterior that has been conditioned on the labels, each pick
 most lowers its variance over the pool. A net's draws are too rough for that: on the
-tuning sets of benchmarks/_regression_sets.py such picks were worse than random ones.
+tuning sets of benchmarks/_regression_sets.py such picks were worse than random ones. So
+on a table, a Gaussian process plans the built-in net's batches.
 
 Otherwise the picks cover the pool. Two rows are close if the draws err alike on both,
 so that the label of one corrects the other. Their squared distance is the posterior
@@ -13,12 +14,22 @@ its nearest labelled row. That is the k-medoids cost, which LCMD (Holzmueller et
 Shapes: S draws, N rows, T targets.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import make_pipeline
 
-from .._containers import check_finite
-from .._draws import call_estimator, chunk_sampler, unwrap
+from .._containers import (
+    check_finite,
+    copy_rows,
+    count_rows,
+    is_dataset,
+    is_dict,
+    take_rows,
+)
+from .._draws import call_estimator, chunk_sampler, transform_by, unwrap
+from ..gaussian_process import GPRegressor
 from ._coverage import cover_evenly, greedy_cover
 from ._distances import is_fitted
 from ._query import Query
@@ -26,13 +37,36 @@ from ._scoring import map_chunks
 from ._variance_reduction import reduce_variance
 
 _PROBE = 512  # candidates that set the targets' scales
+_MAX_LABELS, _MAX_TARGETS = 2000, 4  # for the process that stands in for a net
 _N_DRAWS = 400  # behind a covariance; 100 gained less
 
 
 def cover_draws(query: Query, X_labeled: Any, progress: bool) -> np.ndarray:
     """Pick by a regressor's draws, or by `cover_evenly` if it has none that help."""
-    space = _space(query) if is_fitted(query.learner) else None
-    return cover_evenly(query, X_labeled, progress, space)
+    if not is_fitted(query.learner):
+        return cover_evenly(query, X_labeled, progress)
+    if (process := _stand_in(query)) is not None:
+        X_labeled = query.learner.X_training if X_labeled is None else X_labeled
+        query = copy.copy(query)
+        query.learner = process
+    return cover_evenly(query, X_labeled, progress, _space(query))
+
+
+def _stand_in(query: Query) -> Any:
+    """Fit a process to the learner's labels, if it has the built-in net on a table."""
+    steps, net = unwrap(query.learner)
+    X, y = (getattr(query.learner, f"{name}_training", None) for name in "Xy")
+    is_builtin = hasattr(net, "y_mean_") and getattr(net, "module", True) is None
+    if not is_builtin or X is None or y is None or np.size(net.y_mean_) > _MAX_TARGETS:
+        return None
+    for rows in (X, query.X):
+        probe = transform_by(steps, copy_rows(take_rows(rows, slice(0, 1))))
+        if is_dataset(probe) or is_dict(probe) or len(np.shape(probe)) != 2:
+            return None
+    some = np.sort(query.rng.permutation(count_rows(X))[:_MAX_LABELS])
+    process = GPRegressor(random_state=int(query.rng.integers(2**31)))
+    process.fit(transform_by(steps, take_rows(X, some)), take_rows(y, some))
+    return make_pipeline(*steps, process)
 
 
 def _space(query: Query) -> "_Deviations | None":
