@@ -162,15 +162,12 @@ def project(tmp_path, monkeypatch):
     """With nothing to download, and quick models in place of the nets."""
     pytest.importorskip("flask")
     pytest.importorskip("waitress")
-    from sklearn.linear_model import BayesianRidge
     from sklearn.pipeline import make_pipeline
 
     from skbayes_al import GPClassifier
     from skbayes_al.labeling._source._steps import Flatten
 
     def stand_in(job):
-        if job.task == "number":
-            return BayesianRidge()
         return make_pipeline(Flatten(), GPClassifier(random_state=0))
 
     monkeypatch.setattr(_task, "_net", stand_in)
