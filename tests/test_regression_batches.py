@@ -7,12 +7,13 @@ import scipy.sparse as sp
 import torch
 from modAL.models import ActiveLearner
 from numpy.testing import assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import BayesianRidge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skbayes_al import BNNRegressor, GPRegressor
 from skbayes_al.strategies import auto_sampling, coverage_sampling, random_sampling
@@ -218,3 +219,29 @@ def test_a_process_picks_for_the_built_in_net_on_a_table(form, scaled):
     assert pool[picks, 0].min() > 0.1
     assert_array_equal(learner.query(form(pool), n_instances=4, exclude=seen)[0], picks)
     assert learner.estimator is model
+
+
+@pytest.mark.parametrize("n_labeled", [0, 5])
+def test_each_first_pick_most_lowers_the_discrepancy_from_the_pool(n_labeled):
+    squares = cdist(X, X, "sqeuclidean")
+    kernel = np.exp(-np.sqrt(squares / squares[n_labeled:, n_labeled:].mean()))
+
+    def discrepancy(rows):
+        return kernel[np.ix_(rows, rows)].mean() - 2 * kernel[rows, n_labeled:].mean()
+
+    chosen, model = (
+        list(range(n_labeled)),
+        make_pipeline(FunctionTransformer(), Drawn()),
+    )
+    for pick in auto_sampling(model, X, 12, exclude=chosen, X_labeled=X[chosen]):
+        others = set(range(len(X))) - set(chosen)
+        assert pick == min(others, key=lambda i: discrepancy([*chosen, i]))
+        chosen.append(pick)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_the_first_picks_hold_no_copies_of_a_common_row(form):
+    rows = np.r_[np.zeros(200, int), np.arange(12)]
+    picks = auto_sampling(GPRegressor(), form(X[rows]), 14)
+    assert sorted(rows[picks[:12]]) == list(range(12))
+    assert len(set(picks)) == 14

@@ -53,7 +53,8 @@ def auto_sampling(
     With tags, the doubt is the sum of ``p * (1 - p)`` over the tags, each divided by
     its total over the pool, so that rare tags count as much as common ones.
 
-    For `GPRegressor`, each pick most lowers the posterior's variance, summed over about
+    A regressor's first rows are chosen by kernel herding, to match the pool. Then, for
+    `GPRegressor`, each pick most lowers the posterior's variance, summed over about
     4,000 candidates [2]_. If a learner has `BNNRegressor`'s built-in net on a table,
     such a process is fitted to its labels, and picks for it. For other regressors with
     draws, the picks are greedy k-medoids, where the squared distance between two rows

@@ -4,6 +4,7 @@ Shapes: N candidates, L labelled rows, D features.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,13 +78,13 @@ def coverage_sampling(
 
 
 def cover_evenly(
-    query: Query, X_labeled: Any, progress: bool, space: Any = None
+    query: Query, X_labeled: Any, progress: bool, **how: Any
 ) -> np.ndarray:
     """Cover a random share of the candidates, all counting alike."""
     query.limit(max(_GROUP, 4 * query.n_instances))
     positions = query.positions(np.arange(query.n_candidates))
     return cover_rows(
-        query, positions, np.ones(len(positions)), X_labeled, progress, space
+        query, positions, np.ones(len(positions)), X_labeled, progress, **how
     )
 
 
@@ -94,10 +95,11 @@ def cover_rows(
     X_labeled: Any,
     progress: bool = False,
     space: Any = None,
+    pick: Callable[..., np.ndarray] | None = None,
 ) -> np.ndarray:
     """Return ``query.n_instances`` of the positions, to cover them all by weight.
 
-    ``space``, if given, stands in for `Features`, and its ``pick`` for the cover.
+    If given, ``space`` stands in for `Features`, and ``pick`` for `greedy_cover`.
     """
     features = space or Features(query)
     known = _labeled_features(query, features, X_labeled)
@@ -109,11 +111,8 @@ def cover_rows(
         if len(share):
             rows = features.at(query, positions[group], progress)
             _check_widths(rows, known)
-            if space:
-                chosen = space.pick(rows, known, len(share))
-            else:
-                scaled, *others = features.scaled(rows, known)
-                chosen = greedy_cover(scaled, weights[group], others, len(share))
+            scaled, *others = [rows, *known] if space else features.scaled(rows, known)
+            chosen = (pick or greedy_cover)(scaled, weights[group], others, len(share))
             picks.append(positions[group[chosen]])
             known.append(rows[chosen])
     return np.concatenate(picks)

@@ -18,6 +18,7 @@ import copy
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.pipeline import make_pipeline
 
 from .._containers import (
@@ -32,6 +33,7 @@ from .._draws import call_estimator, chunk_sampler, transform_by, unwrap
 from ..gaussian_process import GPRegressor
 from ._coverage import cover_evenly, greedy_cover
 from ._distances import is_fitted
+from ._herding import herd
 from ._query import Query
 from ._scoring import map_chunks
 from ._variance_reduction import reduce_variance
@@ -44,12 +46,16 @@ _N_DRAWS = 400  # behind a covariance; 100 gained less
 def cover_draws(query: Query, X_labeled: Any, progress: bool) -> np.ndarray:
     """Pick by a regressor's draws, or by `cover_evenly` if it has none that help."""
     if not is_fitted(query.learner):
-        return cover_evenly(query, X_labeled, progress)
+        model = unwrap(query.learner, allow_unfitted=True)[1]
+        herds = isinstance(model, BaseEstimator) and is_regressor(model)
+        return cover_evenly(query, X_labeled, progress, pick=herd if herds else None)
     if (process := _stand_in(query)) is not None:
         X_labeled = query.learner.X_training if X_labeled is None else X_labeled
         query = copy.copy(query)
         query.learner = process
-    return cover_evenly(query, X_labeled, progress, _space(query))
+    if (space := _space(query)) is None:
+        return cover_evenly(query, X_labeled, progress)
+    return cover_evenly(query, X_labeled, progress, space=space, pick=space.pick)
 
 
 def _stand_in(query: Query) -> Any:
@@ -103,9 +109,11 @@ class _Deviations:
         draws = self._draws(query, np.sort(positions), progress)
         return self._flatten(draws)[positions.argsort().argsort()]
 
-    def pick(self, rows: np.ndarray, known: list[np.ndarray], k: int) -> np.ndarray:
+    def pick(
+        self, rows: np.ndarray, weights: np.ndarray, known: list[Any], k: int
+    ) -> np.ndarray:
         """Pick k of the rows that `at` gave, where those in ``known`` have labels."""
-        return greedy_cover(rows, np.ones(len(rows)), known, k, gaussian=False)
+        return greedy_cover(rows, weights, known, k, gaussian=False)
 
     def _draws(self, query: Query, positions: np.ndarray, progress: bool) -> np.ndarray:
         chunks = map_chunks(
@@ -135,7 +143,9 @@ class _Covariances(_Deviations):
         noise = np.concatenate([variances[1] for _, variances in chunks])
         return np.c_[deviations, noise[positions.argsort().argsort()] / self._units**2]
 
-    def pick(self, rows: np.ndarray, known: list[np.ndarray], k: int) -> np.ndarray:
+    def pick(
+        self, rows: np.ndarray, weights: np.ndarray, known: list[Any], k: int
+    ) -> np.ndarray:
         # Some known rows may still await their labels, so all are conditioned on.
         table, n_targets = np.vstack([*known, rows]), len(self._units)
         deviations = table[:, :-n_targets].reshape(len(table), -1, n_targets)
