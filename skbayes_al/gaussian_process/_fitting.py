@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base import HeldOutErrors, Warp
+from .._base import HeldOutErrors, Scaling, Warp
 from ._blocks import Blocks
-from ._groups import fit_regression_by_groups, group_sums
+from ._groups import fit_regression_by_groups
 from ._labels import Labels
 from ._regression import MAX_CENTRES, MAX_SEARCHED, Regression, fit_regression
 from ._settings import Settings, fit_limits, fit_settings
@@ -17,6 +17,7 @@ from ._target import Target
 
 _N_FOLDS = 3
 _ENOUGH_ERRORS = 300
+_OWN_SHARE = 0.05  # of a row's noise, where its group counts as one row
 _MIN_ROWS = 6  # to hold some out of the settings' search
 # A label may be a slip if it is this many times the others' range beyond them, and its
 # held-out error is this many times the median one.
@@ -42,7 +43,7 @@ def _fit(labels: Labels, blocks: Blocks) -> tuple[Target, np.ndarray]:
     sound = np.flatnonzero(~labels.suspect)
     searched, sample = sound[:MAX_SEARCHED], sound[:MAX_CENTRES]
     learn = partial(
-        fit_settings,
+        _learn,
         scaling=fit_limits(labels.X[sample], labels.y[sample], blocks),
         warp=Warp.spanning(labels.y[sound], labels.evidence[sound]),
         blocks=blocks,
@@ -59,6 +60,9 @@ def _fit(labels: Labels, blocks: Blocks) -> tuple[Target, np.ndarray]:
     spread = np.sqrt(variance + noise + settings.shared)
     errors, own = (settings.warp(labels.y) - [honest, mean]) / spread
     evidence = labels.evidence
+    if labels.groups is not None:  # the squared errors of a group go together
+        together = settings.shared / (settings.shared + settings.noise)
+        evidence = evidence / (1 + (labels.group_sizes - 1) * together**2)
     # The folds' settings may also happen to be the better ones.
     calibration = max(
         HeldOutErrors.of(errors[tested], evidence[tested]),
@@ -71,6 +75,24 @@ def _fit(labels: Labels, blocks: Blocks) -> tuple[Target, np.ndarray]:
     settings = replace(settings, warp=settings.warp.bounded(labels.y, error))
     latent = np.stack([mean, calibration.scale * np.sqrt(variance)])
     return Target(settings, regression, calibration), latent
+
+
+def _learn(labels: Labels, scaling: Scaling, warp: Warp, blocks: Blocks) -> Settings:
+    """Return `fit_settings`; with groups, the better of two at predicting new ones."""
+    settings = fit_settings(labels, scaling, warp, blocks)
+    if labels.groups is None:
+        return settings
+    # Where the label is the group's, its rows' differences would rule out any slope.
+    as_one = replace(labels, weight=labels.weight / labels.group_sizes)
+    other = fit_settings(as_one, scaling, warp, blocks)
+    total = other.noise + other.shared
+    other = replace(other, noise=_OWN_SHARE * total, shared=(1 - _OWN_SHARE) * total)
+
+    def misfit(settings: Settings) -> float:
+        medians = settings.warp.inverse(_condition(settings, labels)[1])
+        return float(labels.evidence @ (warp(medians) - warp(labels.y)) ** 2)
+
+    return min(settings, other, key=misfit)
 
 
 def _cross_validate(
@@ -107,7 +129,7 @@ def _condition(
             points, z[:, None], noise, settings.kernel, 1 / labels.repeats, centres
         )
     else:  # the mean of a group's labels is then as uncertain as it should be
-        noise += settings.shared * group_sums(np.ones(len(z)), groups)
+        noise += settings.shared * labels.group_sizes
         fit, held_out = fit_regression_by_groups(
             points, z[:, None], 1 / noise, groups, settings.kernel, 1.0, centres
         )

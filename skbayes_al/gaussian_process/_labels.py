@@ -67,6 +67,13 @@ class Labels:
         """How many observations each one counts for."""
         return np.minimum(self.weight, self.repeats)
 
+    @property
+    def group_sizes(self) -> np.ndarray:
+        """The number of rows in each one's group."""
+        if self.groups is None:
+            return np.ones(len(self))
+        return np.bincount(self.groups)[self.groups]
+
 
 def _sizes(copies: Copies) -> np.ndarray:
     return np.diff(copies.starts, append=len(copies.order))

@@ -183,6 +183,20 @@ def test_intervals_hold_for_new_groups():
     assert np.mean(shares) > 0.9
 
 
+@pytest.mark.parametrize("within", [0, 1], ids=["the group's label", "the row's"])
+def test_slopes_are_learnt_between_groups_and_within_them(within):
+    rng, size = np.random.default_rng(0), 40 if within else 8
+    groups = np.arange(640) // size
+    centres = rng.normal(size=(80, 3))[groups]
+    rows = centres + (0.5 if within else 0.1) * rng.normal(size=(640, 3))
+    noise = 0.05 * rng.normal(size=640) if within else 0.3 * rng.normal(size=80)[groups]
+    y = (rows if within else centres) @ [1, -1, 0] + noise
+    model = GPRegressor(random_state=0)
+    model._groups = groups[:200]
+    error = rmse(y[200:], model.fit(rows[:200], y[:200]).predict(rows[200:]))
+    assert error < (0.08 if within else 0.5)
+
+
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 7])
 @pytest.mark.parametrize("y", [Y, 0 * Y, 0 * Y + 5], ids=["varied", "zero", "five"])
 def test_very_few_or_equal_labels_give_finite_answers(y, n_rows):

@@ -137,13 +137,13 @@ def test_the_gradient_is_the_costs(evidence):
 def test_the_cost_is_the_labels_density_under_the_fitted_kernel(monkeypatch):
     gaps = []
     for seed in range(3):
+        costs = []
 
-        def somewhere(evidence, seed=seed):
+        def somewhere(evidence, seed=seed, costs=costs):
             point = np.random.default_rng(seed).uniform(-0.9, 0.9, 10)
             costs.append(evidence.cost(point)[0] - point @ point / 2)
             return evidence.unpack(point)
 
-        costs = []
         monkeypatch.setattr(Evidence, "maximize", somewhere)
         s = GPRegressor().fit(X, Y, WEIGHT)._posterior[0].settings
         prior = covariance(s, X, X) + np.diag(s.noise / WEIGHT + 1e-6)
