@@ -177,7 +177,7 @@ def goal_of(job: Job, store: Store) -> Goal:
     if job.sought is None:
         return Optimize(job, extreme=job.find)
     name = store.class_named(job.sought)
-    if name in SIGNS and name not in store.classes:
+    if name.lower() in SIGNS and name not in store.classes:
         raise ValueError(
             f"No {store.task.noun} is named {name!r}. To look for the best number, add "
             f"--task number. If it is a {store.task.noun}, list it in --classes."

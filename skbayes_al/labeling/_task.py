@@ -315,7 +315,8 @@ def _rounded(values: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     """Write numbers down to the third digit of their standard deviations."""
     # A smaller one, such as a positive target's lower bound, keeps its first digit.
     sizes = np.where(values, np.minimum(deviations, 100 * np.abs(values)), deviations)
-    sizes = np.maximum(sizes, deviations / 1e6).clip(1e-30)
+    sizes = np.maximum(sizes, deviations / 1e6)
+    sizes = np.where(sizes > 0, sizes, 1e-30)
     decimals = (2 - np.floor(np.log10(sizes))).clip(0).astype(int)
     texts = [f"{value:.{n}f}" for value, n in zip(values, decimals, strict=True)]
     return np.array(texts, dtype=object)

@@ -163,6 +163,55 @@ def test_where_no_chance_can_be_given(user):
     assert "Highest: 6, in row 'r7'" in output and "Every row has been read" in output
 
 
+@pytest.mark.parametrize(("extreme", "sign"), [("max", 1), ("min", -1)])
+@pytest.mark.parametrize("slips", [[45], [9000, 8000]])
+def test_no_chance_of_beating_a_label_that_the_model_discounts(
+    user, extreme, sign, slips
+):
+    hill(user)
+    ids = list(user.truth)[:30]
+    user.truth |= dict(zip(ids, slips, strict=False))
+    user.truth = {name: sign * value for name, value in user.truth.items()}
+    user.label(ids)
+    output = user.run(f"suggest {FLAGS} {extreme} --labels labels.csv")
+    assert "not a slip" in output and "%" not in output
+
+
+def test_the_gap_to_a_first_hit_is_not_the_labels_unit():
+    assert _best._step(np.array([0, 0, 0, 39.1])) == pytest.approx(0.1)
+    assert _best._step(np.array([0, 0, 1.0])) == 1
+    assert _best._step(np.array([5, 20, 30.0])) == 5
+
+
+@pytest.mark.parametrize("unread", ["known", "blank", "zero", "the labels"])
+def test_a_search_uses_a_column_that_orders_the_labels(user, unread):
+    frame = hill(user).assign(speed=np.geomspace(1.5, 30, 300))
+    user.truth = dict(zip(frame["id"], frame["speed"] ** 2, strict=True))
+    user.label(ids := list(user.truth)[:240:8])
+    if unread == "the labels":
+        frame["speed"] **= 2
+    elif unread != "known":
+        frame.loc[~frame["id"].isin(ids), "speed"] = 0 if unread == "zero" else np.nan
+    frame.to_csv("data.csv", index=False)
+    output = user.run(f"suggest {FLAGS} max --labels labels.csv -n 3")
+    assert ("speed is left out" in output) == (unread != "known")
+    if unread == "known":
+        assert min(map(user.truth.get, user.fill("next.csv"))) > user.truth[ids[-1]]
+        line = "predict data.csv --task number --labels labels.csv"
+        assert "speed is left out" in user.run(line)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-40])
+def test_tiny_numbers_are_not_written_as_zero(user, unit):
+    hill(user)
+    user.truth = {name: value * unit for name, value in user.truth.items()}
+    user.label(list(user.truth)[:30])
+    user.run(f"predict {FLAGS} max --labels labels.csv")
+    rows = user.read("predictions.csv")
+    top = rows.query("source == 'model'").iloc[0][["low", "label", "high"]].map(float)
+    assert 9 < top["low"] / unit < top["label"] / unit < top["high"] / unit < 11
+
+
 def test_a_label_that_may_be_the_limit_is_pointed_out(user):
     hill(user)
     user.label(ids := list(user.truth)[:30])
@@ -200,6 +249,7 @@ def test_mistaken_flags(user, command):
     user.label(list(user.truth)[:12])
     line = f"{command} data.csv --labels labels.csv --find"
     assert "add --task number" in user.run(f"{line} max", 1)
+    assert "add --task number" in user.run(f"{line} MAX", 1)
     assert "takes max or min; got 'foo'" in user.run(f"{line} foo --task number", 1)
 
 

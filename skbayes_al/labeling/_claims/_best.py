@@ -21,7 +21,12 @@ _SCALES = 0.7 * np.exp(ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS))
 _ROWS_AT_ONCE = 2000
 _USUAL_LIMITS = 0, 1, 100
 _MAX_DECIMALS = 6
+_FAR_WIDTHS = 2  # of a row's 95% interval, beyond it: about ten standard deviations
 _ESTIMATED = "The chance of a better row is estimated once"
+_TOO_FAR = (
+    "The best label is too far from the others for the model to judge the chance of a "
+    "better row. Check that it is not a slip."
+)
 
 
 @dataclass(frozen=True)
@@ -92,10 +97,7 @@ def _obstacle(now: Snapshot, best_rows: np.ndarray) -> str:
     if len(set(labels)) < 2:
         return f"{_ESTIMATED} two labels differ."
     if np.isin(best_rows, far_numbers(now.answers)).any():
-        return (
-            "That is too far from the other labels for the model to judge the chance "
-            "of a better row. Check that it is not a slip."
-        )
+        return _TOO_FAR
     if now.encoding.pending.any():
         return f"{_ESTIMATED} all rows have features."
     return ""
@@ -106,6 +108,11 @@ def best(now: Snapshot, extreme: str) -> Best:
     found = best_so_far(now, extreme)
     if found.obstacle or (fit := now.fit) is None:
         return found
+    # The model discounts a label that it takes for a slip, and then nothing beats it.
+    low, high = fit.predict(np.array(found.rows)).outputs[:, 2:].T
+    beyond = np.maximum(float(found.label) - high, low - float(found.label))
+    if (beyond > _FAR_WIDTHS * (high - low)).all():
+        return replace(found, obstacle=_TOO_FAR)
     order = now.readable_order
     unread = order[(now.labels[order] == "") & (now.copies[order] == order)]
     read = now.labels[(now.labels != "") & (now.copies == np.arange(len(now.copies)))]
@@ -139,5 +146,8 @@ def _step(values: np.ndarray) -> float:
     for decimals in range(_MAX_DECIMALS + 1):
         scaled = (values - values.min()) * 10**decimals
         if scaled.max() < 2**40 and np.allclose(scaled, scaled.round(), 0, 1e-4):
-            return float(np.gcd.reduce(scaled.round().astype(np.int64)) / 10**decimals)
+            units = np.gcd.reduce(scaled.round().astype(np.int64))
+            if len(np.unique(values)) < 3:  # one gap, as to a first hit, is no grid
+                units = min(units, 1)
+            return float(units / 10**decimals)
     return 0.0

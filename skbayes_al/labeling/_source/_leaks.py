@@ -1,7 +1,7 @@
 """Finding columns that give the answer away (target leakage).
 
-Only labelled rows are read, and nothing is remembered, so the same labels always give
-the same columns. The thresholds were set with ``benchmarks/column_checks.py``.
+Only labelled rows are compared, and nothing is remembered, so the same labels always
+give the same columns. The thresholds were set with ``benchmarks/column_checks.py``.
 """
 
 import re
@@ -56,7 +56,14 @@ def find_leaks(
             codes, values = pd.factorize(cells.to_numpy(), sort=True)
         else:
             codes, values = target.encode(cells.to_numpy())
-        if len(values) and (
+        if not len(values):
+            continue
+        # A search is about these very rows, so what they show unread is no leak.
+        is_search = job.task == "number" and job.find is not None
+        if is_search and _is_known(columns.frame[name][labels == ""]):
+            if target.is_copied(codes, values):
+                yield name
+        elif (
             target.is_copied(codes, values)
             or (
                 target.is_recoded(name, codes, values, name in texts)
@@ -70,6 +77,12 @@ def find_leaks(
             )
         ):
             yield name
+
+
+def _is_known(cells: pd.Series) -> bool:
+    """Tell whether most cells are filled, and not nearly all with one placeholder."""
+    counts = cells.value_counts()
+    return bool(counts.sum() > len(cells) / 2 and counts.max() < 0.9 * counts.sum())
 
 
 class _Labels:
