@@ -381,7 +381,6 @@ def test_modals_optimizer_finds_the_best_row(strategy, n_first):
 
 
 @pytest.mark.modal
-@pytest.mark.filterwarnings("ignore:A column-vector y")
 @pytest.mark.parametrize(
     "convert",
     [

@@ -6,7 +6,13 @@ from modAL.models import ActiveLearner
 from sklearn.base import is_classifier
 from sklearn.datasets import load_iris
 
-from skbayes_al import BBVILogisticRegression, BNNClassifier, BNNRegressor, GPClassifier
+from skbayes_al import (
+    BBVILogisticRegression,
+    BNNClassifier,
+    BNNRegressor,
+    GPClassifier,
+    GPRegressor,
+)
 from skbayes_al._base import check_sample_weight
 
 X, Y = load_iris(return_X_y=True)
@@ -14,7 +20,7 @@ SHARES = np.random.default_rng(0).dirichlet(np.full(150, 5.0))
 CLASSIFIERS = [BBVILogisticRegression, GPClassifier, BNNClassifier]
 
 
-@pytest.mark.parametrize("kind", [*CLASSIFIERS, BNNRegressor])
+@pytest.mark.parametrize("kind", [*CLASSIFIERS, BNNRegressor, GPRegressor])
 def test_every_estimator_names_weights_that_sum_to_one(kind):
     model = kind(random_state=0)
     y = Y if is_classifier(model) else X[:, 0]

@@ -78,7 +78,7 @@ def _fit(labels: Labels, blocks: Blocks) -> tuple[Target, np.ndarray]:
 
 
 def _learn(labels: Labels, scaling: Scaling, warp: Warp, blocks: Blocks) -> Settings:
-    """Return `fit_settings`; with groups, the better of two at predicting new ones."""
+    """Return `fit_settings`, or with groups the better of two on new groups."""
     settings = fit_settings(labels, scaling, warp, blocks)
     if labels.groups is None:
         return settings
@@ -98,7 +98,7 @@ def _learn(labels: Labels, scaling: Scaling, warp: Warp, blocks: Blocks) -> Sett
 def _cross_validate(
     labels: Labels, learn: Callable[[Labels], Settings], n_tested: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each fold's rows, and their held-out medians under settings learnt without them.
+    """Yield each fold's rows, and their medians under settings learnt without them.
 
     It stops once there are enough of these, with the ``n_tested`` that there were.
     """

@@ -60,8 +60,6 @@ class GPRegressor(RegressorMixin, BayesianEstimator):
     ----------
     Rasmussen and Williams (2006), "Gaussian Processes for Machine Learning".
 
-    Snelson, Rasmussen and Ghahramani (2004), "Warped Gaussian processes".
-
     Wilson, Borovitskiy, Terenin, Mostowsky and Deisenroth (2020), "Efficiently sampling
     functions from Gaussian process posteriors".
 

@@ -80,7 +80,8 @@ def auto_sampling(
     ----------
     .. [1] Bae, Oliveira and Sutherland (2025), "Uncertainty Herding: one active
        learning method for all label budgets".
-    .. [2] Cohn (1996), "Neural network exploration using optimal experiment design".
+    .. [2] Cohn, Ghahramani and Jordan (1996), "Active learning with statistical
+       models".
     .. [3] Holzmueller, Zaverkin, Kaestner and Steinwart (2023), "A framework and
        benchmark for deep batch active learning for regression".
     .. [4] Kirsch (2023), "Black-box batch active learning for regression".

@@ -1,4 +1,4 @@
-"""Greedily lowering the posterior's variance over a pool (Cohn 1996).
+"""Greedily lowering the posterior's variance over a pool (Cohn et al. 1996).
 
 The posterior is taken for a Gaussian whose covariance is the draws'. A label at row i
 then lowers the variance at row j by cov(i, j)^2 / (var(i) + noise(i)), whatever the

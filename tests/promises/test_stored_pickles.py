@@ -21,6 +21,7 @@ from skbayes_al import (
     BNNClassifier,
     BNNRegressor,
     GPClassifier,
+    GPRegressor,
     nn,
     predict_proba_samples,
     predict_samples,
@@ -123,7 +124,7 @@ def thesis_data(name):
 
 
 def outputs(model, rows):
-    if isinstance(model, BNNRegressor):
+    if isinstance(model, BNNRegressor | GPRegressor):
         return np.stack(
             [*model.predict_samples(rows, 5), *model.predict_variance(rows)]
         )
