@@ -188,7 +188,7 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
     for flag, meaning in [
         ("--text", "read as free text"),
         ("--ignore", "leave out"),
-        ("--keep", "use even if it seems to give the answer away"),
+        ("--keep", "use even if it seems an identifier, or to give the answer away"),
     ]:
         model.add_argument(
             flag,

@@ -198,7 +198,7 @@ def test_a_search_uses_a_column_that_orders_the_labels(user, unread):
     if unread == "known":
         assert min(map(user.truth.get, user.fill("next.csv"))) > user.truth[ids[-1]]
         line = "predict data.csv --task number --labels labels.csv"
-        assert "speed is left out" in user.run(line)
+        assert "speed is left out" not in user.run(line)
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e-40])

@@ -110,6 +110,24 @@ def test_empty_rows_that_row_numbers_pass_over_are_counted(user):
     assert sorted(user.read("next.csv")["id"]) == ["1", "2", "3"]
 
 
+def test_a_sweep_in_steps_of_one_can_be_kept(user):
+    row = np.arange(30)
+    columns = {"id": row, "heat": row + 20, "gap": row + 1.5, "lot_id": row * 7}
+    pd.DataFrame(columns).assign(site="ours").to_csv("data.csv", index=False)
+    output = user.run("suggest data.csv --task number")
+    assert roles(output)["gap"] == "Numbers" and "identifier" in roles(output)["heat"]
+    assert "add --keep heat." in output and "--keep lot_id" not in output
+    assert "add --keep heat." in user.run("suggest data.csv --ignore gap", 1)
+
+    user.truth = dict(zip(map(str, row), np.sin(row / 5).round(2), strict=True))
+    user.label(list(user.truth)[::2])
+    flags = "--task number --labels labels.csv --keep heat --keep lot_id --keep site"
+    output = user.run(f"predict data.csv {flags} --save-model m.pkl")
+    assert roles(output)["heat"] == roles(output)["lot_id"] == "Numbers"
+    assert "add --keep" not in output and "--keep has no effect on site" in output
+    user.run("apply m.pkl data.csv --out applied.csv")
+
+
 def test_nothing_to_learn_from(user):
     user.messages()
     assert "--text" in user.run("suggest data.csv --ignore message", 1)

@@ -1,12 +1,14 @@
 """A label such as 9999 may be real, or a code for a gap."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from skbayes_al.labeling import Job, Session
+from skbayes_al.labeling._store import far_numbers
 
 
 def test_a_far_labels_row_is_named_until_it_is_skipped(tmp_path, monkeypatch):
@@ -27,3 +29,12 @@ def test_a_far_labels_row_is_named_until_it_is_skipped(tmp_path, monkeypatch):
     session.store.skip(17)
     assert not session.status().warnings
     assert len(session.refit().rows) == 19
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("n_labels", "n_slips"), [(10, 2), (25, 2), (25, 4), (99, 0)])
+def test_far_labels_do_not_hide_each_other(n_labels, n_slips, sign):
+    values = sign * np.random.default_rng(0).lognormal(3, 0.7, n_labels)
+    values[:n_slips] *= 1000
+    answers = SimpleNamespace(label=values.astype(str).astype(object))
+    assert far_numbers(answers).tolist() == list(range(n_slips))

@@ -21,6 +21,8 @@ KIND = np.random.default_rng(1).integers(4, size=N)
 CLASSES = np.array(["cat", "dog", "fox", "owl"])[KIND]
 TAGS = np.array(["a1", "a1;b2", "b2;c3", ";"])[KIND]
 PRICES = np.random.default_rng(2).lognormal(5, 1, N).round(1)
+SPEED = 1 + ROW % 14 / 2
+NUMBER = {"task": "number"}
 
 
 def write(labels, n_labels, **columns):
@@ -90,6 +92,14 @@ LEAKS = {
     "number": (PRICES, partly(PRICES), {"task": "number"}),
     "rescaled": (corrected(PRICES), 7 - PRICES / 3, {"task": "number"}),
     "rounded": (PRICES, PRICES.round(-2), {"task": "number"}),
+    "other units, rounded": (PRICES, (PRICES * 0.37 + 32).round(), NUMBER),
+    "two digits": (PRICES, [f"{price / 7:.2g}" for price in PRICES], NUMBER),
+    "logarithm": (PRICES, np.log10(PRICES).round(2), NUMBER),
+    "labels are logarithms": (np.log1p(PRICES).round(2), PRICES, NUMBER),
+    "in a search": (PRICES, PRICES / 1000, NUMBER | {"find": "max"}),
+    "only labelled rows": (PRICES, np.where(ROW < 80, NOISE, np.nan), NUMBER),
+    "zero until labelled": (PRICES, np.where(ROW < 80, PRICES**2, 0), NUMBER),
+    "ratings in words": (KIND, CLASSES, NUMBER),
     "binned": (
         PRICES,
         np.array(["low", "mid", "high"])[np.digitize(PRICES, [100, 250])],
@@ -109,6 +119,9 @@ HONEST = {
         {},
     ),
     "repeated rows": (KIND[ROW * 4 // 5], 7 * (ROW * 4 // 5) ** 2 % 1009, {}),
+    "a power law": ((SPEED**4 * (1 + NOISE / 20)).round(2), SPEED, NUMBER),
+    "a dose": ((3 * SPEED + NOISE / 5).round(2), SPEED, NUMBER),
+    "a material": ((KIND**2 + NOISE / 5).round(3), CLASSES, NUMBER),
     "correlated": (PRICES, PRICES * (1 + NOISE / 2), {"task": "number"}),
 }
 
@@ -118,6 +131,14 @@ def test_which_columns_are_left_out(user, case):
     labels, cells, flags = (LEAKS | HONEST)[case]
     write(labels, 80, size=NOISE[::-1], other=cells)
     assert used(opened(**flags)) == ["size"] + ["other"] * (case in HONEST)
+
+
+@pytest.mark.parametrize("n_labels", [20, 30, N - 1, N])
+@pytest.mark.parametrize("case", ["a power law", "a dose", "a material"])
+def test_a_numbers_cause_is_used_however_many_rows_are_labelled(user, case, n_labels):
+    labels, cells, flags = HONEST[case]
+    write(labels, n_labels, size=NOISE[::-1], cause=cells)
+    assert used(opened(**flags)) == ["size", "cause"]
 
 
 def test_one_hot_columns_are_known_by_their_names(user):

@@ -10,7 +10,7 @@ from ..._utils import listing
 from .._job import Job
 from .._notes import Note, Notes
 from ._columns import Columns, note_roles, read_columns
-from ._leaks import find_leaks
+from ._leaks import find_leaks, is_only_labelled
 from ._likely_groups import GroupFinder, check_groups
 from ._table import TableSource
 
@@ -48,12 +48,16 @@ class ColumnChoice:
                 self._chosen = self._all.without(leaks)
             if self._labels is None:
                 note_roles(self._data, self._chosen.by_role, self._notes)
-            self._note_leaks(leaks)
+                if self._all.sweeps:
+                    self._notes.add(f"  {self._how_to_keep_a_sweep()}")
+            self._note_leaks(leaks, labels)
             self._note_groups(labels)
             self._labels = labels
         has_vectors = self._has_features or self._chosen.vectors
         if self._chosen.frame.columns.empty and not has_vectors:
             cause = "If one holds text, name it with --text."
+            if self._all.sweeps:
+                cause = f"{self._how_to_keep_a_sweep()} {cause}"
             if leaks := list(self._warnings):
                 cause = (
                     f"All that it has, {listing(leaks)}, gives the answer away. If "
@@ -63,7 +67,14 @@ class ColumnChoice:
             raise ValueError(f"{self._data.path} has no column to learn from. {cause}")
         return self._chosen
 
-    def _note_leaks(self, leaks: list[str]) -> None:
+    def _how_to_keep_a_sweep(self) -> str:
+        return " ".join(
+            f"The column {name} goes up in steps of 1, like a row counter. If it is a "
+            f"setting or a measurement, add {_keep(name)}."
+            for name in self._all.sweeps
+        )
+
+    def _note_leaks(self, leaks: list[str], labels: np.ndarray) -> None:
         for name in [name for name in self._warnings if name not in leaks]:
             self._notes.remove(self._warnings.pop(name))  # the page shows all warnings
             self._notes.add(
@@ -71,10 +82,14 @@ class ColumnChoice:
             )
         for name in leaks:
             if name not in self._warnings:
+                sign, cells = "it matches the labels so far", self._all.frame.get(name)
+                is_checked = self._job.task == "number" and cells is not None
+                if is_checked and is_only_labelled(cells, labels != ""):
+                    sign = "only labelled rows have it"
                 text = (
                     f"The column {name} is left out, since it gives the answer away: "
-                    "it matches the labels so far. If new rows will have it before "
-                    f"they are labelled, add {_keep(name)}."
+                    f"{sign}. If new rows will have it before they are labelled, add "
+                    f"{_keep(name)}."
                 )
                 self._warnings[name] = Note(text, is_warning=True)
                 self._notes.warn(text)

@@ -25,6 +25,7 @@ MIN_EMBEDDING = 16
 
 _SAMPLE = 2000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$)|[a-z]I[dD]$")
+_INDEX_NAMES = ("column 1", "unnamed: 0", "index")
 _LIKE_DATE = re.compile(
     r"(\w{2,9}\.?,? )?(\d{4}[-/.]\d\d?[-/.]\d\d?|"
     r"(\d\d?[-/.]\d\d?|\d\d?\.?[- ](de )?[^\W\d]{3,10}\.?( de)?),?[-/. ](\d\d){1,2})"
@@ -52,7 +53,8 @@ class Columns:
 
     Those of dates hold datetime64, and ``date_orders`` says how they were written.
     ``vectors`` are not in ``frame``. Each has the shape (n_rows, width). ``marks``
-    names those of only 0 and 1, which may be the labels, one-hot.
+    names those of only 0 and 1, which may be the labels, one-hot. ``sweeps`` names
+    those left out as row counters by their values alone, which may be settings.
     """
 
     frame: pd.DataFrame
@@ -62,6 +64,7 @@ class Columns:
     date_orders: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # of numbers such as 40 mm
     marks: list[str] = field(default_factory=list)
+    sweeps: list[str] = field(default_factory=list)
 
     def without(self, leaks: list[str]) -> "Columns":
         """Return these columns, less some that give the answer away."""
@@ -85,6 +88,7 @@ def read_columns(
     by_role: dict[str, list[str]] = defaultdict(list)
     used: dict[str, pd.Series | np.ndarray] = {}
     commas, orders, units = [], dict[str, str](), dict[str, str]()
+    sweeps = []
     vectors = data.vectors  # or an error, if one that is not ignored is faulty
     for name in table.headers:
         cells, numbers, unit = table.frame.get(name), None, None
@@ -119,6 +123,13 @@ def read_columns(
             if (unit := column_unit(table, name)) is not None:
                 numbers = column_numbers(table, name, unit)
             role = guess_role(name, cells, numbers)
+        if role == IDENTIFIER and name in data.keep:
+            role = TEXT if numbers is None else NUMBER
+        elif role == IDENTIFIER and numbers is not None:
+            is_named = _ID_NAME.search(name) or name.lower() in _INDEX_NAMES
+            sweeps += [] if is_named else [name]
+        elif name in data.keep and role not in (NUMBER, CATEGORY, TEXT, DATE, VECTOR):
+            notes.warn(f"--keep has no effect on {name}, which is not used ({role}).")
         by_role[role].append(name)
         if role == NUMBER and numbers is not None:
             used[name] = numbers
@@ -143,7 +154,7 @@ def read_columns(
     # A subject goes before a body, whose end may be cut.
     by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
     frame = pd.DataFrame(used, table.frame.index)
-    return Columns(frame, by_role, commas, vectors, orders, units, marks)
+    return Columns(frame, by_role, commas, vectors, orders, units, marks, sweeps)
 
 
 def _are_marks(X: np.ndarray) -> bool:
@@ -298,6 +309,8 @@ def are_postcodes(name: str, cells: pd.Series) -> bool:
 
 def _counts_rows(name: str, numbers: np.ndarray) -> bool:
     """Spot a row counter, such as a saved pandas index, even if shuffled."""
-    if name.lower() in ("column 1", "unnamed: 0", "index"):
-        return len(np.unique(numbers)) == len(numbers) and not (numbers % 1).any()
+    if (numbers % 1).any():
+        return False
+    if name.lower() in _INDEX_NAMES:
+        return len(np.unique(numbers)) == len(numbers)
     return len(numbers) >= 10 and bool((np.diff(np.sort(numbers)) == 1).all())

@@ -14,6 +14,7 @@ from scipy.special import entr, gammaln
 
 from .._job import Job
 from ._columns import DATE, MAX_CATEGORIES, NUMBER, TEXT, Columns, are_postcodes
+from ._conversions import is_binned, is_converted
 from ._steps import _category
 
 _GENERIC_LABEL = re.compile(r"[-+\d.]+|yes|no|true|false|.")
@@ -34,7 +35,7 @@ def find_leaks(
 
     ``split`` gives the classes or the tags that a label names.
     """
-    if not len(rows := np.flatnonzero(labels != "")):
+    if not len(rows := np.flatnonzero(is_labelled := labels != "")):
         return
     target = _Labels(job, labels[rows], split)
     numbers, texts = set(columns.by_role[NUMBER]), set(columns.by_role[TEXT])
@@ -58,31 +59,48 @@ def find_leaks(
             codes, values = target.encode(cells.to_numpy())
         if not len(values):
             continue
-        # A search is about these very rows, so what they show unread is no leak.
-        is_search = job.task == "number" and job.find is not None
-        if is_search and _is_known(columns.frame[name][labels == ""]):
-            if target.is_copied(codes, values):
+        # An address is known before its label, even if it settles that.
+        is_recoded = target.is_recoded(name, codes, values, name in texts) and (
+            name in numbers or not are_postcodes(name, columns.frame[name])
+        )
+        if target.is_copied(codes, values):
+            yield name
+        elif job.task != "number":
+            if is_recoded or target.is_filled_for_one(codes):
                 yield name
-        elif (
-            target.is_copied(codes, values)
-            or (
-                target.is_recoded(name, codes, values, name in texts)
-                # An address is known before its label, even if it settles that.
-                and (name in numbers or not are_postcodes(name, columns.frame[name]))
-            )
-            or (
-                target.is_ordered(codes, name in numbers)
-                if job.task == "number"
-                else target.is_filled_for_one(codes)
+        elif is_only_labelled(columns.frame[name], is_labelled) or (
+            # A cause may settle or order a number too, so that alone is no leak.
+            (is_recoded or target.is_ordered(codes, name in numbers))
+            and (
+                _is_withheld(columns.frame[name], is_labelled)
+                or target.is_restated(codes, values, is_recoded)
             )
         ):
             yield name
 
 
-def _is_known(cells: pd.Series) -> bool:
-    """Tell whether most cells are filled, and not nearly all with one placeholder."""
-    counts = cells.value_counts()
-    return bool(counts.sum() > len(cells) / 2 and counts.max() < 0.9 * counts.sum())
+def is_only_labelled(cells: pd.Series, is_labelled: np.ndarray) -> bool:
+    """Tell whether only labelled rows have a value, and too many for luck."""
+    is_filled = _are_filled(cells)
+    if is_filled[~is_labelled].any():
+        return False
+    return bool(is_filled.sum() * np.log(is_labelled.mean()) < _ORDER_CHANCE)
+
+
+def _is_withheld(cells: pd.Series, is_labelled: np.ndarray) -> bool:
+    """Tell whether unlabelled rows have gaps or a placeholder, unlike labelled ones."""
+    unread, read = cells[~is_labelled], cells[is_labelled]
+    if unread.empty:
+        return False
+    if _are_filled(unread).mean() <= _are_filled(read).mean() / 2:
+        return True
+    counts = unread.value_counts()
+    is_placeholder = len(unread) >= 10 and counts.max() >= 0.9 * len(unread)
+    return bool(is_placeholder and (read == counts.idxmax()).mean() < 0.5)
+
+
+def _are_filled(cells: pd.Series) -> np.ndarray:
+    return np.asarray(cells.notna() & (cells != ""))
 
 
 class _Labels:
@@ -164,6 +182,19 @@ class _Labels:
                 return True
         return False
 
+    def is_restated(
+        self, codes: np.ndarray, values: np.ndarray, is_recoded: bool
+    ) -> bool:
+        """Tell whether a column that follows the numbers was made from them."""
+        x, y = codes[codes >= 0], self.numbers[self.y[codes >= 0]]
+        if min(len(values), n_labels := len(np.unique(y))) < 2:
+            return False
+        if values.dtype != object:
+            return is_converted(values[x], y)
+        return (is_recoded and len(values) == n_labels) or (
+            self.is_ordered(codes, is_number=False) and is_binned(x, y)
+        )
+
     def follows_gaps(self, name: str, is_filled: np.ndarray) -> bool:
         """Tell whether just some classes' rows have a value, as a date of closing."""
         if self.job.task == "number" or is_filled.all() or not is_filled.any():
@@ -187,7 +218,7 @@ class _Labels:
     def is_ordered(self, codes: np.ndarray, is_number: bool) -> bool:
         """Tell whether the column rises or falls with the labels, bar a few.
 
-        A rescaled, rounded or binned copy does.
+        A rescaled, rounded or binned copy does, but so may a cause.
         """
         x, y = codes[codes >= 0], self.numbers[self.y[codes >= 0]]
         sizes = np.bincount(x), np.unique(y, return_counts=True)[1]

@@ -14,6 +14,7 @@ from ._answers import Answers
 _MIN_AMOUNTS = 10
 _MAX_SLIPS = 2  # times that one slip is made
 _FAR = 5  # ranges of the other numbers; an extra digit usually goes further
+_FAR_TOGETHER = 20  # for several, which may also be the tail of skewed numbers
 _ALIKE = 0.85  # difflib's ratio: one letter added to three, or changed among seven
 
 
@@ -65,7 +66,16 @@ def far_numbers(answers: Answers) -> np.ndarray:
     values, n_ends = answers.label[rows].astype(float), 1 + len(rows) // 50
     low, high = np.sort(values)[[n_ends, -1 - n_ends]]
     reach = _FAR * (high - low)
-    return rows[((values < low - reach) | (values > high + reach)) & (reach > 0)]
+    is_far = ((values < low - reach) | (values > high + reach)) & (reach > 0)
+    return rows[is_far | _beyond_a_gap(values, low) | _beyond_a_gap(-values, -high)]
+
+
+def _beyond_a_gap(values: np.ndarray, low: float) -> np.ndarray:
+    """Mark up to a fifth that stand far above the rest, where each hides the others."""
+    top = np.sort(values)[-1 - len(values) // 5 :]
+    reach = _FAR_TOGETHER * (top[:-1] - low)
+    last_usual = top[:-1][(np.diff(top) > reach) & (reach > 0)]
+    return np.asarray(values > last_usual.min(initial=np.inf))
 
 
 def _name_far_numbers(answers: Answers, ids: Sequence[str]) -> list[str]:
