@@ -32,7 +32,9 @@ class ColumnStatistics:
         self._X = X if sp.issparse(X) else X - self.mean
         self._centre = self.mean * sp.issparse(X)
         self.variance = share @ (self._X * self._X) - self._centre**2
-        self.varies = (self._high > self._low) & (self.variance > 0)
+        # 0.1 + 0.2 and 0.3 are one value, and their difference is no unit.
+        round_off = 1e-15 * np.maximum(self._high, -self._low)
+        self.varies = (self._high > self._low + round_off) & (self.variance > 0)
 
     def even_units(self) -> np.ndarray:
         """Return weights that undo those differences of unit that exceed chance.

@@ -39,6 +39,12 @@ def check_features(
         if array.dtype.kind == "O":  # a list that holds None
             array = array.astype(np.float64)
     except (TypeError, ValueError):
+        if len(shape := getattr(X, "shape", ())) > 2 and not allow_nd:
+            raise ValueError(
+                f"{type(estimator).__name__} needs X of shape (n_rows, n_features); "
+                f"got {tuple(shape)}. Flatten each row, or for images use "
+                "ImageEmbedder or a net."
+            ) from None
         check_numeric_columns(X)
         check_no_gaps(X)  # pd.NA among objects is no float
         raise

@@ -79,6 +79,10 @@ class Warp:
 
     def inverse(self, z: np.ndarray) -> np.ndarray:
         """Return the targets of warped values."""
+        return self.within_bound(self.unbounded_inverse(z))
+
+    def unbounded_inverse(self, z: np.ndarray) -> np.ndarray:
+        """As `inverse`, but free to cross zero, which keeps a mean unbiased."""
         z = self.mean + self.deviation * z
         if self.power == 1:
             t = z + 1
@@ -90,7 +94,10 @@ class Warp:
             t = core + (z - inner) * np.where(
                 z < inner, self.low ** (1 - self.power), self.high ** (1 - self.power)
             )
-        y = self.sign * (self.origin + self.unit * t)
+        return self.sign * (self.origin + self.unit * t)
+
+    def within_bound(self, y: np.ndarray) -> np.ndarray:
+        """Bring targets to the side of zero that `bounded` found, if any."""
         if not self.side:
             return y
         size = self.side * y

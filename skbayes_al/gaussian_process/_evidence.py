@@ -3,6 +3,8 @@
 Shapes: N rows, P factors on columns or on sets of tied columns.
 """
 
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from .._base import Warp
 from ._kernel import kernel
 from ._labels import Labels
 from ._regression import _factor
-from ._sum_kernel import N_WAVES, SumKernel, dense
+from ._sum_kernel import N_WAVES, ROUND_OFF, SumKernel, dense
 
 
 class Hyperparameters(NamedTuple):
@@ -33,14 +35,16 @@ class Hyperparameters(NamedTuple):
 # Log-normal priors, and a normal one for the power. They were chosen on the tuning
 # tables of benchmarks/_regression_sets.py, where the exact values matter little.
 _MEDIANS = np.array([2.5, 0.5, 0.1, 0.3, 0.1, 0.05])
-_DEVIATIONS = np.array([0.7, 1.2, 1.2, 1.5, 2.0, 1.5])
+_DEVIATIONS = np.array([0.7, 1.2, 2.5, 1.5, 2.0, 1.5])
 _POWER, _POWER_DEVIATION = 0.7, 0.3
 _FACTOR_DEVIATION = 0.65
 _MANY_COLUMNS = 64  # beyond which each one's factor is held closer to 1
 _BOUND = 5.0  # deviations
 _MAX_STEPS = 40
 # On few rows, a climb from the mode may settle for calling an interaction noise.
-_FEW_ROWS, _SMOOTH_START = 60, [-0.5, 2, 0, -1, -2, 0]
+_FEW_ROWS, _SMOOTH_START = 60, [-0.5, 2, 0, -1, -2]
+# Nor does it find steep slopes, as on the difference of two columns that nearly agree.
+_STEEP_STARTS = [[0, -2, slope, -2, -0.5, 0, 1] for slope in (2.5, 4.5)]
 
 
 class Evidence:
@@ -63,8 +67,13 @@ class Evidence:
     ) -> None:
         self._labels, self._warp = labels, warp
         y, x, once = labels.y, dense(rows[:, own]), np.minimum(labels.weight, 1)
-        # Labels of one or two values tell nothing of the shape between them.
-        self._bends = bool(((y > y.min()) & (y < y.max())).any())
+        # The likelihood would stretch the end where many labels tie, as zeros do, and
+        # two values tell nothing of the shape between them.
+        ties = labels.evidence[warp.sign * y == min(warp.sign * y)].sum() - 1
+        bends = ((y > y.min()) & (y < y.max())).any()
+        self._least_power = (
+            np.clip(2 * ties / labels.evidence.sum(), 0, 1) if bends else 1
+        )
         self._x = x - once @ x / once.sum()
         self._grams = [_centred_gram(rows[:, some], once) for some in tied]
         self._curved, self._waves = curved, waves
@@ -79,22 +88,29 @@ class Evidence:
         ]
 
     def maximize(self) -> Hyperparameters:
-        """Climb from the prior's mode, and on few rows also from little noise."""
+        """Climb from the prior's mode, and from other starts that may be better."""
         bounds = np.tile([-_BOUND, _BOUND], (len(self._units), 1))
-        bounds[6] = (np.array([0, 1]) - _POWER) / _POWER_DEVIATION
+        bounds[6] = (np.array([self._least_power, 1]) - _POWER) / _POWER_DEVIATION
         options = {"maxiter": _MAX_STEPS, "ftol": 1e-4}
-        starts = np.zeros((1 + (len(self._labels) <= _FEW_ROWS), len(bounds)))
-        starts[1:, :6] = _SMOOTH_START
-        found = [
-            minimize(self.cost, start, jac=True, bounds=bounds, options=options)
-            for start in starts
-        ]
-        return self.unpack(min(found, key=lambda result: result.fun).x)
+
+        def point(first: Sequence[float]) -> np.ndarray:
+            return np.pad(first, (0, len(bounds) - len(first))).clip(*bounds.T)
+
+        def climb(start: np.ndarray) -> Any:
+            return minimize(self.cost, start, jac=True, bounds=bounds, options=options)
+
+        best = climb(point([0.0]))
+        if len(self._labels) <= _FEW_ROWS:
+            best = min(best, climb(point(_SMOOTH_START)), key=attrgetter("fun"))
+        for start in map(point, _STEEP_STARTS):
+            if self.cost(start)[0] < best.fun:
+                best = climb(start)
+        return self.unpack(best.x)
 
     def unpack(self, point: np.ndarray) -> Hyperparameters:
         """Return the hyperparameters at a point."""
         steps = point * self._units
-        power = np.clip(round(_POWER + steps[6], 12), 0, 1) if self._bends else 1.0
+        power = np.clip(round(_POWER + steps[6], 12), 0, 1)
         return Hyperparameters._make(
             [*_MEDIANS * np.exp(steps[:6]), power, np.exp(steps[7:])]
         )
@@ -113,7 +129,8 @@ class Evidence:
         )
         if self._together is not None:
             matrix += h.shared * self._together
-        factor = _factor(matrix, h.noise / labels.weight + SumKernel.jitter)
+        least = SumKernel.jitter + ROUND_OFF * matrix.diagonal()
+        factor = _factor(matrix, h.noise / labels.weight + least)
         inverse = lapack.dpotri(factor, lower=True)[0]
         inverse += np.tril(inverse, -1).T
         z, stretch = self._warped(h.power)
@@ -142,7 +159,7 @@ class Evidence:
             by_curves.sum(),
             h.noise * by_matrix.diagonal() @ (1 / labels.weight) + extra / 2,
             0 if self._together is None else h.shared * by_matrix[self._together].sum(),
-            self._bends * (alpha @ (next_z - z) - (next_stretch - stretch)) / 1e-6,
+            (alpha @ (next_z - z) - (next_stretch - stretch)) / 1e-6,
             2 * by_factors,
         ]
         return cost + point @ point / 2, gradient * self._units + point

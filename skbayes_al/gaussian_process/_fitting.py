@@ -6,18 +6,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
 
-from .._base import HeldOutErrors, Scaling, Warp
+from .._base import HeldOutErrors, Warp
 from ._blocks import Blocks
-from ._groups import fit_regression_by_groups
+from ._groups import fit_regression_by_groups, group_sums
 from ._labels import Labels
 from ._regression import MAX_CENTRES, MAX_SEARCHED, Regression, fit_regression
-from ._settings import Settings, fit_limits, fit_settings
+from ._settings import Columns, Settings, fit_settings
+from ._sum_kernel import ROUND_OFF
 from ._target import Target
 
 _N_FOLDS = 3
 _ENOUGH_ERRORS = 300
 _OWN_SHARE = 0.05  # of a row's noise, where its group counts as one row
+_MAX_SCALE = 1.25
 _MIN_ROWS = 6  # to hold some out of the settings' search
 # A label may be a slip if it is this many times the others' range beyond them, and its
 # held-out error is this many times the median one.
@@ -42,12 +45,8 @@ def _fit(labels: Labels, blocks: Blocks) -> tuple[Target, np.ndarray]:
     """Return the posterior, and its `latent` at each row without that row."""
     sound = np.flatnonzero(~labels.suspect)
     searched, sample = sound[:MAX_SEARCHED], sound[:MAX_CENTRES]
-    learn = partial(
-        _learn,
-        scaling=fit_limits(labels.X[sample], labels.y[sample], blocks),
-        warp=Warp.spanning(labels.y[sound], labels.evidence[sound]),
-        blocks=blocks,
-    )
+    warp = Warp.spanning(labels.y[sound], labels.evidence[sound])
+    learn = partial(_learn, columns=Columns.of(labels[sample], blocks), warp=warp)
     settings = learn(labels[searched])
     regression, mean, variance = _condition(settings, labels)
 
@@ -56,35 +55,61 @@ def _fit(labels: Labels, blocks: Blocks) -> tuple[Target, np.ndarray]:
     for out, found in _cross_validate(labels[searched], learn, len(tested)):
         honest[searched[out]] = settings.warp(found)
         tested = np.r_[tested, searched[out]]
-    noise = settings.noise / np.minimum(labels.weight, 1) + settings.kernel.jitter
-    spread = np.sqrt(variance + noise + settings.shared)
-    errors, own = (settings.warp(labels.y) - [honest, mean]) / spread
-    evidence = labels.evidence
-    if labels.groups is not None:  # the squared errors of a group go together
-        together = settings.shared / (settings.shared + settings.noise)
-        evidence = evidence / (1 + (labels.group_sizes - 1) * together**2)
+    z, evidence = settings.warp(labels.y), _independent_evidence(settings, labels)
+    expected = variance + settings.noise + settings.shared + settings.kernel.jitter
     # The folds' settings may also happen to be the better ones.
-    calibration = max(
-        HeldOutErrors.of(errors[tested], evidence[tested]),
-        HeldOutErrors.of(own[sound], evidence[sound]),
-        key=lambda errors: errors.scale * bool(errors.n_rows),
+    rows, misses = max(
+        [
+            (rows, (z - m)[rows])
+            for rows, m in [(sound, mean), (tested, honest)]
+            if len(rows)
+        ],
+        key=lambda x: np.average(x[1] ** 2 / expected[x[0]], weights=evidence[x[0]]),
     )
+    calibration, more = _calibrate(misses, expected[rows], evidence[rows])
 
     misses = (labels.y - settings.warp.inverse(mean))[sound]
     error = np.sqrt(np.average(misses**2, weights=evidence[sound]))
-    settings = replace(settings, warp=settings.warp.bounded(labels.y, error))
+    warp = settings.warp.bounded(labels.y[sound], error)
+    settings = replace(settings, warp=warp, shared=settings.shared + more)
     latent = np.stack([mean, calibration.scale * np.sqrt(variance)])
     return Target(settings, regression, calibration), latent
 
 
-def _learn(labels: Labels, scaling: Scaling, warp: Warp, blocks: Blocks) -> Settings:
+def _independent_evidence(settings: Settings, labels: Labels) -> np.ndarray:
+    """Down-weight the rows of a unit, as far as their squared errors go together."""
+    if labels.units is None:
+        return labels.evidence
+    others = np.maximum(group_sums(labels.evidence, labels.units) - 1, 0)
+    share = settings.shared / (settings.shared + settings.noise)
+    return labels.evidence / (1 + others * (1 if labels.groups is None else share**2))
+
+
+def _calibrate(
+    misses: np.ndarray, expected: np.ndarray, evidence: np.ndarray
+) -> tuple[HeldOutErrors, float]:
+    """Return the errors, and a variance to add so that their scale is moderate.
+
+    A few misses where the model was sure would otherwise inflate every deviation.
+    """
+
+    def errors(more: float) -> HeldOutErrors:
+        return HeldOutErrors.of(misses / np.sqrt(expected + more), evidence)
+
+    more = 0.0
+    if errors(0).scale > _MAX_SCALE:
+        more = brentq(lambda x: errors(x).scale - _MAX_SCALE, 0, max(misses**2))
+    return errors(more), more
+
+
+def _learn(labels: Labels, columns: Columns, warp: Warp) -> Settings:
     """Return `fit_settings`, or with groups the better of two on new groups."""
-    settings = fit_settings(labels, scaling, warp, blocks)
+    settings = fit_settings(labels, columns, warp)
     if labels.groups is None:
         return settings
     # Where the label is the group's, its rows' differences would rule out any slope.
     as_one = replace(labels, weight=labels.weight / labels.group_sizes)
-    other = fit_settings(as_one, scaling, warp, blocks)
+    other = fit_settings(as_one, columns, warp)
     total = other.noise + other.shared
     other = replace(other, noise=_OWN_SHARE * total, shared=(1 - _OWN_SHARE) * total)
 
@@ -102,7 +127,7 @@ def _cross_validate(
 
     It stops once there are enough of these, with the ``n_tested`` that there were.
     """
-    units = np.arange(len(labels)) if labels.groups is None else labels.groups
+    units = np.arange(len(labels)) if labels.units is None else labels.units
     folds = np.unique(units, return_inverse=True)[1] % _N_FOLDS
     if len(labels) < _MIN_ROWS or not folds.any():
         return
@@ -111,8 +136,10 @@ def _cross_validate(
             return
         out = folds == fold
         # Of a measurement that was often repeated, one copy makes little difference.
-        settings = learn(labels[~out | (labels.repeats >= _N_FOLDS)])
-        yield out, settings.warp.inverse(_condition(settings, labels)[1][out])
+        stays = (labels.repeats >= _N_FOLDS) & (labels.units is None)
+        settings = learn(labels[~out | stays])
+        medians = settings.warp.inverse(_condition(settings, labels)[1][out])
+        yield out, medians.clip(*_widened(labels.y.min(), labels.y.max()))
         n_tested += out.sum()
 
 
@@ -124,7 +151,8 @@ def _condition(
     centres = np.arange(MAX_CENTRES) if len(z) > MAX_CENTRES else None
     # A suspect label's noise is as wide as the labels, so it counts only far from them.
     noise = settings.noise / labels.weight + labels.suspect
-    if (groups := labels.groups) is None:
+    noise += ROUND_OFF * settings.kernel.variance(points)
+    if (groups := labels.units) is None:
         fit, held_out = fit_regression(
             points, z[:, None], noise, settings.kernel, 1 / labels.repeats, centres
         )
@@ -144,10 +172,13 @@ def _doubt_far_labels(
     They stay the extremes, so that a search still looks around them.
     """
     y, warp = labels.y, target.settings.warp
-    values, n_far = np.unique(y), max(2, len(y) // 50)
-    if len(values) < 2 * n_far + 4:
+    values, n_far = np.sort(y), max(2, len(y) // 50)
+    # Where most labels are zero, say, the few others are the signal.
+    if len(y) < 2 * n_far + 4 or np.median(y) == (warp.sign * y).min() * warp.sign:
         return None
     low, high = values[n_far], values[-1 - n_far]
+    if low == high:
+        return None
     for value in values[-n_far:]:
         high = value if value - high <= _FAR * (high - low) else high
     for value in values[n_far - 1 :: -1]:
@@ -158,5 +189,9 @@ def _doubt_far_labels(
     )
     if not suspect.any():
         return None
-    nearer = y.clip(2 * low - high, 2 * high - low)
+    nearer = y.clip(*_widened(low, high))
     return replace(labels, y=np.where(suspect, nearer, y), suspect=suspect)
+
+
+def _widened(low: float, high: float) -> tuple[float, float]:
+    return 2 * low - high, 2 * high - low

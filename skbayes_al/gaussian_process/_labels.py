@@ -8,6 +8,9 @@ import numpy as np
 from .._base import Copies, Warp
 
 _NEGLIGIBLE = 1e-12  # share of the largest weight
+_MANY_VALUES = 5  # labels of one row, among which equal ones are no surprise
+_MANY_ROWS = 10  # more than anyone plans as replicates
+_NOTABLE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Labels:
     """Rows and their labels, in a random order that depends on content alone.
 
     Exact copies count as one observation, or they would show that there is no noise.
-    But where equal rows have different labels, each copy is a measurement of its own.
+    But where equal rows have different, coarse labels, each copy is a measurement.
     """
 
     X: Any
@@ -26,6 +29,9 @@ class Labels:
     repeats: np.ndarray
     #: Codes of rows that share an error, or None.
     groups: np.ndarray | None
+    #: Codes of rows that are held out together, or None. They are the groups, or else
+    #: replicates, unless a few rows make up the table and so will be met again.
+    units: np.ndarray | None
     #: Whether the label may be a slip, being far from the others.
     suspect: np.ndarray
 
@@ -39,21 +45,26 @@ class Labels:
         copies = Copies(X, sign * y, weight)
         shuffle = np.random.default_rng(0).permutation(len(copies.firsts))
         firsts, counts = copies.firsts[shuffle], copies.totals[shuffle]
-        places = np.full(len(y), -1)
-        places[copies.order] = np.repeat(shuffle.argsort(), _sizes(copies))
+        places = np.append(shuffle.argsort(), -1)[_codes(copies, len(y))]
 
         X, n_rows = X[firsts], len(firsts)
-        cells = Copies(X, np.zeros(n_rows), counts)
-        replicated = np.empty(n_rows, dtype=bool)
-        replicated[cells.order] = np.repeat(_sizes(cells) > 1, _sizes(cells))
-        if not replicated.all():  # a table that was pasted in twice says no more
-            counts = counts / max(np.median(counts[~replicated]), 1)
-        repeats = np.where(replicated, np.maximum(counts, 1), 1)
+        y, cells = y[firsts], _codes(Copies(X, np.zeros(n_rows), counts), n_rows)
+        sizes = np.bincount(cells)[cells]
+        # Measurements agree exactly only if they are coarse, as ratings are.
+        coarse = 2 * len(np.unique(y)) <= n_rows or sizes.max() >= _MANY_VALUES
+        repeated = (sizes > 1) & coarse & (np.ptp(counts) > 0)
+        if repeated.mean() < 0.5:  # a table that was pasted in twice says no more
+            counts = counts / max(np.median(counts[~repeated]), 1)
+        repeats = np.where(repeated, np.maximum(counts, 1), 1)
+        labels = cls(X, y, counts, repeats, None, None, np.zeros(n_rows, bool))
         if groups is not None:
             groups = np.unique(groups[firsts], return_inverse=True)[1]
-        return cls(
-            X, y[firsts], counts, repeats, groups, np.zeros(n_rows, bool)
-        ), places
+            return replace(labels, groups=groups, units=groups), places
+        totals = np.bincount(cells, labels.evidence)[cells]
+        recurs = totals > max(labels.evidence.sum() / 20, _MANY_ROWS)
+        if np.mean((sizes > 1) & ~recurs) > max(recurs.mean(), _NOTABLE_SHARE):
+            return replace(labels, units=cells), places
+        return labels, places
 
     def __len__(self) -> int:
         return len(self.y)
@@ -75,5 +86,8 @@ class Labels:
         return np.bincount(self.groups)[self.groups]
 
 
-def _sizes(copies: Copies) -> np.ndarray:
-    return np.diff(copies.starts, append=len(copies.order))
+def _codes(copies: Copies, n_rows: int) -> np.ndarray:
+    """Return the number of each row's set of copies, or -1 if it has no weight."""
+    codes, sizes = np.full(n_rows, -1), np.diff(copies.starts, append=len(copies.order))
+    codes[copies.order] = np.repeat(np.arange(len(sizes)), sizes)
+    return codes

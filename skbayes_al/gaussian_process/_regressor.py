@@ -1,6 +1,6 @@
 """The scikit-learn regressor: arguments, targets and fitted state."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -157,8 +157,9 @@ class GPRegressor(RegressorMixin, BayesianEstimator):
         X = self._check_rows(X)
         seed, n_draws = self._draws(n_samples, random_state)
         samples = np.empty((len(self._posterior), n_draws, X.shape[0]))
-        for i, draws, rows, values in self._values(X, seed, n_draws):
-            samples[i, draws, rows] = values
+        for i, target in enumerate(self._posterior):
+            for draws, rows, values in target.draws(X, child_seed(seed, i), n_draws):
+                samples[i, draws, rows] = values
         return _by_target(samples)
 
     def predict(
@@ -182,10 +183,8 @@ class GPRegressor(RegressorMixin, BayesianEstimator):
         """
         X = self._check_rows(X)
         seed, n_draws = self._draws()
-        totals = np.zeros((len(self._posterior), X.shape[0]))
-        for i, _, rows, values in self._values(X, seed, n_draws):
-            totals[i, rows] += values.sum(axis=0)
-        mean = _by_target(totals / n_draws)
+        targets = enumerate(self._posterior)
+        mean = _by_target([t.mean(X, child_seed(seed, i), n_draws) for i, t in targets])
         if not return_std:
             return mean
         return mean, np.sqrt(self._each(X, Target.moments)[1:].sum(axis=0))
@@ -263,14 +262,6 @@ class GPRegressor(RegressorMixin, BayesianEstimator):
         metrics = [target.settings.metric for target in self._posterior]
         weights = np.linalg.norm([metric.weights for metric in metrics], axis=0)
         return replace(metrics[0], origin=None, weights=weights)(X)
-
-    def _values(
-        self, X: Any, seed: int, n_draws: int
-    ) -> Iterator[tuple[int, slice, slice, np.ndarray]]:
-        """Yield a target's number with each block of its `Target.draws`."""
-        for i, target in enumerate(self._posterior):
-            for block in target.draws(X, child_seed(seed, i), n_draws):
-                yield i, *block
 
     def _each(
         self, X: Any, method: Callable[..., np.ndarray], *more: Any

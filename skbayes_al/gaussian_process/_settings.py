@@ -27,14 +27,35 @@ class Settings:
     kernel: SumKernel
     warp: Warp
     noise: float  # the variance of one measurement's own error, after the warp
-    shared: float  # and of the error that the rows of a group share
+    shared: float  # and of any more: a group's, or what held-out errors show
 
     def points(self, rows: Any) -> Points:
         """Add the curves' features to rows in the metric."""
         return Points(rows, self.curves(rows))
 
 
-def fit_limits(X: Any, y: np.ndarray, blocks: Blocks) -> Scaling:
+@dataclass(frozen=True)
+class Columns:
+    """The columns' limits, and each block's place, share and statistics.
+
+    All folds share them, as a column may hardly vary in the rest of the rows.
+    """
+
+    scaling: Scaling
+    blocks: list[tuple[slice, float, ColumnStatistics]]
+
+    @classmethod
+    def of(cls, labels: Labels, blocks: Blocks) -> "Columns":
+        """Measure the columns of these rows."""
+        scaling = _fit_limits(labels.X, labels.y, blocks)
+        X, once = scaling(labels.X), np.minimum(labels.weight, 1)
+        slices = _slices(blocks, X.shape[1])
+        return cls(
+            scaling, [(at, s, ColumnStatistics(X[:, at], once)) for at, s in slices]
+        )
+
+
+def _fit_limits(X: Any, y: np.ndarray, blocks: Blocks) -> Scaling:
     """Bring in far values and long tails, but not where the labels follow a line."""
     parts = [fit_scaling(X[:, block]) for block, _ in _slices(blocks, X.shape[1])]
     scaling = Scaling.side_by_side(parts)
@@ -49,19 +70,17 @@ def fit_limits(X: Any, y: np.ndarray, blocks: Blocks) -> Scaling:
     return replace(scaling, limits=Limits(*limits))
 
 
-def fit_settings(
-    labels: Labels, scaling: Scaling, warp: Warp, blocks: Blocks
-) -> Settings:
+def fit_settings(labels: Labels, columns: Columns, warp: Warp) -> Settings:
     """Return the settings of highest posterior density, with a power for ``warp``."""
-    X, slices = scaling(labels.X), _slices(blocks, labels.X.shape[1])
+    scaling, once = columns.scaling, np.minimum(labels.weight, 1)
+    X = scaling(labels.X)
     ranks = rankdata(warp.sign * labels.y)[:, None]  # which a wild label can't sway
     mean, weights, spread = np.empty((3, X.shape[1]))
-    for block, share in slices:
-        columns = ColumnStatistics(X[:, block], np.minimum(labels.weight, 1))
-        relevance = columns.relevance_to_numbers(ranks)
-        mean[block] = columns.mean
-        weights[block] = unit_variance(columns, relevance) * np.sqrt(share)
-        spread[block] = np.sqrt(columns.variance * columns.varies) * weights[block]
+    for block, share, units in columns.blocks:
+        here = ColumnStatistics(X[:, block], once)
+        mean[block], relevance = here.mean, here.relevance_to_numbers(ranks)
+        weights[block] = unit_variance(units, relevance) * np.sqrt(share)
+        spread[block] = np.sqrt(units.variance * units.varies) * weights[block]
     metric = Metric(None if sp.issparse(X) else mean, weights)
     rows = metric(X)
 
@@ -70,8 +89,10 @@ def fit_settings(
     n_candidates = len(own)
     own = own[np.argsort(-spread[own].round(9), kind="stable")[:_MAX_OWN]]
     curved = np.flatnonzero(_has_many_values(dense(rows[:, own])))[:_MAX_CURVES]
-    tied = [np.setdiff1d(np.arange(X.shape[1])[block], own) for block, _ in slices]
-    tied = [columns for columns in tied if spread[columns].any()]
+    tied = [
+        np.setdiff1d(np.arange(X.shape[1])[block], own) for block, *_ in columns.blocks
+    ]
+    tied = [some for some in tied if spread[some].any()]
     waves = Curves.of(rows, own[curved], spread[own[curved]])(rows)
     best = Evidence(
         labels, warp, rows, own, tied, curved, waves, n_candidates

@@ -18,6 +18,7 @@ from ._kernel import PriorFunctions, kernel
 _ORDERS = np.arange(1, 11)
 _AMPLITUDES = np.sqrt(2) / _ORDERS / np.linalg.norm(1 / _ORDERS)
 N_WAVES = len(_ORDERS)
+ROUND_OFF = 1e-12  # of a far row's variance; added to its noise, it keeps K positive
 
 
 @dataclass(frozen=True)

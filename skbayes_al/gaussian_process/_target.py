@@ -62,7 +62,12 @@ class Target:
 
     def _observed(self, z: np.ndarray) -> np.ndarray:
         """Return observations of warped values, along a last axis of noise nodes."""
-        return self.settings.warp.inverse(z[..., None] + self._noise * _NOISE)
+        return self.settings.warp.unbounded_inverse(z[..., None] + self._noise * _NOISE)
+
+    def _bounded(self, values: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+        """Shift pairs whose mean crosses a bound. Cutting each value would bias it."""
+        middle = (values + mirrored) / 2
+        return values + (self.settings.warp.within_bound(middle) - middle)
 
     def draws(
         self, X: Any, seed: int, n_draws: int
@@ -75,9 +80,20 @@ class Target:
             n = min(2 * _PAIRS, n_draws - first)
             for at, points, similarities, mean in self._chunks(X):
                 values = self.errors.scale * functions(points, similarities)
-                values = np.stack([values, -values], axis=1).reshape(2 * _PAIRS, -1)
-                observed = self._observed(mean + values[:n])
-                yield slice(first, first + n), at, observed @ _NOISE_SHARES
+                values = values[: (n + 1) // 2]
+                pairs = (
+                    self._observed(mean + np.stack([values, -values])) @ _NOISE_SHARES
+                )
+                pairs = self._bounded(*pairs), self._bounded(*pairs[::-1])
+                values = np.stack(pairs, axis=1).reshape(-1, len(mean))
+                yield slice(first, first + n), at, values[:n]
+
+    def mean(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
+        """Return the mean of `draws` without holding them all."""
+        total, side = np.zeros(X.shape[0]), self.settings.warp.side
+        for _, rows, values in self.draws(X, seed, n_draws):
+            total[rows] += values.sum(axis=0)
+        return np.where(side * total < 0, 0, total / n_draws)  # round-off may cross
 
     def latent(self, X: Any) -> np.ndarray:
         """Return the warped function's means and standard deviations, as (2, N)."""
@@ -95,6 +111,7 @@ class Target:
             observed = self._observed(mean[at, None] + deviation[at, None] * _DOUBT)
             values = observed @ _NOISE_SHARES
             noise = (observed - values[..., None]) ** 2 @ _NOISE_SHARES
+            values = self._bounded(values, values[:, ::-1])
             centre = values @ _DOUBT_SHARES
             doubt = (values - centre[:, None]) ** 2
             found[:, at] = centre, doubt @ _DOUBT_SHARES, noise @ _DOUBT_SHARES

@@ -82,8 +82,9 @@ def test_counts_with_zeros_are_never_negative_and_zeros_are_covered():
     y = np.random.default_rng(0).poisson(np.exp(TRUTH))
     model = fit(y=y[:60])
     assert model.predict_interval(NEW).min() == 0
-    assert model.predict_samples(NEW).min() >= 0
-    assert covered(model, NEW, y[60:]) > 0.92
+    assert model.predict(NEW).min() >= 0
+    models = (fit(X[i : i + 60], y[i : i + 60]) for i in range(0, 360, 60))
+    assert np.mean([covered(model, X[360:], y[360:]) for model in models]) > 0.92
 
 
 @pytest.mark.parametrize("intercept", [0, 1])
@@ -246,3 +247,74 @@ def test_many_rows_take_inducing_points_and_flat_memory(monkeypatch, peak_of):
     assert rmse(TRUTH, model.predict(X)) < 0.05
     assert covered(model, X, Y) == pytest.approx(0.95, abs=0.02)
     assert peak_of(lambda: model.predict(rows.repeat(4, axis=0))) < 32_000 * 100 * 8
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("size", [1, 100], ids=["flags", "amounts"])
+def test_a_target_that_is_nearly_always_zero_keeps_its_range_and_its_mean(size, seed):
+    rows = np.random.default_rng(seed).normal(size=(1150, 4))
+    y = size * (rows[:, 0] > 1.7) * (1 + (size > 1) * rows[:, 1] / 10)
+    predicted = fit(rows[:150], y[:150]).predict(rows[150:])
+    assert rmse(y[150:], predicted) < y.std()
+    assert predicted.min() >= 0 and predicted.max() < 3 * size
+    assert predicted.mean() == pytest.approx(y[:150].mean(), abs=0.03 * size)
+
+
+def test_rare_skewed_amounts_keep_their_total():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(3):
+        y = (rng.random(300) < 0.1 * np.exp(X[:300, 0])) * rng.lognormal(7, 1, 300)
+        ratios.append(fit(X[:300], y).predict(X).mean() / y.mean())
+    assert np.mean(ratios) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("weight", [1, 11, 1e4])
+def test_intervals_from_replicates_hold_for_new_rows(weight):
+    shares, errors = [], []
+    for seed in range(8):
+        rows = np.arange(20 * seed, 20 * seed + 20).repeat(3)
+        y = Y[rows] + 0.01 * np.random.default_rng(seed).normal(size=60)
+        model = fit(X[rows], y, np.full(60, weight))
+        shares.append(covered(model, X[200:], Y[200:]))
+        errors.append(rmse(Y[200:], model.predict(X[200:])))
+    assert np.mean(shares) > 0.9
+    assert np.mean(errors) < 0.7 * Y.std()
+
+
+def test_an_item_whose_ratings_all_agree_leaves_the_others_weight():
+    items = np.arange(30).repeat(20)
+    y = np.round(3 + TRUTH[items] + NOISE[:600]).clip(1, 5)
+    plain = fit(X[items], y).predict_variance(NEW)
+    y[:20] = np.median(y[:20])
+    close(np.mean(fit(X[items], y).predict_variance(NEW), 1), np.mean(plain, 1), 0.3)
+
+
+def test_light_weights_do_not_narrow_the_intervals():
+    assert covered(fit(X[:150], Y[:150], np.full(150, 0.2)), X[150:], Y[150:]) > 0.93
+
+
+@pytest.mark.parametrize("n_rows", [30, 150])
+def test_the_difference_of_two_close_columns_is_learnt(n_rows):
+    start, length = 50 * X[:, 0], X[:, 1]
+    rows, y = np.c_[start, start + length, X[:, 2:]], length + 0.05 * NOISE
+    assert rmse(y, fit(rows[:n_rows], y[:n_rows]).predict(rows)) < 0.08
+
+
+def test_a_slip_among_ratings_spoils_nothing():
+    y = np.round(3 + Y).clip(1, 5)
+    clean = rmse(y, fit(y=y[:60]).predict(X))
+    assert rmse(y, fit(y=np.r_[55, y[1:60]]).predict(X)) < 1.15 * clean
+
+
+@pytest.mark.parametrize("nearly", [0.1 + 0.2, 0.3 + 1e-9])
+@pytest.mark.parametrize("row", range(4))
+def test_values_that_differ_by_round_off_set_no_unit(nearly, row):
+    column = np.where(np.arange(20) % 2, 0.3, nearly)
+    column[row] = 0.9
+    model = fit(np.c_[X[:20, 1], column], X[:20, 1] + 0.1 * NOISE[:20])
+    assert np.ptp(model.predict_interval([[0, 0.3]])) < 1.5
+
+
+def test_images_are_refused_with_both_shapes():
+    with pytest.raises(ValueError, match=r"\(n_rows, n_features\); got \(60, 2, 2\)"):
+        fit(X[:60].reshape(60, 2, 2))
