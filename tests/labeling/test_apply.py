@@ -121,9 +121,9 @@ def test_a_stored_model_of_vectors_dates_and_units(user):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("name", ["number-4"])
+@pytest.mark.parametrize("name", ["number-4", "number-5"])
 def test_stored_models_of_numbers(user, name):
-    """Nor these. Format 4 holds a net, behind the weights of a text and a column."""
+    """Nor these: a net, then a process, behind the weights of a text and a column."""
     Path("m.pkl").write_bytes(gzip.decompress((STORED / f"{name}.pkl.gz").read_bytes()))
     expected = pd.read_csv(STORED / f"{name}.csv")
     expected.sort_values("id")[["note", "grams"]].to_csv("new.csv", index=False)

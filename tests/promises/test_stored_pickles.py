@@ -72,6 +72,7 @@ def examples():
     yield "3-regressor-intervals", BNNRegressor(**small), X, np.exp(3 * X[:, 0])
     yield "2-logistic-auto", BBVILogisticRegression(random_state=0), X, NAMES
     yield "2-process", GPClassifier(random_state=0), X, NAMES
+    yield "3-process-numbers", GPRegressor(random_state=0), X, np.exp(2 * X[:, :2])
     yield "2-process-tags", GPClassifier(random_state=0), X, tags
 
 
