@@ -15,6 +15,7 @@ from .._base import Copies
 from .._utils import check_integer
 from ..posteriors import Batch
 from ._inputs import Spec
+from ._replicates import replicate_groups
 
 _MAX_RESIDENT_VALUES = 2**28  # at most 1 GiB; a larger set is streamed
 
@@ -68,7 +69,7 @@ class Batches:
         weights: np.ndarray | None = None,
     ) -> None:
         self._inputs, self._device, self._shuffle = inputs, device, shuffle
-        self._targets = targets.to(device)
+        self._targets, self._given = targets.to(device), (X, weights)
         #: What the rows count for. A batch's weights are scaled to a mean of 1.
         self.total: float = X.shape[0] if weights is None else float(weights.sum())
         self.weights = None
@@ -81,6 +82,11 @@ class Batches:
         )
         self._min_rows, self._drop_last, self._even = min_rows, drop_last, even
         self._take(torch.arange(X.shape[0]))
+
+    def groups(self) -> Tensor:
+        """Return the `replicate_groups` of the whole data set."""
+        X, weights = self._given
+        return torch.tensor(replicate_groups(X, self._inputs, self._device, weights))
 
     def without(self, rows: Tensor) -> "Batches":
         """Return the batches of all other rows."""

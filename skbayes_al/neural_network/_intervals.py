@@ -27,6 +27,9 @@ _FREEDOM, _ROUGH_FREEDOM = 0.8, 0.5
 # added to the error's, and each label multiplies it by the second.
 _IGNORANCE, _LEARNING = 6.0, 0.6
 _SURE = 4.0  # typical errors, by which a mean must cross zero to be believed
+# A warp is straight this many errors from zero, but over no more than this share of
+# the labels' mean. Chosen on simulated log-normal targets.
+_BLUR, _MAX_BLUR = 2.0, 1 / 3
 _TINY = 1e-30
 
 
@@ -91,7 +94,8 @@ def interval(
     freedom = n_labels  # as for a chain, which holds out none
     if n_held := residuals.held_out.size:
         is_rough = known_noise or residuals.fitted.noise_varies
-        freedom = max(n_held, _HELD_SHARE * n_labels)
+        n_labels /= residuals.copies
+        freedom = max(n_held / residuals.copies, _HELD_SHARE * n_labels)
         freedom *= _ROUGH_FREEDOM if is_rough else _FREEDOM
     errors = replace(_pooled_errors(model, residuals), n_rows=freedom)
     quantiles = errors.interval(confidence_level)
@@ -131,10 +135,26 @@ def _honesty(residuals: Residuals) -> float:
     return min(residuals.fitted.squared_error / residuals.noise, 1)
 
 
+def _straight_warp(residuals: Residuals) -> Warp:
+    """Return the labels' warp, kept from bending where the net can't tell them apart.
+
+    Labels may span many more decades than a net resolves. On their own log scale its
+    small misses near zero would be huge, and would set the width of every interval.
+    """
+    warp = Warp.spanning(*residuals.labels)
+    if warp.origin:  # it keeps its distance from the labels
+        return warp
+    rows = Predictions(*np.hstack([residuals.fitted, residuals.held_out]))
+    size = warp.sign * rows.y
+    small = Predictions(*np.array(rows)[:, size <= np.quantile(size, 0.25)])
+    blur = _BLUR * np.sqrt(small.average((small.y - small.mean) ** 2)) / warp.unit
+    return replace(warp, low=max(warp.low, min(blur, _MAX_BLUR)))
+
+
 def _choose_model(residuals: Residuals) -> ErrorModel:
     """Return the posterior mean of the settings, over their grid."""
     (y, weight), fitted = residuals.labels, residuals.fitted
-    straight, centre = Warp.spanning(y, weight), np.average(y, weights=weight)
+    straight, centre = _straight_warp(residuals), np.average(y, weights=weight)
     spread = np.exp(-straight.log_slope(centre))
     warps = {power: straight.with_power(power, y, weight) for power in _POWERS}
     n_skew = min(_SKEW_ROWS, effective_count(weight))

@@ -31,6 +31,7 @@ from ._gaussian import Gaussian
 from ._intervals import interval, symmetric_interval
 from ._prediction import PredictingNet
 from ._reading import some_rows
+from ._replicates import replicate_groups
 from ._residuals import MAX_ROWS, Residuals, collect_residuals
 from ._training import NetTraining
 
@@ -404,8 +405,12 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     ) -> None:
         """Measure how far errors exceed a known noise, by a net that skips a fifth."""
         seed = child_seed(self._seed, _PILOT_SEED)
-        order = np.random.default_rng(seed).permutation(len(y))
-        held, rest = map(np.sort, np.split(order, [min(-(-len(y) // 5), MAX_ROWS)]))
+        groups = replicate_groups(X, self._inputs, self.device_, weight)
+        order = np.random.default_rng(seed).permutation(groups.max() + 1)
+        order = order[: -(-len(order) // 5)]
+        n_fitting = np.sum(np.bincount(groups)[order].cumsum() <= MAX_ROWS)
+        is_held = np.isin(groups, order[: max(n_fitting, 1)])
+        held, rest = np.flatnonzero(is_held)[:MAX_ROWS], np.flatnonzero(~is_held)
         pilot = silent_clone(self, n_epochs, seed)
         # In its own units, no target of a subset is taken for a missing-value code.
         shift, scale = self.y_mean_, self.y_scale_

@@ -62,6 +62,8 @@ class Residuals:
     held_out: Predictions
     #: The variance of a new row's error beyond the draws', as a ``noise_variance``.
     noise: float
+    #: The rows for each group of replicates, whose errors are much alike.
+    copies: float = 1.0
 
     def tested_on(
         self, y: np.ndarray, mean: np.ndarray, doubt: np.ndarray, weight: np.ndarray
@@ -84,8 +86,10 @@ class Residuals:
             joined = replace(joined, noise=max(self.noise, total / (memory + new.size)))
         if not adds_rows:
             return joined
+        totals = earlier.labels[1].sum(), self.labels[1].sum()
         return replace(
             joined,
+            copies=float(np.average([earlier.copies, self.copies], weights=totals)),
             labels=_thinned(*np.hstack([earlier.labels, self.labels])),
             fitted=self.fitted.after(earlier.fitted),
         )
@@ -109,7 +113,7 @@ def collect_residuals(
     adopted = not (training.n_epochs or training._continues)
     held_out = fitted if adopted else torch.cat([fitted[:0], *training._held_out])
     weight = np.ones(len(y)) if weight is None else weight
-    found = []
+    found, copies = [], _copies(training)
     for i, (seen, unseen) in enumerate(
         zip(_by_target(fitted, *units), _by_target(held_out, *units), strict=True)
     ):
@@ -117,8 +121,15 @@ def collect_residuals(
         if adopted and training.likelihood.predicts_noise:  # no factor was set
             variance = seen.squared_error or variance
         labels = _thinned(y.reshape(len(y), -1)[:, i], weight)
-        found.append(Residuals(labels, seen, unseen, variance))
+        found.append(Residuals(labels, seen, unseen, variance, copies))
     return tuple(found)
+
+
+def _copies(training: NetTraining) -> float:
+    groups = training._groups.numpy()
+    given = training._weights_of(torch.arange(len(groups)))
+    weight = np.ones(len(groups)) if given is None else given.cpu().double().numpy()
+    return effective_count(weight) / effective_count(np.bincount(groups, weight))
 
 
 def _by_target(table: torch.Tensor, mean: Any, scale: Any) -> list[Predictions]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -131,6 +132,10 @@ class NetTraining(Training):
     def _weights_of(self, rows: Tensor) -> Tensor | None:
         weights = self._train.weights
         return None if weights is None else weights[rows.to(weights.device)]
+
+    @cached_property
+    def _groups(self) -> Tensor:
+        return self._train.groups()
 
     def _prepared(self, batches: Batches, augment: bool) -> Iterator[Batch]:
         for batch in batches:

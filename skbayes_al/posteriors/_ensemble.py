@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from .._utils import check_integer
 from ..nn import State, Survey, frozen, point_pass, snapshot
 from ._base import Sampler, untreated_layers
-from ._noise_calibration import held_out_errors, unknown_noise
+from ._noise_calibration import held_out_errors, random_shares, unknown_noise
 from ._prior import LengthScale, WeightDecayPosterior
 from ._training import Likelihood, Training, row_mean, weighted
 
@@ -115,9 +115,9 @@ class Ensemble(WeightDecayPosterior):
         return torch.cat(spreads).mean(0)
 
     def _left_out(self, training: Training) -> list[Tensor]:
-        n_rows = training._n_new_rows if unknown_noise(training) else 0
-        shares = torch.randperm(n_rows).tensor_split(max(self.n_members, 5))
-        return list(shares[: self.n_members])
+        if not unknown_noise(training):
+            return [torch.arange(0)] * self.n_members
+        return random_shares(training, max(self.n_members, 5))[: self.n_members]
 
 
 def _share_frozen(module: nn.Module, others: list[nn.Module]) -> list[Tensor]:

@@ -20,6 +20,15 @@ def unknown_noise(training: Training) -> bool:
     return fits and training._n_new_rows > 2 and training.n_epochs > 0
 
 
+def random_shares(training: Training, n_shares: int) -> list[Tensor]:
+    """Split the new rows at random, keeping replicates together."""
+    groups = training._groups
+    drawn = torch.randperm(int(groups.max()) + 1)
+    rows = drawn.argsort()[groups].argsort(stable=True)
+    sizes = groups.bincount()[drawn].tensor_split(n_shares)
+    return list(rows.split([int(size.sum()) for size in sizes]))
+
+
 def predictions(
     training: Training, rows: Tensor, sampler: Callable[[Inputs], Tensor] | None = None
 ) -> Tensor:
@@ -82,9 +91,8 @@ def _start_with_pilot(training: Training) -> None:
     def errors(rows: Tensor, measure: Callable = _squared_errors) -> Tensor:
         return row_mean(measure(training, rows), training._weights_of(rows))
 
-    order = torch.randperm(training._n_new_rows)
-    n_held = -(-len(order) // 5)
-    held, rest = order[:n_held], order[n_held:]
+    held, *others = random_shares(training, 5)
+    rest, order = torch.cat(others), torch.cat([held, *others])
     training._leave_out(held)
     training.optimize()
     before = errors(held, held_out_errors) - errors(rest)
@@ -133,7 +141,8 @@ def _known(training: Training, targets: Tensor) -> Tensor:
         left[target] -= 1
     if training._n_earlier and not all(known):  # partial_fit's are new, bar a repeat
         return torch.zeros(len(known), dtype=torch.bool)
-    return torch.tensor(known)
+    # Another measurement of a known row is no test of the net either.
+    return torch.isin(training._groups, training._groups[torch.tensor(known)])
 
 
 def _targets(training: Training) -> Tensor:

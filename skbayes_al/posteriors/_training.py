@@ -212,6 +212,11 @@ class Training(ABC):
     def _weights_of(self, rows: Tensor) -> Tensor | None:
         """Return the weights that these of the new rows have in their batches."""
 
+    @property
+    @abstractmethod
+    def _groups(self) -> Tensor:
+        """Numbers from 0 for the new rows, shared by those to be left out together."""
+
     @abstractmethod
     def _leave_out(self, rows: Tensor) -> None:
         """Train without these of the new rows until `restart`."""

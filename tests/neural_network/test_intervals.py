@@ -107,6 +107,51 @@ def test_a_net_that_overfits_still_covers(noise):
     assert np.mean(plain) < 0.85 and np.mean(found) > 0.92
 
 
+@pytest.mark.parametrize(
+    "params",
+    [{}, {"noise": 0.01}, {"posterior": "ensemble"}, {"train_split": ValidSplit(10)}],
+)
+def test_replicates_are_held_out_together(params):
+    # With more features than recipes, the net fits each and learns little of others.
+    found = []
+    for seed, n_recipes in enumerate([12, 16, 20, 24]):
+        X, y = line(n_recipes, seed, n_features=30)
+        y = y.repeat(3) + np.random.default_rng(seed).normal(0, 0.01, 3 * n_recipes)
+        model = linear(30, **params).fit(X.repeat(3, 0), y)
+        found.append(coverage(model, *line(1000, 99, n_features=30)))
+    assert np.mean(found) > 0.88
+
+
+def test_a_warm_start_is_not_tested_on_replicates_of_its_rows():
+    X, y = line(20, n_features=30)
+    model = linear(30, noise=0.01, warm_start=True).fit(X, y)
+    new, _ = line(100, 99, n_features=30)
+    before = model.predict_interval(new)
+    model.set_params(max_epochs=1, lr=1e-6)
+    model.fit(np.r_[X, X, X], np.r_[y, y + 0.01, y - 0.01])
+    assert np.diff(model.predict_interval(new)).mean() > 0.9 * np.diff(before).mean()
+
+
+@pytest.mark.parametrize("noise", ["homoscedastic", 0.1])
+def test_a_few_categories_are_expected_again(noise):
+    X = np.eye(5).repeat(40, 0)
+    y = X @ [0, 30, 10, 50, 20] + np.random.default_rng(0).normal(size=200)
+    model = linear(5, noise=noise, max_epochs=120).fit(X, y)
+    assert_allclose(np.diff(model.predict_interval(np.eye(5))), 2 * 1.96, rtol=0.3)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_that_span_many_decades_get_bounds_of_their_order(sign, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(660, 4))
+    y = sign * np.exp(3 * X[:, 0] + 0.2 * rng.normal(size=660))
+    model = quick(max_epochs="auto").fit(X[:60], y[:60])
+    bounds, largest = sign * model.predict_interval(X[60:]), abs(y[:60]).max()
+    assert np.median(bounds.max(1)) < largest and bounds.max() < 100 * largest
+    assert coverage(model, X[60:], y[60:]) > 0.9
+
+
 @pytest.mark.parametrize("posterior", sorted(Posterior._by_name))
 def test_every_posterior_covers(posterior):
     settings = {"module__hidden_sizes": (8,), "lr": 0.03, "max_epochs": 30}
