@@ -65,8 +65,8 @@ def optimize_with_honest_noise(training: Training, remember: bool) -> None:
         _start_with_pilot(training)
     else:
         training.optimize()
-    if remember:
-        likelihood.last_targets = targets
+    if remember:  # on the likelihood of the final net, not the pilot's
+        training.likelihood.last_targets = targets
 
 
 def _optimize_with_known_noise(training: Training, remember: bool) -> None:

@@ -122,9 +122,10 @@ def test_replicates_are_held_out_together(params):
     assert np.mean(found) > 0.88
 
 
-def test_a_warm_start_is_not_tested_on_replicates_of_its_rows():
+@pytest.mark.parametrize("noise", ["homoscedastic", 0.01])
+def test_a_warm_start_is_not_tested_on_replicates_of_its_rows(noise):
     X, y = line(20, n_features=30)
-    model = linear(30, noise=0.01, warm_start=True).fit(X, y)
+    model = linear(30, noise=noise, warm_start=True).fit(X, y)
     new, _ = line(100, 99, n_features=30)
     before = model.predict_interval(new)
     model.set_params(max_epochs=1, lr=1e-6)
