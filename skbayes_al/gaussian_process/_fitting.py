@@ -90,14 +90,17 @@ def _calibrate(
 ) -> tuple[HeldOutErrors, float]:
     """Return the errors, and a variance to add so that their scale is moderate.
 
-    A few misses where the model was sure would otherwise inflate every deviation.
+    A few misses where the model was sure would otherwise inflate every deviation. And
+    small misses among crowded labels, as a search leaves, say nothing of far rows.
     """
 
     def errors(more: float) -> HeldOutErrors:
         return HeldOutErrors.of(misses / np.sqrt(expected + more), evidence)
 
+    if (found := errors(0)).scale < 1:
+        return replace(found, scale=1.0, errors=found.errors * found.scale), 0.0
     more = 0.0
-    if errors(0).scale > _MAX_SCALE:
+    if found.scale > _MAX_SCALE:
         more = brentq(lambda x: errors(x).scale - _MAX_SCALE, 0, max(misses**2))
     return errors(more), more
 

@@ -17,7 +17,9 @@ from ._kernel import PriorFunctions, kernel
 # The cosines' amplitudes fall as a Brownian motion's, and their variances sum to 1.
 _ORDERS = np.arange(1, 11)
 _AMPLITUDES = np.sqrt(2) / _ORDERS / np.linalg.norm(1 / _ORDERS)
-N_WAVES = len(_ORDERS)
+# Beyond the labelled values a curve wanders on, as far in one range as it does within.
+_WANDER = 2 * np.linalg.norm(_AMPLITUDES[::2])
+N_WAVES = len(_ORDERS) + 2
 ROUND_OFF = 1e-12  # of a far row's variance; added to its noise, it keeps K positive
 
 
@@ -51,10 +53,13 @@ class Curves:
 
     def __call__(self, rows: Any) -> np.ndarray:
         x = dense(rows[:, self.columns])
+        ends = np.reshape([values[[0, -1]] for values, _ in self.ranks], (-1, 2))
+        beyond = (x[:, :, None] - ends) * [-1, 1] / np.diff(ends)  # (N, columns, 2)
         for column, knots in zip(x.T, self.ranks, strict=True):
             column[:] = np.interp(column, *knots)
-        waves = np.cos(np.pi * x[:, :, None] * _ORDERS)
-        return (waves * np.outer(self.sizes, _AMPLITUDES)).reshape(len(x), -1)
+        waves = np.cos(np.pi * x[:, :, None] * _ORDERS) * _AMPLITUDES
+        waves = np.dstack([waves, _WANDER * beyond.clip(0, 1)])
+        return (waves * self.sizes[:, None]).reshape(len(x), -1)
 
 
 @dataclass(frozen=True)

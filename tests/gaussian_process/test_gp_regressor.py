@@ -318,3 +318,16 @@ def test_values_that_differ_by_round_off_set_no_unit(nearly, row):
 def test_images_are_refused_with_both_shapes():
     with pytest.raises(ValueError, match=r"\(n_rows, n_features\); got \(60, 2, 2\)"):
         fit(X[:60].reshape(60, 2, 2))
+
+
+def test_a_curve_is_in_doubt_beyond_the_labelled_values():
+    x = np.linspace(0, 1, 40)
+    model = fit(np.c_[x, X[:40, 0]], np.round(3 * x) % 2 + 0.05 * NOISE[:40])
+    inside, *beyond = model.predict_variance([[0.3, 0], [-1, 0], [2, 0]])[0] ** 0.5
+    assert inside < 0.2 and min(beyond) > 0.8
+
+
+def test_crowded_exact_labels_leave_the_far_rows_in_doubt():
+    x = np.r_[0, 0.12, 0.3, 0.5, np.linspace(0.15, 0.21, 12)][:, None]
+    y = np.sin(9 * x[:, 0]) + x[:, 0]
+    assert fit(x, y).predict([[0.9]], return_std=True)[1] > 0.8 * y.std()

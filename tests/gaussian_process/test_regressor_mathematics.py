@@ -31,6 +31,11 @@ def covariance(settings, a, b, train=X):
         for m in range(1, 11):
             s, t = (np.cos(np.pi * m * np.interp(x[:, j], *knots)) for x in (a, b))
             k += size**2 * 2 / m**2 / sum(1 / np.arange(1, 11) ** 2) * np.outer(s, t)
+        odd = sum(1 / np.arange(1, 11, 2) ** 2) / sum(1 / np.arange(1, 11) ** 2)
+        for side in (-1, 1):
+            end, span = max(side * train[:, j]), np.ptp(train[:, j])
+            s, t = (np.clip((side * x[:, j] - end) / span, 0, 1) for x in (a, b))
+            k += size**2 * 8 * odd * np.outer(s, t)
     return k
 
 
