@@ -139,7 +139,7 @@ class Conditioned(Drawn):
 def test_each_pick_most_lowers_the_other_rows_variance(n_labeled):
     model = Conditioned(doubt=(0.5, 1, 3)).fit(X, X[:, 0])
     prior = np.cov(model.predict_samples(X).T, bias=True)
-    most = np.quantile(prior.diagonal()[n_labeled:], 0.99)
+    most = np.quantile(prior.diagonal()[n_labeled:], 0.9)
     cap = np.minimum(most / prior.diagonal(), 1) ** 0.5
     prior, noise = prior * np.outer(cap, cap), 2 * np.exp(X[:, 2])
 

@@ -11,7 +11,7 @@ import numpy as np
 
 # Chosen on the tuning tables of benchmarks/_regression_sets.py.
 _NOISE_FACTOR = 2.0  # a label tells less than the model thinks
-_TYPICAL = 0.99  # no row counts for more than this quantile of the variances
+_TYPICAL = 0.9  # no row counts for more than this quantile of the variances
 _LEAST_NOISE = 1e-6  # of the mean variance
 
 
