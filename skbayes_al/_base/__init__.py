@@ -27,6 +27,7 @@ from ._scaling import (
     TOO_LARGE,
     Limits,
     Scaling,
+    dense,
     extremes,
     find_words,
     fit_scaling,

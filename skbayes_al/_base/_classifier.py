@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from .._draws import DrawCache
+from .._draws import CachesDraws
 from .._utils import RandomStateLike
 from ._estimator import BayesianEstimator
 from ._targets import likeliest
@@ -18,15 +17,8 @@ TINY = np.finfo(float).tiny
 Block = tuple[slice, slice, np.ndarray]
 
 
-class Functions(ABC):
+class Functions(CachesDraws, ABC):
     """A fitted distribution over functions from rows to K probabilities."""
-
-    @cached_property
-    def _cache(self) -> DrawCache:
-        return DrawCache()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_cache"}
 
     @property
     @abstractmethod

@@ -7,9 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from ._scaling import TOO_LARGE, Scaling, fit_scaling, most_rare
+from ._scaling import TOO_LARGE, Scaling, dense, fit_scaling, most_rare
 
 _EVIDENCE = 10  # twice a log likelihood ratio, which chance seldom reaches
 _ENRICHED = 1.5  # a class's share of far values, over the other rows'
@@ -32,7 +31,7 @@ def keeping_classes(scaling: Scaling, X: Any, labels: np.ndarray) -> Scaling:
 
     ``labels`` holds (N,) labels or (N, K) shares.
     """
-    x, old = _dense(X[:, scaling.columns]), scaling.limits
+    x, old = dense(X[:, scaling.columns]), scaling.limits
     if not (broken := old.broken(x)).any():
         return scaling
     members = _members(labels)
@@ -172,10 +171,6 @@ def _members(labels: np.ndarray) -> np.ndarray:
         return np.hstack([1.0 - labels, labels])
     shares = labels if labels.ndim == 2 else labels[:, None] == np.unique(labels)
     return shares.astype(float)
-
-
-def _dense(X: Any) -> np.ndarray:
-    return X.toarray() if sp.issparse(X) else X
 
 
 def _standardised(x: np.ndarray) -> np.ndarray:

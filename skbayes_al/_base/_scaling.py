@@ -240,6 +240,11 @@ def _common_spread(spreads: np.ndarray, skewed: np.ndarray) -> float:
     return float(middle) if upper <= 2 * middle else 0.0
 
 
+def dense(X: Any) -> np.ndarray:
+    """Return an array's or a sparse array's rows as an array."""
+    return X.toarray() if sp.issparse(X) else X
+
+
 def extremes(X: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's least and greatest value."""
     if sp.issparse(X):

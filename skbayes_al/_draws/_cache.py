@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -24,6 +25,17 @@ class DrawCache:
         if len(values) < size:
             values[key] = value
         return value
+
+
+class CachesDraws:
+    """A mixin with a `DrawCache`, which pickles leave out."""
+
+    @cached_property
+    def _cache(self) -> DrawCache:
+        return DrawCache()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_cache"}
 
 
 _LENT: ContextVar[DrawCache | None] = ContextVar("lent", default=None)

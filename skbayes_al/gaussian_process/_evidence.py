@@ -8,15 +8,14 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.optimize import minimize
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._base import Warp
+from .._base import Warp, dense
 from ._kernel import kernel
 from ._labels import Labels
-from ._regression import _factor
-from ._sum_kernel import N_WAVES, ROUND_OFF, SumKernel, dense
+from ._regression import _factor, _inverse
+from ._sum_kernel import N_WAVES, ROUND_OFF, SumKernel
 
 
 class Hyperparameters(NamedTuple):
@@ -131,8 +130,7 @@ class Evidence:
             matrix += h.shared * self._together
         least = SumKernel.jitter + ROUND_OFF * matrix.diagonal()
         factor = _factor(matrix, h.noise / labels.weight + least)
-        inverse = lapack.dpotri(factor, lower=True)[0]
-        inverse += np.tril(inverse, -1).T
+        inverse = _inverse(factor)
         z, stretch = self._warped(h.power)
         alpha = inverse @ z
         extra = (labels.evidence - 1).sum()  # the matrix counts each row once

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import lapack
 
 from ._kernel import Kernel, kernel, squared_distances
 from ._regression import (
@@ -15,6 +14,7 @@ from ._regression import (
     Regression,
     _factor,
     _inducing,
+    _inverse,
     _solve,
     search_settings,
 )
@@ -113,8 +113,7 @@ def _leave_out(
 
     A group's covariance given the others is the inverse of its block of the precision.
     """
-    precision = lapack.dpotri(factor, lower=True)[0]
-    precision += np.tril(precision, -1).T
+    precision = _inverse(factor)
     errors, variance = _solve(factor, targets), np.empty(len(groups))
     order = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)[groups[order]]

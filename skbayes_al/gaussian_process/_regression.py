@@ -236,10 +236,8 @@ def _without_own_centre(fit: Regression, some: np.ndarray) -> tuple[np.ndarray, 
     centres do not explain.
     """
     values = fit.similarities(fit.centres[some])
-    prior, posterior = (
-        lapack.dpotri(lower, lower=True)[0] for lower in (fit.factor, fit.precision)
-    )
-    posterior += np.tril(posterior, -1).T
+    assert fit.precision is not None
+    prior, posterior = _inverse(fit.factor), _inverse(fit.precision)
     shared = np.einsum("ij,ij->i", values, posterior[some])
     gain = shared / posterior.diagonal()[some]
     rest = np.maximum(1 / prior.diagonal()[some] - _JITTER, 0)
@@ -254,6 +252,12 @@ def _factor(matrix: np.ndarray, diagonal: np.ndarray | float) -> np.ndarray:
 
 def _solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
     return cho_solve((factor, True), right, check_finite=False)
+
+
+def _inverse(factor: np.ndarray) -> np.ndarray:
+    inverse = lapack.dpotri(factor, lower=True)[0]  # fills the lower half alone
+    inverse += np.tril(inverse, -1).T
+    return inverse
 
 
 def _column_squares(matrix: np.ndarray) -> np.ndarray:

@@ -7,12 +7,20 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.stats import rankdata
 
-from .._base import ColumnStatistics, Limits, Scaling, Warp, fit_scaling, keeping_trends
+from .._base import (
+    ColumnStatistics,
+    Limits,
+    Scaling,
+    Warp,
+    dense,
+    fit_scaling,
+    keeping_trends,
+)
 from ._blocks import Blocks
 from ._evidence import Evidence
 from ._kernel import Metric, unit_variance
 from ._labels import Labels
-from ._sum_kernel import Curves, Points, SumKernel, dense
+from ._sum_kernel import Curves, Points, SumKernel
 
 _MAX_OWN = 256  # columns with a length scale of their own
 _MAX_CURVES = 48

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from .._base import dense
 from ._kernel import PriorFunctions, kernel
 
 # The cosines' amplitudes fall as a Brownian motion's, and their variances sum to 1.
@@ -102,8 +102,3 @@ class SumKernel:
             return (plain + levels).T + np.sqrt(self.amplitude) * smooth(points.rows)
 
         return functions
-
-
-def dense(X: Any) -> np.ndarray:
-    """Return the rows as an array."""
-    return X.toarray() if sp.issparse(X) else X

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from .._base import HeldOutErrors
-from .._draws import DrawCache
+from .._draws import CachesDraws
 from ._regression import Regression
 from ._settings import Settings
 from ._sum_kernel import Points
@@ -28,7 +28,7 @@ _DOUBT, _DOUBT_SHARES = _normal_rule(15)
 
 
 @dataclass(frozen=True)
-class Target:
+class Target(CachesDraws):
     """A regression on warped labels, whose deviations ``errors.scale`` corrects.
 
     A function's value is the mean of the observations that it would give, so that in
@@ -38,13 +38,6 @@ class Target:
     settings: Settings
     regression: Regression
     errors: HeldOutErrors
-
-    @cached_property
-    def _cache(self) -> DrawCache:
-        return DrawCache()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_cache"}
 
     @property
     def _noise(self) -> float:

@@ -12,7 +12,7 @@ from .._containers import from_tensor
 from .._draws import is_multilabel, unwrap
 from .._utils import RandomStateLike
 from ..uncertainty import reduce_draws
-from ._coverage import cover_rows
+from ._coverage import cover_rows, random_instead
 from ._distances import NoDistancesError, is_fitted
 from ._query import Query
 from ._regression import cover_draws
@@ -107,9 +107,7 @@ def auto_sampling(
         try:
             return cover_draws(query, X_labeled, progress)
         except NoDistancesError as error:
-            warnings.warn(f"The picks are random. {error}", stacklevel=2)
-        picks = query.rng.choice(query.n_candidates, query.n_instances, replace=False)
-        return query.positions(picks)
+            return random_instead(query, error, stacklevel=3)
     noise, ties = query.rng.spawn(2)
     size = max(_SHORTLIST, _PER_PICK * query.n_instances)
     score = _doubt_score(query)

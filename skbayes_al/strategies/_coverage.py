@@ -4,6 +4,7 @@ Shapes: N candidates, L labelled rows, D features.
 """
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +14,8 @@ from sklearn.metrics.pairwise import euclidean_distances, pairwise_distances_arg
 
 from .._containers import count_rows
 from .._utils import RandomStateLike
-from ._distances import Features
-from ._query import Query
+from ._distances import Features, NoDistancesError
+from ._query import Query, labeled_rows
 
 _GROUP = 4096  # rows compared at once: their similarities take 64 MiB
 _BLOCK = 256
@@ -88,6 +89,15 @@ def cover_evenly(
     )
 
 
+def random_instead(
+    query: Query, error: NoDistancesError, stacklevel: int
+) -> np.ndarray:
+    """Pick at random from a pool that can't be covered, and say why."""
+    warnings.warn(f"The picks are random. {error}", stacklevel=stacklevel)
+    picks = query.rng.choice(query.n_candidates, query.n_instances, replace=False)
+    return query.positions(picks)
+
+
 def cover_rows(
     query: Query,
     positions: np.ndarray,
@@ -137,12 +147,8 @@ def _labeled_features(query: Query, features: Features, X_labeled: Any) -> list[
         X_labeled = sp.csr_array(X_labeled)
     elif sp.issparse(X_labeled) and not sp.issparse(query.X):
         X_labeled = X_labeled.toarray()
-    labeled = Query(query.learner, X_labeled, 1, None, None, None, 0, keep_broken=True)
-    try:
+    with labeled_rows(query.learner, X_labeled) as labeled:
         return [features.at(labeled, np.arange(n_rows))]
-    except ValueError as error:
-        error.add_note("This concerns the labelled rows, not the pool.")
-        raise
 
 
 def greedy_cover(

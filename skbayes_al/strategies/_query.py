@@ -1,6 +1,8 @@
 """What every strategy starts from: checked arguments, candidates and a generator."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -128,6 +130,17 @@ class Query:
         """Turn candidates' numbers into positions in the pool."""
         available = candidates if self._subset is None else self._subset[candidates]
         return available + np.searchsorted(self._gaps, available, side="right")
+
+
+@contextmanager
+def labeled_rows(learner: Any, X: Any) -> Iterator[Query]:
+    """Give a query over all the labelled rows, and blame them for any bad value."""
+    rows = Query(learner, X, 1, None, None, None, 0, keep_broken=True)
+    try:
+        yield rows
+    except ValueError as error:
+        error.add_note("This concerns the labelled rows, not the pool.")
+        raise
 
 
 def _generator(

@@ -19,9 +19,9 @@ from sklearn.base import BaseEstimator, is_classifier
 from .._containers import check_finite, count_rows
 from .._draws import chunk_sampler, unwrap
 from .._utils import as_seed, check_flag
-from ._coverage import cover_evenly
+from ._coverage import cover_evenly, random_instead
 from ._distances import NoDistancesError, is_fitted
-from ._query import Query
+from ._query import Query, labeled_rows
 from ._scoring import map_chunks
 
 _SHORTLIST = 4096
@@ -53,7 +53,10 @@ def search(
     sign = 1 if check_flag(maximize, "maximize") else -1
     _refuse_classifier(query.learner)
     if not is_fitted(query.learner):
-        return _first_rows(query, X_labeled, progress)
+        try:
+            return cover_evenly(query, X_labeled, progress)
+        except NoDistancesError as error:
+            return random_instead(query, error, stacklevel=4)
     seed = as_seed(query.rng) if fresh_draws and _takes_seed(query.learner) else None
     sample = chunk_sampler(query.learner, "predict_samples", query.n_samples, seed)
     batch = _Batch(query, rule, lambda rows: sign * _one_target(sample(rows)))
@@ -100,13 +103,9 @@ class _Batch:
         self._taken.extend(draws.T)
 
     def _draws_of(self, X: Any) -> np.ndarray:
-        rows = Query(self.query.learner, X, 1, None, None, None, 0, keep_broken=True)
-        try:
+        with labeled_rows(self.query.learner, X) as rows:
             chunks = map_chunks(rows, self.predict, _checked, None, False)
             return np.hstack([draws for _, draws in chunks])
-        except ValueError as error:
-            error.add_note("This concerns the labelled rows, not the pool.")
-            raise
 
     def extend(self, progress: bool) -> None:
         """Read the pool once, and make as many picks as that pass can settle."""
@@ -205,15 +204,6 @@ def _refuse_classifier(learner: Any) -> None:
             f"{type(model).__name__} is a classifier. Use a regressor such as "
             "GPRegressor, or relevance_sampling to find the rows of one class."
         )
-
-
-def _first_rows(query: Query, X_labeled: Any, progress: bool) -> np.ndarray:
-    try:
-        return cover_evenly(query, X_labeled, progress)
-    except NoDistancesError as error:
-        warnings.warn(f"The picks are random. {error}", stacklevel=4)
-    picks = query.rng.choice(query.n_candidates, query.n_instances, replace=False)
-    return query.positions(picks)
 
 
 def _takes_seed(learner: Any) -> bool:
