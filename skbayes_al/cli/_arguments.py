@@ -50,3 +50,7 @@ def class_name(text: str) -> str:
     if not text.strip():
         raise argparse.ArgumentTypeError("must not be empty")
     return unicodedata.normalize("NFC", text.strip())
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(class_name(name) for name in text.split(",") if name.strip())

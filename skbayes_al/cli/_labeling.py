@@ -5,7 +5,7 @@ import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._arguments import class_name, encoding, integer, path, rate
+from ._arguments import class_name, encoding, integer, names, path, rate
 
 if TYPE_CHECKING:
     from ..labeling import Job
@@ -183,6 +183,31 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
         help="look for the rows of this class, and say when 95%% have been found; with "
         "--task number, look for the row with the highest or the lowest number",
     )
+    labels.add_argument(
+        "--weak-label",
+        metavar="COLUMN",
+        action="append",
+        default=[],
+        help="a column of DATA with fallible labels, such as a language model's; it is "
+        "learnt from and never shown; give it once for each",
+    )
+    labels.add_argument(
+        "--weak-confidence",
+        metavar="COLUMN",
+        action="append",
+        default=[],
+        help="that source's own confidence, on any scale; the nth belongs to the nth "
+        "--weak-label",
+    )
+    team = parser.add_argument_group("labelling as a team")
+    team.add_argument("--by", metavar="NAME", type=class_name, help="who is labelling")
+    team.add_argument(
+        "--team",
+        metavar="NAME,NAME,...",
+        type=names,
+        default=(),
+        help="all who share the work; each gets other rows, and a file of their own",
+    )
     _add_reading_options(parser)
     model = parser.add_argument_group("the model")
     for flag, meaning in [
@@ -312,6 +337,10 @@ def to_job(args: argparse.Namespace) -> "Job":
         group=args.group,
         keep=args.keep,
         features=args.features,
+        weak_labels=args.weak_label,
+        weak_confidences=args.weak_confidence,
+        by=args.by,
+        team=args.team,
     )
 
 
@@ -351,7 +380,7 @@ def _review(args: argparse.Namespace) -> None:
 
 def _predict(args: argparse.Namespace) -> None:
     job = to_job(args)
-    _require_labels(args, names_will_do=bool(args.classes))
+    _require_labels(args, names_will_do=bool(args.classes or args.weak_label))
     from ._predict import predict
 
     predict(job, args.out, args.save_model, args.max_error, args.copy_to)

@@ -56,6 +56,10 @@ def command(
     words += ["--from-folders"] if job.from_folders else []
     for flag, value in [
         ("--label", job.label_column),
+        *(("--weak-label", column) for column in job.weak_labels),
+        *(("--weak-confidence", column) for column in job.weak_confidences),
+        ("--by", job.by),
+        ("--team", ",".join(job.team)),
         ("--task", job.task != "classes" and job.task),
         ("--classes", job.classes),
         ("--find", job.find),

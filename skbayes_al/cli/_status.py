@@ -25,6 +25,7 @@ from ..labeling import (
     has_references,
 )
 from ._printing import command, progress_bar, say, say_note
+from ._team import say_team
 
 _FEW_CLASSES = 12
 _FEW_ROWS = 10
@@ -50,6 +51,7 @@ def fit(session: Session) -> Status:
     session.refit()
     if session.store.listed_classes and session.encoding.text_columns:
         _say_names(session)
+    say_team(session)
     return status
 
 

@@ -31,6 +31,10 @@ class Job:
     group: str | None = None
     keep: Sequence[str] = ()
     features: Path | None = None
+    weak_labels: Sequence[str] = ()
+    weak_confidences: Sequence[str] = ()
+    by: str | None = None
+    team: Sequence[str] = ()
 
     @property
     def sought(self) -> str | None:

@@ -1,0 +1,1 @@
+"""Learning from fallible sources of labels, beside a few true ones."""
