@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .gaussian_process import GPClassifier, GPRegressor
     from .linear_model import BBVILogisticRegression
     from .neural_network import BNNClassifier, BNNRegressor
+    from .weak_supervision import WeakLabelClassifier
 
 __version__ = "0.2.0"
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "BNNRegressor",
     "GPClassifier",
     "GPRegressor",
+    "WeakLabelClassifier",
     "predict_proba_samples",
     "predict_samples",
 ]
@@ -38,6 +40,7 @@ _ESTIMATORS = {
     "BNNRegressor": "neural_network",
     "GPClassifier": "gaussian_process",
     "GPRegressor": "gaussian_process",
+    "WeakLabelClassifier": "weak_supervision",
 }
 
 

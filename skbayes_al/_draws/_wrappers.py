@@ -79,7 +79,7 @@ def check_model_takes(model: Any, X: Any) -> None:
         return
     tags, ours = get_tags(first), library == "skbayes_al"
     if is_frame(X):
-        if ours and tags.estimator_type is not None:
+        if ours and tags.estimator_type and not tags.input_tags.categorical:
             check_numeric_columns(X)
     elif not tags.input_tags.dict:
         validates = tags.input_tags.two_d_array and not tags.no_validation

@@ -1,5 +1,6 @@
 """The repairs to modAL."""
 
 from ._repairs import repair
+from ._weights import routed
 
-__all__ = ["repair"]
+__all__ = ["repair", "routed"]

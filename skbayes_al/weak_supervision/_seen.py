@@ -19,7 +19,7 @@ class SeenRows:
     """Finds rows among those given, despite rounding. It keeps no row's content.
 
     ``first`` holds, for each given row, the position of the one that stands for its
-    copies.
+    copies. ``keys`` holds a number that depends on the row's content alone.
     """
 
     def __init__(self, X: Any) -> None:
@@ -37,13 +37,12 @@ class SeenRows:
         near = tree.query_ball_point(self._points, _TOLERANCE, p=np.inf)
         self._firsts = np.array([firsts[some].min() for some in near])
         self.first = self.find(X)
+        self.keys = _keys(X, matrix)
 
     def _sketch(self, X: Any) -> np.ndarray:
         if self._directions is not None and (matrix := _as_matrix(X)) is not None:
             return np.asarray(matrix @ self._directions.astype(float))
-        digests = [fingerprint(take_rows(X, row)) for row in range(count_rows(X))]
-        letters = np.frombuffer("".join(digests).encode(), np.uint8)
-        return letters.reshape(len(digests), -1).astype(float)
+        return _digests(X)
 
     def find(self, X: Any) -> np.ndarray:
         """Return each row's position among those given, or -1."""
@@ -51,6 +50,18 @@ class SeenRows:
             self._sketch(X), p=np.inf, distance_upper_bound=_TOLERANCE
         )
         return np.append(self._firsts, -1)[np.where(distances < np.inf, nearest, -1)]
+
+
+def _keys(X: Any, matrix: Any) -> np.ndarray:
+    matrix = _digests(X) if matrix is None else matrix
+    direction = np.random.default_rng(0).standard_normal(matrix.shape[1])
+    return (matrix * direction).sum(axis=1)  # a product's rounding depends on the order
+
+
+def _digests(X: Any) -> np.ndarray:
+    digests = [fingerprint(take_rows(X, row)) for row in range(count_rows(X))]
+    letters = np.frombuffer("".join(digests).encode(), np.uint8)
+    return letters.reshape(len(digests), -1).astype(float)
 
 
 def _as_matrix(X: Any) -> Any:

@@ -1,0 +1,97 @@
+"""The sources' answers, as numbers of classes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._base import find_classes
+from .._utils import listing
+
+MAX_CLASSES = 1000
+
+
+class Answers(NamedTuple):
+    """What the sources said of some rows."""
+
+    codes: np.ndarray  # (N, M, Q), with -1 for a gap
+    confidences: np.ndarray  # (N, M), with NaN for a gap
+
+    def take(self, rows: Any) -> "Answers":
+        return Answers(self.codes[rows], self.confidences[rows])
+
+
+def classes_of(y: np.ndarray, columns: Sequence[np.ndarray], classes: Any) -> Any:
+    """Return ``classes`` if given, or else all that the labels and the sources name."""
+    if classes is not None:
+        return find_classes(y, classes)
+    said = [x for column in columns for x in pd.unique(column) if not _is_gap(x)]
+    found = pd.unique(np.array([*y.tolist(), *said], dtype=object)).tolist()
+    if len({isinstance(label, str) for label in found}) > 1:
+        text, other = (
+            next(x for x in found if isinstance(x, str) is kind)
+            for kind in (True, False)
+        )
+        raise ValueError(
+            f"The labels and the weak columns mix text, such as {text!r}, with numbers, "
+            f"such as {other}. Use one type for all, and None or NaN for a gap."
+        )
+    if len(found) > MAX_CLASSES:
+        raise ValueError(
+            f"The labels and the weak columns name {len(found):,} classes, and the limit "
+            f"is {MAX_CLASSES:,}. Match each answer to a class, or make it a gap."
+        )
+    labels = np.array(found)
+    if labels.dtype.kind == "f":
+        if (odd := labels[~np.isfinite(labels) | (labels != labels.round())]).size:
+            raise ValueError(
+                f"A weak column must hold classes, and one holds {odd[0]}. For "
+                "probabilities, give the likeliest class, and put its probability in "
+                "one of the confidence_columns."
+            )
+        labels = labels.astype(y.dtype if len(y) and y.dtype.kind in "bf" else int)
+    is_object = labels.dtype.kind == "U" and y.dtype == object
+    return find_classes(labels.astype(object) if is_object else labels, None)
+
+
+def _is_gap(answer: Any) -> bool:
+    return bool(pd.isna(answer)) or (isinstance(answer, str) and not answer.strip())
+
+
+def read_answers(
+    columns: Sequence[np.ndarray],
+    confidences: Sequence[np.ndarray | None],
+    classes: np.ndarray,
+    multilabel: bool,
+) -> Answers:
+    """Return the answers of columns of classes, or of 0/1 matrices of tags."""
+    for column in columns:
+        if column.shape[1:] != ((len(classes),) if multilabel else ()):
+            raise ValueError(
+                "For a matrix of tags, each of weak_columns must list a 0/1 column for "
+                "every tag. For one class a row, each must be one column. Got a source "
+                f"of shape {column.shape}, for {len(classes)} "
+                f"{'tags' if multilabel else 'classes'}."
+            )
+    known = [0, 1] if multilabel else classes.tolist()
+    n_rows = len(columns[0])
+    codes = np.stack([_encode(column, known) for column in columns], axis=1)
+    sureness = [np.full(n_rows, np.nan) if c is None else c for c in confidences]
+    return Answers(
+        codes if multilabel else codes[..., None], np.stack(sureness, axis=1)
+    )
+
+
+def _encode(column: np.ndarray, classes: list[Any]) -> np.ndarray:
+    at, answers = pd.factorize(column.ravel())
+    number = {label: code for code, label in enumerate(classes)}
+    said = answers.tolist()
+    if unknown := [x for x in said if x not in number and not _is_gap(x)]:
+        raise ValueError(
+            f"A weak column holds {listing(map(repr, unknown))}, and the classes are "
+            f"{listing(map(repr, classes), 10)}. List every class with classes=[...], "
+            "and put None or NaN where a source named none."
+        )
+    codes = np.array([*(number.get(x, -1) for x in said), -1], dtype=np.int16)
+    return codes[at].reshape(column.shape)

@@ -1,0 +1,342 @@
+"""The scikit-learn estimator: arguments, labels and fitted state."""
+
+from typing import Any, Self
+
+import joblib
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._base import (
+    BayesianEstimator,
+    check_labels,
+    check_sample_weight,
+    encode_labels,
+    find_tags,
+    likeliest,
+    restored_on_failure,
+)
+from .._containers import count_rows, is_dict, is_frame, stack_rows, take_rows
+from .._utils import RandomStateLike, as_seed, check_integer
+from ..gaussian_process import GPClassifier
+from ._answers import Answers, classes_of, read_answers
+from ._columns import split_columns
+from ._held_out import split_pipeline
+from ._pool import Pool, fit_pool
+from ._posterior import fit_posterior, prior_posterior
+from ._seen import SeenRows
+
+MAX_POOL = 10_000  # rows of X_unlabeled that are learnt from
+
+
+class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
+    """A classifier that learns how far to trust fallible labels, such as an LLM's.
+
+    Some columns of ``X`` hold weak labels, with None or NaN where a source is silent.
+    One copy of ``estimator`` learns from the sources' vote on all the rows, and another
+    from the true labels. A Gaussian process learns the sources' systematic errors. A
+    Bayesian softmax regression weighs all of these and each source's own answer, on
+    held-out predictions of the true labels. With no true label it follows the sources.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        Learns from the other columns, and has ``predict_proba``. By default,
+        `GPClassifier`, which leaves rows out in closed form. Others are fitted twelve
+        times. A Pipeline's first steps that need no labels are fitted once, to all rows.
+    weak_columns : list
+        The sources: names or positions of columns, or keys if ``X`` is a dict of
+        arrays. For tags, each source is a list with a 0/1 column for every tag, or the
+        key of such a matrix.
+    confidence_columns : list, default=None
+        For each source, the column of its own confidence on any scale, or None.
+    classes : array-like, default=None
+        All the labels. By default, those that ``y`` or a source names.
+    n_samples : int, default=100
+        Posterior draws, for `predict_proba_samples`.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the draws and the default estimator. Global generators are never used.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, which columns of probabilities follow. For tags, their
+        numbers.
+    multilabel_ : bool
+        Whether the labels are tags.
+    n_features_in_ : int
+        Columns given to `fit`, the sources' included, unless ``X`` was a dict.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if all were strings.
+
+    References
+    ----------
+    Dawid and Skene (1979), "Maximum likelihood estimation of observer error-rates using
+    the EM algorithm".
+
+    Wolpert (1992), "Stacked generalization".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_wine
+    >>> from skbayes_al import WeakLabelClassifier
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> X["guess"] = np.where(y.index % 4 == 0, (y + 1) % 3, y)  # a quarter are wrong
+    >>> model = WeakLabelClassifier(weak_columns=["guess"], random_state=0)
+    >>> model.fit(X[::9], y[::9], X_unlabeled=X).score(X, y) > 0.9
+    True
+    """
+
+    # Each training row's probabilities had it been left out, shaped as predict_proba's.
+    _loo_proba: np.ndarray
+    # Set during a fit, these codes for X and then X_unlabeled leave out whole groups.
+    _groups: np.ndarray | None = None
+    # The model of the weak labels, with a digest of all that it depends on. It is the
+    # slow part, and the same from round to round.
+    _pool: tuple[str, Pool] | None = None
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        weak_columns: Any,
+        confidence_columns: Any = None,
+        classes: ArrayLike | None = None,
+        n_samples: int = 100,
+        random_state: RandomStateLike = None,
+    ) -> None:
+        self.estimator = estimator
+        self.weak_columns = weak_columns
+        self.confidence_columns = confidence_columns
+        self.classes = classes
+        self.n_samples = n_samples
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_unlabeled: Any = None,
+    ) -> Self:
+        """Fit the posterior. If this fails, the last fit stays in place.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or dict of arrays
+            The checked rows, with their weak labels. There may be none: ``X[:0]``.
+        y : array-like of shape (n_rows,) or (n_rows, n_tags)
+            Their true labels, or a 0/1 matrix of tags.
+        sample_weight : array-like of shape (n_rows,), default=None
+            How many times each row counts.
+        X_unlabeled : as X, default=None
+            The pool, with its weak labels. It may include the rows of ``X``. Pass it at
+            every fit. Of more than 10,000 rows, a sample is learnt from.
+
+        Returns
+        -------
+        self
+        """
+        with restored_on_failure(self):
+            self._fit(X, y, sample_weight, X_unlabeled)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, X_unlabeled: Any) -> None:
+        check_integer(self.n_samples, "n_samples")
+        self._seed = as_seed(self.random_state)
+        tables = [X] if X_unlabeled is None else [X, X_unlabeled]
+        parts = [self._split(table, reset=not i) for i, table in enumerate(tables)]
+        n_rows = len(parts[0][1][0])
+        columns = [column for _, weak, _ in parts for column in weak]
+        if not any(map(len, columns)):
+            raise ValueError(
+                "X has 0 rows. That will do only if X_unlabeled has some, with their "
+                "weak labels."
+            )
+        y, weight = self._check_labels(y, sample_weight, n_rows, columns)
+        said = [read_answers(*p[1:], self.classes_, self.multilabel_) for p in parts]
+        answers = Answers(*map(np.concatenate, zip(*said, strict=True)))
+
+        # From here on, rows are numbered among those kept: the checked, then the pool's.
+        checked = np.flatnonzero(weight)
+        others = _sample(said[-1]) if len(said) > 1 else np.empty(0, dtype=int)
+        kept = np.r_[checked, n_rows + others]
+        blocks = [(parts[0][0], checked), (parts[-1][0], others)]
+        features = stack_rows([take_rows(x, at) for x, at in blocks if len(at)])
+        answers, weight = answers.take(kept), weight[checked]
+        groups = None if self._groups is None else self._groups[kept]
+        default = GPClassifier(random_state=0)
+        estimator = default if self.estimator is None else self.estimator
+        self._steps, template = split_pipeline(estimator)
+        if self._steps is not None:
+            features = self._steps.fit_transform(features)
+
+        is_sample = len(said) > 1 and len(said[1].codes) > MAX_POOL
+        pool = self._fit_pool(
+            template, features, answers, weight * (not is_sample), groups
+        )
+        some = slice(max(len(checked), 1))
+        rows = take_rows(features, some), answers.take(some)
+        shape = pool.model.shape
+        held_out = np.full((n_rows, *shape), 1 / shape[1])
+        if len(checked):
+            groups = None if groups is None else groups[some]
+            self._posterior, held_out[checked] = fit_posterior(
+                template, pool, *rows, y[checked], weight, groups
+            )
+        else:
+            self._posterior = prior_posterior(pool, *rows)
+        self._loo_proba = self._by_class(held_out)
+
+    def _check_labels(
+        self, y: Any, sample_weight: Any, n_rows: int, columns: list[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Find the classes, and return the true answers (N, Q) and their weights."""
+        if n_rows or (y is not None and count_rows(y, "y")):
+            y = check_labels(y, n_rows, allow_tags=True)
+            weight = check_sample_weight(sample_weight, n_rows, y)
+        else:
+            y, weight = np.empty((0, *columns[0].shape[1:]), dtype=object), np.empty(0)
+        self.multilabel_ = y.ndim == 2
+        if self.multilabel_:
+            self.classes_ = find_tags(y, self.classes)
+            return y, weight
+        flat = [column for column in columns if column.ndim == 1]
+        self.classes_ = classes_of(y, flat, self.classes)
+        return (encode_labels(y, self.classes_) if n_rows else y)[:, None], weight
+
+    def _fit_pool(
+        self,
+        template: Any,
+        features: Any,
+        answers: Answers,
+        weight: np.ndarray,
+        groups: np.ndarray | None,
+    ) -> Pool:
+        """Learn from the checked rows' answers, by ``weight``, and from the others'."""
+        seen, n_rows = SeenRows(features), len(answers.codes)
+        keys = np.c_[seen.first, answers.codes.reshape(n_rows, -1)]
+        _, rows, kinds = np.unique(keys, True, True, axis=0)
+        # The pool may hold the checked rows too, which must not count twice.
+        own, others = np.split(kinds.ravel(), [len(weight)])
+        counts = np.maximum(
+            np.bincount(own, weight, len(rows)), np.bincount(others, None, len(rows))
+        )
+        counts[(answers.codes[rows] < 0).all(axis=(1, 2))] = 0
+        used = np.flatnonzero(counts)
+        used = used[np.lexsort([*keys[rows[used], 1:].T, seen.keys[rows[used]]])]
+        rows, n_answers = rows[used], 2 if self.multilabel_ else len(self.classes_)
+        inputs = (
+            *(
+                template,
+                take_rows(features, rows),
+                answers.take(rows),
+                counts[used] * 1.0,
+            ),
+            *(n_answers, None if groups is None else pd.factorize(groups[rows])[0]),
+        )
+        digest = joblib.hash(inputs)
+        if self._pool is None or self._pool[0] != digest:
+            self._pool = digest, fit_pool(*inputs)
+        return self._pool[1]
+
+    def _split(self, X: Any, reset: bool = False) -> tuple[Any, list[Any], list[Any]]:
+        """Return the features, the answers and the confidences, of columns as at fit."""
+        count_rows(X)
+        features, weak, confidences = split_columns(
+            X, self.weak_columns, self.confidence_columns
+        )
+        if not is_dict(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        columns = list(X.columns) if is_frame(X) else None
+        if reset:
+            self._columns = columns
+        elif None not in (columns, self._columns) and columns != self._columns:
+            raise ValueError(
+                "X must have the same columns, in the same order, as at fit: "
+                f"expected {self._columns}, got {columns}."
+            )
+        if features is None:
+            features = np.zeros((len(weak[0]), 1))
+        elif getattr(features, "shape", ())[1:] == (1,) and self._takes_texts():
+            features = np.asarray(features)[:, 0]
+        return features, weak, confidences
+
+    def _takes_texts(self) -> bool:
+        first = self.estimator
+        while hasattr(first, "steps"):
+            first = first.steps[0][1]
+        has_tags = hasattr(first, "__sklearn_tags__")
+        return has_tags and not get_tags(first).input_tags.two_d_array
+
+    def _read(self, X: Any) -> tuple[Any, Answers]:
+        check_is_fitted(self)
+        features, weak, confidences = self._split(X)
+        if not len(weak[0]):
+            raise ValueError("X has 0 rows; at least one is needed.")
+        answers = read_answers(weak, confidences, self.classes_, self.multilabel_)
+        steps = self._steps
+        return features if steps is None else steps.transform(features), answers
+
+    def _by_class(self, proba: np.ndarray) -> np.ndarray:
+        return proba[..., 1] if self.multilabel_ else proba[..., 0, :]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the posterior mean (n_rows, n_classes), given the rows' weak labels.
+
+        A row whose weak labels are all gaps is predicted from its features alone.
+        """
+        rows = self._read(X)
+        return self._by_class(self._posterior.mean(*rows))
+
+    def predict_proba_samples(
+        self, X: Any, n_samples: int | None = None, random_state: RandomStateLike = None
+    ) -> np.ndarray:
+        """Return probabilities under functions drawn from the posterior.
+
+        A draw is the same for every row and call, and the first draws do not depend
+        on ``n_samples``. Draws come in pairs whose mean is `predict_proba`.
+
+        Parameters
+        ----------
+        X : DataFrame, array-like or dict of arrays
+            Features and weak labels.
+        n_samples : int, default=None
+            Number of draws; by default the estimator's.
+        random_state : int, RandomState or Generator, default=None
+            Seeds other draws than those that `fit` fixed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_rows, n_classes)
+            For tags, the last axis has each tag's own probability.
+        """
+        rows, draws = self._read(X), self._draws(n_samples, random_state)
+        return self._by_class(self._posterior.sample(*rows, *draws))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's most probable label, or for tags a 0/1 matrix."""
+        return likeliest(self.predict_proba(X), self.classes_, self.multilabel_)
+
+    def embed(self, X: Any) -> Any:
+        """Return the features beside the vote. Strategies measure distances on these."""
+        rows = self._read(X)
+        return self._posterior.embed(*rows)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.input_tags.dict = tags.input_tags.categorical = True
+        return tags
+
+
+def _sample(answers: Answers) -> np.ndarray:
+    """Return the rows of the pool to learn from: by preference, those with answers."""
+    order = np.random.default_rng(0).permutation(len(answers.codes))
+    is_silent = (answers.codes < 0).all(axis=(1, 2))
+    return np.sort(order[np.argsort(is_silent[order], kind="stable")[:MAX_POOL]])

@@ -1,0 +1,160 @@
+"""The fitted model: how its parts are fitted in turn, and its draws on new rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from .._base import find_recurring
+from .._containers import renumbering, take_rows
+from ..gaussian_process import GPClassifier
+from ._answers import Answers
+from ._correction import Correction, fit_correction, locate
+from ._held_out import Fitted, fit_held_out
+from ._pool import Pool
+from ._scores import Evidence, priors, score
+from ._seen import SeenRows
+from ._stacking import Normal, fit_weights
+
+_BLOCK = 2**21  # numbers in a working array
+_MIN_WEIGHED, _MAX_CHUNK = 500, 500  # rows
+_SPREAD = 1.5  # the prior deviation of a systematic error, in log odds
+_UNHEARD = 1e-9  # the weight of the row that stands in when none has been checked
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The model of the pool, that of the checked rows, and what joins them."""
+
+    pool: Pool
+    checked: Fitted
+    correction: Correction
+    weights: Normal
+
+    def _chunks(
+        self, X: Any, answers: Answers, depth: int = 1
+    ) -> Iterator[tuple[slice, Any, np.ndarray]]:
+        """Yield each chunk's rows, their places and their scores."""
+        width = np.prod(self.checked.shape) * max(len(self.weights.mean), depth)
+        step = int(np.clip(_BLOCK // width, 16, _MAX_CHUNK))
+        for start in range(0, len(answers.codes), step):
+            some = slice(start, start + step)
+            with renumbering(range(start, start + step)):
+                rows = take_rows(X, some)
+                evidence, places = _place(
+                    self.pool, self.checked, rows, answers.take(some)
+                )
+                checked = self.checked(rows)
+            yield some, places, score(evidence, checked, *self.correction(places))
+
+    def embed(self, X: Any, answers: Answers) -> Any:
+        return _place(self.pool, self.checked, X, answers)[1]
+
+    def mean(self, X: Any, answers: Answers) -> np.ndarray:
+        """Return probabilities (N, Q, C)."""
+        logits = [scores @ self.weights.mean for *_, scores in self._chunks(X, answers)]
+        return softmax(np.concatenate(logits), axis=2)
+
+    def sample(self, X: Any, answers: Answers, seed: int, n_draws: int) -> np.ndarray:
+        """Return probabilities (S, N, Q, C), in pairs that average to `mean`."""
+        n_pairs, root = (n_draws + 1) // 2, np.linalg.cholesky(self.weights.covariance)
+        normal = np.random.default_rng([seed, 2]).standard_normal((n_pairs, len(root)))
+        draws = np.empty((2 * n_pairs, len(answers.codes), *self.checked.shape))
+        for some, places, scores in self._chunks(X, answers, n_pairs):
+            proba = softmax(scores @ self.weights.mean, axis=2)
+            shifts = np.moveaxis(scores @ (root @ normal.T), 3, 0)
+            errors = self.correction.deviations(places, seed, n_pairs)
+            moves = _moves(proba, shifts + _SPREAD * errors.reshape(shifts.shape))
+            draws[::2, some], draws[1::2, some] = proba + moves, proba - moves
+        return draws[:n_draws].clip(0, 1)
+
+
+def _moves(proba: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Return the changes that small shifts of the logits make in the probabilities.
+
+    Large ones saturate, so that a change and its opposite both leave a distribution.
+    A softmax would not keep the mean, which is what the weights have calibrated.
+    """
+    shifts = shifts - (proba * shifts).sum(axis=-1, keepdims=True)
+    moves = proba * np.tanh(shifts)
+    up, down = moves.clip(0), -moves.clip(max=0)
+    rise, fall = (x.sum(axis=-1, keepdims=True) + 1e-300 for x in (up, down))
+    least = np.minimum(rise, fall)
+    return up * (least / rise) - down * (least / fall)
+
+
+def _place(
+    pool: Pool, checked: Fitted, X: Any, answers: Answers
+) -> tuple[Evidence, Any]:
+    """Return the evidence on some rows, and their places in the correction's space."""
+    opinion = pool.opinion(X)
+    evidence = Evidence(answers.codes, pool.trust, pool.sureness(answers), opinion)
+    model = pool.model.estimator or checked.estimator
+    if isinstance(model, GPClassifier):
+        features = model.embed(X)
+    else:  # Hellinger's distance between what the model makes of the rows
+        features = np.sqrt(opinion).reshape(len(opinion), -1)
+    return evidence, locate(features, evidence.shares())
+
+
+def fit_posterior(
+    template: Any,
+    pool: Pool,
+    X: Any,
+    answers: Answers,
+    y: np.ndarray,
+    weight: np.ndarray,
+    groups: np.ndarray | None,
+) -> tuple[Posterior, np.ndarray]:
+    """Fit to true answers (N, Q). Also return each row's held-out probabilities."""
+    n_answers, prior = pool.model.shape[1], priors(len(pool.trust))
+    copies = SeenRows(X).first
+    kin = copies if groups is None else pd.factorize(groups)[0]
+    by_groups = groups is not None
+    checked, held_out = fit_held_out(template, X, y, weight, n_answers, kin, by_groups)
+    evidence, places = _place(pool, checked, X, answers)
+    residuals = np.eye(n_answers)[y] - evidence.first_guess()
+
+    # A row that recurs often is judged one copy at a time, and others with their copies.
+    totals = np.bincount(copies, weight)
+    recurs = find_recurring(totals)[0][copies] & (not by_groups)
+    n_rows, rest = len(y), np.flatnonzero(recurs & (weight > 1))
+    rows = np.r_[np.arange(n_rows), rest]
+    alone = n_rows + np.arange(len(rows))
+    correction, residual, variance = fit_correction(
+        places[rows],
+        residuals.reshape(n_rows, -1)[rows],
+        np.r_[np.where(recurs, weight.clip(max=1), weight), weight[rest] - 1],
+        np.where(recurs[rows], alone, kin[rows]),
+    )
+    worth = np.where(recurs, weight, weight / totals[copies].clip(1))
+
+    def scores(some: np.ndarray) -> np.ndarray:
+        parts = evidence.take(some), held_out[some], residual[some], variance[some]
+        return score(*parts)
+
+    step = max(_BLOCK // (held_out[0].size * len(prior[0].mean)), _MIN_WEIGHED)
+    some = np.random.default_rng(0).permutation(n_rows)[:step]
+    weights = fit_weights(
+        scores(some).reshape(y[some].size, n_answers, -1),
+        y[some].ravel(),
+        np.repeat(worth[some], y.shape[1]),
+        prior,
+    )
+    chunks = np.array_split(np.arange(n_rows), -(-n_rows // step))
+    logits = np.concatenate([scores(some) @ weights.mean for some in chunks])
+    return Posterior(pool, checked, correction, weights), softmax(logits, axis=2)
+
+
+def prior_posterior(pool: Pool, X: Any, answers: Answers) -> Posterior:
+    """Return the model before any true label. ``X`` is one row, to show its shape."""
+    checked = Fitted(None, pool.model.shape)
+    evidence, places = _place(pool, checked, X, answers)
+    residuals = np.zeros((1, evidence.opinion.size))
+    correction = fit_correction(
+        places, residuals, np.array([_UNHEARD]), np.zeros(1, int)
+    )
+    return Posterior(pool, checked, correction[0], priors(len(pool.trust))[0])
