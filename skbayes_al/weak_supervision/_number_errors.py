@@ -1,0 +1,90 @@
+"""From held-out errors: how to mix three predictions, and which rows err the most.
+
+Shapes: N rows, F signs of a large error.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from .._base import HeldOutErrors
+
+_STEPS = 20  # of the grid of shares
+_NEGLIGIBLE = 0.02  # a share that is not worth its prediction's time
+# Chosen on simulated sources over the tuning tables of benchmarks/_regression_sets.py.
+_EFFECT = 0.4  # the prior deviation of one sign's effect on the log variance
+_FREEDOM = 6.0  # of the Student's t that these effects are fitted by
+# The held-out rows also chose terms, shares and kernels. New rows' squared errors were
+# this much larger, and more so where the labels are not many times these choices.
+_FLATTERY, _CHOICES = 1.1, 4.0
+_ROWS_TO_NARROW = 30  # held-out errors, at which a scale below 1 is half believed
+
+
+def mixing_shares(misses: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the posterior mean of the shares of three predictions' misses (3, N).
+
+    The errors are taken as Laplace's, so that a few large ones don't decide.
+    """
+    steps = np.arange(_STEPS + 1)
+    grid = np.array(
+        [(a, b, _STEPS - a - b) for a in steps for b in steps[: _STEPS - a + 1]]
+    )
+    grid = grid / _STEPS
+    sizes = abs(grid @ misses) @ weight
+    prior = -0.5 * np.log(grid + 0.2 / _STEPS).sum(axis=1)  # Dirichlet(1/2), smoothed
+    fit = -weight.sum() * np.log(sizes.clip(1e-9 * sizes.max() + 1e-300))
+    shares = softmax(prior + fit) @ grid
+    shares[shares < _NEGLIGIBLE] = 0
+    return shares / shares.sum()
+
+
+@dataclass(frozen=True)
+class ErrorModel:
+    """Corrects a predicted variance by a log-linear function of a row's signs."""
+
+    centre: np.ndarray  # (F,)
+    effects: np.ndarray  # (F,)
+    errors: HeldOutErrors
+
+    @classmethod
+    def of(
+        cls,
+        misses: np.ndarray,
+        variance: np.ndarray,
+        signs: np.ndarray,
+        weight: np.ndarray,
+    ) -> "ErrorModel":
+        squares, total = misses**2 / variance, weight.sum()
+        centre = weight @ signs / (total or 1)
+        X = np.c_[np.ones(len(signs)), signs - centre]
+        precision = np.r_[1.0, np.full(signs.shape[1], _EFFECT**-2)]
+
+        def cost(effects: np.ndarray) -> tuple[float, np.ndarray]:
+            logs = (X @ effects).clip(-30, 30)
+            ratio = squares * np.exp(-logs) / _FREEDOM
+            value = weight @ (logs + (_FREEDOM + 1) * np.log1p(ratio))
+            slope = X.T @ (weight * (1 - (_FREEDOM + 1) * ratio / (1 + ratio)))
+            return (value + precision @ effects**2) / 2, slope / 2 + precision * effects
+
+        effects = minimize(cost, np.zeros(X.shape[1]), jac=True, method="L-BFGS-B").x
+        # The effects flatter the errors that chose them: take out each row's own pull.
+        logs = X @ effects
+        ratio = squares * np.exp(-logs) / _FREEDOM
+        pull = weight * ((_FREEDOM + 1) * ratio / (1 + ratio) - 1) / 2
+        information = (X.T * weight) @ X * _FREEDOM / (2 * _FREEDOM + 6)
+        steps = np.linalg.solve(information + np.diag(precision), X.T * pull)[1:]
+        honest = (X[:, 1:] * (effects[1:] - steps.T)).sum(axis=1)
+        honest -= np.log1p(_CHOICES / (total + _CHOICES)) + np.log(_FLATTERY)
+        errors = HeldOutErrors.of(misses / np.sqrt(variance * np.exp(honest)), weight)
+        if errors.scale < 1:
+            scale = errors.scale ** (total / (total + _ROWS_TO_NARROW))
+            errors = replace(
+                errors, scale=scale, errors=errors.errors * errors.scale / scale
+            )
+        return cls(centre, effects[1:], errors)
+
+    def factor(self, signs: np.ndarray) -> np.ndarray:
+        """Return what each row's variance is multiplied by."""
+        return self.errors.scale**2 * np.exp((signs - self.centre) @ self.effects)
