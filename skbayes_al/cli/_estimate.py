@@ -72,7 +72,7 @@ def _check_has_sample(session: Session) -> None:
         )
     elif session.answers.training.any():
         why += " The other labels may not be typical of the data."
-    elif not job.labels:
+    elif not (job.labels or job.team):
         why += " If you have labelled some, name their file with --labels."
     n_rows = min(_FIRST_AUDIT, int(session.now().unanswered.sum()) or _FIRST_AUDIT)
     raise ValueError(

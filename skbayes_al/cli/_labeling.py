@@ -123,6 +123,15 @@ def add_commands(commands: Any) -> None:
     )
     apply.add_argument("data", metavar="DATA", type=path, help=_DATA)
     _add_output_options(apply, "a .csv file")
+    for flag, what in [("--weak-label", "labels"), ("--weak-confidence", "confidence")]:
+        apply.add_argument(
+            flag,
+            metavar="COLUMN",
+            action="append",
+            default=[],
+            help=f"the column with a weak source's {what}, if its header is not the "
+            "one that the model knows",
+        )
     _add_reading_options(apply)
     _add_features(apply)
     _add_device(apply)
@@ -352,7 +361,8 @@ def _expand(given: Path) -> list[Path]:
 
 
 def _require_labels(args: argparse.Namespace, names_will_do: bool = False) -> None:
-    if not (args.labels or args.label or args.from_folders or names_will_do):
+    has_labels = args.labels or args.label or args.from_folders or args.team
+    if not (has_labels or names_will_do):
         args.parser.error(
             "--labels, --label or --from-folders is required; `skbayes-al suggest "
             "DATA` starts a labels file"
@@ -404,5 +414,7 @@ def _apply(args: argparse.Namespace) -> None:
         header_row=args.header_row,
         device=args.device,
         features=args.features,
+        weak_labels=args.weak_label,
+        weak_confidences=args.weak_confidence,
     )
     apply(args.model_file, job, args.out, args.max_error, args.copy_to)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -154,12 +155,15 @@ def apply(
     _check_outputs(job, out, copy_to)
     _check_has_classes(model.task, copy_to)
     max_error = max_error or model.max_error
-    threshold = math.inf if max_error is None else model.threshold(max_error)
+    if max_error is not None:
+        check_max_error(max_error, model.task, model.audits is not None)
     # No labels file will hold these ids, so repeated ones can give way to row numbers.
     job = replace(job, ignore=["id"] if job.data.is_file() else [])
     data = open_source(job, notes := Notes(say_note))
     if isinstance(data, TableSource) and not job.id_column:
         data = _with_old_ids(data, model)
+    model, data = model.reading(data, notes)
+    threshold = math.inf if max_error is None else model.threshold(max_error)
     with progress_bar() as progress:
         rows, predictions, are_alike = model.apply(data, notes, progress, job.features)
     accepted = None if max_error is None else np.zeros(len(data.ids), dtype=bool)
@@ -216,7 +220,7 @@ def _check_has_classes(task: Task | type[Task], copy_to: Path | None) -> None:
 
 def _write(frame: pd.DataFrame, out: Path, extreme: str | None) -> None:
     write_predictions(out, frame)
-    n = frame["source"].value_counts().reindex(["given", "copy", "model"], fill_value=0)
+    n = Counter(frame["source"])
     text = f"Wrote {count(len(frame), 'label')} to {out}"
     if extreme is not None:
         text += f", {ADJECTIVES[extreme]} first"
@@ -225,7 +229,8 @@ def _write(frame: pd.DataFrame, out: Path, extreme: str | None) -> None:
         text += (
             f": {n['given']:,} that you gave, {copies}and {n['model']:,} from the model"
         )
-    say("", f"{text}.")
+    disputed = f" People disagree about {n['disputed']:,}." if n["disputed"] else ""
+    say("", f"{text}.{disputed}")
 
 
 def _say_decisions(
@@ -235,13 +240,16 @@ def _say_decisions(
     if math.isinf(decisions.threshold) and (frame["source"] == "model").any():
         say_how_to_pass(session, decisions.audits, max_error)
     text = "No promise covers the labels that you gave"
+    if not (frame["source"] != "model").any():
+        return
     if n_disputed := int(decisions.disputed.sum()):
         say(
             f"{text}. {n_disputed:,} are marked check, as the model gives another "
             "answer when it has not learnt from them."
         )
     else:
-        say(f"{text}, which are marked accept.")
+        but = " unless people disagree" * bool((frame["source"] == "disputed").any())
+        say(f"{text}, which are marked accept{but}.")
 
 
 def _places(

@@ -49,7 +49,8 @@ def fit(session: Session) -> Status:
     for warning in status.warnings:
         say_note(Note(warning, is_warning=True))
     session.refit()
-    if session.store.listed_classes and session.encoding.text_columns:
+    has_names = session.store.listed_classes and not session.job.weak_labels
+    if has_names and session.encoding.text_columns:
         _say_names(session)
     say_team(session)
     return status
@@ -237,8 +238,7 @@ def _say_audit(
         )
     else:
         what = "Accuracy" if noun == "class" else "Every tag right,"
-        share = min(n_right / n_rows, 1 if n_right == n_rows else 0.999)
-        figure = f"{share:.1%} (95% interval {low}% to {high}%)"
+        figure = _percent(audit.right)
         if audit.n_unknown or n_rows < _FEW_ROWS:
             figure = f"within the 95% interval {low}% to {high}%"
         say(f"{what} on {rows}: {figure}, from {n_right:,} of {basis}.")
@@ -263,6 +263,38 @@ def _say_audit(
         )
     if audit.by_class:
         _say_classes(audit.by_class, noun, every_class)
+    _say_sources(audit)
+
+
+def _say_sources(audit: Audit) -> None:
+    for source in audit.sources:
+        name, n_said = f"The source {source.name}", source.n_rows - source.n_gaps
+        basis = count(n_said, "audit row")
+        if source.n_gaps:
+            basis += f" that it answered; it left {count(source.n_gaps, 'gap')}"
+        if source.error is not None:
+            error, least, most = map(_figure, source.error)
+            figure = f"{error} on average (95% interval {least} to {most})"
+            say(f"{name} is off by {figure}, on {basis}.")
+        elif source.right is not None:
+            n_right, _, low, high = source.right
+            figure = _percent(source.right)
+            if source.n_unknown or n_said < _FEW_ROWS:
+                figure = f"within the 95% interval {low}% to {high}%"
+            say(f"{name} alone: {figure}, from {n_right:,} of {basis}.")
+        else:
+            say(f"{name} answered none of the {count(source.n_rows, 'audit row')}.")
+        if source.confusions:
+            each = (
+                f"{x.said!r} for {x.truth!r} ({x.n_rows:,})" for x in source.confusions
+            )
+            say(f"  Its commonest mistakes: {', '.join(each)}.")
+
+
+def _percent(right: Share) -> str:
+    n_right, n_rows, low, high = right
+    share = min(n_right / n_rows, 1 if n_right == n_rows else 0.999)
+    return f"{share:.1%} (95% interval {low}% to {high}%)"
 
 
 def _say_classes(scores: tuple[ClassScore, ...], noun: str, every_class: bool) -> None:

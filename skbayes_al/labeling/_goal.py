@@ -9,7 +9,15 @@ import pandas as pd
 
 from ._claims import Search, drawing_order, reserved, search
 from ._job import SIGNS, Job
-from ._model import DefaultModel, Model, OptimizingModel, RankingModel, Snapshot
+from ._model import (
+    Model,
+    OptimizingModel,
+    RankingModel,
+    Snapshot,
+    WeakOptimizingModel,
+    WeakRankingModel,
+    usual_model,
+)
 from ._store import Store
 from ._task import TASKS
 
@@ -65,7 +73,7 @@ class Train(Goal):
     reason, gives_probabilities, seeks_accuracy = "audit", True, True
 
     def model(self) -> Model:
-        return DefaultModel(self.job)
+        return usual_model(self.job)
 
     def pick(
         self,
@@ -119,7 +127,8 @@ class Find(Goal):
     reason, gives_probabilities, seeks_accuracy = "random", False, False
 
     def model(self) -> Model:
-        return RankingModel(self.job, self.sought)
+        kind = WeakRankingModel if self.job.weak_labels else RankingModel
+        return kind(self.job, self.sought)
 
     def pick(
         self,
@@ -153,7 +162,9 @@ class Optimize(Train):
     seeks_accuracy = False
 
     def model(self) -> Model:
-        return OptimizingModel(self.job)
+        return (WeakOptimizingModel if self.job.weak_labels else OptimizingModel)(
+            self.job
+        )
 
     def pick(
         self,

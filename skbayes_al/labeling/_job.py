@@ -47,6 +47,11 @@ class Job:
                 f"With --task number, --find takes max or min; got {self.find!r}. For "
                 "a column of the data that holds the numbers, use --label."
             )
+        if len(self.weak_confidences) > len(self.weak_labels):
+            raise ValueError(
+                f"--weak-confidence {self.weak_confidences[-1]} has no --weak-label of "
+                "its own. The nth confidence belongs to the nth --weak-label."
+            )
         if self.device not in ("auto", "cpu"):  # now, though cached features need none
             from ..nn import resolve_device
 

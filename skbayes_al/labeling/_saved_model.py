@@ -5,23 +5,26 @@ import os
 import pickle
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .._tables import is_free, write_file
+from .._utils import listing
 from ..embedding import ImageEmbedder, TextEmbedder
 from ._claims import (
     Outcomes,
+    SourceHabits,
+    audit_as_new,
     check_max_error,
     is_less_sure,
     premises_for_new_rows,
     threshold,
 )
-from ._model import Predictions
+from ._model import Predictions, WeakInputs, describe_matches
 from ._notes import Notes
 from ._session import Session
 from ._source import (
@@ -29,9 +32,11 @@ from ._source import (
     Progress,
     Reference,
     Source,
+    TableSource,
     VectorColumn,
     column_changes,
     encoder_input,
+    find_sources,
     note_unread_texts,
     steps_of,
 )
@@ -40,8 +45,9 @@ from ._task import TASKS, Task
 # Unpickling stops before this, so it can mark a file as ours without being run.
 _MARK = b"\nsaved by skbayes-al predict, format %d\n"
 # 2 added the Pipeline's attribute `labeling_`, 3 the audit's premises, 4 steps for
-# vectors, dates and weights, and 5 GPRegressor and `extreme`.
-_FORMAT = 5
+# vectors, dates and weights, 5 GPRegressor and `extreme`, and 6 weak labels.
+_FORMAT = 6
+_COMPARED_ROWS = 2000
 _UNCHECKED = (
     "The release that saved it did not check that its audit was a whole random sample. "
     "To check that, save it again with predict --save-model."
@@ -55,6 +61,9 @@ class SavedModel:
     A threshold must pass all the ``audits``, and ``premises`` says what they lack.
     ``reference`` tells whether new rows are like the old. Format 1 had none of these.
     ``extreme`` is max or min, if it was saved in a search for the best number.
+
+    If it learnt from weak labels, ``audits`` are for rows with all their columns, and
+    ``audits_without`` for rows with none. `reading` chooses, and fills in ``said``.
     """
 
     pipeline: Pipeline
@@ -66,21 +75,77 @@ class SavedModel:
     premises: Sequence[str] = ()
     is_first_format: bool = False
     extreme: str | None = None
+    audits_without: list[Outcomes] | None = None
+    habits: SourceHabits | None = None
+    said: dict[str, np.ndarray] = field(default_factory=dict)  # by the model's headers
 
     @classmethod
     def of(cls, session: Session, max_error: float | None = None) -> Self:
         """Take a session's last fit."""
         fit, reference = session.need_fit(), Reference.of(session.encoding)
-        estimator = fit.learner.estimator
+        now, sample, as_new = session.now(), session.sample(), None
+        has_audit = (max_error or session.answers.audited.any()) and fit.task.names
+        if has_audit and now.weak is not None:
+            fit = (as_new := audit_as_new(now, session.model, fit, sample)).fit
+        estimator, steps = fit.learner.estimator, fit.steps
+        if now.weak is not None:  # that step takes raw rows, to find the columns
+            name, inputs = steps[-1]
+            steps = [
+                (name, copy.copy(inputs).set_params(features=Pipeline(steps[:-1])))
+            ]
         is_weighted = "weights" in getattr(estimator, "named_steps", ())
         last = estimator.steps if is_weighted else [("classifier", estimator)]
-        pipeline = Pipeline([*fit.steps, *last])
+        pipeline = Pipeline([*steps, *last])
         model = cls(pipeline, fit.task, session.source.id_column, max_error, reference)
         model.extreme = session.goal.extreme
-        if (max_error or session.answers.audited.any()) and fit.task.names:
-            model.audits, sample = session.outcomes(), session.sample()
-            model.premises = premises_for_new_rows(session.now(), sample)
+        if has_audit:
+            model.audits = as_new.with_sources if as_new else session.outcomes()
+            model.premises = premises_for_new_rows(now, sample)
+        if as_new:
+            model.audits_without, model.habits = as_new.without_sources, as_new.habits
         return model
+
+    @property
+    def _inputs(self) -> WeakInputs | None:
+        return first if isinstance(first := self.pipeline[0], WeakInputs) else None
+
+    def reading(self, data: Source, notes: Notes) -> tuple[Self, Source]:
+        """Return the model with the data's weak labels, and the data without them."""
+        inputs = self._inputs
+        found = find_sources(inputs.sources if inputs else [], data)
+        if inputs is None:
+            return self, data
+        said = {}
+        for source, column in found.items():
+            assert isinstance(data, TableSource)
+            labels = inputs.labels(answers := column.answers(data.table))
+            notes.add(describe_matches(column.name, answers, labels))
+            if not any(labels):
+                continue
+            said[source.name], sure = labels, column.confidences(data.table)
+            if source.confidence and sure is not None and not np.isnan(sure).all():
+                said[source.confidence] = sure
+        if isinstance(data, TableSource):
+            data = replace(data, weak=tuple(found.values()))
+        wanted = [header for source in inputs.sources for header in source.headers]
+        lacking = listing(header for header in wanted if header not in said)
+        audits, premises = self.audits, list(self.premises)
+        if not lacking:
+            notes.add("The model uses the weak labels, as when it was made.")
+        else:
+            notes.add(
+                f"{data.path} has nothing under {lacking}, so the model does without, "
+                "and is likely less accurate. If it has another header here, name it "
+                "with --weak-label or --weak-confidence."
+            )
+            audits = self.audits_without
+            if said and audits:
+                audits = []
+                premises.append(
+                    f"Its audit covers rows with all of {listing(wanted)}, and rows "
+                    f"with none. Add {lacking}, or take the others out."
+                )
+        return replace(self, audits=audits, premises=premises, said=said), data
 
     def threshold(self, max_error: float) -> float:
         """Return the confidence from which to accept an answer for a new row."""
@@ -101,6 +166,8 @@ class SavedModel:
             "max_error": self.max_error,
             "extreme": self.extreme,
             "reference": self.reference and vars(self.reference),
+            "audits_without": self.audits_without and [*map(vars, self.audits_without)],
+            "habits": self.habits and vars(self.habits),
         }
         return pickle.dumps(pipeline, protocol=5) + _MARK % _FORMAT
 
@@ -148,6 +215,9 @@ class SavedModel:
         if version < 5 and kind == "number":  # its bounds stay as they were
             facts["is_normal"] = True
         kept["extreme"] = facts.pop("extreme", None)
+        without, habits = facts.pop("audits_without", None), facts.pop("habits", None)
+        kept["audits_without"] = without and [Outcomes(**one) for one in without]
+        kept["habits"] = habits and SourceHabits(**habits)
         return cls(
             pipeline,
             TASKS[kind](**facts),
@@ -167,7 +237,8 @@ class SavedModel:
 
         The audit vouches only for rows like the old.
         """
-        encoder = self.pipeline[0]
+        inputs = self._inputs
+        encoder = self.pipeline[0] if inputs is None else inputs.features[0]
         frame = encoder_input(encoder, data, features, notes)
         encoding = Encoding(encoder, data, frame)
         for embedder in steps_of(encoder, TextEmbedder)[:1]:
@@ -191,6 +262,10 @@ class SavedModel:
                 "This model was made from too few rows to compare new ones with. Check "
                 "that they are of the same kind."
             )
+        if inputs is not None:
+            X = inputs.features[1:].transform(X) if len(inputs.features) > 1 else X
+            changes += [] if changes else self._source_changes(inputs, X, rows)
+            X = inputs.beside(X, {name: x[rows] for name, x in self.said.items()})
         outputs = self.task.outputs(self.pipeline[1:], X, np.arange(len(rows)))
         predictions = Predictions(self.task, outputs)
         if self.audits and not changes:
@@ -204,6 +279,19 @@ class SavedModel:
                 "accuracy may not hold. Check a sample by eye."
             )
         return rows, predictions, not changes
+
+    def _source_changes(
+        self, inputs: WeakInputs, X: Any, rows: np.ndarray
+    ) -> list[str]:
+        """Catch a column that is out of order, half filled or from a poorer source."""
+        if self.habits is None or not self.said:
+            return []
+        some = np.random.default_rng(0).permutation(len(rows))[:_COMPARED_ROWS]
+        outputs = self.task.outputs(self.pipeline[1:], inputs.beside(X, {}), some)
+        said = {name: values[rows[some]] for name, values in self.said.items()}
+        labels = {name: said[name] for name, _ in inputs.columns if name in said}
+        sure = {name: said[x] for name, x in inputs.columns if x in said}
+        return list(self.habits.changes(labels, sure, self.task.best(outputs)))
 
 
 def check_can_save_model(path: Path) -> None:

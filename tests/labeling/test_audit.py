@@ -10,7 +10,8 @@ from scipy.stats import binom, chisquare
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 from skbayes_al.labeling._claims import audit_order
-from skbayes_al.labeling._claims._accuracy import interval, score
+from skbayes_al.labeling._claims._accuracy import score
+from skbayes_al.labeling._claims._intervals import interval
 from skbayes_al.labeling._task import Classes, Tags
 
 

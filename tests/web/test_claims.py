@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from skbayes_al.labeling import Audit, Settling
-from skbayes_al.labeling._claims._accuracy import share
+from skbayes_al.labeling._claims._intervals import share
 
 
 def headline(page, title):

@@ -8,43 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...estimation import _mean_interval
 from .._model import Fit, Model, Snapshot
 from .._task import Z95, Task
+from ._intervals import Mean, Share, mean_error, share
 from ._sample import Sample
 from ._scores import Scored
+from ._sources import SourceScore, score_sources
 
 _PARTIAL = 1 / 20  # of the sample: with more given labels in it, the claim is narrowed
 _MARGINS = (10, 5, 3, 2, 1)  # in points
 _MIN_FOR_FIGURE = 30
-
-
-def interval(n_right: float, n_rows: float) -> tuple[int, int]:
-    """Return Wilson's 95% interval in whole per cents, rounded outwards."""
-    if not n_rows:
-        return 0, 100
-    middle = n_right + Z95**2 / 2
-    half = Z95 * math.sqrt(n_right * (n_rows - n_right) / n_rows + Z95**2 / 4)
-    low, high = (100 * (middle + x) / (n_rows + Z95**2) for x in (-half, half))
-    return math.floor(low + 1e-9), math.ceil(high - 1e-9)
-
-
-class Share(NamedTuple):
-    """How many of some audit rows were right, and the 95% interval in per cent."""
-
-    n_right: int
-    n_rows: int
-    low: int
-    high: int
-
-
-def share(
-    n_right: int, n_rows: int, n_for: int, n_against: int, design_effect: float
-) -> Share:
-    """Allow for unknown rows, of which some may be right and some may be wrong."""
-    low = interval(n_right / design_effect, (n_rows + n_against) / design_effect)[0]
-    best = (n_right + n_for) / design_effect, (n_rows + n_for) / design_effect
-    return Share(n_right, n_rows, low, interval(*best)[1])
 
 
 class ClassScore(NamedTuple):
@@ -53,14 +26,6 @@ class ClassScore(NamedTuple):
     name: str
     precision: Share
     recall: Share
-
-
-class Mean(NamedTuple):
-    """A mean over audit rows, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -75,6 +40,7 @@ class Audit:
     ``is_partial`` says that the score leaves out rows like those whose labels were
     given, ``is_narrowed`` a stretch of the data, and ``omits_copies`` copies of
     training rows. ``rest_is_easier`` says that the picks took many of the hard rows.
+    ``sources`` scores each column of weak labels.
     """
 
     right: Share
@@ -88,6 +54,7 @@ class Audit:
     is_narrowed: bool = False
     omits_copies: bool = False
     rest_is_easier: bool = False
+    sources: tuple[SourceScore, ...] = ()
 
     @property
     def has_figure(self) -> bool:
@@ -158,6 +125,7 @@ def audit(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> Audit | None
         is_partial=is_partial,
         is_narrowed=len(sample.outside) > 0,
         rest_is_easier=is_easier,
+        sources=score_sources(now, sample),
     )
 
 
@@ -193,15 +161,11 @@ def score(
     if not task.noun:
         y, (mean, _, low, high) = task.y(list(labels[known])), outputs[known].T
         errors, median = np.abs(y - mean), np.median(y)
-        error = Mean(*_mean_interval(errors, n_rows / design_effect))
-        if n_unknown:  # their errors could be any size
-            least = error.low * n_rows / (n_rows + n_unknown)
-            error = error._replace(low=least, high=math.inf)
         return Audit(
             share(int(((low <= y) & (y <= high)).sum()), n_rows, *allowing),
             f"{median:.10g}",
             float(np.abs(y - median).mean()),
-            error=error,
+            error=mean_error(errors, n_unknown, design_effect),
             n_unknown=n_unknown,
             design_effect=design_effect,
         )

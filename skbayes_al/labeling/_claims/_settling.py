@@ -81,8 +81,9 @@ def settling(now: Snapshot, drawn: Sample, checks: list[Check]) -> Settling:
         return Settling(checks)
     audited = now.answers.label[now.answers.audited]
     known = {*now.listed_classes, *fit.task.counts(audited)}
-    learnt = fit.task.counts(fit.labels[: len(fit.rows)])
+    learnt = {*fit.task.counts(fit.labels[: len(fit.rows)])}
+    learnt.update(now.weak.names if now.weak else ())
     n_random = len(drawn.rows) / drawn.design_effect if drawn.is_whole else 0
     # A list is taken to be whole. Otherwise, by the rule of three:
     unseen = 0.0 if now.listed_classes else 3 / max(n_random, 3)
-    return Settling(checks, tuple(sorted(known - {*learnt})), unseen)
+    return Settling(checks, tuple(sorted(known - learnt)), unseen)

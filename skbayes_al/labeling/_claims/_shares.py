@@ -85,9 +85,8 @@ def estimates(
     if not can_estimate(now, sample):
         raise ValueError("Estimates need labels for rows that were drawn at random.")
     labels, is_exact = now.labels, _is_all_known(now)
-    task = kind(
-        tuple(sorted({*now.listed_classes, *kind.counts(labels[labels != ""])}))
-    )
+    known = {*now.listed_classes, *kind.counts(labels[labels != ""])}
+    task = kind(tuple(sorted(known.union(now.weak.names if now.weak else ()))))
     if not (names := list(task.names) if task.noun else ["mean"]):
         raise ValueError("No row has a tag yet, so there is nothing to count.")
     if sample.flaw:

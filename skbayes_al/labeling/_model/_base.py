@@ -15,6 +15,7 @@ from modAL.models import ActiveLearner
 from .._source import Encoding, Positions
 from .._store import Answers
 from .._task import Task
+from ._weak_labels import WeakAnswers
 
 MAX_CANDIDATES = 50_000
 _FOLDS = 5
@@ -75,7 +76,8 @@ class Fit:
 class Snapshot:
     """A session at one moment. ``order`` is the fixed random order of all the rows.
 
-    With ``--group``, ``group_turns`` says when an audit reaches each row's group.
+    With ``--group``, ``group_turns`` says when an audit reaches each row's group. With
+    ``--weak-label``, ``weak`` holds the sources' answers.
     """
 
     answers: Answers
@@ -84,6 +86,7 @@ class Snapshot:
     order: np.ndarray
     fit: Fit | None
     group_turns: np.ndarray | None = None
+    weak: WeakAnswers | None = None
 
     @cached_property
     def copies(self) -> np.ndarray:

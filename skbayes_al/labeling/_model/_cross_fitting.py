@@ -26,8 +26,8 @@ class CrossFit:
         rows = np.flatnonzero(now.answers.label != "")
         labels = rows.tolist(), now.answers.label[rows].tolist()
         key = now.encoding, now.encoding.smoothed is None, labels, now.listed_classes
-        if (kept := self._kept)[0] != key:
-            kept = self._kept = key, _cross_fit(now, self.model, names)
+        if (kept := self._kept)[0] != (key, now.weak):
+            kept = self._kept = (key, now.weak), _cross_fit(now, self.model, names)
         return kept[1]
 
 

@@ -129,11 +129,12 @@ class CellChecksums:
 
 
 def checksums_beside_vectors(
-    table: Table, shown: list[str], as_cells: list[str]
+    table: Table, shown: list[str], as_cells: list[str], earlier: list[list[str]]
 ) -> CellChecksums:
     """Leave vectors out, so that labels outlive them, unless only they identify a row.
 
     Earlier releases covered ``as_cells``, which has the vectors that they read as text.
+    ``earlier`` lists what was shown before weak labels were hidden.
     """
     digests = {
         f"\n{name}": [f"#{crc32(vector)}" for vector in table.vectors[name]]
@@ -146,7 +147,8 @@ def checksums_beside_vectors(
     )
     layouts = [shown, [*shown, *digests]][:: 1 if is_told else -1]
     table = replace(table, frame=table.frame.assign(**digests))
-    return CellChecksums(table, *layouts, as_cells)
+    layouts += [as_cells, *([*x, *digests] for x in earlier)]
+    return CellChecksums(table, *layouts)
 
 
 def _plain(cell: str) -> str:

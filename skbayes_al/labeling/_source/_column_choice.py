@@ -12,6 +12,7 @@ from .._notes import Note, Notes
 from ._columns import Columns, note_roles, read_columns
 from ._leaks import find_leaks, is_only_labelled
 from ._likely_groups import GroupFinder, check_groups
+from ._machine_made import flag_with, pointers
 from ._table import TableSource
 
 
@@ -50,6 +51,8 @@ class ColumnChoice:
                 note_roles(self._data, self._chosen.by_role, self._notes)
                 if self._all.sweeps:
                     self._notes.add(f"  {self._how_to_keep_a_sweep()}")
+                for pointer in pointers(self._data, self._job.task):
+                    self._notes.warn(pointer)
             self._note_leaks(leaks, labels)
             self._note_groups(labels)
             self._labels = labels
@@ -100,7 +103,7 @@ class ColumnChoice:
             self._notes.warn(
                 f"The column {name} seems to mark groups of related rows, such as one "
                 "patient's. An audit may then overstate how well the model does on new "
-                f"groups. To measure that, add {_flag('--group', name)}."
+                f"groups. To measure that, add {flag_with('--group', name)}."
             )
 
 
@@ -115,10 +118,4 @@ def _by_text_alone(data: TableSource) -> TableSource:
 
 
 def _keep(name: str) -> str:
-    return _flag("--keep", name)
-
-
-def _flag(flag: str, name: str) -> str:
-    # Double quotes work in every shell.
-    value = name if name.replace("_", "").isalnum() else f'"{name}"'
-    return f"{flag}{'=' if name.startswith('-') else ' '}{value}"
+    return flag_with("--keep", name)

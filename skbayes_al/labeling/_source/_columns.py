@@ -19,6 +19,7 @@ NUMBER, CATEGORY, TEXT, VECTOR = "number", "category", "text", "vector"
 DATE, UNCLEAR = "date", "dates with two readings"
 EMBEDDED = "shown only, as the vectors stand for it"
 IDENTIFIER, LEAK = "an identifier", "gives the answer away"
+WEAK = "weak"
 MAX_CATEGORIES = 100
 # A shorter vector, such as a place or a colour, is hardly the embedding of a text.
 MIN_EMBEDDING = 16
@@ -98,6 +99,8 @@ def read_columns(
             role = "the labels"
         elif name == data.group_column:
             role = "the groups"
+        elif name in data.hidden:
+            role = WEAK
         elif name in data.ignore:
             role = "ignored"
         elif name == label_column:
@@ -229,7 +232,7 @@ def _example(table: Table, name: str, marked: Any) -> str:
 def note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -> None:
     """Say how each column is used."""
     titles = {TEXT: "Text", NUMBER: "Numbers", CATEGORY: "Categories"}
-    titles |= {DATE: "Dates", VECTOR: "Vectors"}
+    titles |= {DATE: "Dates", VECTOR: "Vectors", WEAK: "Weak sources, never shown"}
     places = {name: i for i, name in enumerate(data.table.headers)}
     for role in sorted(by_role, key=lambda role: role not in titles):
         title = titles.get(role, f"Not used ({role})")

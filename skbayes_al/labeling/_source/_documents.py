@@ -57,6 +57,12 @@ def open_folder(job: Job, notes: Notes) -> Source:
             f"a table, and {job.data} is a folder. Leave them out. Labels files go "
             "after --labels, and --from-folders takes labels from subfolders' names."
         )
+    if job.weak_labels:
+        raise ValueError(
+            f"--weak-label names a column of a table, and {job.data} is a folder. Put "
+            "the texts and the answers in one table. For images, give a table with a "
+            "row for each, and their embeddings as --features."
+        )
     contents = list_folder(job.data)
     images, texts = _images_and_texts(job, contents)
     # A caption, or a list of boxes, has its image's name.

@@ -33,7 +33,7 @@ class GroupFinder:
     def __init__(self, job: Job, data: TableSource, columns: Columns) -> None:
         self._job, self._columns, self._cells = job, columns, data.table.frame
         taken = {data.id_column, data.label_column, data.table.find("label")}
-        taken |= set(data.table.vectors)
+        taken |= {*data.table.vectors, *data.hidden}
         self._names = [name for name in self._cells if name not in taken]
         self._numbers = set(columns.by_role[NUMBER])
         self._resemblances: dict[str, float | None] = {}

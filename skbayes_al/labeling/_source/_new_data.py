@@ -1,5 +1,6 @@
 """Giving a saved encoder new data under the names, and as the types, that it knows."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._tables import Table
-from ..._utils import listing
+from ..._utils import count, listing
 from .._notes import Notes
 from ._base import Source
 from ._columns import TEXT, column_dates, column_numbers, read_columns
@@ -17,6 +18,7 @@ from ._features_file import note_gaps, read_features
 from ._steps import ColumnsStep, NumberColumns, TextColumns
 from ._table import TableSource, pass_on_notes
 from ._vectors import VectorColumn, with_vectors
+from ._weak_columns import WeakColumn
 
 
 def encoder_input(
@@ -110,4 +112,37 @@ def _vectors(
                 f"them with --features, or as the column {name!r}."
             )
         note_gaps(name, found[name], data, notes)
+    return found
+
+
+def find_sources(
+    sources: Sequence[WeakColumn], data: Source
+) -> dict[WeakColumn, WeakColumn]:
+    """Return the data's columns for those of a model's sources that it has.
+
+    Columns that the flags name stand for the sources of their names, or else in turn.
+    """
+    if not isinstance(data, TableSource):
+        return {}
+    if len(data.weak) > len(sources):
+        raise ValueError(
+            f"--weak-label names {count(len(data.weak), 'column')}, and the model "
+            f"takes {listing(repr(x.name) for x in sources) or 'none'}. To learn from "
+            "one, give that flag to predict --save-model."
+        )
+    table, named = data.table, {column.name: column for column in data.weak}
+    given = {x: named.pop(table.find(x.name) or "", None) for x in sources}
+    others, found = iter(named.values()), {}
+    for source in sources:
+        column = given[source] or next(
+            others, WeakColumn(table.find(source.name) or "")
+        )
+        if column.confidence and not source.confidence:
+            raise ValueError(
+                f"--weak-confidence {column.confidence}: the model learnt from "
+                f"{source.name!r} without a confidence. Leave that flag out."
+            )
+        if column.name:
+            confidence = source.confidence and table.find(source.confidence)
+            found[source] = WeakColumn(column.name, column.confidence or confidence)
     return found

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, combinations, islice
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from ._base import Positions, Source
 from ._checksums import CellChecksums, Checksums, checksums_beside_vectors
 from ._headers import MARKS, are_statuses, shown_columns
 from ._steps import CategoryColumns
+from ._weak_columns import WeakColumn, weak_columns
+
+_MAX_LAYOUTS = 64
 
 
 @dataclass
@@ -25,6 +29,7 @@ class TableSource(Source):
     text: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
+    weak: tuple[WeakColumn, ...] = ()
 
     @property
     def is_numbered(self) -> bool:
@@ -33,8 +38,13 @@ class TableSource(Source):
     @property
     def columns(self) -> list[str]:
         """The columns that make up a row's content, as a person sees it."""
-        vectors = self.table.vector_columns
-        return [name for name in self._cell_columns if name not in vectors]
+        unseen = {*self.table.vector_columns, *self.hidden}
+        return [name for name in self._cell_columns if name not in unseen]
+
+    @property
+    def hidden(self) -> list[str]:
+        """The weak sources' columns, which would sway a person."""
+        return [header for column in self.weak for header in column.headers]
 
     @property
     def vectors(self) -> dict[str, np.ndarray]:
@@ -62,9 +72,19 @@ class TableSource(Source):
 
     @cached_property
     def checksums(self) -> Checksums:
+        cells, earlier = self._cell_columns, self._once_shown()
         if not self.table.vector_columns:
-            return CellChecksums(self.table, self.columns)
-        return checksums_beside_vectors(self.table, self.columns, self._cell_columns)
+            return CellChecksums(self.table, self.columns, *earlier)
+        return checksums_beside_vectors(self.table, self.columns, cells, earlier)
+
+    def _once_shown(self) -> list[list[str]]:
+        """Return what `columns` may have been, before some of today's were hidden."""
+        hidden, vectors = self.hidden, self.table.vector_columns
+        sets = chain.from_iterable(combinations(hidden, n) for n in range(len(hidden)))
+        return [
+            [name for name in self._cell_columns if name not in (*some, *vectors)]
+            for some in islice(sets, _MAX_LAYOUTS)
+        ]
 
     def content(self, rows: Positions, beside: Sequence[str] = ()) -> pd.DataFrame:
         frame = self.table.frame.iloc[np.asarray(rows, dtype=int)][self.columns]
@@ -138,6 +158,12 @@ def open_table(job: Job, notes: Notes) -> TableSource:
                 f"{'--text' if name in text else '--keep'} {name}: the id, the label, "
                 "the group and ignored columns are never features. Name another column."
             )
+    taken = {group: "is named by --group", id_column: "holds the ids"}
+    for flag, names in [("--text", text), ("--keep", keep)]:
+        taken.update((name, f"is named by {flag}") for name in names)
+    if label_column or any(same_file(path, job.data) for path in job.labels):
+        taken[label_column or table.find("label")] = "holds the true labels"
+    weak = weak_columns(job, partial(_find, table), taken)
     if table.references:  # authors, journal and the like are only shown
         text = (*(c for c in REFERENCE_TEXT if c not in (*ignore, *text)), *text)
         used = (*text, *keep, *ignore, id_column, label_column, group)
@@ -160,6 +186,7 @@ def open_table(job: Job, notes: Notes) -> TableSource:
         text,
         ignore,
         keep,
+        weak,
         id_column=id_column,
         label_column=label_column,
         group_column=group,
@@ -174,7 +201,7 @@ def pass_on_notes(table: Table, notes: Notes) -> None:
 
 def _find(table: Table, name: str, flag: str) -> str:
     cure = "Name another column."
-    if flag == "--label":
+    if flag in ("--label", "--weak-label"):
         cure += " If these mark tags, write the tags' names instead, as in a;b."
     if (found := table.find_vectors(name)) and flag not in ("--ignore", "--keep"):
         raise ValueError(
