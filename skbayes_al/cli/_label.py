@@ -32,12 +32,22 @@ def add_command(commands: Any) -> None:
 def _label(args: argparse.Namespace) -> None:
     job = _labeling.to_job(args)
     from .._utils import count
-    from ..labeling import Notes, Session, Store, claimed, open_source, with_page_file
+    from ..labeling import (
+        Notes,
+        Session,
+        Store,
+        check_has_name,
+        claimed,
+        open_source,
+        with_page_file,
+    )
     from ..web import RowQueue, check_extra, listen, serve
     from ._printing import command, say, say_note
     from ._status import say_best, say_how_to_export, say_how_to_predict
+    from ._team import to_list
 
     check_extra()
+    check_has_name(job)
     source = open_source(job, notes := Notes(say_note))
     job = with_page_file(job, source, notes)
     path = job.labels[-1]
@@ -54,11 +64,11 @@ def _label(args: argparse.Namespace) -> None:
         return
     if (best := session.best(with_chance=False)) is not None:
         say_best(session, best)
-    n_labels = int((session.answers.label != "").sum())
+    n_labels, labels = int((session.answers.label != "").sum()), to_list(job, path)
     say(
         f"{count(n_labels, 'label')} so far. To go on:",
-        command("label", job, job.labels),
+        command("label", job, labels),
     )
-    say_how_to_predict(job, job.labels)
+    say_how_to_predict(job, labels)
     if (search := session.search()) is not None:
         say_how_to_export(session, job, search)

@@ -1,12 +1,12 @@
 """The commands that write rows for a person to fill in: ``suggest`` and ``review``."""
 
-import itertools
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from .._tables import is_free
 from .._utils import count
@@ -19,8 +19,12 @@ from ..labeling import (
     TableSource,
     check_can_write_sheet,
     check_can_write_suggestions,
+    check_has_name,
     cut_short,
+    default_names,
     find_typing,
+    goal_of,
+    open_source,
     same_file,
     write_label_studio,
     write_rows,
@@ -34,8 +38,8 @@ from ._status import (
     say_how_to_predict,
     say_quality,
     say_search,
-    usual_session,
 )
+from ._team import answers_cell, check_is_own, to_list
 
 _USUAL_PICKS = 20
 _MAX_ASKED = 10_000
@@ -45,9 +49,12 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
     """Write the rows to label next, and say what to do with them."""
     if n_picks + n_audit > _MAX_ASKED:
         raise ValueError(f"-n and --audit may ask for at most {_MAX_ASKED:,} rows.")
+    check_has_name(job)
     if out is not None:
         _check_out(job, out)
-    session = Session(job, Notes(say_note))
+    source = open_source(job, notes := Notes(say_note))
+    store = Store(job, source, notes, without=out or _unfilled(job))
+    session = Session(job, notes, store=store)
     out = out or _default_out(session)
     _check_out(job, out, session)
 
@@ -60,7 +67,8 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
     n_picked, n_drawn = session.goal.n_to_draw(search, n_picks, n_audit)
     picks = session.suggest(n_picked, exclude=(drawn := session.draw(n_drawn)))
     if not len(picks) + len(drawn):
-        say("No row is left to label, so nothing was written. To gather the labels:")
+        what = "for you" if job.team else "to label"
+        say(f"No row is left {what}, so nothing was written. To gather the labels:")
         say(command("predict", job, job.labels))
         return
     _check_out(job, out, session)  # someone may have saved labels there meanwhile
@@ -71,6 +79,7 @@ def _check_out(job: Job, out: Path, session: Session | None = None) -> None:
     if same_file(out, job.data):
         raise FileExistsError(f"{out} is the data. Choose another --out.")
     check_can_write_suggestions(out)
+    check_is_own(job, out, session)
     if session is not None and (typed := _typing_in(out, session)):
         raise FileExistsError(f"{typed} Move it, or choose another --out.")
     if not _is_json(out):
@@ -86,9 +95,8 @@ def _check_sheet(job: Job, out: Path) -> None:
 
 def _typing_in(path: Path, session: Session) -> str | None:
     data = session.source
-    typed = find_typing(
-        path, data.ids, data.table if isinstance(data, TableSource) else None
-    )
+    table = data.table if isinstance(data, TableSource) else None
+    typed = find_typing(path, data.ids, table, session.store.by)
     return typed and (
         f"{path} will not be overwritten: {typed}, is not from the data. If that "
         "is a label, it counts only under 'label'."
@@ -99,16 +107,22 @@ def _is_json(out: Path) -> bool:
     return out.suffix.lower() == ".json"
 
 
-def _default_names(stem: str) -> Iterator[Path]:
-    yield Path(f"{stem}.csv")
-    yield from (Path(f"{stem}-{i}.csv") for i in itertools.count(2))
+def _unfilled(job: Job) -> Path | None:
+    """Return the file that a member's run replaces, as nothing was filled in there."""
+    for path in default_names("next", job.by) if job.team else []:
+        if not any(same_file(path, given) for given in [job.data, *job.labels]):
+            with suppress(ValueError, OSError):
+                check_can_write_suggestions(path)
+                return path
+    return None
 
 
 def _default_out(session: Session) -> Path:
     """Take the first free default name; raise at a filled file not in --labels."""
     job = session.job
-    for path in _default_names("next"):
-        if any(same_file(path, given) for given in [job.data, *job.labels]):
+    used = [job.data, *job.labels, *session.store.files]
+    for path in default_names("next", job.by):
+        if any(same_file(path, given) for given in used):
             continue
         if _was_copied(session, path):
             continue
@@ -124,7 +138,7 @@ def _was_copied(session: Session, path: Path) -> bool:
     job, answers = session.job, session.answers
     try:
         alone = replace(job, labels=[path], label_column=None, from_folders=False)
-        held = Store(alone, session.source, Notes()).answers
+        held = Store(replace(alone, team=()), session.source, Notes()).answers
     except OtherDataError:
         say(f"{path} is for other data, and is left as it is.")
         return True
@@ -186,7 +200,7 @@ def _write(
         todo = (
             f"{session.task.how_to_fill} (or put skip under status), save it, and run:"
         )
-    labels = [path for path in job.labels if not same_file(path, filled)] + [filled]
+    labels = to_list(job, filled)
     flags = ["-n", str(n_picks)] if n_picks not in (0, _USUAL_PICKS) else []
     if out.suffix.lower() in (".json", ".xlsx"):
         flags += ["--out", str(_numbered_after(out))]
@@ -218,57 +232,104 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
         raise ValueError(f"-n may ask for at most {_MAX_ASKED:,} rows.")
     out = out or _default_review(job)
     _check_review(job, out)
-    session = usual_session(job)
-    session.check_can_learn()
+    session = _review_session(job)
+    if not (disputes := session.disputes()):
+        session.check_can_learn()
     fit(session)
     if (best := session.best()) is not None:
         say_best(session, best)
-    doubts = session.review(n_rows)
-    if doubts.empty:
-        say("Every label has been reviewed, so nothing was written.")
-        return
+    rows = [dispute.row for dispute in disputes[:n_rows]]
+    has_model = session.fit is not None and len(session.fit.rows) > 1
     views = ["low", "high"] if not session.task.noun else ["confidence"]
+    doubts = pd.DataFrame(columns=["label", "suggested", *views])
+    if has_model or not disputes:
+        doubts = session.review(n_rows - len(rows))
+    if doubts.empty and not rows:
+        whose = " of yours" if job.by and job.team else ""
+        say(f"Every label{whose} has been reviewed, so nothing was written.")
+        return
     columns = doubts[["label", "suggested"]].assign(status="", **doubts[views].round(4))
-    frame = session.store.corrections(doubts.index, columns)
+    # The model's opinion stays out of a dispute, which may be the audit's.
+    columns = columns.astype(object).reindex([*rows, *doubts.index], fill_value="")
+    pairs = zip(columns["label"], columns["suggested"], strict=True)
+    remarks = [f"label: {given}, suggested: {other}" for given, other in pairs]
+    if rows or job.team:
+        columns["answers"] = [answers_cell(session, row) for row in columns.index]
+        remarks[: len(rows)] = columns["answers"][: len(rows)]
+    if job.team:  # the file counts as soon as it is there, so it must say nothing yet
+        columns["label"] = ""
+    frame = session.store.corrections(columns.index, columns)
     _check_review(job, out)
     write_rows(out, frame.map(cut_short), _described(session), job.task)
 
-    wrote = f"Wrote the {count(len(frame), 'label')} likeliest to be wrong to {out}."
+    parts = [count(len(rows), "dispute")] if rows else []
+    if len(doubts):
+        parts.append(f"the {count(len(doubts), 'label')} likeliest to be wrong")
+    wrote = f"Wrote {' and then '.join(parts)} to {out}."
     if session.source.has_images:
-        pairs = zip(frame["label"], frame["suggested"], strict=True)
-        remarks = [f"label: {given}, suggested: {other}" for given, other in pairs]
         sheet, title = out.with_suffix(".html"), f"Labels to check in {out.name}"
-        write_sheet(sheet, session.source, doubts.index, title, remarks)
+        write_sheet(sheet, session.source, columns.index, title, remarks)
         wrote += f" Open {sheet} in a browser to see the images."
+    say("", wrote)
+    _say_how_to_review(session, doubts, len(rows), len(disputes))
+    todo = "and run:" if job.team else "and add it to --labels."
+    todo += "" if job.team else " It overrides the earlier labels:"
+    labels = to_list(job, out)
+    say(
+        f"{'Fill in' if job.team or rows else 'Correct'} the label column where need "
+        f"be (or put skip under status), save it, {todo}",
+        command("predict", job, labels),
+    )
+
+
+def _review_session(job: Job) -> Session:
+    """Open a session for predictions, in which answers may conflict."""
+    usual = replace(job, find=None) if job.sought else job
+    source = open_source(usual, notes := Notes(say_note))
+    store = Store(usual, source, notes, may_conflict=True)
+    session = Session(usual, notes, store=store)
+    goal_of(job, store)  # a wrong --find is refused all the same
+    return session
+
+
+def _say_how_to_review(
+    session: Session, doubts: pd.DataFrame, n_listed: int, n_disputes: int
+) -> None:
+    if n_listed:
+        more = f" To list all {n_disputes:,}, add -n {n_disputes}."
+        say(
+            "Under answers is who said what. A label that you give a dispute is a "
+            "ruling, which settles it. One left blank stays open."
+            + more
+            * (n_disputes > n_listed)
+        )
+    if doubts.empty:
+        return
     if not session.task.noun:
-        given, low, high = (frame[c].astype(float) for c in ("label", "low", "high"))
+        given, low, high = (doubts[c].astype(float) for c in ("label", "low", "high"))
         differ = (
             f"{((given < low) | (given > high)).sum():,} of them are outside its range"
         )
     else:
-        n_other = (frame["label"] != frame["suggested"]).sum()
+        n_other = (doubts["label"] != doubts["suggested"]).sum()
         differ = f"it differs for {n_other:,} of them"
     say(
-        "",
-        wrote,
         f"Under suggested is the model's answer without that row's label: {differ}. "
-        "The model can be wrong too.",
-        "Correct the label column where need be (or put skip under status), save it, "
-        "and add it to --labels. It overrides the earlier labels:",
-        command("predict", job, [*job.labels, out]),
+        "The model can be wrong too."
     )
 
 
 def _default_review(job: Job) -> Path:
-    for path in _default_names("review"):
+    for path in default_names("review", job.by):
         if not path.exists():
             break
-        if not any(same_file(path, given) for given in job.labels):
+        if not job.team and not any(same_file(path, given) for given in job.labels):
             say(f"{path} is not in --labels, so any corrections in it are not used.")
     return path
 
 
 def _check_review(job: Job, out: Path) -> None:
+    check_is_own(job, out)
     if not is_free(out):
         raise FileExistsError(
             f"{out} exists, and may hold labels, so it will not be overwritten. Move "

@@ -1,7 +1,116 @@
-"""What the commands say about a team's work."""
+"""What the commands say about a team's work, and whose files they may write."""
 
-from ..labeling import Session
+from pathlib import Path
+
+from .._tables import is_free
+from .._utils import count, listing
+from ..labeling import (
+    Agreement,
+    Job,
+    PersonRecord,
+    Session,
+    is_found,
+    left_out,
+    names_in,
+    owner_of,
+    person,
+    same_file,
+)
+from ._printing import command, say
+
+_FEW_ROWS = 30
+_MAX_PEOPLE = 20
 
 
 def say_team(session: Session) -> None:
     """Say how far the people agree, if several have answered."""
+    job = session.job
+    if job.team:
+        files = listing(session.store.files, 12) or "none yet"
+        say(f"The team's files: {files}.")
+    if unused := left_out(job, session.source):
+        team = ",".join(sorted({*unused.values(), *filter(None, [job.by])}))
+        say(
+            f"Warning: other people's files are not used: {listing(unused)}. To use "
+            f"them, add --team {team} or list them under --labels."
+        )
+    if (agreement := session.agreement()) is not None:
+        _say_agreement(session, agreement)
+    say(*session.team_notes())
+
+
+def _say_agreement(session: Session, found: Agreement) -> None:
+    rows = count(found.n_rows, "row")
+    if found.alpha is not None:
+        text = f"Agreement: Krippendorff's alpha is {found.alpha:.2f}"
+        if found.interval is not None:
+            text += " (95% interval {:.2f} to {:.2f})".format(*found.interval)
+        few = ", which are too few to go by" * (found.n_rows < _FEW_ROWS)
+        say(f"{text}, on {rows} that several people answered blind{few}.")
+    elif found.n_rows:
+        say(f"Agreement: all answers are the same on the {rows} answered twice.")
+    elif len(found.people) > 1:
+        say("Agreement: no row has two blind answers yet.")
+    people = sorted(found.people, key=lambda one: -one.n_answers)
+    say(*(f"  {one.name}: {_record(one)}." for one in people[:_MAX_PEOPLE]))
+    if len(people) > _MAX_PEOPLE:
+        say(f"  and {len(people) - _MAX_PEOPLE:,} more, with fewer answers.")
+    if not found.n_disputed:
+        return
+    text = f"{count(found.n_disputed, 'row')} disputed and not settled."
+    if n_audit := sum(dispute.is_audit for dispute in session.disputes()):
+        text += (
+            f" The audit has {n_audit:,} of them, and allows for the worst until they "
+            "have a ruling."
+        )
+    say(f"{text} To list them:", command("review", session.job, session.job.labels))
+
+
+def _record(one: PersonRecord) -> str:
+    parts = [count(one.n_answers, "answer")]
+    if one.n_compared:
+        parts.append(
+            f"agreed with a colleague in {one.n_agreed:,} of {one.n_compared:,}"
+        )
+    if one.n_judged:
+        parts.append(f"upheld in {one.n_upheld:,} of {count(one.n_judged, 'ruling')}")
+    if one.accuracy is not None:
+        parts.append(f"an estimated {one.accuracy:.0%} right")
+    return "; ".join(parts)
+
+
+def answers_cell(session: Session, row: int) -> str:
+    """Return who said what of a row. An answer with no name goes by its place."""
+    answers = session.answers
+    each = (
+        f"{vote.by or vote.where}{' ruled' * vote.is_ruling}: {vote.label}"
+        for vote in answers.votes[row]
+    )
+    return " | ".join(each) or answers.label[row]
+
+
+def to_list(job: Job, new: Path) -> list[Path]:
+    """Return what --labels must list once a new file counts. A team finds its own."""
+    labels = [path for path in job.labels if not same_file(path, new)]
+    if job.team and is_found(new, job):
+        return labels
+    if job.team:
+        stem = f"next-{person(job.by)}" if job.by else "review"
+        say(
+            f"Colleagues must list {new} under --labels too. They would find it by "
+            f"themselves under a name such as {stem}{new.suffix}."
+        )
+    return [*labels, new]
+
+
+def check_is_own(job: Job, out: Path, session: Session | None = None) -> None:
+    """Refuse to write a file that is named after someone else, or holds their rows."""
+    names = [owner_of(out, job, list(job.team)) or ""]
+    if session is not None and not is_free(out):
+        names += sorted(names_in(out, job, session.source))
+    for name in names:
+        if person(name) not in ("", person(job.by or "")):
+            raise FileExistsError(
+                f"{out} is for {name}, and nobody writes another's file. Choose "
+                f"another --out or, if that is you, give --by {name}."
+            )

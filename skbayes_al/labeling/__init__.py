@@ -16,6 +16,7 @@ from ._claims import (
     Search,
     Settling,
     Share,
+    SourceScore,
     audit_size,
     check_max_error,
     rows_to_pass,
@@ -53,12 +54,20 @@ from ._store import (
     Rename,
     Store,
     Undo,
+    Vote,
     check_can_write_estimates,
     check_can_write_predictions,
     check_can_write_sheet,
     check_can_write_suggestions,
+    check_has_name,
     claimed,
+    default_names,
     find_typing,
+    is_found,
+    left_out,
+    names_in,
+    owner_of,
+    person,
     predictions_csv,
     with_page_file,
     write_estimates,
@@ -68,3 +77,4 @@ from ._store import (
     write_sheet,
 )
 from ._task import TASKS, Classes, Task
+from ._team import Agreement, Dispute, PersonRecord

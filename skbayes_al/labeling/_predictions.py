@@ -20,11 +20,12 @@ def predictions_table(
     accepted: np.ndarray | None = None,
     labels: np.ndarray | None = None,
     own: np.ndarray | None = None,
+    disputed: np.ndarray | None = None,
 ) -> pd.DataFrame:
     """Return predictions.csv, for the predicted ``rows`` and any others with a label.
 
     The other arrays have an entry for each row of the data. A label that is not a row's
-    ``own`` is a copy's. The index holds the rows.
+    ``own`` is a copy's. A ``disputed`` one is never accepted. The index holds the rows.
     """
     if labels is None or own is None:
         labels = own = np.full(len(data.ids), "", dtype=object)
@@ -33,6 +34,9 @@ def predictions_table(
     labels, own = labels[frame.index], own[frame.index]
     frame["label"] = np.where(labels != "", labels, frame["label"])
     sources = np.select([own != "", labels != ""], ["given", "copy"], "model")
+    if disputed is not None:
+        sources = np.where(disputed[frame.index], "disputed", sources)
+        accepted = None if accepted is None else accepted & ~disputed
     frame.insert(3, "source", sources)
     if accepted is not None:
         frame.insert(4, "decision", np.where(accepted[frame.index], ACCEPT, CHECK))
@@ -43,6 +47,7 @@ def session_predictions(
     session: Session, max_error: float | None = None
 ) -> tuple[pd.DataFrame, Decisions | None]:
     """Return predictions.csv for a session's last fit, and how its rows were marked."""
+    session.store.check_is_whole()
     now, decisions = session.now(), None
     predictions = session.need_fit().predict(rows := np.flatnonzero(now.encoding.ready))
     if max_error is not None:
@@ -50,8 +55,17 @@ def session_predictions(
         confidence[rows] = predictions.frame()["confidence"]
         decisions = session.decide(confidence, max_error)
     accepted = None if decisions is None else decisions.accepted
-    labels = now.labels, now.answers.label
-    frame = predictions_table(session.source, rows, predictions, accepted, *labels)
+    labels, own = now.labels.copy(), now.answers.label
+    for row in np.flatnonzero(
+        now.answers.disputed & (own == "")
+    ).tolist():  # of the audit
+        labels[row] = now.answers.commonest(row)
+    disputed = now.with_copies(now.answers.disputed) & (
+        now.answers.disputed | (own == "")
+    )
+    frame = predictions_table(
+        session.source, rows, predictions, accepted, labels, own, disputed
+    )
     return ranked(frame, session.goal.extreme), decisions
 
 

@@ -11,10 +11,19 @@ import numpy as np
 import pandas as pd
 
 from .._utils import count
-from . import _claims
+from . import _claims, _team
 from ._goal import goal_of
 from ._job import Job
-from ._model import CrossFit, DefaultModel, Fit, Model, Predictions, Snapshot, texts_of
+from ._model import (
+    CrossFit,
+    Fit,
+    Model,
+    Predictions,
+    Snapshot,
+    WeakLabels,
+    texts_of,
+    usual_model,
+)
 from ._notes import Notes
 from ._source import (
     ColumnChoice,
@@ -29,7 +38,7 @@ from ._source import (
     open_source,
     split_rows,
 )
-from ._store import Answers, Store, find_typos
+from ._store import Answers, Store, find_typos, person
 from ._task import TASKS, Classes
 
 
@@ -89,13 +98,17 @@ class Session:
         )
         self.store = store or Store(job, open_source(job, self.notes), self.notes)
         self.source: Source = self.store.source
+        self._weak = WeakLabels(self.store, self.notes) if job.weak_labels else None
         self.goal = goal_of(job, self.store)
         self.model = model or self.goal.model()
         # A search's own model only ranks one class.
-        self._cross_fit = CrossFit(DefaultModel(job) if job.sought else self.model)
+        self._cross_fit = CrossFit(usual_model(job) if job.sought else self.model)
         self.fit: Fit | None = None
         self._may_fall_back, self._has_fallen_back = may_fall_back, False
         self._order = _claims.audit_order(self.source.ids, job.seed)
+        self._team = _team.Assignment(job, self.source.ids, self._order)
+        self._weighing = _team.Weighing()
+        self._weighed: tuple[Answers, _team.Weighing, Answers] | None = None
         groups = self.source.groups
         self._group_turns = groups and _claims.group_turns(*groups, job.seed)
         self._sampled: tuple[Answers, Any, _claims.Sample] | None = None
@@ -110,12 +123,17 @@ class Session:
 
     @property
     def answers(self) -> Answers:
-        return self.store.answers
+        """The store's answers, with the last fit's label for each disputed row."""
+        answers, weighing, kept = self.store.answers, self._weighing, self._weighed
+        if kept is None or kept[0] is not answers or kept[1] is not weighing:
+            kept = self._weighed = answers, weighing, weighing.applied(answers)
+        return kept[2]
 
     def now(self) -> Snapshot:
         return Snapshot(
             *(self.answers, self.store.listed_classes, self.encoding),
             *(self._order, self.fit, self._group_turns),
+            weak=self._weak.now() if self._weak else None,
         )
 
     # Features
@@ -224,10 +242,15 @@ class Session:
         with self._changing:
             self._update_columns(self.answers.label)
         with self._fitting:
-            if (inputs := _fit_inputs(now := self.now())) != self._fitted_to:
-                self.fit = self.model.fit(now, now.training_rows)
+            if (inputs := _fit_inputs(now := self._unweighed())) != self._fitted_to:
+                self.fit, self._weighing = _team.fit_weighed(
+                    now, self.model, self.goal.sought, self._team.is_shared
+                )
                 self._fitted_to = inputs
             return self.fit
+
+    def _unweighed(self) -> Snapshot:
+        return replace(self.now(), answers=self.store.answers)
 
     def earlier_fit(self, n_labels: int) -> Fit | None:
         """Return a fit to the oldest of the last fit's labels, as for a curve."""
@@ -242,6 +265,14 @@ class Session:
         if not self.encoding.ready[np.asarray(rows, dtype=int)].all():
             raise ValueError("Some of these rows have no features, or none yet.")
         return None if (fit := self.fit) is None else fit.predict(rows)
+
+    def hints(self, rows: Positions) -> Predictions | None:
+        """Predict rows for a person to see, giving away no colleague's answer."""
+        with self._fitting:
+            view, fit = self.predict(rows), self.fit
+            if view is None or fit is None or not self._team.is_shared:
+                return view
+            return _team.held_out(self.now(), self.model, fit, np.asarray(rows, int))
 
     def for_predictions(self) -> "Session":
         """Return the session whose fits ``predict`` would write: this, unless a search.
@@ -272,6 +303,8 @@ class Session:
 
     def check_can_learn(self) -> None:
         """Raise now, before any slow work, if the labels can't give a model."""
+        if self._weak:  # which has checked itself
+            return
         labels = self.answers.label[self.answers.training]
         named = {} if self.source.has_images else texts_of(self.store.listed_classes)
         if len({*labels, *named}) < 2:
@@ -293,21 +326,42 @@ class Session:
         """Return the rows most worth labelling, by the last fit.
 
         Rows in ``exclude`` are left out. So are those that someone is being ``asked``
-        for, and the picks keep away from their like.
+        for, and the picks keep away from their like. In a team, these are this
+        person's rows, and some are rows that a colleague answers too.
         """
         now, asked = self.now(), np.asarray(asked, dtype=int)
         taken = _with_copies(now, np.r_[np.asarray(exclude, dtype=int), asked])
-        free = now.open & now.encoding.ready & ~taken
-        if not n_rows or not free.any():
-            return np.empty(0, dtype=int)
-        return self.goal.pick(self.model, now, n_rows, free, asked)
+        allowed = now.encoding.ready & ~taken
+
+        def pick(n_picks: int, free: np.ndarray) -> np.ndarray:
+            if not n_picks or not free.any():
+                return np.empty(0, dtype=int)
+            theirs = np.setdiff1d(self._team.in_hand(now), asked)
+            return self.goal.pick(self.model, now, n_picks, free, np.r_[asked, theirs])
+
+        if not self._team.is_shared or not n_rows:
+            return pick(n_rows, now.open & allowed)
+        return _team.mixed_picks(
+            *(now, self.store.mine, self._team, self._weighing),
+            *(n_rows, allowed, pick, not self.goal.seeks_accuracy),
+        )
+
+    def share(self, now: Snapshot | None = None) -> np.ndarray:
+        """Return a mask of the unanswered rows that fall to this person."""
+        return self._team.share(now or self.now())
+
+    def askable(self, now: Snapshot | None = None) -> np.ndarray:
+        """Return a mask of the rows that this person could still answer blind."""
+        return self._team.askable(now or self.now(), self.store.mine)
 
     def draw(self, n_rows: int, exclude: Positions = ()) -> np.ndarray:
         """Return the goal's next random rows. Label them with the goal's ``reason``."""
         now = self.now()
-        rows = self.goal.draw(now, now.unanswered & ~_with_copies(now, exclude))[
-            :n_rows
-        ]
+        free = self.share(now) & ~_with_copies(now, exclude)
+        rows = self.goal.draw(now, free)
+        if self.goal.reason == "audit":
+            rows = np.r_[self._team.left_behind(now), rows]
+        rows = rows[free[rows]][:n_rows]
         return rows[np.logical_and.accumulate(now.encoding.ready[rows])]
 
     @property
@@ -320,7 +374,8 @@ class Session:
 
         The index holds rows, and the columns are ``label``, ``suggested`` and the
         held-out model's view of the label. Audit rows are left out, since correcting
-        only those that the model gets wrong would flatter it. So are reviewed rows.
+        only those that the model gets wrong would flatter it. So are reviewed rows,
+        disputes and, in a team, rows that colleagues have answered.
         """
         with self._fitting:
             fit = self.need_fit()
@@ -335,7 +390,24 @@ class Session:
         doubt = fit.task.doubt(held_out.outputs, self.model.as_learnt(labels, now))
         order = np.argsort(-doubt, kind="stable")
         unchanged = (answers.label[fit.rows] == labels) & ~answers.reviewed[fit.rows]
+        unchanged &= ~answers.disputed[fit.rows]
+        if self._team.is_shared:
+            me = {person(self.store.by)}
+            unchanged &= [{*answers.answered_by[row]} <= me for row in fit.rows]
         return frame.iloc[order[unchanged[order]][:n_rows]]
+
+    # The team
+
+    def disputes(self) -> list[_team.Dispute]:
+        return _team.disputes(self.answers)
+
+    def agreement(self) -> _team.Agreement | None:
+        accuracy = self._weighing.accuracy
+        return _team.agreement(self.answers, self.task, self.job.team, accuracy)
+
+    def team_notes(self) -> list[str]:
+        """Say what waits for a colleague, and how to go on without them."""
+        return _team.team_notes(self.now(), self._team, self.goal.sought is not None)
 
     # Where things stand
 
@@ -355,7 +427,7 @@ class Session:
             n_copies=int((now.copies != np.arange(len(now.copies))).sum()),
             n_shared=int((now.labels != answers.label).sum()),
             n_unreadable=int((training & ~encoding.readable).sum()),
-            is_stale=_fit_inputs(now) != self._fitted_to,
+            is_stale=_fit_inputs(self._unweighed()) != self._fitted_to,
             warnings=find_typos(
                 answers, self.source.ids, self.job.task, given, now.listed_classes
             )
@@ -369,7 +441,8 @@ class Session:
     def _sample(self, now: Snapshot) -> _claims.Sample:
         stage, kept = (now.encoding, now.encoding.pending.sum()), self._sampled
         if kept is None or kept[0] is not now.answers or kept[1] != stage:
-            kept = self._sampled = now.answers, stage, _claims.sample(now)
+            found = _claims.sample(_team.reached_by_all(now, self._team))
+            kept = self._sampled = now.answers, stage, found
         return kept[2]
 
     def premises(self, sample: _claims.Sample) -> list[str]:
@@ -451,4 +524,6 @@ def _fit_inputs(now: Snapshot) -> tuple[Any, ...]:
     rows, encoding = now.training_rows, now.encoding
     labels = rows.tolist(), now.answers.label[rows].tolist()
     stage = encoding.ready.any(), encoding.smoothed is None
-    return encoding, stage, labels, now.listed_classes
+    weak = now.weak, now.weak and int(encoding.ready.sum())  # it learns from the pool
+    votes = _team.votes_key(now.answers)
+    return encoding, stage, labels, now.listed_classes, weak, votes

@@ -225,7 +225,7 @@ def test_a_picked_row_cannot_be_made_an_audit_row(user):
     ("change", "message"),
     [
         (lambda x: x.str[:-3], "row 2: the record .* is damaged"),
-        (lambda x: x.str.replace("v1/", "v2/"), "newer skbayes-al"),
+        (lambda x: x.str.replace("v1/", "v3/"), "newer skbayes-al"),
         (lambda x: x[0], "row 3: this record is that of the row"),
         (lambda x: x[::-1].tolist(), "left out of a sort"),
     ],

@@ -1,15 +1,19 @@
 """What the records come to: one answer for each row."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ..._utils import listing
 from .._notes import Notes
 from ._records import Record, in_lines
+from ._stamps import RULINGS
+from ._standing import Vote, consensus, in_play, still_standing, votes_of
+
+_TOLERANCE = 0.5  # standard deviations of all answers, within which numbers agree
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,12 @@ class Answers:
 
     ``audit_questions`` holds the round, turn and row of each line that was drawn for
     the audit, sorted. The row is -1 if the data no longer has it.
+
+    ``votes`` holds a tuple of `Vote` for each row that named people answered, or whose
+    answers differ. Such a row is ``disputed`` until it is ``ruled``. Meanwhile it has
+    the commonest label or, in the audit, none. ``answered_by`` and ``waits_for`` hold
+    tuples of the people who have answered or skipped it, and who have left it blank.
+    Numbers that differ by no more than ``tolerance`` are not disputed.
     """
 
     label: np.ndarray
@@ -40,10 +50,26 @@ class Answers:
     own_file: np.ndarray
     drawn_from: np.ndarray
     audit_questions: np.ndarray
+    disputed: np.ndarray
+    ruled: np.ndarray
+    votes: np.ndarray
+    answered_by: np.ndarray
+    waits_for: np.ndarray
+    tolerance: float | None = None
 
     @classmethod
-    def of(cls, records: Sequence[Record], ids: Sequence[str], notes: Notes) -> Self:
-        """Gather records, given in the order of their files, or raise at conflicts."""
+    def of(
+        cls,
+        records: Sequence[Record],
+        ids: Sequence[str],
+        notes: Notes,
+        are_numbers: bool = False,
+        may_conflict: bool = False,
+    ) -> Self:
+        """Gather records, given in the order of their files.
+
+        Raise if two answers with no names differ, unless they ``may_conflict``.
+        """
         by_row: dict[int, list[Record]] = defaultdict(list)
         order: dict[Record, tuple[int, float, int]] = {}
         file = before = highest = 0
@@ -62,11 +88,16 @@ class Answers:
         label, reason, place = np.full((3, len(ids)), "", dtype=object)
         skipped, listed, reviewed, is_own = np.zeros((4, len(ids)), dtype=bool)
         age, round, drawn_from = np.zeros((3, len(ids)), dtype=int)
+        (tuples := np.empty((3, len(ids)), dtype=object)).fill(())
+        votes, answered_by, waits_for = tuples
+        disputed, ruled = np.zeros((2, len(ids)), dtype=bool)
         answers = cls(
             *(label, reason, place, skipped, listed, reviewed, age, round, is_own),
             np.full(len(ids), -1),
             drawn_from,
             _audit_questions(records, ids),
+            *(disputed, ruled, votes, answered_by, waits_for),
+            _tolerance(records) if are_numbers else None,
         )
         firsts, conflicts, changes = [], [], []
         for row, group in by_row.items():
@@ -74,10 +105,13 @@ class Answers:
                 continue
             first = next(r for r in group if r.answer or r is standing[0])
             firsts.append((order[standing[0] if standing[0].round else first], row))
-            places = {r.answer: r.where for r in standing if r.answer}
-            if len(places) > 1:
+            labelled = [record for record in standing if record.answer]
+            places = {r.answer: r.where for r in labelled if not (r.by or r.is_ruling)}
+            if len(places) > 1 and not may_conflict:
                 each = (f"{name!r} ({where})" for name, where in places.items())
                 conflicts.append(f"{ids[row]!r} is {' and '.join(each)}")
+            elif len({record.answer for record in labelled}) > 1:
+                continue
             elif old := next(
                 (r.answer for r in group if r.answer not in ("", label[row])), ""
             ):
@@ -87,6 +121,7 @@ class Answers:
         if conflicts:
             raise ValueError(
                 in_lines("Labels conflict. Keep one for each id:", conflicts)
+                + "\nOr run review with the same files, which lists them to be settled."
             )
         if changes:
             notes.add(f"Corrections change {listing(changes, 3)}.")
@@ -95,10 +130,17 @@ class Answers:
 
     def changed(self, row: int, records: Sequence[Record]) -> Self:
         """Return these answers, with one row's taken from all of its records anew."""
-        new = replace(self, **{name: x.copy() for name, x in vars(self).items()})
-        new._set(row, records)
+        new = self.refreshed({row: records})
         if not self.label[row]:
             new.age[row] = self.age.max() + 1
+        return new
+
+    def refreshed(self, records: Mapping[int, Sequence[Record]]) -> Self:
+        """Do the same for several rows, which keep their ages."""
+        arrays: Any = {k: x for k, x in vars(self).items() if isinstance(x, np.ndarray)}
+        new = replace(self, **{name: x.copy() for name, x in arrays.items()})
+        for row, group in records.items():
+            new._set(row, group)
         return new
 
     def _set(self, row: int, records: Sequence[Record]) -> list[Record]:
@@ -116,7 +158,35 @@ class Answers:
             self.label[row], self.round[row] = standing[0].answer, standing[0].round
             self.skipped[row] = standing[0].status == "skip"
             self.reviewed[row] = any(record.is_checked for record in standing)
+        if len(records) > 1 or records[0].by or self.votes[row]:
+            self._set_people(row, records, standing)
         return standing
+
+    def _set_people(
+        self, row: int, records: Sequence[Record], standing: list[Record]
+    ) -> None:
+        labels = {record.answer for record in standing} - {""}
+        is_ruled = bool(standing) and not standing[0].is_withdrawal
+        is_ruled = is_ruled and standing[0].is_ruling
+        named = [record for record in records if record.by]
+        votes = votes_of(records, standing) if named or len(labels) > 1 else ()
+        self.votes[row], self.disputed[row] = votes, False
+        if len(labels) > 1:
+            self.label[row], self.disputed[row] = consensus(
+                [vote.label for vote in in_play(votes)], self.tolerance
+            )
+            # A majority can be wrong, and the model's opinion would flatter the model.
+            if self.disputed[row] and self.reason[row] == "audit":
+                self.label[row] = ""
+        self.ruled[row] = is_ruled and not self.disputed[row]
+        self.reviewed[row] |= self.ruled[row]
+        said = [r for r in named if r.is_said and not r.is_ruling]
+        people = {record.person for record in said}
+        last = (still_standing([r for r in said if r.person == x]) for x in people)
+        names = (found[0].person for found in last if not found[0].is_withdrawal)
+        self.answered_by[row] = tuple(sorted(names))
+        asked = {r.person for r in named if not (r.is_said or r.change)}
+        self.waits_for[row] = tuple(sorted(asked - people))
 
     def status(self, row: int) -> str:
         """Return a row's status as a labels file has it."""
@@ -139,47 +209,58 @@ class Answers:
 
     @property
     def unanswered(self) -> np.ndarray:
-        """Mask of the rows that have neither a label nor a skip."""
-        return (self.label == "") & ~self.skipped
+        """Mask of the rows that have no label, no skip and no dispute."""
+        return (self.label == "") & ~self.skipped & ~self.disputed
 
     @property
     def open(self) -> np.ndarray:
         """Mask of the rows that may be picked: unanswered, and not the audit's."""
         return self.unanswered & (self.reason != "audit")
 
+    @property
+    def voted(self) -> np.ndarray:
+        """The rows that have ``votes``."""
+        rows = np.flatnonzero(~self.unanswered)
+        return rows[self.votes[rows].astype(bool)]
+
+    def contenders(self, row: int) -> list[Vote]:
+        """Return the answers, or the rulings, that a row's label is chosen from."""
+        return in_play(self.votes[row])
+
+    def commonest(self, row: int) -> str:
+        """Return the commonest of those or, for numbers, their median."""
+        return consensus([x.label for x in self.contenders(row)], self.tolerance)[0]
+
     def oldest_first(self, rows: np.ndarray) -> np.ndarray:
         """Sort answered rows by when they were answered."""
         return rows[np.argsort(self.age[rows], kind="stable")]
 
 
+def _tolerance(records: Sequence[Record]) -> float:
+    distinct = {(r.row, r.answer) for r in records if r.answer and r.row is not None}
+    values = np.sort([float(label) for _, label in distinct] or [0.0])
+    # From the quartiles, so that one wild answer does not excuse all others.
+    return _TOLERANCE * float(np.ptp(np.quantile(values, [0.25, 0.75]))) / 1.349
+
+
 def _audit_questions(records: Sequence[Record], ids: Sequence[str]) -> np.ndarray:
-    drawn = [record for record in records if record.reason == "audit"]
+    drawn = [r for r in records if r.reason == "audit" and r.change not in RULINGS]
+    # Two people may have a round of the same number, each with turns of its own.
+    people = sorted({"", *(r.person for r in drawn if r.stamp and r.stamp.ask)})
+    rounds = {
+        r: r.round * len(people) + people.index(r.person if r.stamp.ask else "")
+        for r in drawn
+        if r.stamp and r.round
+    }
     # A line whose row has only been edited is asked for again, so it is not lost.
     present = set(ids) if any(record.row is None for record in drawn) else set()
     questions = {
-        (r.round, r.stamp.turn if r.stamp else -at, -1 if r.row is None else r.row)
+        (
+            rounds.get(r, 0),
+            r.stamp.turn if r.stamp else -at,
+            -1 if r.row is None else r.row,
+        )
         for at, r in enumerate(drawn)
         if r.row is not None or r.id not in present
     }
     return np.array(sorted(questions), dtype=int).reshape(-1, 3)
-
-
-def still_standing(records: Sequence[Record]) -> list[Record]:
-    """Return a row's answers that no correction has replaced, the deciding one first.
-
-    Answers that knew nothing of each other all stand, and a label goes before a skip.
-    """
-    said = [record for record in records if record.is_said]
-    if len(said) < 2:
-        return said
-    if reviews := [record.file for record in said if record.overrides]:
-        last = max(reviews)  # with no round to go by, the order of the files decides
-        if not any(record.change and record.file >= last for record in said):
-            said = [r for r in said if r.overrides and r.file == last]
-        else:
-            said = [record for record in said if not record.overrides]
-    said = [r for r in said if not any(other.replaces(r) for other in said)] or said
-    # Of two reviews that were made from the same labels, the later file counts.
-    last = max((record.file for record in said if record.in_review), default=0)
-    said = [record for record in said if not record.in_review or record.file == last]
-    return sorted(said, key=lambda r: (not r.answer, r.is_withdrawal, -r.time))

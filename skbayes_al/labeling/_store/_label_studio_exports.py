@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,14 @@ from ..._tables import (
     read_text,
 )
 from ..._utils import listing
+from ._people import read_name
 from ._records import MAIN_TEXT, Record, Sheet, read_status
-from ._stamps import RECORD
+from ._stamps import BY, RECORD, START
 
 # Not "id": JSON-MIN puts Label Studio's own task number there.
 ID_KEY, STATUS_KEY, VERSION_KEY = "row_id", "row_status", "skbayes_al_format"
-RECORD_KEY = "row_record"
-VERSION = 1
+RECORD_KEY, BY_KEY = "row_record", "row_by"
+VERSION = 2  # which adds BY_KEY; tasks without it are written as 1
 CHOICE, NEW_CLASS = "label", "new_label"  # the names of the config's two controls
 
 _TASK_KEYS = {ID_KEY, "annotation_id", "annotations", "completions", "tasks"}
@@ -84,7 +86,8 @@ def unfilled_tasks(path: Path) -> tuple[list[Record], bool]:
     """Return a file's rows, and whether it holds nothing but tasks that we wrote."""
     if (sheet := json_sheet(path, None, tags=True)) is None:
         return [], False
-    keys = {ID_KEY, STATUS_KEY, RECORD_KEY, VERSION_KEY, "image", "text", "fields"}
+    keys = {ID_KEY, STATUS_KEY, RECORD_KEY, BY_KEY, VERSION_KEY}
+    keys |= {"image", "text", "fields"}
     return sheet.records, bool(sheet.records) and all(
         set(task) == {"data"} and {VERSION_KEY} <= set(task["data"]) <= keys
         for task in _load(path, read_text(path)[0]) or []
@@ -109,6 +112,7 @@ def _sheet(
     path: Path, tasks: list[Task], places: list[str], notes: list[str], tags: bool
 ) -> Sheet:
     records, empty, drafts = [], [], []
+    signed: list[tuple[Record, str, str]] = []
     for task, place in zip(tasks, places, strict=True):
         where = f"{path}, {place}"
         try:
@@ -116,23 +120,29 @@ def _sheet(
             status = read_status(status, path, place)
             annotations = _annotations(task)
             kept = [a for a in annotations if not _is_skip(a)]
-            # A reviewer's verdict settles a disagreement.
-            kept = [a for a in kept if a.get("ground_truth")] or kept
-            labels = [label for a in kept for label in _labels(a, where, tags)]
+            labels = [(a, label) for a in kept for label in _labels(a, where, tags)]
             shown = _shown(task)
+            meant_for = _meant_for(task, shown)
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(
                 f"{where}: this is not laid out as Label Studio exports it."
             ) from error
-        records += [
-            Record(id_, label, status, place, dict(shown)) for label in labels or [""]
-        ]
+        for annotation, label in labels:
+            record = Record(id_, label, status, place, dict(shown))
+            record.is_ground_truth = bool(annotation.get("ground_truth"))
+            records.append(record)
+            signed.append((record, _annotator(annotation), meant_for))
+        if not labels:
+            records.append(Record(id_, "", status, place, dict(shown), by=meant_for))
         if not labels and len(kept) < len(annotations):
-            records.append(Record(id_, "", "skip", place, shown))
+            for annotation in filter(_is_skip, annotations):
+                records.append(Record(id_, "", "skip", place, dict(shown)))
+                signed.append((records[-1], _annotator(annotation), meant_for))
         elif not labels and kept:
             empty.append(place)
         elif not labels and task.get("drafts"):
             drafts.append(place)
+    _name_annotators(signed)
     if empty and not any(record.label for record in records):
         raise ValueError(
             f"{path} has annotations ({listing(empty, 3)}), but none holds a class. "
@@ -147,6 +157,38 @@ def _sheet(
             "this format leaves out skipped tasks; export as JSON to keep them"
         )
     return Sheet(path, records, notes, is_ours=all(map(_is_ours, tasks)))
+
+
+def _annotator(annotation: Task) -> str:
+    """Return an annotator's email address, or else such as "annotator 3"."""
+    who = annotation.get("completed_by")
+    if isinstance(who, dict):
+        who = who.get("email") or who.get("id")
+    name = read_name(as_text(who)).removesuffix(".0")
+    return f"annotator {name}" if name.isdecimal() else name
+
+
+def _meant_for(task: Task, shown: dict[str, str]) -> str:
+    """Return the ``--by`` of the command that wrote a task, or the CSV behind it."""
+    data = task["data"] if _is_full(task) else task
+    is_stamped = not _is_ours(task) and START.match(shown.get(RECORD, ""))
+    return read_name(as_text(data.get(BY if is_stamped else BY_KEY)))
+
+
+def _name_annotators(signed: list[tuple[Record, str, str]]) -> None:
+    """Give each record a name, from its annotator and whom its task was meant for.
+
+    Whoever did most of a person's tasks, and mostly theirs, is that person. So two
+    people who are each user 1 of their own Label Studio stay two.
+    """
+    pairs = Counter((who, name) for _, who, name in signed if who and name)
+    names: dict[str, str] = {}
+    for who, name in sorted(pairs, key=lambda pair: (-pairs[pair], pair)):
+        rivals = (n for (a, b), n in pairs.items() if a == who or b == name)
+        if pairs[who, name] == max(rivals) and name not in names.values():
+            names.setdefault(who, name)
+    for record, who, name in signed:
+        record.by = names.get(who, who) or name
 
 
 def _is_full(task: Task) -> bool:
@@ -198,7 +240,8 @@ def _annotations(task: Task) -> list[Task]:
         for name in (CHOICE, NEW_CLASS)
         if task.get(name) not in (None, "")
     ]
-    return [{"result": results}] if results or task.get("annotation_id") else []
+    annotation = {"result": results, "completed_by": task.get("annotator")}
+    return [annotation] if results or task.get("annotation_id") else []
 
 
 def _flat_values(value: object) -> list[object]:

@@ -14,6 +14,7 @@ import pandas as pd
 from ..._tables import as_cells, is_free, write_file
 from .._task import join_tags
 from ._label_studio_exports import (
+    BY_KEY,
     CHOICE,
     ID_KEY,
     NEW_CLASS,
@@ -73,7 +74,8 @@ def write_label_studio(
         }
         if RECORD in fields:
             data[RECORD_KEY] = fields.pop(RECORD)
-            del fields[BY]  # Label Studio keeps its own account of that
+            if by := fields.pop(BY):
+                data[BY_KEY] = by
         if image_root is not None:
             folder = Path(os.path.abspath(image_root)).name
             location = quote(os.fsencode(f"{folder}/{data[ID_KEY]}"))
@@ -82,7 +84,7 @@ def write_label_studio(
             data["text"] = fields.pop(text_column)
         if fields:
             data["fields"] = fields
-        tasks.append({"data": data | {VERSION_KEY: VERSION}})
+        tasks.append({"data": data | {VERSION_KEY: VERSION if BY_KEY in data else 1}})
 
     config_path = path.with_suffix(".xml")
     if is_free(config_path) or _is_unedited(config_path.read_bytes()):

@@ -81,9 +81,10 @@ class PageFile:
                     f"Name a new file after it, as in --labels {self.path} more.csv."
                 )
             ours = {table.find(name): name for name in headers}
+            has_names = any(record.by for record in sheet.records)
             for name in {RECORD, BY} & set(table.frame) - set(sheet.stamp_columns):
                 is_data = f"{name} (data)" in shown and not sheet.stamp_columns
-                if is_data or name == RECORD:
+                if (is_data and not has_names) or name == RECORD:
                     ours[name] = f"{name} (data)"
                     for record in sheet.records:
                         record.shown[ours[name]] = record.shown.pop(name, "")

@@ -8,13 +8,16 @@ from pathlib import Path
 from ..._tables import Table, read_table
 from ..._utils import count
 from .._job import Job
+from .._notes import Notes
+from .._source import Source
 from .._task import TASKS, Tags
 from ._class_list import ClassList
-from ._class_list_file import class_list_path
+from ._class_list_file import class_list_path, read_class_lists
 from ._label_studio_exports import csv_export_sheet, is_csv_export, is_json, json_sheet
 from ._matching import RowMatcher
+from ._names_column import read_names
 from ._placeholders import drop_placeholders
-from ._records import Sheet, read_stamps, table_sheet
+from ._records import Record, Sheet, read_origins, read_stamps, table_sheet
 from ._spelling import tidy_labels
 from ._stamps import SAVED, Saved
 from ._tag_lists import read_lists, split_joined
@@ -41,6 +44,20 @@ def read_sheet(
         elif sheet.saved < last:
             _add_later(sheet, backup)
     return sheet
+
+
+def catch_up(sheet: Sheet, classes: ClassList, source: Source) -> None:
+    """Let the renames that a person's page had not heard of apply to its labels.
+
+    Its rounds may have passed a colleague's rename before that was synced.
+    """
+    if not (classes.renames and sheet.saved and any(r.by for r in sheet.records)):
+        return
+    with suppress(ValueError, OSError):
+        if (known := read_class_lists([sheet.path], source, Notes())).names:
+            unheard = [x.round for x in classes.renames if x not in known.renames]
+            for record in sheet.records if unheard else []:
+                record.written_in = min(record.written_in, unheard[0] - 0.5)
 
 
 def backup_path(path: Path) -> Path:
@@ -82,6 +99,9 @@ def _read(
             split_joined(sheet, known, is_given)
     tidy_labels(sheet, TASKS[job.task])
     matcher.match(sheet, is_given)
+    read_origins(sheet, is_given, not is_given and class_list_path(sheet.path).exists())
+    if sheet.table is not None:
+        read_names(sheet, matcher.source)
     return sheet
 
 
@@ -89,12 +109,20 @@ def _add_later(older: Sheet, newer: Sheet) -> None:
     """Give an older copy of the page's file the answers that were saved after it."""
     assert older.saved is not None
     round = older.saved.round
-    later = {r.row: r for r in newer.records if r.stamp and r.stamp.latest > round}
-    later.pop(None, None)
-    replaced = [record for record in older.records if record.row in later]
+
+    def key(record: Record) -> tuple[int | None, str, bool]:
+        return record.row, record.person, record.is_ruling
+
+    later = {
+        key(r): r
+        for r in newer.records
+        if r.row is not None and r.stamp and r.stamp.latest > round
+    }
+    replaced = [record for record in older.records if key(record) in later]
     for record in replaced:  # its other cells may hold new notes
-        later[record.row].shown |= record.shown
-    older.records = [r for r in older.records if r.row not in later] + [*later.values()]
+        later[key(record)].shown |= record.shown
+    kept = [record for record in older.records if key(record) not in later]
+    older.records = [*kept, *later.values()]
     for record in later.values():
         record.where = f"{older.path}, as the page last saved it"
     older.is_older, older.has_replaced = True, any(r.is_said for r in replaced)

@@ -7,15 +7,21 @@ from pathlib import Path
 from ..._tables import Table, fold, unescape
 from ..._utils import listing
 from .._source import STATUSES
+from ._class_list import class_key
+from ._people import person
 from ._stamps import (
     CHECKED,
     RECORD,
+    RULED,
+    RULINGS,
     START,
+    UNRULED,
     UNSAVED,
     WITHDRAWN,
     Correction,
     Saved,
     Stamp,
+    digest,
 )
 
 PREDICTED_BY = "predicted_by"
@@ -43,6 +49,14 @@ class Record:
     in_review: bool = False
     was_asked: bool = False  # in a file of questions, even one with no stamps
     written_in: float = 0  # the round whose names of classes the label uses
+    by: str = ""  # who was asked, if that is known
+    origin: str = ""  # a digest of the page's file or, with no stamp, of the label
+    is_given: bool = False  # by the data itself
+    is_ground_truth: bool = False  # in Label Studio
+
+    @property
+    def person(self) -> str:
+        return person(self.by)
 
     @property
     def answer(self) -> str:
@@ -77,16 +91,58 @@ class Record:
 
     def replaces(self, other: "Record") -> bool:
         """Tell whether this corrects another answer, and did not merely follow it."""
-        if self.change == UNSAVED or other.change != UNSAVED:
-            span = self.correction
-            return span is not None and span.first <= other.time <= span.last
-        # The server never saw that answer, so it may have asked again.
-        return self.time >= other.time
+        span = self.correction
+        if self.is_ruling:  # the answers that it settles stay on record
+            return bool(span and span.saw) and other.is_ruling and self._saw(other)
+        if self.by and (other.is_ruling or other.person not in ("", self.person)):
+            return False
+        if self.change != UNSAVED and other.change == UNSAVED:
+            # The server never saw that answer, so it may have asked again.
+            return other.person in ("", self.person) and self.time >= other.time
+        return self._saw(other)
+
+    def _saw(self, other: "Record") -> bool:
+        if (span := self.correction) is None or not (
+            span.first <= other.time <= span.last
+        ):
+            return False
+        if not span.saw or (other.by and f"n{digest(other.person)}" in span.saw):
+            return True
+        if other._has_own_name:
+            return bool(self.by) and self.person == other.person and not self.is_ruling
+        # Lines that were pasted into one file have lost their origins.
+        is_unsure = not other.origin or (other.stamp and other.file == self.file)
+        return any(
+            mark[:5] == other._kind and (is_unsure or mark[5:] in ("", other.origin))
+            for mark in span.saw
+        )
+
+    @property
+    def _kind(self) -> str:
+        if self.stamp:
+            return f"q{digest(self.stamp.round, self.stamp.turn)}"
+        return "d0000" if self.is_given else "t0000"
+
+    @property
+    def marks(self) -> set[str]:
+        """What a correction notes, to tell this answer from others of its round."""
+        named = {f"n{digest(self.person)}"} if self.by else set()
+        return named if self._has_own_name else named | {self._kind + self.origin}
+
+    @property
+    def _has_own_name(self) -> bool:
+        """Whether the name was there from the start, and not typed in later."""
+        return bool(self.by and (self.is_ruling or (self.stamp and self.stamp.ask)))
+
+    @property
+    def is_ruling(self) -> bool:
+        """Whether this settles a row whatever people answered, or takes that back."""
+        return self.is_ground_truth or self.change in RULINGS
 
     @property
     def is_withdrawal(self) -> bool:
         is_blank = not self.label and self.status != "skip"
-        return is_blank and self.change in (WITHDRAWN, UNSAVED)
+        return is_blank and self.change in (WITHDRAWN, UNSAVED, UNRULED)
 
     @property
     def is_said(self) -> bool:
@@ -103,7 +159,7 @@ class Record:
         """Whether this is a label that had a second look."""
         cells = (cell for h, cell in self.shown.items() if fold(h) == "suggested")
         was_asked = self.overrides and bool(next(cells, "").strip())
-        return bool(self.answer) and (self.change == CHECKED or was_asked)
+        return bool(self.answer) and (self.change in (CHECKED, RULED) or was_asked)
 
 
 @dataclass
@@ -158,6 +214,18 @@ def read_stamps(sheet: Sheet) -> None:
             "says that the row was asked for another reason. To overrule that, empty "
             "the record."
         )
+
+
+def read_origins(sheet: Sheet, is_given: bool, may_be_renamed: bool) -> None:
+    """Note what tells each answer from another file's that has the same round."""
+    files = {r.stamp.saved.file for r in sheet.records if r.stamp and r.stamp.saved}
+    page = digest(*files) if len(files) == 1 else ""
+    for record in sheet.records:
+        record.is_given = is_given
+        if record.stamp:
+            record.origin = page
+        elif record.is_said and not may_be_renamed:
+            record.origin = digest(class_key(record.answer).lstrip("0"))
 
 
 def in_lines(title: str, lines: list[str]) -> str:

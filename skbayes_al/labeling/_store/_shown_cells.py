@@ -57,7 +57,7 @@ class ShownCells:
         self.data, self.id_column, self.is_stamped = data, id_column, is_stamped
         headers = dict.fromkeys(h for record in records for h in record.shown)
         columns = match_columns(headers, data)
-        hidden = {id_column, data.find("label")}
+        hidden = {id_column, data.find("label"), *source.hidden}
         others = [name for name in data.frame.columns if name not in hidden]
         if MAIN_TEXT in headers and (left := set(others) - set(columns.values())):
             texts = {record.shown.get(MAIN_TEXT) for record in records}
@@ -66,7 +66,11 @@ class ShownCells:
                 key=lambda n: (data.frame[n].isin(texts).sum(), _weight(data.frame[n])),
             )
         if is_stamped:
-            own = {BY, *("suggested", "confidence", "low", "high") * sheet.is_review}
+            own = {
+                BY,
+                *("suggested", "confidence", "low", "high", "answers")
+                * sheet.is_review,
+            }
             old = [h for h in headers if h not in columns and h not in own]
             new = [name for name in source.columns if name not in columns.values()]
             if len(old) == len(new):  # they were renamed

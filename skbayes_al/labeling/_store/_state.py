@@ -1,7 +1,7 @@
 """The records and the class list at one moment, and each change that they can take."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,10 +9,22 @@ import numpy as np
 import pandas as pd
 
 from .._task import Task
-from ._answers import Answers, still_standing
+from ._answers import Answers
 from ._class_list import ClassList
+from ._people import is_overlap, person, row_key
 from ._records import Record
-from ._stamps import CHECKED, EDITED, PICKED, WITHDRAWN, Correction, Stamp
+from ._stamps import (
+    CHECKED,
+    EDITED,
+    PICKED,
+    RULED,
+    RULINGS,
+    UNRULED,
+    WITHDRAWN,
+    Correction,
+    Stamp,
+)
+from ._standing import still_standing
 
 Lines = Mapping[int, list[Record]]  # by row; lines that name none have negative keys
 
@@ -21,7 +33,9 @@ Lines = Mapping[int, list[Record]]  # by row; lines that name none have negative
 class State:
     """``own`` holds the lines that a change may rewrite, and ``others`` all the rest.
 
-    ``answers`` is what they come to, and ``round`` the highest in any of them.
+    ``answers`` is what they come to, and ``round`` the highest in any of them. Changes
+    are made ``by`` someone, or "". If they are named, ``blind`` is what the records
+    come to without other people's, and without rulings.
     """
 
     task: type[Task]
@@ -30,52 +44,126 @@ class State:
     classes: ClassList
     round: int
     answers: Answers
+    by: str = ""
+    blind: Answers | None = None
+
+    @property
+    def mine(self) -> Answers:
+        return self.answers if self.blind is None else self.blind
 
     def records(self, row: int) -> list[Record]:
         both = self.others.get(row, []) + self.own.get(row, [])
         return sorted(both, key=lambda record: record.file)
 
+    def visible(self, row: int) -> list[Record]:
+        return visible_to(self.by, self.records(row))
+
+    def rulings(self, row: int) -> list[Record]:
+        """Return this person's rulings on a row that still stand."""
+        return [
+            record
+            for record in still_standing(self.records(row))
+            if record.change == RULED and record.person == person(self.by)
+        ]
+
     def n_rows_with(self, name: str) -> int:
-        labels = self.answers.label
-        return self.task.counts(labels[labels != ""])[name]
+        """Count the rows that have a class, if only by an answer that lost."""
+        answers = self.answers
+        (has := np.zeros_like(answers.skipped))[answers.label != ""] = self.task.has(
+            answers.label[answers.label != ""], name
+        )
+        for row in answers.voted:
+            has[row] |= self.task.has([x.label for x in answers.votes[row]], name).any()
+        return int(has.sum())
 
     def change_to(self, row: int, label: str, is_skip: bool) -> str:
         """Say how an answer would change a row's earlier one, if it has any."""
-        if not still_standing(self.records(row)):
+        if not self.by and self.answers.votes[row] and (label or is_skip):
+            return RULED  # so that named people's answers stay on record
+        if not still_standing(self.visible(row)):
             return ""
-        if label and self.answers.label[row]:
+        if label and self.mine.label[row]:
             return CHECKED
         return EDITED if label or is_skip else WITHDRAWN
 
-    def stamp(self, row: int, checksum: str, change: str, reason: str = "") -> Stamp:
+    def stamp(
+        self, row: int, id_: str, checksum: str, change: str, reason: str = ""
+    ) -> Stamp:
         """Stamp a row's next answer. A corrected label keeps its place in the order."""
         first = (round := self.round + 1), 1
-        said = [record for record in self.records(row) if record.is_said]
-        if self.answers.label[row]:
-            old = still_standing(said)[0].stamp
-            first = (old.round, old.turn) if old else (0, 0)
+        is_ruling = change in RULINGS
+        said = [
+            r for r in (self.records if is_ruling else self.visible)(row) if r.is_said
+        ]
+        old = next(iter(still_standing(said)), None)
+        if old and old.answer:
+            first = (old.stamp.round, old.stamp.turn) if old.stamp else (0, 0)
         reason = self.answers.reason[row] or reason or PICKED
         asked = [r.stamp.n_rows for r in self.records(row) if r.stamp and r.reason]
         n_rows = min(asked, default=len(self.answers.label)) * (reason == "audit")
         stamp = Stamp(*first, reason, checksum, n_rows=n_rows)
+        if self.by and not is_ruling:
+            stamp = stamp.asked(self.is_second_opinion(row, id_))
         if not change:
             return stamp
-        seen = [r.correction.first if r.correction else r.time for r in said]
-        last = max(record.time for record in said)
-        return stamp._replace(correction=Correction(change, round, min(seen), last))
+        if change == UNRULED:
+            said = self.rulings(row)
+        elif change == RULED:
+            said = [record for record in said if record.is_ruling]
+        return stamp._replace(correction=_correction(change, round, said))
 
-    def with_answer(self, row: int, lines: list[Record]) -> Self:
-        """Replace a row's own lines, or raise if another file would override them."""
-        new = replace(self, own={**self.own, row: lines}, round=self.round + 1)
-        if (standing := still_standing(records := new.records(row))[0]) not in lines:
+    def is_second_opinion(self, row: int, id_: str) -> bool:
+        """Tell whether an answer now would be asked for because of other people's."""
+        me = person(self.by)
+        for record in self.records(row):  # as when it was first asked
+            if record.person == me and record.stamp and record.stamp.ask:
+                return record.stamp.is_second_opinion
+        if me in self.answers.answered_by[row]:
+            return False
+        n_others = len({vote.person for vote in self.answers.votes[row]} - {me})
+        return n_others >= (2 if is_overlap(row_key(id_)) else 1)
+
+    def with_answer(self, row: int, line: Record) -> Self:
+        """Put a line in place of its like, or raise if another file would override it.
+
+        Rulings, and lines of other people that were pasted in, stay beside it.
+        """
+        old = self.own.get(row, [])
+        like = [
+            record
+            for record in old
+            if record.is_ruling == line.is_ruling and record.person in ("", line.person)
+        ]
+        # People's own columns in the file are kept.
+        lines = [replace(line, shown=x.shown | line.shown) for x in like or [line]]
+        kept = [record for record in old if record not in like]
+        new = replace(self, own={**self.own, row: kept + lines}, round=self.round + 1)
+        records, visible = new.records(row), new.visible(row)
+        standing = still_standing(records if line.is_ruling else visible)[0]
+        is_overridden = standing.overrides if line.is_ruling else standing not in lines
+        if is_overridden:
             raise ValueError(
                 f"That label was settled in {standing.where}, which overrides "
-                f"{lines[0].where}. Change it there."
+                f"{line.where}. Change it there."
             )
         classes = self.classes
-        for name in self.task.counts(filter(None, [lines[0].label])):
+        for name in self.task.counts(filter(None, [line.label])):
             classes = classes.added(name)
-        return replace(new, classes=classes, answers=self.answers.changed(row, records))
+        blind = self.blind
+        if blind is not None and not line.is_ruling:
+            blind = blind.changed(row, visible)
+        answers = self.answers.changed(row, records)
+        return replace(new, classes=classes, answers=answers, blind=blind)
+
+    def with_votes_recounted(self) -> Self:
+        """Gather people's answers anew, after their classes have changed."""
+        rows = self.answers.voted.tolist()
+        answers = self.answers.refreshed({row: self.records(row) for row in rows})
+        blind = self.blind
+        if blind is not None:
+            rows = np.flatnonzero(~blind.unanswered).tolist()
+            blind = blind.refreshed({row: self.visible(row) for row in rows})
+        return replace(self, answers=answers, blind=blind)
 
     def with_classes(self, classes: ClassList) -> Self:
         """Take an edited class list. The edit is a round of its own."""
@@ -83,6 +171,10 @@ class State:
         return replace(self, classes=replace(classes, round=round), round=round)
 
     def with_rename(self, old: str, new: str) -> Self:
+        state = self.with_classes(self.classes.renamed(old, new, self.round + 1))
+        return state.with_labels_renamed(old, new).with_reuse_marked()
+
+    def with_labels_renamed(self, old: str, new: str) -> Self:
         def renamed(label: str) -> str:
             return self.task.renamed(label, lambda name: new if name == old else name)
 
@@ -97,11 +189,11 @@ class State:
         codes, labels = pd.factorize(self.answers.label)
         labels = np.array([*map(renamed, labels)], dtype=object)[codes]
         return replace(
-            self.with_classes(self.classes.renamed(old, new, self.round + 1)),
+            self,
             others=each(self.others),
             own=each(self.own),
             answers=replace(self.answers, label=labels),
-        ).with_reuse_marked()
+        ).with_votes_recounted()
 
     def with_reuse_marked(self) -> Self:
         """Mark the own labels that would be taken for an older use of their name."""
@@ -115,6 +207,27 @@ class State:
             return replace(record, stamp=stamp._replace(renamed_in=self.round))
 
         return replace(self, own=by_row([*map(marked, flat(self.own))]))
+
+
+def visible_to(by: str, records: Sequence[Record]) -> list[Record]:
+    """Return the records that someone may see, and correct."""
+    if not by:
+        return list(records)
+    return [r for r in records if r.person in ("", person(by)) and not r.is_ruling]
+
+
+def _correction(kind: str, round: int, said: list[Record]) -> Correction:
+    """Name the answers that are replaced, with all that those had replaced."""
+    if not said:
+        return Correction(kind, round, 0, 0)
+    earlier = [r.correction for r in said if r.correction and r.change not in RULINGS]
+    if kind == RULED:
+        earlier = [r.correction for r in said if r.correction and r.correction.saw]
+    first = min([*(r.time for r in said), *(span.first for span in earlier)])
+    saw = {x for r in said for x in r.marks} | {x for one in earlier for x in one.saw}
+    if not all(span.saw for span in earlier):  # version 1, which replaced all it spans
+        saw = set()
+    return Correction(kind, round, first, max(r.time for r in said), tuple(sorted(saw)))
 
 
 def flat(lines: Lines) -> Iterator[Record]:

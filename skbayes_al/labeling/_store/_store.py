@@ -1,6 +1,5 @@
 """The one owner of the records and the class list, for the commands and the page."""
 
-import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,14 +20,17 @@ from ._answers import Answers
 from ._class_list import ClassList, Rename
 from ._class_list_file import read_class_lists
 from ._classes_file import read_classes
+from ._colleagues import Colleagues, joined
 from ._matching import RowMatcher
 from ._page_file import OURS, PageFile
-from ._reading import backup_path, read_sheet
+from ._people import check_team, person
+from ._reading import backup_path, catch_up, read_sheet
 from ._records import Record, Sheet
 from ._shown_cells import check_shares_a_column
 from ._spelling import same_class, spell_labels, typed_description, typed_label
-from ._stamps import BY, CHECKED, PICKED, RECORD, Stamp
-from ._state import Lines, State, by_row, flat
+from ._stamps import BY, CHECKED, PICKED, RECORD, RULED, UNRULED, Stamp, digest
+from ._state import Lines, State, by_row, flat, visible_to
+from ._team_files import by_name, owner_of
 
 Undo = Callable[[], None]
 
@@ -39,6 +41,10 @@ class Store:
     If it ``writes``, changes go to the last of the job's labels files, and ``news``
     tells of edits to that file. Otherwise they stay in memory. ``fixed`` classes are
     named in a user's code, and ``admit`` spells a name as that code does, or raises.
+
+    With ``--team`` it also reads the team's files that it finds, ``without`` one that
+    is about to be replaced. Two answers with no names that differ are refused, unless
+    they ``may_conflict``, as in a team they may.
     """
 
     def __init__(
@@ -50,7 +56,10 @@ class Store:
         writes: bool = False,
         fixed: Iterable[str] = (),
         admit: Callable[[str], str] = str,
+        may_conflict: bool = False,
+        without: Path | None = None,
     ) -> None:
+        check_team(job)
         if not TASKS[job.task].noun and job.classes:
             raise ValueError("--task number has no classes for --classes.")
         self.job, self.source, self.task = job, source, TASKS[job.task]
@@ -59,10 +68,13 @@ class Store:
         self._fixed, self._admit = tuple(fixed), admit
         self._lock, self._is_saving = threading.RLock(), False
         self._refused: tuple[bytes, str] | None = None
+        self.by, self._may_conflict = job.by or "", may_conflict or bool(job.team)
+        self._following = threading.Lock()
 
-        own = self.file and self.file.path
+        own = self.file.path if self.file else None
+        self._colleagues = Colleagues(job, own, without)
         once = {path.resolve(): path for path in job.labels}.values()
-        paths = [p for p in sorted(once, key=_by_name) if not same_file(p, job.data)]
+        paths = [p for p in sorted(once, key=by_name) if not same_file(p, job.data)]
         present = [p for p in paths if p != own or (self.file and self.file.content)]
         if missing := [path for path in present if not path.exists()]:
             raise FileNotFoundError(
@@ -79,19 +91,38 @@ class Store:
             folders = [*classes.from_file, *filter(None, classes.from_file.values())]
         given = source.given_labels(job, folders, notes)
         files: list[Path | Table] = [*given, *present]
-        self._own_at = len(given) + paths.index(own) if own else len(files)
         matcher = RowMatcher(source)
         declared = replace(
             classes, listed=dict.fromkeys([*classes.listed, *self._fixed], "")
         )
         sheets = [read_sheet(file, job, matcher, declared) for file in files]
         if own and own not in present:
-            sheets.insert(self._own_at, Sheet(own, [], []))
+            sheets.insert(len(given) + paths.index(own), Sheet(own, [], []))
+        if job.team:
+            found = self._colleagues.read(
+                self._colleagues.changed(), matcher, declared, notes
+            )
+            self._check_own_files(notes)
+            classes = joined(classes, found.values())
+            theirs = [one.sheet for one in found.values()]
+            rest = sorted(theirs + sheets[len(given) :], key=lambda x: by_name(x.path))
+            sheets[len(given) :] = rest
+        self._places = {x.path: at for at, x in enumerate(sheets) if at >= len(given)}
+        self._own_at = self._places[own] if own else len(sheets)
+        self._n_files = len(sheets) + 1
         self._state = self._gathered(
             dict(enumerate(sheets)), matcher, {}, classes, notes
         )
         for sheet in sheets:
             self._note_lost(sheet, notes)
+
+    def _check_own_files(self, notes: Notes) -> None:
+        """Go on without a colleague's unreadable file, but not without one's own."""
+        for path, why in self.unread.items():
+            owner = owner_of(path, self.job, list(self.job.team))
+            if owner is not None and person(owner) == person(self.by):
+                raise ValueError(why)
+            notes.warn(f"{path} can't be read just now, so it is not used. {why}")
 
     def _note_lost(self, sheet: Sheet, notes: Notes) -> None:
         """Point to what the page saved in a file that something else has replaced."""
@@ -101,6 +132,8 @@ class Store:
             for r in sheet.backed_up
             if r.row is not None and r.is_said
             if (r.answer, r.status == "skip") != (label[r.row], skipped[r.row])
+            if (r.person, r.answer)
+            not in ((x.person, x.label) for x in self.answers.votes[r.row])
         ]
         if lost:
             copy = backup_path(sheet.path)
@@ -122,6 +155,7 @@ class Store:
         """Return the state with these newly read files, by their places among all."""
         rounds = [classes.round, self.file.saved.round if self.file else 0]
         for at, sheet in sheets.items():
+            catch_up(sheet, classes, self.source)
             for record in sheet.records:
                 record.file = at
             for note in sheet.notes:
@@ -134,22 +168,32 @@ class Store:
         records = sorted([*flat(others), *new], key=lambda record: record.file)
         problems = list(matcher.problems)
         try:
-            answers = Answers.of(records, self.source.ids, notes)
+            answers = self._answers_of(records, notes, self._may_conflict)
         except ValueError as error:
             problems.append(str(error))
         if problems:
             raise ValueError("\n".join(problems))
         self._check_size(answers)
-        if self.file is not None:
+        if self.file is not None and self._own_at in sheets:
             self.file.take_layout(sheets[self._own_at])
         used = answers.label[answers.oldest_first(np.flatnonzero(answers.label != ""))]
-        classes = classes.including(self.task.counts(dict.fromkeys(used)))
+        voted = (vote.label for row in answers.voted for vote in answers.votes[row])
+        classes = classes.including(self.task.counts(dict.fromkeys([*used, *voted])))
         round = max(*rounds, *(r.stamp.latest for r in records if r.stamp))
-        own = by_row([record for record in new if record.file == self._own_at])
+        own = by_row([record for record in records if record.file == self._own_at])
         others = by_row([record for record in records if record.file != self._own_at])
+        blind = None
+        if self.by:
+            blind = self._answers_of(visible_to(self.by, records), Notes(), True)
         return State(
-            self.task, others, own, classes, round, answers
+            self.task, others, own, classes, round, answers, self.by, blind
         ).with_reuse_marked()
+
+    def _answers_of(
+        self, records: list[Record], notes: Notes, may_conflict: bool
+    ) -> Answers:
+        are_numbers = not self.task.noun
+        return Answers.of(records, self.source.ids, notes, are_numbers, may_conflict)
 
     def _check_size(self, answers: Answers) -> None:
         n_classes = len(self.task.counts(set(answers.label[answers.training])))
@@ -165,7 +209,39 @@ class Store:
         records = [*flat(self._state.others), *flat(self._state.own)]
         check_shares_a_column(records, self.job.labels[-1], self.source)
 
+    def check_is_whole(self) -> None:
+        """Raise at what a team works around, but final labels can't do without."""
+        for path, why in self.unread.items():
+            raise ValueError(
+                f"{path} can't be read, so its answers would be missing. Wait for it "
+                f"to sync, have it corrected, or move it away. {why}"
+            )
+        if self._may_conflict and (state := self._state).answers.disputed.any():
+            rows = np.flatnonzero(state.answers.disputed).tolist()
+            records = [record for row in rows for record in state.records(row)]
+            self._answers_of(records, Notes(), may_conflict=False)
+
     # What it holds
+
+    @property
+    def mine(self) -> Answers:
+        """The answers without other people's and without rulings, given ``--by``."""
+        return self._state.mine
+
+    @property
+    def unread(self) -> dict[Path, str]:
+        """The team's files that can't be read just now, and why."""
+        return self._colleagues.unread
+
+    @property
+    def files(self) -> list[Path]:
+        """The labels files that have been read."""
+        return list(self._places)
+
+    @property
+    def removed_classes(self) -> set[str]:
+        """The names of the classes that were merged or deleted."""
+        return {name for _, name in self._state.classes.removed}
 
     @property
     def answers(self) -> Answers:
@@ -234,19 +310,34 @@ class Store:
             )
             for turn, (row, reason) in enumerate(zip(rows, reasons, strict=True), 1)
         ]
+        if self.by:
+            is_second, ids = self._state.is_second_opinion, self.source.ids
+            stamps = [
+                stamp.asked(is_second(row, ids[row]))
+                for row, stamp in zip(rows, stamps, strict=True)
+            ]
         return self._frame(rows, pd.DataFrame({"label": "", "status": reasons}), stamps)
 
     def corrections(self, rows: Positions, columns: pd.DataFrame) -> pd.DataFrame:
-        """Return a file of labels to check, which will replace those given so far."""
-        checksum = self.source.checksums.of
-        stamps = [self._state.stamp(row, checksum(row), CHECKED) for row in rows]
+        """Return a file of labels to check, which will replace those given so far.
+
+        Where they are disputed or are other people's, it takes rulings to do that.
+        """
+        state, source, stamps = self._state, self.source, []
+        for row in rows:
+            people = {vote.person for vote in state.answers.votes[row]}
+            is_ruling = state.answers.disputed[row] or people - {"", person(self.by)}
+            change = RULED if is_ruling else CHECKED
+            stamps.append(
+                state.stamp(row, source.ids[row], source.checksums.of(row), change)
+            )
         return self._frame(rows, columns, stamps)
 
     def _frame(
         self, rows: Positions, columns: pd.DataFrame, stamps: list[Stamp]
     ) -> pd.DataFrame:
         frame = self.source.with_content(rows, columns, beside=[BY, RECORD])
-        return frame.assign(**{BY: "", RECORD: list(map(str, stamps))})
+        return frame.assign(**{BY: self.by, RECORD: list(map(str, stamps))})
 
     # Changes
 
@@ -296,23 +387,42 @@ class Store:
     def forget(self, row: int) -> None:
         """Withdraw a row's label or skip, so that it may be asked for again."""
         with self.saving():
-            if not self.answers.unanswered[row]:
+            if not self.mine.unanswered[row]:
                 self._answer(row, "", False, "")
 
-    def _answer(self, row: int, label: str, is_skip: bool, reason: str) -> None:
+    def rule(self, row: int, label: str) -> str:
+        """Settle a row whatever people answered: with a label, or given "" a skip."""
+        with self.saving():
+            if self.answers.unanswered[row]:
+                raise ValueError("That row has no answer any more, so none to settle.")
+            label = self.tidy(label)
+            self._answer(row, label, not label, "", RULED)
+        return label
+
+    def unrule(self, row: int) -> None:
+        """Take back this person's ruling."""
+        with self.saving():
+            if not self._state.rulings(row):
+                raise ValueError("You have no ruling on that row to take back.")
+            self._answer(row, "", False, "", UNRULED)
+
+    def _answer(
+        self, row: int, label: str, is_skip: bool, reason: str, change: str = ""
+    ) -> None:
         state, source = self._state, self.source
-        change = state.change_to(row, label, is_skip)
-        stamp = state.stamp(row, source.checksums.of(row), change, reason)
+        change = change or state.change_to(row, label, is_skip)
+        stamp = state.stamp(
+            row, source.ids[row], source.checksums.of(row), change, reason
+        )
         status = "skip" if is_skip else stamp.reason.removeprefix(PICKED)
         content = source.content([row], beside=OURS).map(cut_short)
-        shown = dict(zip(content, content.to_numpy()[0], strict=True)) | {BY: ""}
+        shown = dict(zip(content, content.to_numpy()[0], strict=True)) | {BY: self.by}
         new = Record(
             source.ids[row], label, status, "", shown, stamp, row, self._own_at
         )
         new.where = str(self.file.path) if self.file else "this session"
-        # People's own columns in the file are kept.
-        lines = [replace(new, shown=x.shown | shown) for x in state.own.get(row, [new])]
-        state = state.with_answer(row, lines)
+        new.by, new.origin = self.by, digest(self.file.saved.file) if self.file else ""
+        state = state.with_answer(row, new)
         if len(state.classes.names) > MAX_CLASSES:
             self._check_size(state.answers)
         self._state = state
@@ -381,6 +491,34 @@ class Store:
 
     # Edits from outside
 
+    def follow(self) -> bool:
+        """Take in colleagues' files that have changed, and tell whether any had."""
+        if not (self.by or self.job.team):
+            return False
+        with self._following:
+            colleagues, matcher = self._colleagues, RowMatcher(self.source)
+            classes = self._state.classes
+            found = colleagues.read(colleagues.changed(), matcher, classes, Notes())
+            if not found:
+                return False
+            for path in found.keys() - self._places.keys():
+                self._places[path], self._n_files = self._n_files, self._n_files + 1
+            sheets = {self._places[path]: one.sheet for path, one in found.items()}
+            with self._lock:
+                old = self._state
+                classes = joined(old.classes, found.values())
+                for rename in sorted({*classes.renames} - {*old.classes.renames}):
+                    old = old.with_labels_renamed(rename.old, rename.new)
+                kept = [r for r in flat(old.others) if r.file not in sheets]
+                lines = by_row([*kept, *flat(old.own)])
+                try:
+                    new = self._gathered(sheets, matcher, lines, classes, Notes())
+                except ValueError as error:
+                    colleagues.unread |= dict.fromkeys(found, str(error))
+                    return False
+                self._state = replace(new, round=max(new.round, old.round))
+            return True
+
     def _follow(self) -> None:
         """Take in any edit to the page's file, or raise if it can't be used."""
         if (file := self.file) is None:
@@ -418,7 +556,7 @@ class Store:
             )
             self._refused = content, message
             raise ValueError(message) from error
-        was, now = old.answers, new.answers
+        was, now = old.mine, new.mine
         lost = (was.label != now.label) | (was.skipped != now.skipped)
         if sheet.saved == last:  # the latest copy, so a new answer in it is meant
             lost &= now.unanswered
@@ -436,9 +574,3 @@ class Store:
         self._state = replace(new, round=max(new.round, old.round))
         file.content = content
         self.news += [news, *(note.text for note in notes if note.is_warning)]
-
-
-def _by_name(path: Path) -> tuple[bool, int]:
-    """Order files with no stamps by their default names, as ``next*.csv`` does not."""
-    match = re.fullmatch(r"(next|review)(?:-([0-9]+))?\.(csv|xlsx)", path.name)
-    return (match[1] == "review", int(match[2] or 1)) if match else (False, 0)

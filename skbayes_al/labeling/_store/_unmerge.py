@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import cache
 
-from ._answers import still_standing
 from ._class_list import ClassList
 from ._records import Record
+from ._standing import still_standing
 from ._state import State, by_row, flat
 
 
@@ -29,7 +29,7 @@ class MergedLines:
         own = [record for record in flat(state.own) if has_it(record.answer)]
         self._own = {_key(record): record.answer for record in own}
         labels = {
-            row: state.answers.label[row]
+            row: state.mine.label[row]
             for row in {*self._others, *state.own}
             if row >= 0
         }
@@ -78,7 +78,8 @@ class MergedLines:
         for row in {*self._others, *new.own}:
             if row >= 0 and labels[row]:
                 labels[row] = still_standing(new.records(row))[0].answer
-        return replace(new, answers=replace(state.answers, label=labels))
+        new = replace(new, answers=replace(state.answers, label=labels))
+        return new.with_votes_recounted()
 
 
 def _key(record: Record) -> Hashable:

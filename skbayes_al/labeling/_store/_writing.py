@@ -24,8 +24,9 @@ from ..._tables import (
 )
 from .._source import cut_short, match_columns
 from ._label_studio_exports import is_json, unfilled_tasks
+from ._people import person
 from ._records import PREDICTED_BY, WRITER, Record, table_sheet
-from ._stamps import START
+from ._stamps import BY, START
 from ._workbook import is_untouched, to_workbook
 
 _STAMP = f"{WRITER}1/"  # with the format's version; a digest follows
@@ -123,7 +124,9 @@ def _read_suggestions(path: Path) -> tuple[list[Record], bool]:
     return records, ours and not table.notes
 
 
-def find_typing(path: Path, ids: Sequence[str], data: Table | None) -> str | None:
+def find_typing(
+    path: Path, ids: Sequence[str], data: Table | None, by: str = ""
+) -> str | None:
     """Name a cell of unfilled suggestions that is not the data's: it may be a label."""
     if not path.exists() or not path.stat().st_size or is_json(path) or _is_xlsx(path):
         return None
@@ -132,6 +135,8 @@ def find_typing(path: Path, ids: Sequence[str], data: Table | None) -> str | Non
     places = {escape(id_): at for at, id_ in enumerate(ids) if escape(id_) in names}
     columns = {} if data is None else match_columns(sheet.frame.columns, data)
     for header in sheet.frame.columns[3:]:
+        if header == BY and by and {*map(person, sheet.frame[BY])} == {person(by)}:
+            continue
         written = {}
         if data is not None and header in columns:
             cells = data.frame[columns[header]].iloc[list(places.values())]

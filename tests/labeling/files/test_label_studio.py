@@ -132,7 +132,7 @@ def test_annotations(read, exported, label, status):
         ({"row_id": "001", "label": "cat", "new_label": "owl"}, "several classes"),
         ({"row_id": "001", "annotation_id": 3, "kind": "cat"}, "none holds a class"),
         ({"id": 1, "label": "cat", "annotation_id": 3}, "which row of the data"),
-        (task(data={"row_id": "001", "skbayes_al_format": 2}), "a newer skbayes-al"),
+        (task(data={"row_id": "001", "skbayes_al_format": 3}), "a newer skbayes-al"),
         (task({"result": [3]}), "not laid out as"),
         (3, "not a list of"),
     ],

@@ -1,0 +1,119 @@
+"""Reading the files that other people write, which may be half synced at any time."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._job import Job, same_file
+from .._notes import Notes
+from .._source import Source
+from ._class_list import ClassList
+from ._class_list_file import read_class_lists
+from ._matching import RowMatcher
+from ._people import person
+from ._reading import read_sheet
+from ._records import OtherDataError, Sheet
+from ._team_files import Version, check_is_complete, find_files, owner_of, version
+
+
+@dataclass
+class Found:
+    """A file that could be read, and the class list beside it."""
+
+    sheet: Sheet
+    classes: ClassList
+
+
+class Colleagues:
+    """Knows which files have changed. ``unread`` says why some can't be used."""
+
+    def __init__(self, job: Job, own: Path | None, without: Path | None) -> None:
+        self.job, self.unread = job, dict[Path, str]()
+        self._left_out = [path for path in (job.data, own, without) if path]
+        self._seen = {path: version(path) for path in job.labels}
+
+    def changed(self) -> dict[Path, Version]:
+        """Return the files that are new, or have been saved since they were read."""
+        job = self.job
+        paths = [*job.labels, *(find_files(job) if job.team else [])]
+        # A sync program may remove a file for a moment, so its answers are kept.
+        self.unread = {path: why for path, why in self.unread.items() if path.exists()}
+        return {
+            path: now
+            for path in paths
+            if (now := version(path)) != self._seen.get(path) and path.exists()
+            if not any(same_file(path, other) for other in self._left_out)
+        }
+
+    def read(
+        self,
+        versions: dict[Path, Version],
+        matcher: RowMatcher,
+        classes: ClassList,
+        notes: Notes,
+    ) -> dict[Path, Found]:
+        """Read what can be read of these files. No fault of theirs is raised."""
+        found, unread = {}, dict(self.unread)
+        for path, now in versions.items():
+            self._seen[path], n_problems = now, len(matcher.problems)
+            unread.pop(path, None)
+            try:
+                listed = read_class_lists([path], matcher.source, Notes())
+                sheet = read_sheet(path, self.job, matcher, classes.joined(listed))
+                check_is_complete(sheet)
+                if problems := matcher.problems[n_problems:]:
+                    raise ValueError(problems[0])
+            except OtherDataError:
+                notes.add(f"{path} is for other data, and is left as it is.")
+            except (ValueError, OSError) as error:
+                if isinstance(error, OSError):  # it may pass with no change to the file
+                    del self._seen[path]
+                if self._is_the_teams(path):
+                    unread[path] = str(error)
+            else:
+                if self._is_the_teams(path) or any(r.stamp for r in sheet.records):
+                    found[path] = Found(sheet, listed)
+                elif any(record.is_said for record in sheet.records):
+                    notes.warn(f"{path} is not used. To use it, add it to --labels.")
+            del matcher.problems[n_problems:]
+        self.unread = unread
+        return found
+
+    def _is_the_teams(self, path: Path) -> bool:
+        """Tell the team's files from others that only happen to have such a name."""
+        if path in self.job.labels or owner_of(path, self.job, list(self.job.team)):
+            return True
+        try:
+            with path.open("rb") as file:
+                return b"record" in file.readline(100_000)
+        except OSError:
+            return True
+
+
+def names_in(path: Path, job: Job, source: Source) -> set[str]:
+    """Return whom a file's lines are for, with "" for no name, if it can be read."""
+    try:
+        sheet = read_sheet(path, job, RowMatcher(source), ClassList())
+    except (ValueError, OSError):  # if it matters, it is raised again
+        return set()
+    return {record.by for record in sheet.records}
+
+
+def left_out(job: Job, source: Source) -> dict[Path, str]:
+    """Return other people's files, with their names, that only --team would find."""
+    found = {}
+    for path in [] if job.team else find_files(job):
+        if re.search(r"-\D", path.stem):
+            names = {*names_in(path, job, source)} - {""}
+            name = owner_of(path, job, sorted(names))
+            if name and person(name) != person(job.by or ""):
+                found[path] = name
+    return found
+
+
+def joined(classes: ClassList, found: Iterable[Found]) -> ClassList:
+    """Add colleagues' classes and their edits. The order of the keys stays."""
+    for other in sorted((one.classes for one in found), key=lambda x: -x.round):
+        classes = classes.joined(other)
+    return classes

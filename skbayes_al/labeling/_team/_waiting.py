@@ -1,0 +1,81 @@
+"""What a slow or absent colleague holds up, and how to go on without them."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from ..._utils import count, listing
+from .._claims import drawing_order
+from .._model import Snapshot
+from ._assignment import Assignment
+
+
+def _holes(now: Snapshot, team: Assignment) -> tuple[np.ndarray, np.ndarray]:
+    """Return the drawing order up to its last answer, and who has yet to reach each.
+
+    That is -1 for a row that is answered, or that its owner has passed over.
+    """
+    answers, order = now.answers, drawing_order(now)
+    done = np.flatnonzero(((answers.reason != "") & ~answers.unanswered)[order])
+    order = order[: done[-1] + 1 if len(done) else 0]
+    reached = np.full(len(team.members), -1)
+    for place in done:
+        for name in team.names.keys() & answers.answered_by[order[place]]:
+            reached[team.members.index(name)] = place
+    owners = team.owners(now)[order]
+    is_ahead = now.unanswered[order] & (np.arange(len(order)) > reached[owners])
+    return order, np.where(is_ahead, owners, -1)
+
+
+def reached_by_all(now: Snapshot, team: Assignment) -> Snapshot:
+    """Leave out the audit answers beyond the point that the slowest member has reached.
+
+    Any start of the order is a random sample. Where that would cost most of the audit,
+    all of it stays, and the claims allow for the worst in the rows that it lacks.
+    """
+    answers = now.answers
+    if not team.members or not answers.audited.any():
+        return now
+    order, waiting = _holes(now, team)
+    if not (waiting >= 0).any():
+        return now
+    is_late = answers.reason == "audit"
+    is_late[order[: (waiting >= 0).argmax()]] = False
+    if 2 * (is_late & answers.audited).sum() > answers.audited.sum():
+        return now
+    answers = replace(
+        answers,
+        label=np.where(is_late, "", answers.label),
+        reason=np.where(is_late, "", answers.reason),
+        skipped=answers.skipped & ~is_late,
+        disputed=answers.disputed & ~is_late,
+    )
+    return replace(now, answers=answers)
+
+
+def team_notes(now: Snapshot, team: Assignment, is_search: bool) -> list[str]:
+    """Say whom the random rows wait for, and whether this person's share is done."""
+    if len(team.members) < 2:
+        return []
+    notes, names = [], list(team.names.values())
+
+    def each(owners: np.ndarray) -> str:
+        counts = sorted(Counter(owners.tolist()).items())
+        return listing(f"{names[at]} ({count(n, 'row')})" for at, n in counts)
+
+    away = "If someone is away, leave them out of --team, and their rows are shared out"
+    if len(waiting := (found := _holes(now, team)[1])[found >= 0]):
+        what = "The search's random rows wait" if is_search else "The audit waits"
+        how = "" if is_search else " by suggest --audit and on the page"
+        notes.append(
+            f"{what} for {each(waiting)}, since only an unbroken run of the random "
+            f"order is a fair sample. {away}{how}."
+        )
+    left = now.open & now.encoding.readable & (now.copies == np.arange(len(now.copies)))
+    if team.is_shared and left.any() and not (left & team.share(now)).any():
+        notes.append(
+            f"Your share is done. The rest is for {each(team.owners(now)[left])}. "
+            f"{away}."
+        )
+    return notes
