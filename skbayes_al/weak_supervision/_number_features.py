@@ -72,7 +72,7 @@ class FeatureLearner:
     def _fitted(
         self, X: Any, y: np.ndarray, weight: np.ndarray, groups: np.ndarray | None
     ) -> Any:
-        model = GPRegressor() if self.estimator is None else clone(self.estimator)
+        model: Any = GPRegressor() if self.estimator is None else clone(self.estimator)
         unseeded = [
             name
             for name, value in model.get_params().items()
@@ -83,7 +83,7 @@ class FeatureLearner:
             model._groups, model._blocks = groups, self.blocks
         model.fit(X, y, **({} if (weight == 1).all() else {"sample_weight": weight}))
         for name in ("_groups", "_blocks"):
-            vars(model).pop(name, None)
+            model.__dict__.pop(name, None)
         return model
 
 
