@@ -17,6 +17,9 @@ from ._sample import Sample, design_effect
 
 _BY_CHANCE = 0.01
 _MAX_UNKNOWN = 0.1  # of a part's rows, beyond which a single figure would mislead
+# The prior on a class's slope, as a sum of squared predictions. On Banking77, 5 and 20
+# did alike.
+_PRIOR = 5.0
 _MIN_FOR_MEAN = 10  # with three rows, intervals held 89% of house prices' means
 
 
@@ -109,7 +112,7 @@ def estimates(
         n_lost = min(sample.n_lost, len(pool) - len(sampled))
         part = _Part(rows, pool, sampled, exact, n_lost, effect)
         if task.noun:
-            estimate, low, high = _shares(part, task, labels, F)
+            estimate, low, high = _shares(part, task, labels, F, now.weak is not None)
         else:
             estimate, low, high = _mean(part, task, labels, F, is_share)
         columns = {"name": names, "estimate": estimate, "low": low, "high": high}
@@ -151,7 +154,9 @@ def _counted_exactly(now: Snapshot, sample: Sample) -> np.ndarray:
     return exact
 
 
-def _shares(part: _Part, task: Task, labels: np.ndarray, F: np.ndarray) -> np.ndarray:
+def _shares(
+    part: _Part, task: Task, labels: np.ndarray, F: np.ndarray, has_source: bool
+) -> np.ndarray:
     """Return the estimates and the intervals' ends, (3, C)."""
 
     def matrix(rows: np.ndarray) -> np.ndarray:
@@ -166,6 +171,8 @@ def _shares(part: _Part, task: Task, labels: np.ndarray, F: np.ndarray) -> np.nd
         y, f, pool = matrix(part.sampled) * 1.0, F[part.sampled], F[part.pool]
         effect = {"design_effect": part.design_effect}
         found = np.array(_share_interval(y[is_known], f[is_known], pool, **effect))
+        if has_source:
+            found[0] = _with_shared_slope(y[is_known], f[is_known], pool)
         if part.n_lost or not is_known.all():
             for end, value, worst in [(1, 0.0, pool.max(0)), (2, 1.0, pool.min(0))]:
                 lost = np.ones((part.n_lost, 1))
@@ -182,6 +189,19 @@ def _shares(part: _Part, task: Task, labels: np.ndarray, F: np.ndarray) -> np.nd
         if not part.has_figure(labels):
             counts[0, least < most] = np.nan
     return counts / n_rows if n_rows else np.tile([[np.nan], [0], [1]], len(least))
+
+
+def _with_shared_slope(y: np.ndarray, f: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """Estimate shares (C,), with each class's slope shrunk toward that of them all.
+
+    A source of weak labels is about as good on a class with two audit rows as on the
+    others, which those two can't show. The intervals don't rely on that.
+    """
+    dy, df = y - y.mean(axis=0), f - f.mean(axis=0, dtype=float)
+    products, squares = (df * dy).sum(axis=0), (df**2).sum(axis=0)
+    shared = np.clip(products.sum() / (squares.sum() or np.inf), 0, 1)
+    slopes = ((products + _PRIOR * shared) / (squares + _PRIOR)).clip(0)
+    return y.mean(axis=0) + slopes * (pool.mean(axis=0) - f.mean(axis=0))
 
 
 def _mean(

@@ -24,6 +24,7 @@ from ._weak_inputs import FEATURES, WeakInputs, keys_of, shared_by_copies
 _MAX_SMOOTHED_LABELS = 999  # as for the default model
 _MIN_TO_WEIGH = 10  # labels
 _LEAST_SHARE = 1e-4
+_POWER = 4  # as in auto_sampling
 
 
 def likeliest_wrong(
@@ -33,13 +34,16 @@ def likeliest_wrong(
     task: Task,
     rows: np.ndarray,
     weights: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Pick the ``rows`` with the most expected error, each times its weight."""
     outputs = task.outputs(learner.estimator, X_pool, rows)
     if task.noun:
         error = 1 - Predictions(task, outputs).frame()["confidence"].to_numpy()
     else:
-        error = outputs[:, 3] - outputs[:, 2]
+        # Sampled: the widest ranges all lie at one end of a source's scale.
+        error = (outputs[:, 1] / (outputs[:, 1].max() or 1)) ** _POWER
+        error /= rng.exponential(size=len(rows))
     return rows[np.argsort(-error * weights, kind="stable")[:n_instances]]
 
 
@@ -60,7 +64,7 @@ class WeakModel(Model):
         encoding, weak = now.encoding, now.weak
         # Draws depend on the rows' order, so it must not be the file's.
         is_taught = np.isin(np.arange(len(now.order)), rows)
-        in_pool = encoding.ready & ~is_taught & ~now.answers.skipped & ~weak.withheld
+        in_pool = encoding.ready & ~now.answers.skipped & ~weak.withheld
         rows, pool = (now.order[mask[now.order]] for mask in (is_taught, in_pool))
         labels = list(self.as_learnt(now.answers.label[rows], now))
         columns = self._columns(now)
@@ -75,7 +79,10 @@ class WeakModel(Model):
         groups = None if encoding.data.groups is None else encoding.data.groups[0]
         if len(encoding.blocks) > 1:
             first = np.select([x != "" for x in said], said, "")
-            views = [(rows, labels), (pool, first[pool].tolist())]
+            # Shares change only when the labels double, so the slow part is reused.
+            n_used = 2 ** len(rows).bit_length() // 2
+            some = np.argsort(now.answers.age[rows], kind="stable")[:n_used]
+            views = [(rows[some], [labels[i] for i in some]), (pool, list(first[pool]))]
             shares = _shares(encoding, features, task, groups, views)
             learner.estimator.estimator._blocks = shares
         if groups is not None:
@@ -142,11 +149,11 @@ class WeakModel(Model):
         known: np.ndarray,
     ) -> Any:
         rows = now.order[candidates[now.order]]
-        if len(rows) > MAX_CANDIDATES:  # other rows in each round
-            rng = np.random.default_rng([self.job.seed, len(fit.rows)])
+        rng = np.random.default_rng([self.job.seed, len(fit.rows)])
+        if len(rows) > MAX_CANDIDATES:
             rows = rng.choice(rows, MAX_CANDIDATES, replace=False)
         n_copies = np.bincount(now.copies)[now.copies[rows]]  # one label mends them all
-        return fit.learner.query(fit.X, n_rows, fit.task, rows, n_copies)
+        return fit.learner.query(fit.X, n_rows, fit.task, rows, n_copies, rng)
 
     def held_out(self, now: Snapshot, fit: Fit) -> Predictions:
         estimator, names = fit.learner.estimator, fit.task.names

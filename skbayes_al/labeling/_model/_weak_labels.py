@@ -1,8 +1,10 @@
 """The weak columns' answers as labels, under the names that the classes have today."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +27,7 @@ from .._task import MAX_CLASSES, Tags, Task, join_tags
 
 _FREE_TEXT = 100, 5  # so many names, with fewer rows each than this, are no classes
 _AMOUNTS = 6  # different numbers, from which fractions are hardly classes
+_ALIKE = 0.85  # difflib's ratio, as for slips of typing
 _MIN_LABELS = 5  # that share no class with a column, before it is refused
 
 
@@ -121,6 +124,7 @@ class WeakLabels:
                 f"{listing(sorted(found), 12)}. To fix the list, give --classes."
             )
         self._check_can_learn(notes)
+        self._note_near_misses(notes)
 
     def now(self) -> WeakAnswers:
         """Return the answers: the same object, until the classes change."""
@@ -223,3 +227,16 @@ class WeakLabels:
                 f"{weak.distinct[0]!r}, and a model needs {self._task.needs}. Label "
                 "some rows without that flag first."
             )
+
+    def _note_near_misses(self, notes: Notes) -> None:
+        """Name a person's class that no source has, if one has nearly that name."""
+        store, theirs = self._store, self.now().names
+        own = self._task.counts(set(store.answers.label) - {""})
+        for name in sorted(own.keys() - {*theirs, *store.listed_classes}):
+            like = get_close_matches(name, theirs, 1, _ALIKE)
+            if like and not re.search(r"\d", name):
+                notes.warn(
+                    f"Your labels have {name!r}, and the weak labels {like[0]!r}. They "
+                    f"count as two. If they are one {self._task.noun}, spell yours "
+                    "that way, or merge them on the page."
+                )

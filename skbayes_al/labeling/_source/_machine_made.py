@@ -53,12 +53,16 @@ def pointers(data: TableSource, task: str) -> Iterator[str]:
                 f"The column {name} is shown with each row, and may give away the "
                 f"answer in {owner.name}. If so, take it out of {data.path}."
             )
-        elif name not in data.ignore and _holds_answers(data, name, task):
+        elif (data.weak or name not in data.ignore) and _holds_answers(
+            data, name, task
+        ):
+            other = f" If it is not, add {flag_with('--keep', name)}."
             yield (
                 f"The column {name} looks like a model's answers. As it is, it is "
                 "shown with each row, which sways people and spoils an audit. To hide "
-                f"it and learn from it, add {_flags(data, name)}. If it is not, add "
-                f"{flag_with('--keep', name)}."
+                f"it and learn from it, add {_flags(data, name)}."
+                + other
+                * (name not in data.ignore)
             )
 
 
