@@ -1,5 +1,6 @@
 """What the commands say about a team's work, and whose files they may write."""
 
+import shlex
 from pathlib import Path
 
 from .._tables import is_free
@@ -29,7 +30,8 @@ def say_team(session: Session) -> None:
         files = listing(session.store.files, 12) or "none yet"
         say(f"The team's files: {files}.")
     if unused := left_out(job, session.source):
-        team = ",".join(sorted({*unused.values(), *filter(None, [job.by])}))
+        names = {person(x): x for x in [*unused.values(), job.by] if x}
+        team = shlex.quote(",".join(names[key] for key in sorted(names)))
         say(
             f"Warning: other people's files are not used: {listing(unused)}. To use "
             f"them, add --team {team} or list them under --labels."

@@ -50,19 +50,18 @@ def session_predictions(
     session.store.check_is_whole()
     now, decisions = session.now(), None
     predictions = session.need_fit().predict(rows := np.flatnonzero(now.encoding.ready))
+    # A fit is sure of what it was taught, which would hide the doubt.
+    if (is_open := now.answers.disputed[rows]).any():
+        predictions.outputs[is_open] = session.held_out(rows[is_open]).outputs
     if max_error is not None:
         confidence = np.full(len(now.order), np.nan)
         confidence[rows] = predictions.frame()["confidence"]
         decisions = session.decide(confidence, max_error)
     accepted = None if decisions is None else decisions.accepted
-    labels, own = now.labels.copy(), now.answers.label
-    for row in np.flatnonzero(
-        now.answers.disputed & (own == "")
-    ).tolist():  # of the audit
+    labels, own, disputed = now.labels.copy(), now.answers.label, now.answers.disputed
+    for row in np.flatnonzero(disputed & (own == "")).tolist():  # in the audit
         labels[row] = now.answers.commonest(row)
-    disputed = now.with_copies(now.answers.disputed) & (
-        now.answers.disputed | (own == "")
-    )
+    disputed = disputed | (now.with_copies(disputed) & (own == ""))
     frame = predictions_table(
         session.source, rows, predictions, accepted, labels, own, disputed
     )

@@ -107,7 +107,7 @@ class Session:
         self._may_fall_back, self._has_fallen_back = may_fall_back, False
         self._order = _claims.audit_order(self.source.ids, job.seed)
         self._team = _team.Assignment(job, self.source.ids, self._order)
-        self._weighing = _team.Weighing()
+        self._weighing, self._held_out = _team.Weighing(), _team.HeldOut(self.model)
         self._weighed: tuple[Answers, _team.Weighing, Answers] | None = None
         groups = self.source.groups
         self._group_turns = groups and _claims.group_turns(*groups, job.seed)
@@ -244,7 +244,7 @@ class Session:
         with self._fitting:
             if (inputs := _fit_inputs(now := self._unweighed())) != self._fitted_to:
                 self.fit, self._weighing = _team.fit_weighed(
-                    now, self.model, self.goal.sought, self._team.is_shared
+                    now, self._held_out, self.goal.sought, self._team.is_shared
                 )
                 self._fitted_to = inputs
             return self.fit
@@ -269,10 +269,13 @@ class Session:
     def hints(self, rows: Positions) -> Predictions | None:
         """Predict rows for a person to see, giving away no colleague's answer."""
         with self._fitting:
-            view, fit = self.predict(rows), self.fit
-            if view is None or fit is None or not self._team.is_shared:
-                return view
-            return _team.held_out(self.now(), self.model, fit, np.asarray(rows, int))
+            view = self.predict(rows)
+            return self.held_out(rows) if view and self._team.is_shared else view
+
+    def held_out(self, rows: Positions) -> Predictions:
+        """Predict rows, each as if the last fit had not learnt its label."""
+        with self._fitting:
+            return self._held_out(self.now(), self.need_fit(), np.asarray(rows, int))
 
     def for_predictions(self) -> "Session":
         """Return the session whose fits ``predict`` would write: this, unless a search.
@@ -414,24 +417,26 @@ class Session:
     def status(self) -> Status:
         """Count the rows and the labels. This is quick, and uses no model."""
         now = self.now()
-        answers, encoding = now.answers, now.encoding
+        answers, encoding, share = now.answers, now.encoding, self.share(now)
         training, audited = answers.training, answers.audited
         given = self.task.counts(answers.label[training | audited])
+        # A warning names rows with their labels, so it keeps to this person's own.
+        seen = replace(now, answers=self.store.mine) if self.store.by else now
         return Status(
             n_open=int((now.open & encoding.ready).sum()),
             n_labels=int(training.sum()),
             counts=self.task.counts(answers.label[training]),
             n_skipped=int(answers.skipped.sum()),
-            n_blank=int((now.open & answers.listed).sum()),
-            n_audit_blank=int(((answers.reason == "audit") & now.unanswered).sum()),
+            n_blank=int((now.open & answers.listed & share).sum()),
+            n_audit_blank=int(((answers.reason == "audit") & share).sum()),
             n_copies=int((now.copies != np.arange(len(now.copies))).sum()),
             n_shared=int((now.labels != answers.label).sum()),
             n_unreadable=int((training & ~encoding.readable).sum()),
             is_stale=_fit_inputs(self._unweighed()) != self._fitted_to,
             warnings=find_typos(
-                answers, self.source.ids, self.job.task, given, now.listed_classes
+                seen.answers, self.source.ids, self.job.task, given, now.listed_classes
             )
-            + _differing_copies(now),
+            + _differing_copies(seen),
         )
 
     def sample(self) -> _claims.Sample:
@@ -442,6 +447,9 @@ class Session:
         stage, kept = (now.encoding, now.encoding.pending.sum()), self._sampled
         if kept is None or kept[0] is not now.answers or kept[1] != stage:
             found = _claims.sample(_team.reached_by_all(now, self._team))
+            # The model has a say in a disputed label, so that can't be its test.
+            is_open = now.with_copies(now.answers.disputed)[found.rows]
+            found = replace(found, labels=np.where(is_open, "", found.labels))
             kept = self._sampled = now.answers, stage, found
         return kept[2]
 

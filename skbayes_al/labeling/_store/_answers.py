@@ -11,7 +11,7 @@ from ..._utils import listing
 from .._notes import Notes
 from ._records import Record, in_lines
 from ._stamps import RULINGS
-from ._standing import Vote, consensus, in_play, still_standing, votes_of
+from ._standing import Vote, consensus, first_asked, in_play, still_standing, votes_of
 
 _TOLERANCE = 0.5  # standard deviations of all answers, within which numbers agree
 
@@ -104,7 +104,8 @@ class Answers:
             if not (standing := answers._set(row, group)):
                 continue
             first = next(r for r in group if r.answer or r is standing[0])
-            firsts.append((order[standing[0] if standing[0].round else first], row))
+            oldest = first_asked(standing)
+            firsts.append((order[oldest if oldest.round else first], row))
             labelled = [record for record in standing if record.answer]
             places = {r.answer: r.where for r in labelled if not (r.by or r.is_ruling)}
             if len(places) > 1 and not may_conflict:

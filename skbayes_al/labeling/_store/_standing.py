@@ -63,6 +63,12 @@ def _unreplaced(said: list[Record]) -> list[Record]:
     )
 
 
+def first_asked(standing: Sequence[Record]) -> Record:
+    """Return the record that gives a row its place in the order: no second opinion."""
+    named = [(r.stamp[:2], r) for r in standing if r.by and r.answer and r.stamp]
+    return min(named, key=lambda pair: pair[0])[1] if named else standing[0]
+
+
 def votes_of(records: Sequence[Record], standing: Sequence[Record]) -> tuple[Vote, ...]:
     """Return each person's labels and the rulings, by name and then newest first."""
     said = [r for r in records if r.is_said and not (r.overrides or r.is_ruling)]

@@ -24,7 +24,7 @@ from ._stamps import (
     Correction,
     Stamp,
 )
-from ._standing import still_standing
+from ._standing import first_asked, still_standing
 
 Lines = Mapping[int, list[Record]]  # by row; lines that name none have negative keys
 
@@ -95,8 +95,7 @@ class State:
         said = [
             r for r in (self.records if is_ruling else self.visible)(row) if r.is_said
         ]
-        old = next(iter(still_standing(said)), None)
-        if old and old.answer:
+        if said and (old := first_asked(still_standing(said))).answer:
             first = (old.stamp.round, old.stamp.turn) if old.stamp else (0, 0)
         reason = self.answers.reason[row] or reason or PICKED
         asked = [r.stamp.n_rows for r in self.records(row) if r.stamp and r.reason]

@@ -122,7 +122,8 @@ class Store:
             owner = owner_of(path, self.job, list(self.job.team))
             if owner is not None and person(owner) == person(self.by):
                 raise ValueError(why)
-            notes.warn(f"{path} can't be read just now, so it is not used. {why}")
+            if self.file is None:  # the page says so for as long as it lasts
+                notes.warn(f"{path} can't be read just now, so it is not used. {why}")
 
     def _note_lost(self, sheet: Sheet, notes: Notes) -> None:
         """Point to what the page saved in a file that something else has replaced."""
@@ -168,7 +169,9 @@ class Store:
         records = sorted([*flat(others), *new], key=lambda record: record.file)
         problems = list(matcher.problems)
         try:
-            answers = self._answers_of(records, notes, self._may_conflict)
+            # Notes name rows with their labels, so they keep to this person's own.
+            told = Notes() if self.by else notes
+            answers = self._answers_of(records, told, self._may_conflict)
         except ValueError as error:
             problems.append(str(error))
         if problems:
@@ -184,7 +187,7 @@ class Store:
         others = by_row([record for record in records if record.file != self._own_at])
         blind = None
         if self.by:
-            blind = self._answers_of(visible_to(self.by, records), Notes(), True)
+            blind = self._answers_of(visible_to(self.by, records), notes, True)
         return State(
             self.task, others, own, classes, round, answers, self.by, blind
         ).with_reuse_marked()

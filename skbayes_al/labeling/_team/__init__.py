@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 from ._agreement import Agreement, Dispute, PersonRecord, agreement, disputes
 from ._assignment import Assignment
+from ._held_out import HeldOut
 from ._mixing import mixed_picks
 from ._waiting import reached_by_all, team_notes
-from ._weighing import Weighing, fit_weighed, held_out, votes_key
+from ._weighing import Weighing, fit_weighed, votes_key

@@ -70,12 +70,10 @@ class Assignment:
         """Return the picks that colleagues have been given, and not yet answered."""
         if not self.is_shared:
             return np.empty(0, dtype=int)
-        rows = np.flatnonzero(
-            now.answers.listed & now.answers.open & now.encoding.ready
-        )
-        return rows[
-            [bool({*self.pending(now.answers, r)} - {self.me}) for r in rows.tolist()]
-        ]
+        answers = now.answers
+        rows = _asked(answers, answers.open & now.encoding.ready)
+        theirs = [row for row in rows if {*self.pending(answers, row)} - {self.me}]
+        return np.array(theirs, dtype=int)
 
     def owners(self, now: Snapshot) -> np.ndarray:
         """Return who is to give each row's first answer, as places in ``members``.
@@ -84,7 +82,7 @@ class Assignment:
         """
         answers, first = now.answers, now.encoding.copies
         owners = self._owners.copy()
-        for row in np.flatnonzero(answers.listed & answers.unanswered).tolist():
+        for row in _asked(answers, answers.unanswered):
             if asked := self.pending(answers, row):
                 name = self.me if self.me in asked else asked[0]
                 owners[first[row]] = self.members.index(name)
@@ -110,3 +108,9 @@ class Assignment:
         if not self.is_shared:
             return rows[:0]
         return rows[[self.me not in answers.waits_for[row] for row in rows]]
+
+
+def _asked(answers: Answers, mask: np.ndarray) -> list[int]:
+    """Return those of the rows that someone has in a file, still blank."""
+    rows = np.flatnonzero(answers.listed & mask)
+    return rows[answers.waits_for[rows].astype(bool)].tolist()

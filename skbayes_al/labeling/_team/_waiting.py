@@ -65,7 +65,11 @@ def team_notes(now: Snapshot, team: Assignment, is_search: bool) -> list[str]:
         return listing(f"{names[at]} ({count(n, 'row')})" for at, n in counts)
 
     away = "If someone is away, leave them out of --team, and their rows are shared out"
-    if len(waiting := (found := _holes(now, team)[1])[found >= 0]):
+    found = _holes(now, team)[1]
+    # Nobody stops at just the same place, and an audit loses little by that.
+    is_early = found[: len(found) if is_search else int(0.8 * len(found))] >= 0
+    if is_early.any():
+        waiting = found[found >= 0]
         what = "The search's random rows wait" if is_search else "The audit waits"
         how = "" if is_search else " by suggest --audit and on the page"
         notes.append(

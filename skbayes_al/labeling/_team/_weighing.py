@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...weak_supervision import LabelModel, fit_label_model
-from .._model import Fit, Model, Predictions, Snapshot
+from .._model import Fit, Predictions, Snapshot
 from .._store import Answers
 from .._task import Tags
 from ._agreement import newest
+from ._held_out import HeldOut
 
 # The chance of being wrong from which a label that the model opposes is asked again.
 _DOUBTFUL = 1 / 3
@@ -52,13 +53,13 @@ def votes_key(answers: Answers) -> list[Hashable]:
 
 
 def fit_weighed(
-    now: Snapshot, model: Model, sought: str | None, wants_doubts: bool
+    now: Snapshot, held_out: HeldOut, sought: str | None, wants_doubts: bool
 ) -> tuple[Fit | None, Weighing]:
     """Fit to the commonest answers, weigh the answers by that, and fit again.
 
     The audit's rows take no part.
     """
-    answers, training = now.answers, now.training_rows
+    model, answers, training = held_out.model, now.answers, now.training_rows
     rows = np.intersect1d(answers.voted, training)
     disputed = rows[answers.disputed[rows]]
     seen = {row: _key(answers, row) for row in rows.tolist()}
@@ -73,7 +74,7 @@ def fit_weighed(
     ties = [row for row in disputed if _is_tie(answers, row)]
     if (fit := model.fit(now, np.setdiff1d(training, ties).astype(int))) is None:
         return model.fit(now, training), Weighing()
-    view = held_out(now, model, fit, rows)
+    view = held_out(now, fit, rows)
     weigh = {"classes": _classes, "tags": _tags, "number": _numbers}[fit.task.name]
     weighing = replace(weigh(answers, rows, view), seen=seen)
     weighed = weighing.applied(answers)
@@ -90,15 +91,6 @@ def _with(answers: Answers, row: int, sought: str) -> str:
 def _is_tie(answers: Answers, row: int) -> bool:
     (_, n), (_, m) = Counter(x.label for x in answers.contenders(row)).most_common(2)
     return n == m and answers.tolerance is None
-
-
-def held_out(now: Snapshot, model: Model, fit: Fit, rows: np.ndarray) -> Predictions:
-    """Predict rows, each as if the fit had not learnt its label."""
-    outputs, is_learnt = fit.predict(rows).outputs, np.isin(rows, fit.rows)
-    places = np.searchsorted(fit.rows, rows[is_learnt])
-    if is_learnt.any():
-        outputs[is_learnt] = model.held_out(now, fit).outputs[places]
-    return Predictions(fit.task, outputs)
 
 
 class _Ballots:
