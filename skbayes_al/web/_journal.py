@@ -1,4 +1,4 @@
-"""Which answers have changed, so that every tab can follow every other."""
+"""Which of a person's answers have changed, so that their tabs follow each other."""
 
 import numpy as np
 
@@ -10,12 +10,12 @@ class Journal:
     """Each look that finds a change starts a new version. Callers take turns."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._answers, self._version = store, store.answers, 0
+        self._store, self._answers, self._version = store, store.mine, 0
         self._changed_in = np.zeros(len(store.source.ids), dtype=int)
 
     def since(self, version: int | None) -> Json:
         """Return today's version, and the answers that differ from that one's."""
-        old, new = self._answers, self._store.answers
+        old, new = self._answers, self._store.mine
         if new is not old:
             self._answers, self._version = new, self._version + 1
             differs = (new.label != old.label) | (new.skipped != old.skipped)

@@ -41,13 +41,13 @@ class Lists:
         return {"list": key, "round": round, "total": len(frame), "items": items}
 
     def _labelled(self, name: str) -> np.ndarray:
-        answers = self.session.answers
+        answers = self.session.store.mine
         rows = answers.oldest_first(np.flatnonzero(answers.label != ""))
         return rows[self.session.task.has(answers.label[rows], name)] if name else rows
 
     def labels(self, query: str, name: str, skipped: bool) -> Json:
         """List the answers, newest first, whose id, label or cells hold every word."""
-        source, answers = self.session.source, self.session.answers
+        source, answers = self.session.source, self.session.store.mine
         rows = (
             answers.oldest_first(np.flatnonzero(answers.skipped))
             if skipped
@@ -73,13 +73,21 @@ class Lists:
         with self.views.slow:
             fit = self.views.need(self.session.refit())
             guesses = self.session.review(len(fit.rows))["suggested"]
+        if self.session.job.weak_labels:  # the guesses would repeat the column
+            return self._first_page(pd.DataFrame(index=guesses.index), round)
         return self._first_page(guesses.to_frame("guess"), round)
 
     def predictions(self, name: str, surest: bool) -> Json:
-        """List the rows with no answer, as the last fit sees them."""
+        """List this person's rows with no answer, as the last fit sees them."""
         session, round = self.session, self.session.store.round
+        if session.job.weak_labels:
+            raise ValueError(
+                "With --weak-label, the model's answers mostly repeat that column, so "
+                "they would sway your labels. Download them when you have finished."
+            )
         fit, frame = self.views.predicted()
-        frame = frame[session.now().open[frame.index]]
+        now = session.now()
+        frame = frame[(now.open & session.share(now))[frame.index]]
         counts = fit.task.counts(frame["label"]).most_common()
         if name:
             frame = frame.loc[fit.task.has(frame["label"], name)]

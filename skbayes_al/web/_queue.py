@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..labeling import Classes, Session, Snapshot, Undo
+from ..labeling import SIGNS, Classes, Session, Snapshot, Undo
 from ._worker import Worker
 
 # One row in ten is an audit row, which costs the model little. Users can ask for more.
@@ -30,7 +30,8 @@ class Change(NamedTuple):
 
     With no label, the status "skip" skips the row, and "" forgets its answer.
     ``reason`` and ``checksum`` are those that the row came with. Classes have the
-    names of the store's ``round``, by default today's.
+    names of the store's ``round``, by default today's. A ``ruling`` settles a dispute,
+    and forgetting it opens the dispute again.
     """
 
     key: str
@@ -41,6 +42,7 @@ class Change(NamedTuple):
     reason: str = ""
     checksum: str = ""
     round: int = sys.maxsize
+    ruling: bool = False
 
 
 class _RowIsGoneError(ValueError):
@@ -62,6 +64,7 @@ class RowQueue:
         self.row_of = {name: row for row, name in enumerate(session.source.ids)}
         self.n_audits_wanted, self.is_finished = 0, False
         self.damaged: dict[int, str] = {}  # images that can't be shown, and why
+        self.revealed: set[int] = set()  # rows shown with other people's answers
         if (sought := session.goal.sought) is not None:
             self.store.offer([sought])
             if len(self.store.classes) == 1 and session.task is Classes:
@@ -111,7 +114,10 @@ class RowQueue:
     def _apply(self, change: Change) -> None:
         store, row = self.store, self._row(change)
         label, was = (store.today(x, change.round) for x in (change.label, change.was))
-        label, now = store.tidy(label), store.answers.label[row]
+        label, now = store.tidy(label), store.mine.label[row]
+        if change.ruling:
+            self._rule(row, label, change.status == "skip")
+            return
         if now not in (label, was) and now != store.tidy(was):
             raise ValueError(
                 "Another tab or program has since "
@@ -125,6 +131,21 @@ class RowQueue:
             store.skip(row, reason)
         elif not label:
             store.forget(row)
+
+    def _rule(self, row: int, label: str, is_skip: bool) -> None:
+        """Give or withdraw a ruling, but never replace one that the tab didn't see."""
+        store, answers = self.store, self.store.answers
+        if not (label or is_skip):
+            try:
+                store.unrule(row)
+            except ValueError:
+                if answers.ruled[row]:  # or else it was sent before
+                    raise
+        elif answers.ruled[row] and (now := answers.label[row]) != label:
+            how = f"as {now!r}" if now else "by skipping it"
+            raise ValueError(f"That dispute has since been settled {how}.")
+        else:
+            store.rule(row, label)
 
     def _row(self, change: Change) -> int:
         """Find a change's row, which may have been answered before the data changed."""
@@ -186,6 +207,24 @@ class RowQueue:
     def _held(self) -> dict[int, str]:
         return {r: s for tab in self._tabs.values() for r, s in tab.rows.items()}
 
+    def _askable(self, now: Snapshot) -> np.ndarray:
+        """Return a mask of the rows that this person can still answer blind."""
+        askable, answers = self.session.askable(now), now.answers
+        (is_shown := np.zeros_like(askable))[list(self.revealed)] = True
+        if (extreme := self.session.goal.extreme) is not None and self.store.by:
+            # Progress names each row that has had the best number so far.
+            read = answers.oldest_first(np.flatnonzero(answers.label != ""))
+            values = SIGNS[extreme] * answers.label[read].astype(float)
+            is_shown[read[values == np.maximum.accumulate(values)]] = True
+        return askable & (answers.unanswered | ~is_shown)
+
+    def due(self) -> set[int]:
+        """Return the rows that a tab holds, or that are next to be dealt."""
+        with self.lock:
+            askable = self._askable(self.session.now())
+            rows = [*self._held(), *self._returned, *(self.worker.picks or [])]
+            return {row for row in rows if askable[row]}
+
     def leave(self, name: str) -> None:
         """Offer a closed tab's rows to the next that asks."""
         with self.lock:
@@ -215,7 +254,7 @@ class RowQueue:
             for other, tab in list(self._tabs.items()):
                 if now - tab.seen > _LEASE_SECONDS:
                     self.leave(other)
-            free = snapshot.unanswered
+            free = self._askable(snapshot)
             free[[*self._held(), *self.damaged]] = False
             kept = {
                 row: status
@@ -248,9 +287,10 @@ class RowQueue:
         n_audits = int(is_due or self.n_audits_wanted > 0)
         n_picks, n_drawn = goal.n_to_draw(worker.search, 1, n_audits)
         if n_drawn:
-            rows = goal.draw_in_passing(now, free)
+            own = free & self.session.share(now)
+            rows = goal.draw_in_passing(now, own)
             if len(rows) < self.n_audits_wanted:  # asked for, so beyond those kept
-                rows = pd.unique(np.r_[rows, goal.draw(now, free)])
+                rows = pd.unique(np.r_[rows, goal.draw(now, own)])
             self._n_picks_since_audit = 0
             self.n_audits_wanted = max(min(self.n_audits_wanted, len(rows)) - 1, 0)
             if len(rows) or not n_picks:
@@ -259,9 +299,9 @@ class RowQueue:
         waited = time.monotonic() - self._opened > _PATIENCE_SECONDS
         # While the model loads, a tab is kept full, so that it fetches images ahead.
         if row is None and (waited if worker.picks is None else is_needed):
-            order = now.readable_order
+            order, own = now.readable_order, free & self.session.share(now)
             # From the far end, since audits take the front.
-            row = next(map(int, order[free[order]][::-1]), None)
+            row = next(map(int, order[own[order]][::-1]), None)
         if row is None:
             return None
         self._n_picks_since_audit += 1
@@ -269,10 +309,10 @@ class RowQueue:
 
     def n_audits_left(self) -> int:
         now = self.session.now()
-        firsts = now.copies[now.unanswered & now.encoding.readable]
+        firsts = now.copies[self.session.share(now) & now.encoding.readable]
         return int(np.count_nonzero(np.bincount(firsts)))
 
     def counts(self) -> Counter[str]:
-        """Count each class's rows, with the audit's."""
-        labels = self.session.answers.label
+        """Count each class's rows, with the audit's but without other people's."""
+        labels = self.store.mine.label
         return self.session.task.counts(labels[labels != ""])

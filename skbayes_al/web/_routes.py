@@ -12,12 +12,13 @@ from flask import Flask, Response, abort, jsonify, request, send_from_directory
 from werkzeug.exceptions import HTTPException
 
 from .._images import UnreadableImageError
-from ..labeling import TableSource
+from ..labeling import TableSource, person
 from ._guards import add_guards
 from ._journal import Journal
 from ._lists import Lists
 from ._queue import Change, RowQueue
 from ._shares import Shares
+from ._team import Team
 from ._views import Json, Views
 
 MAX_REQUEST_BYTES = 2**20
@@ -83,9 +84,12 @@ def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
     old = [*facts, data.ids]
     if isinstance(data, TableSource):
         old.append(data.table.frame.iloc[:: 1 + len(data.ids) // 1000].to_csv())
+    formats = [(2, facts), (1, old)]
+    if job.by:  # so that nobody else's page saves them under another name
+        formats.insert(0, (3, [*facts, person(job.by)]))
     prefixes = [
         f"skbayes-al/{version}/{hashlib.sha256(ascii(name).encode()).hexdigest()[:16]}/"
-        for version, name in [(2, facts), (1, old)]
+        for version, name in formats
     ]
 
     @app.get("/api/project")
@@ -198,6 +202,14 @@ def _add_looking(app: Flask, views: Views) -> None:
 
     lists, shares = Lists(views), Shares(views.session)
     app.get("/api/doubts")(lists.doubts)
+
+    team = Team(views)
+    app.get("/api/agreement")(team.agreement)
+
+    @app.get("/api/disputes")
+    def disputes() -> Json:
+        n_rows = max(request.args.get("rows", _MAX_ROWS, type=int), 0)
+        return team.disputes(n_rows, text("shown"))
 
     @app.get("/api/shares")
     def estimates() -> Json:

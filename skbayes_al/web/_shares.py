@@ -24,6 +24,8 @@ class Shares:
         reply: Json = {"columns": self._columns, "column": "", "rows": [], "more": 0}
         if not session.can_estimate():
             return reply | {"lines": session.premises(session.sample()) or [_NO_SAMPLE]}
+        if per and session.job.weak_labels and per not in self._columns:
+            raise ValueError(f"The page can't split the rows by {per!r}.")
         with self._one_at_a_time:
             found = session.estimate(per or None)
         frame = found.frame.astype(object).where(found.frame.notna(), None)

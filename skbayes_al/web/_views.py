@@ -1,5 +1,6 @@
 """What the page shows, as plain data for JSON."""
 
+import itertools
 import math
 import pickle
 import threading
@@ -19,6 +20,7 @@ from ..labeling import (
     OwnLearner,
     SavedModel,
     Share,
+    SourceScore,
     TableSource,
     found_references,
     has_references,
@@ -34,6 +36,7 @@ _MAX_CELL, _MAX_COLUMNS = 100_000, 200
 _CURVE_SIZES = [step * 10**power for power in range(1, 7) for step in (1, 2, 3, 5, 7)]
 _CURVE_POINTS, _FIND_POINTS = 8, 200
 _TIES = 3
+_MIN_FOR_CONFUSIONS = 10  # audit rows; with fewer, a mistake points to its row
 
 
 class Views:
@@ -43,6 +46,7 @@ class Views:
         self.queue, self.session, self.worker = queue, queue.session, queue.worker
         self._kept: dict[str, tuple[Any, Any]] = {}
         self._earlier: dict[tuple[Any, ...], Fit | None] = {}
+        self._versions = itertools.count()
         self.slow = threading.Lock()  # held while a request uses the model
         data = self.session.source
         self._fields = (
@@ -60,7 +64,7 @@ class Views:
         session, worker, queue = self.session, self.worker, self.queue
         is_busy = worker.is_busy  # first, so that "not busy" never goes with an old fit
         answers, encoding, fit = session.answers, session.encoding, session.fit
-        counts = self._once("counts", answers, queue.counts)
+        counts = self._once("counts", session.store.mine, queue.counts)
         readable = encoding.readable
         unanswered = self._once("unanswered", answers, lambda: session.now().unanswered)
         settling, store = worker.settling, session.store
@@ -70,6 +74,7 @@ class Views:
         audit = self._once("audit", worker.audit, lambda: _audit(worker.audit))
         left = unanswered & readable
         left[list(queue.damaged)] = False
+        share = self._once("share", answers, session.share)
         return {
             "name": session.source.path.absolute().name,
             "file": str(session.job.labels[-1]),
@@ -84,10 +89,11 @@ class Views:
             "listed": store.is_listed,
             "arranged": store.is_arranged,
             "renames": renames,
-            "usual": self._once("usual", answers, self._usual_numbers),
+            "usual": self._once("usual", store.mine, self._usual_numbers),
             "rows": len(readable),
             "pending": int(encoding.pending.sum()),
             "left": int(left.sum()),
+            "ownLeft": int((left & share).sum()),
             "copies": int((answers.unanswered & ~unanswered).sum()),
             "labels": int(answers.training.sum()),
             "audited": int(answers.audited.sum()),
@@ -116,6 +122,28 @@ class Views:
             "find": session.goal.sought,
             "search": worker.search and asdict(worker.search),
             "best": self._best(),
+            "weak": bool(session.job.weak_labels),
+            "by": store.by,
+            "team": self._team(),
+        }
+
+    def _team(self) -> Json | None:
+        """Say how a team's work stands, if this is one's.
+
+        There is no count of disputes: it would tell on the row just answered.
+        """
+        store, answers = self.session.store, self.session.answers
+        if not (store.by or answers.disputed.any() or answers.ruled.any()):
+            return None
+        mine = store.mine
+        return {
+            "members": list(store.job.team),
+            "labels": int(mine.training.sum()),
+            "audited": int(mine.audited.sum()),
+            "skipped": int(mine.skipped.sum()),
+            "notes": self.worker.team_notes,
+            "unread": [[str(path), why] for path, why in store.unread.items()],
+            "version": self._once("version", answers, lambda: next(self._versions)),
         }
 
     def _best(self) -> Json | None:
@@ -142,7 +170,7 @@ class Views:
 
     def _usual_numbers(self) -> Json | None:
         """Return the range of the numbers so far, but for a few extreme ones."""
-        labels = self.session.answers.label
+        labels = self.session.store.mine.label
         if self.session.task.noun or not len(labels := labels[labels != ""]):
             return None
         low, high = np.quantile(labels.astype(float), [0.02, 0.98], method="nearest")
@@ -155,8 +183,8 @@ class Views:
         return [f"{text}: {listing(faults, 3)}."] if faults else []
 
     def items(self, rows: Sequence[int]) -> list[Json]:
-        """Return the rows' ids, answers and cells. Images are fetched apart."""
-        data, answers = self.session.source, self.session.answers
+        """Return the rows' ids, cells and own answers. Images are fetched apart."""
+        data, answers = self.session.source, self.session.store.mine
         items = [
             {
                 "id": data.ids[r],
@@ -177,7 +205,7 @@ class Views:
         return items
 
     def details(self) -> Json:
-        """Return the audit's score for each class, and how the data was read."""
+        """Return the audit's score for each class and source, and any notes."""
         audit = self.worker.audit
         scores = {
             self._today(score.name): {
@@ -186,7 +214,29 @@ class Views:
             }
             for score in (audit.by_class if audit else ())
         }
-        return {"scores": scores, "notes": [note.text for note in self.session.notes]}
+        names = self.session.job.weak_labels
+        sources = audit.sources if audit else [SourceScore(x, 0, 0, 0) for x in names]
+        return {
+            "scores": scores,
+            "sources": [*map(self._source, sources)],
+            "notes": [note.text for note in self.session.notes],
+        }
+
+    def _source(self, score: SourceScore) -> Json:
+        n_answered = score.n_rows - score.n_gaps
+        confusions = score.confusions if n_answered >= _MIN_FOR_CONFUSIONS else ()
+        return {
+            "name": score.name,
+            "rows": n_answered,
+            "gaps": score.n_gaps,
+            "unknown": score.n_unknown,
+            "right": score.right and _share(score.right),
+            "error": score.error and [*map(finite, score.error)],
+            "confusions": [
+                {"said": self._today(said), "truth": self._today(truth), "rows": n}
+                for said, truth, n in confusions
+            ],
+        }
 
     def curve(self) -> Json:
         """Score fits to the oldest labels on today's audit rows, or trace a search."""

@@ -1,4 +1,4 @@
-"""The slow work, on threads of its own: features, refits and queries."""
+"""The slow work, on threads of its own: features, colleagues' files and the model."""
 
 import threading
 import time
@@ -17,6 +17,7 @@ _QUEUE = 48
 _FIRST_ROWS = 32
 _INSTALMENT_SECONDS = 4.0
 _IDLE_SECONDS = 3.0
+_FOLLOW_SECONDS = 1.0
 _HINTS = 12
 
 
@@ -47,6 +48,7 @@ class Worker:
         self.warnings: list[str] = []
         self.audit: Audit | None = None
         self.premises: list[str] = []
+        self.team_notes: list[str] = []
         self.search: Search | None = None
         self.best: Best | None = None
         self.settling = Settling([])
@@ -55,9 +57,12 @@ class Worker:
         self._settled: Fit | None = None
         self._stop, self._work = threading.Event(), threading.Event()
         self._retry = threading.Event()
+        tasks = {"features": self._embed, "model": self._learn}
+        if session.store.by:
+            tasks["colleagues"] = self._follow
         self._threads = [
             threading.Thread(target=task, name=f"skbayes-al {name}", daemon=True)
-            for name, task in [("features", self._embed), ("model", self._learn)]
+            for name, task in tasks.items()
         ]
 
     @property
@@ -94,7 +99,14 @@ class Worker:
         except Exception as error:  # a user's model can raise anything
             self.errors = self.errors | {task: f"{type(error).__name__}: {error}"}
         else:
-            self.errors = {key: why for key, why in self.errors.items() if key != task}
+            if task in self.errors:
+                self.errors = {k: why for k, why in self.errors.items() if k != task}
+
+    def _follow(self) -> None:
+        while not self._stop.wait(_FOLLOW_SECONDS):
+            with self._reporting("colleagues"):
+                if self.session.store.follow():
+                    self.wake()
 
     def _embed(self) -> None:
         def check(done: int, total: int) -> None:
@@ -139,6 +151,8 @@ class Worker:
         session = self.session
         n_labels = session.answers.training.sum()
         round, renames = session.store.round, session.store.renames
+        with self._reporting("team"):
+            self.team_notes = session.team_notes()
         with self._reporting("refit"):
             session.refit()
         if "refit" in self.errors:  # so the last fit stays, with its names
@@ -150,7 +164,7 @@ class Worker:
             self.search = session.search()
             asked = self._on_screen()
             # These will be labelled before the query ends, so it must avoid their like.
-            is_open = session.answers.open
+            is_open = session.askable() & (session.answers.reason != "audit")
             due = [row for row in self.picks or [] if is_open[row] and row not in asked]
             due = due[: 0 if session.goal.sought else self._pace]
             picks = due + session.suggest(_QUEUE, asked=asked + due).tolist()
@@ -174,7 +188,8 @@ class Worker:
         if (
             not rows
             or not session.goal.gives_probabilities
-            or (view := session.predict(rows)) is None
+            or session.job.weak_labels  # a guess would repeat the column, and sway
+            or (view := session.hints(rows)) is None
         ):
             return {}
         hints, names = {}, view.task.names

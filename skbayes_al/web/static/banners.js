@@ -7,6 +7,8 @@ const FAILURES = {
   features: "The model could not read the data.",
   refit: "The model could not learn from the latest labels.",
   query: "The model could not pick rows, so they come at random.",
+  colleagues: "Your colleagues’ files could not be checked.",
+  team: "The team’s progress could not be checked.",
   "stopping rule": "The stopping rule could not be checked.",
 };
 const dismissed = new Set();
@@ -14,11 +16,14 @@ const dismissed = new Set();
 /** Give answers as a labels file. Its records rank them after the file that was last saved, and before any later. */
 export function downloadUnsaved(changes) {
   const cell = (text) => `"${text.replace(/^(?=\s*[=+@-]\s*\S)(?![+-][\d.e+-]*$)/, "'").replaceAll('"', '""')}"`;
-  function line({ id, label, status, was, reason, checksum, round }, place) {
+  function line({ id, label, status, was, reason, checksum, round, ruling }, place) {
+    const text = (record) => [id, label, status, app.state?.by ?? "", record].map(cell).join(",");
+    if (ruling) return [`ruling/${id}`, (label || status) && text(`v2/0.0/${reason || "picked"}/${checksum}/ruled.${round + 1}.0-0`)];
     const record = checksum ? `v1/${was ? "0.0" : `${round + 1}.${place + 1}`}/${reason || "picked"}/${checksum}/unsaved.${round + 1}.0-${round}` : "";
-    return [id, [id, label, status, "", record].map(cell).join(",")];
+    return [`answer/${id}`, text(record)];
   }
-  download("unsaved-labels.csv", new Blob([["\ufeffid,label,status,by,record", ...new Map(changes.map(line)).values(), ""].join("\n")]));
+  const lines = [...new Map(changes.map(line)).values()].filter(Boolean);
+  download("unsaved-labels.csv", new Blob([["\ufeffid,label,status,by,record", ...lines, ""].join("\n")]));
 }
 
 function banner(kind, title, text, action) {
@@ -39,7 +44,7 @@ function straysBanner() {
 }
 
 export function showBanners(element) {
-  const { errors = {}, warnings = [], news = [] } = app.state ?? {};
+  const { errors = {}, warnings = [], news = [], team } = app.state ?? {};
   const messages = [...app.notices, ...warnings].map((text) => [text, text]);
   // Each text shows once, and shows again if it happens after being dismissed.
   new Set(news).forEach((text) => messages.push([`${news.lastIndexOf(text)}`, text]));
@@ -50,10 +55,11 @@ export function showBanners(element) {
     changed();
   }
   const retry = () => post("retry").catch((error) => notify(error.message));
-  redraw(element, [app.problem && [app.problem, app.outbox.length], app.strays.length, errors, shown], () => [
+  redraw(element, [app.problem && [app.problem, app.outbox.length], app.strays.length, errors, team?.unread, shown], () => [
     app.problem && problemBanner(),
     app.strays.length > 0 && straysBanner(),
     Object.entries(errors).map(([task, cause]) => banner("warn", `${FAILURES[task]} You can go on labelling.`, cause, button("", "Try again", retry))),
+    team?.unread.map(([file, cause]) => banner("warn", `${file} can’t be read just now.`, `You can go on labelling, and it is read again when it changes. ${cause}`)),
     shown.map(([key, text]) => banner("warn", "", text, button(".quiet", "Dismiss", () => dismiss(key)))),
   ]);
 }

@@ -39,7 +39,7 @@ function rename(old) {
   function explain() {
     const into = target(input.value.trim());
     fill(submit, into ? "Merge" : "Rename");
-    fill(effect, into ? `Its ${count(old.count, "label")} will join the ${into.count} of “${into.name}”. Undo parts them again, while this tab is open.` : "To merge it with another, give it that one’s name.");
+    fill(effect, into ? `${app.state.by ? "Everyone’s labels will join those" : `Its ${count(old.count, "label")} will join the ${into.count}`} of “${into.name}”. Undo parts them again, while this tab is open.` : "To merge it with another, give it that one’s name.");
   }
   input.addEventListener("input", explain);
   input.setAttribute("list", "other-classes");
@@ -92,7 +92,7 @@ export function classesScreen() {
       {},
       !isMany && h("kbd", {}, keysFor(all.map((other) => other.name))[place]),
       h("span.name", {}, wrappable(name), one.about && h("small", { dir: "auto" }, one.about)),
-      h("span.muted", {}, count(one.count, "label")),
+      h("span.muted", {}, count(one.count, "label"), app.state.by && " by you"),
       h(
         "span.edits",
         {},

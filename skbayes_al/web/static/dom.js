@@ -60,6 +60,12 @@ export function empty(title, ...advice) {
   return h("div.empty", {}, h("h2", {}, title), advice.map((part) => part && h("p", {}, part)));
 }
 
+/** Make a table whose rows each start with their heading. Cells that are false are left out. */
+export function table(classes, headers, rows) {
+  const line = ([first, ...rest]) => h("tr", {}, h("th", { scope: "row" }, first), rest.map((cell) => cell !== false && h("td", {}, cell)));
+  return h(`table${classes}`, {}, h("thead", {}, h("tr", {}, headers.map((text) => text && h("th", { scope: "col" }, text)))), h("tbody", {}, rows.map(line)));
+}
+
 export function meter(share) {
   return h("span.meter", { "aria-hidden": "true" }, h("span", { style: { width: `${100 * share}%` } }));
 }

@@ -27,6 +27,10 @@ export function showKeys() {
       [isMac ? ["⌫"] : ["Del", "Backspace"], "Skip the image"],
       [["Shift+Enter"], "Accept the guesses, and go on"],
     ],
+    "Under Disputes": app.state.team && [
+      [["Tab", "Enter"], "Go to one of the answers, and choose it. The keys above give a ruling too."],
+      [["→"], "Go to the next dispute, and leave this one open"],
+    ],
     Anywhere: [
       [[UNDO_KEY], "Undo an answer, or a change to the classes"],
       hasNames && [["=", "F2"], `See a ${noun()}’s description and examples`],

@@ -14,6 +14,15 @@ export const drafts = new Map();
 export const keepDraft = ({ id }, draft) => (draft ? drafts.set(id, draft) : drafts.delete(id));
 export const nDrafts = () => app.queue.filter(({ id }) => drafts.has(id)).length;
 
+/** This tab's rulings by id, until a list of disputes has caught up with them. */
+export const rulings = new Map();
+
+function sendRuling(row, value) {
+  const change = answer(row, value === SKIP ? "" : value, value === SKIP ? "skip" : "", "", true);
+  rulings.set(row.id, change);
+  return change;
+}
+
 function send(row, value, seen) {
   const text = (one) => (one === SKIP ? "" : one);
   return answer(row, text(value), value === SKIP ? "skip" : value && row.reason, text(seen));
@@ -49,6 +58,12 @@ export function give(answers, place = null) {
   record({ changes, place, words });
 }
 
+/** Settle a dispute or, with no value, take back the ruling `seen`. */
+export function rule(row, value, seen = "") {
+  const words = (now) => `${value ? `the ruling ${labelText(now(value))}` : "a ruling taken back"} (${app.state.images ? "" : "row "}${row.id})`;
+  record({ changes: [{ row, before: seen, after: value, sent: sendRuling(row, value) }], isRuling: true, words });
+}
+
 /** Tell the server, and wait for the state that follows. */
 async function tell(route, body) {
   await flush();
@@ -70,11 +85,11 @@ export async function editClasses(route, makeBody, words) {
   changed();
 }
 
-function takeBack({ changes, round, place }) {
+function takeBack({ changes, round, place, isRuling }) {
   for (const change of changes.toReversed()) {
     const { row, before, after, sent } = change;
     if (sent.isRefused) continue;
-    change.sent = send(row, today(before, round), today(after, round));
+    change.sent = (isRuling ? sendRuling : send)(row, today(before, round), today(after, round));
     row.undone = { label: after === SKIP ? "" : after, round };
     if (place && !before) app.queue = [row, ...app.queue.filter(({ id }) => id !== row.id)];
   }

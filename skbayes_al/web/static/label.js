@@ -12,9 +12,10 @@ import { singleView } from "./single.js";
 let isGrid = false;
 
 function nothingToShow() {
-  const { left, pending, busy, errors } = app.state;
+  const { left, ownLeft, team, pending, busy, errors } = app.state;
   if (app.problem) return ["No more rows can be fetched", "Labelling goes on once the problem below is put right."];
   if (!left) return ["Every row has an answer"];
+  if (!ownLeft) return ["Your share is done", "Leave this open, and more rows may come as the others work.", ...team.notes.map((note) => note.replace(/^Your share is done\. /, ""))];
   if (pending || busy || app.queue.length || app.outbox.length || errors.features) return ["Getting the next rows ready…"];
   return ["The last rows are open in another tab", "Label them there, or close that tab."];
 }
@@ -48,6 +49,7 @@ export function labelScreen({ status, undo }) {
   return {
     element,
     chooser: () => view.chooser,
+    hasStatus: () => true,
     undone(step) {
       if (!step?.place) return surprised(); // the hand may be expecting the last row back
       view.undone(step);
@@ -58,19 +60,21 @@ export function labelScreen({ status, undo }) {
       view.update();
       if (!view.hasRows()) {
         const words = nothingToShow();
-        redraw(waiting, words, () => empty(...words, !app.state.left && h("a", { href: "#predictions" }, "Download the results")));
+        const { left, ownLeft, team } = app.state;
+        const links = [team && !ownLeft && h("a", { href: "#disputes" }, "See any disputes"), !left && h("a", { href: "#predictions" }, "Download the results")];
+        redraw(waiting, words, () => empty(...words, ...links));
         if (!waiting.isConnected) fill(stage, waiting);
       }
       view.chooser.element.classList.toggle("idle", !view.question());
       view.chooser.refresh();
       if (question !== view.question() && (question = view.question())) view.chooser.focus();
       back.disabled = !lastStep();
-      redraw(standing, { ...app.state, busy: null, pending: null }, () => tiles(app.state));
+      redraw(standing, { ...app.state, busy: null, pending: null }, () => tiles(app.state, Boolean(app.state.by)));
     },
     onKey(event) {
       if (event.altKey && event.key.startsWith("Arrow")) return false;
       if (event.key === "ArrowLeft" && !isGrid && !(view.hasRows() && view.chooser.isTyping())) return event.repeat || undo(), true;
-      return view.hasRows() ? view.onKey(event) : app.state.left > 0 && dropKey(event);
+      return view.hasRows() ? view.onKey(event) : app.state.ownLeft > 0 && dropKey(event);
     },
   };
 }

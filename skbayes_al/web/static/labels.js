@@ -26,7 +26,7 @@ export function today(label, round) {
 
 /** Return a row's answer: the one on its way to the server, or else the one on disk. */
 export function answerOf({ id }) {
-  const { label = "", status, round = Infinity } = app.outbox.findLast((change) => change.id === id) ?? app.saved.get(id) ?? {};
+  const { label = "", status, round = Infinity } = app.outbox.findLast((change) => change.id === id && !change.ruling) ?? app.saved.get(id) ?? {};
   return status === "skip" ? SKIP : today(label, round);
 }
 

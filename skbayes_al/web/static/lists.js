@@ -77,7 +77,22 @@ function downloadButton(text, file, onError) {
 /** In a search of references, offer those labelled with its class. */
 export const referencesButton = (onError) => Boolean(app.state.find && app.state.title) && downloadButton("Download found (RIS)", "included.ris", onError);
 
+/** Return the download buttons, and why one failed, which shows until its cause may have passed. */
+function downloadsPart() {
+  const failure = h("p.error", { role: "alert", hidden: true });
+  const stage = () => JSON.stringify([app.state.learnt, app.state.pending > 0, app.problem]);
+  let failedAt = null;
+  const fail = (text) => ((fill(failure, text).hidden = !text), (failedAt = stage()));
+  const buttons = h("div.row.end", {}, referencesButton(fail), downloadButton("Download predictions", "predictions.csv", fail), downloadButton("Download model", "model.pkl", fail));
+  return { buttons, failure, update: () => failedAt !== stage() && fail("") };
+}
+
 export function predictionsScreen() {
+  const downloads = downloadsPart();
+  if (app.state.weak) {
+    const why = empty("Predictions are not shown here", "They mostly repeat the weak labels, so they would sway your own. Download them when you have finished labelling.");
+    return { element: h("section.card.stack", {}, h("div.row.tools", {}, downloads.buttons), downloads.failure, why), update: downloads.update };
+  }
   const isAmount = app.state.task === "number";
   let found = { counts: [] };
   async function fetchList() {
@@ -97,7 +112,7 @@ export function predictionsScreen() {
   }
   const list = pagedList(
     fetchList,
-    ({ total }) => `The model’s answers for ${count(total, "row")} that you have not labelled. Choose one to label it.`,
+    ({ total }) => `The model’s answers for ${count(total, "row")} that you have not labelled${app.state.ownLeft < app.state.left ? ", of your share" : ""}. Choose one to label it.`,
     () => empty("No row is left to predict", "The download has every row’s label."),
   );
   const filter = classFilter(list.reload);
@@ -105,17 +120,11 @@ export function predictionsScreen() {
   const orders = [["down", `${down} first`], ["up", `${up} first`]];
   const order = select("Order", app.state.best?.extreme === "min" ? orders.reverse() : orders, list.reload);
   filter.element.hidden = isAmount;
-  // Why a download failed is shown until its cause may have passed.
-  const failure = h("p.error", { role: "alert", hidden: true });
-  const stage = () => JSON.stringify([app.state.learnt, app.state.pending > 0, app.problem]);
-  let failedAt = null;
-  const fail = (text) => ((fill(failure, text).hidden = !text), (failedAt = stage()));
-  const downloads = h("div.row.end", {}, referencesButton(fail), downloadButton("Download predictions", "predictions.csv", fail), downloadButton("Download model", "model.pkl", fail));
   list.reload();
   return {
-    element: h("section.card.stack", {}, h("div.row.tools", {}, filter.element, order, downloads), failure, list.element),
+    element: h("section.card.stack", {}, h("div.row.tools", {}, filter.element, order, downloads.buttons), downloads.failure, list.element),
     update() {
-      if (failedAt !== stage()) fail("");
+      downloads.update();
       showCounts();
       list.update();
     },

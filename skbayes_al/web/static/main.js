@@ -2,6 +2,7 @@
 
 import { downloadUnsaved, showBanners } from "./banners.js";
 import { classesScreen } from "./classes.js";
+import { disputesScreen } from "./disputes.js";
 import { button, count, empty, fill, h, number, openDialog, redraw } from "./dom.js";
 import { asked, dropKey, isShortcut } from "./gestures.js";
 import { showHelp, showKeys, UNDO_KEY } from "./help.js";
@@ -16,6 +17,7 @@ const SCREENS = new Map([
   ["progress", ["Progress", progressScreen]],
   ["classes", ["Classes", classesScreen]],
   ["review", ["Review", reviewScreen]],
+  ["disputes", ["Disputes", disputesScreen]],
   ["predictions", ["Predictions", predictionsScreen]],
 ]);
 const part = (id) => document.getElementById(id);
@@ -27,21 +29,23 @@ let screen = null;
 let screenName = null;
 
 function showScreen() {
-  const { task } = app.state;
+  const { task, team, by } = app.state;
   if (task === "number") SCREENS.delete("classes");
-  const name = SCREENS.has(location.hash.slice(1)) ? location.hash.slice(1) : "label";
+  const offered = [...SCREENS].filter(([key]) => key !== "disputes" || team || screenName === key);
+  const name = offered.find(([key]) => key === location.hash.slice(1))?.[0] ?? "label";
+  const link = ([key, [title]]) => h("a", { href: `#${key}`, "aria-current": key === name && "page" }, key === "classes" && task === "tags" ? "Tags" : title);
+  redraw(part("nav"), [name, offered.length], () => offered.map(link));
   if (name === screenName) return;
   if (screen) asked();
   screenName = name;
-  const link = ([key, [title]]) => h("a", { href: `#${key}`, "aria-current": key === name && "page" }, key === "classes" && task === "tags" ? "Tags" : title);
-  fill(part("nav"), [...SCREENS].map(link));
   closeDialogs();
   app.message = null;
   fill(part("last"), status, undoButton);
   screen = SCREENS.get(name)[1]({ status, undo: undoLast });
   fill(part("main"), screen.element);
   fill(part("name"), app.state.name);
-  document.title = `${app.state.name} · skbayes-al`;
+  document.title = [by, app.state.name, "skbayes-al"].filter(Boolean).join(" · ");
+  Object.assign(fill(part("by"), h("span", {}, "Labelling as "), h("bdi", {}, by)), { hidden: !by, title: `Labelling as ${by}` });
   part("finish").hidden = part("help").hidden = false;
 }
 
@@ -61,12 +65,13 @@ function showStatus() {
   const text = app.message?.() ?? (step ? `Last: ${describe(step)}` : "");
   redraw(status, text, () => text);
   undoButton.disabled = !step;
-  part("last").hidden = !text || screenName === "label"; // which has a place for both
+  part("last").hidden = !text || Boolean(screen.hasStatus?.());
+  if (!part("last").hidden && !part("last").contains(status)) part("last").prepend(status);
 }
 
 function showEnding() {
   closeDialogs();
-  ["nav", "banners", "last", "saved", "help", "finish", "reading"].forEach((id) => (part(id).hidden = true));
+  ["nav", "banners", "last", "by", "saved", "help", "finish", "reading"].forEach((id) => (part(id).hidden = true));
   const n = app.outbox.length;
   const isFinished = app.ending === "finished";
   redraw(part("main"), n, () => {

@@ -7,6 +7,8 @@ import { labelText } from "./labels.js";
 import { referencesButton } from "./lists.js";
 import { app, get } from "./server.js";
 import { sharesSection } from "./shares.js";
+import { drawSources } from "./sources.js";
+import { teamSection } from "./team.js";
 import { ticks } from "./ticks.js";
 
 const MORE_AUDITS = 50;
@@ -43,14 +45,19 @@ function reading({ search }) {
   return ["Keep going", `It is too early to show that ${recall} of them have been found.`];
 }
 
+/** The team's totals would stand still at a row that a colleague has labelled too. */
+function ownTile({ labels, audited, skipped }) {
+  return tile("Your labels", number(labels + audited), [`${number(audited)} for the audit`, skipped && `${number(skipped)} skipped`].filter(Boolean).join(", "));
+}
+
 /** Return the three figures that stand under the labelling screen too. */
-export function tiles(state) {
-  const { labels, audited, skipped, copies, left, audit, find, best } = state;
-  const others = [audited && `${number(audited)} for the audit`, skipped && `${number(skipped)} skipped`, copies && `${number(copies)} more as ${state.title ? "duplicates" : "exact copies"}`, `${number(left)} left`];
-  const done = tile(find || best ? "Read" : "Labelled", number(labels + audited), others.filter(Boolean).join(", "));
+export function tiles(state, isOwn = false) {
+  const { labels, audited, skipped, copies, left, ownLeft, audit, find, best, by } = state;
+  const others = [audited && `${number(audited)} for the audit`, skipped && `${number(skipped)} skipped`, copies && `${number(copies)} more as ${state.title ? "duplicates" : "exact copies"}`, `${number(left)} left`, ownLeft !== left && `${number(ownLeft)} of them yours`];
+  const done = isOwn ? ownTile(state.team) : tile(`${find || best ? "Read" : "Labelled"}${by ? " by everyone" : ""}`, number(labels + audited), others.filter(Boolean).join(", "));
   if (best) return [done, ...bestTiles(state).map((parts) => tile(...parts))];
   if (find) {
-    const found = state.classes.find(({ name }) => name === find).count;
+    const found = by ? (state.search?.n_found ?? 0) : state.classes.find(({ name }) => name === find).count;
     return [done, tile("Found", number(found), `labelled “${find}”`), tile("Enough?", ...reading(state))];
   }
   return [done, tile(scoreName(), ...measured(audit)), tile("Enough?", ...stopping(state))];
@@ -106,7 +113,7 @@ function auditAdvice({ audit, auditsLeft, premises }) {
   return [h("div", {}, lines.map((line) => line && h("p.muted", {}, line))), auditButton(MORE_AUDITS, (n) => `Audit ${count(n, "more row")}`)];
 }
 
-function classTable({ classes, task }, scores) {
+function classTable({ classes, task, by }, scores) {
   if (!classes.length) return empty("Nothing to count yet", h("a", { href: "#label" }, "Label a few rows"));
   const most = Math.max(...classes.map((one) => one.count), 1);
   const share = (part) => (part?.rows ? [`${part.right} of ${part.rows}`, h("small", {}, `${part.low}% to ${part.high}%`)] : "–");
@@ -118,7 +125,7 @@ function classTable({ classes, task }, scores) {
       h("td", {}, h("span.amount-bar", {}, h("span", {}, number(n)), meter(n / most))),
       scores.size > 0 && ["recall", "precision"].map((kind) => h("td", {}, share(scores.get(name)?.[kind]))),
     );
-  const headers = [task === "tags" ? "Tag" : "Class", "Labels", ...(scores.size ? ["Audit recall", "Audit precision"] : [])];
+  const headers = [task === "tags" ? "Tag" : "Class", by ? "Your labels" : "Labels", ...(scores.size ? ["Audit recall", "Audit precision"] : [])];
   const ranked = [...classes].sort((a, b) => b.count - a.count);
   return h("table", {}, h("thead", {}, h("tr", {}, headers.map((text) => h("th", { scope: "col" }, text)))), h("tbody", {}, ranked.map(row)));
 }
@@ -134,8 +141,8 @@ export function progressScreen() {
   const [standing, curve, advice, table, notes] = [h("div.stats"), h("div"), h("div.row.spread"), h("div"), h("ul.notes")];
   const section = (title, ...children) => h("section.card", {}, h("h2", {}, title), children);
   const audited = h("div");
-  const shares = sharesSection();
-  let details = { scores: {}, notes: [] };
+  const [shares, team, sources] = [sharesSection(), teamSection(), h("div.stack", { id: "sources" })];
+  let details = { scores: {}, sources: [], notes: [] };
   let fetched = null;
   let isFetching = false;
 
@@ -161,6 +168,8 @@ export function progressScreen() {
       {},
       standing,
       exportSection(),
+      team.element,
+      app.state.weak && section("Weak labels", sources),
       app.state.best ? section(`${bestTitle()} as rows are read`, curve, audited) : app.state.find ? section("Found as rows are read", curve) : section(`${scoreName()} as labels grow`, curve, advice),
       !isAmount() && section(app.state.task === "tags" ? "Tags" : "Classes", table),
       shares.element,
@@ -173,8 +182,10 @@ export function progressScreen() {
       redraw(audited, [state.audit, state.premises], () => [state.audit && `${scoreName()}: ${measured(state.audit).join("; ")}.`, ...state.premises].map((line) => line && h("p.muted", {}, line)));
       redraw(table, [state.classes, details], () => classTable(state, new Map(Object.entries(details.scores))));
       redraw(notes, details, () => [...details.notes, `Labels are saved to ${state.file}.`].map((text) => h("li", {}, text)));
+      redraw(sources, details.sources, () => details.sources.length > 0 && drawSources(details.sources));
       shares.update();
-      const stage = JSON.stringify([state.learnt, state.audit, state.search, state.best, state.renames, state.pending > 0, innerWidth]);
+      team.update();
+      const stage = JSON.stringify([state.learnt, state.audit, state.search, state.best, state.renames, state.weak && state.busy, state.pending > 0, innerWidth]);
       if (stage !== fetched && !isFetching) {
         fetched = stage;
         fetchSlowParts();

@@ -80,14 +80,16 @@ function withStorage(use) {
 }
 
 /** Queue an answer for a row that this tab saw with the label `was`. It gains `isRefused` if the server won't take it. */
-export function answer({ id, reason, checksum }, label, status, was) {
+export function answer({ id, reason, checksum }, label, status, was, isRuling = false) {
   const key = `${Date.now()}-${String(nSent++).padStart(7, "0")}-${tab}`;
-  const change = { key, id, label, status, was, reason, checksum, round: app.state.round };
+  const change = { key, id, label, status, was, reason, checksum, round: app.state.round, ...(isRuling && { ruling: true }) };
   app.outbox.push(change);
   withStorage((storage) => storage.setItem(prefixes[0] + key, JSON.stringify(change)));
   syncSoon();
   return change;
 }
+
+export const unsavedAnswers = () => app.outbox.filter(({ ruling }) => !ruling);
 
 const release = ({ key }) => withStorage((storage) => prefixes.forEach((prefix) => storage.removeItem(prefix + key)));
 
@@ -108,7 +110,7 @@ async function adopt() {
 async function sync() {
   if (!prefixes) await adopt();
   const changes = app.outbox.slice(0, MAX_CHANGES);
-  const rows = [...app.outbox, ...app.queue];
+  const rows = [...unsavedAnswers(), ...app.queue];
   const reply = await post(
     "sync",
     {
@@ -129,7 +131,7 @@ async function sync() {
         continue;
       }
       release(change);
-      const what = label ? `The label “${label}” for ${id}` : `The change to ${id}`;
+      const what = label ? `The ${change.ruling ? "ruling" : "label"} “${label}” for ${id}` : `The change to ${id}`;
       change.isRefused = key in reply.refused;
       if (change.isRefused) app.notices.push(`${what} was not saved. ${reply.refused[key]}`);
     }
@@ -173,7 +175,7 @@ export async function keepInSync() {
     changed();
     served.forEach((resolve) => resolve());
     if (app.ending || (isSaving && (isUrgent || app.outbox.length))) continue;
-    const isWaiting = isSaving && app.state.left && app.queue.length < app.need;
+    const isWaiting = isSaving && app.state.ownLeft && app.queue.length < app.need;
     await new Promise((resolve) => {
       wake = resolve;
       setTimeout(resolve, isWaiting ? POLL_MS / 4 : POLL_MS);
