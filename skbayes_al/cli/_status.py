@@ -198,6 +198,11 @@ def _settling(settling: Settling) -> str:
             f"little. {settling.caveat}"
         ).strip()
     span = f"from {last.n_before:,} labels to {last.n_after:,}"
+    if last.still_pays:
+        return (
+            f"Checking still pays: {last.n_corrected:,} of your last "
+            f"{last.n_after - last.n_before:,} labels corrected the model's answer."
+        )
     if last.passed:
         return (
             f"Predictions may be settling: {span} they changed little. More labels "

@@ -63,6 +63,20 @@ def test_with_no_label_it_predicts_and_picks_the_sources_mistakes(user):
     assert is_wrong[user.fill("next.csv")].mean() > 2 * is_wrong.mean()
 
 
+@pytest.mark.parametrize(("right", "is_settled"), [(0.7, False), (1, True)])
+def test_it_has_not_settled_while_checks_find_mistakes(user, right, is_settled):
+    frame = tickets(user, 1000, right, apart=0)
+    frame[10:].to_csv("data.csv", index=False)
+    session = open_session(weak_confidences=["gpt_conf"])
+    for _ in range(2):
+        session.refit()
+        for row in session.suggest(30):
+            session.store.label(row, user.truth[session.source.ids[row]])
+    session.refit()
+    settling = session.settling()
+    assert settling.is_settled == is_settled != settling.checks[0].still_pays
+
+
 def test_no_file_shows_the_columns_and_all_offer_the_classes(user):
     openpyxl = pytest.importorskip("openpyxl")
     shown = tickets(user).set_index("id")

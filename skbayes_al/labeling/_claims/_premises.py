@@ -16,7 +16,9 @@ def premises(now: Snapshot, sample: Sample) -> list[str]:
             "new ones with suggest --audit 100, or on the page."
         ]
     texts = []
-    is_asked = now.with_copies(answers.skipped | (answers.reason != ""))
+    is_asked = now.with_copies(
+        answers.skipped | answers.disputed | (answers.reason != "")
+    )
     outside = sample.outside[now.labels[sample.outside] == ""]
     if len(sample.outside):
         rows = np.flatnonzero(now.encoding.readable & ~sample.covered)

@@ -42,6 +42,8 @@ class Scored:
         if not with_given:
             rows = rows[~now.with_copies(now.answers.given)[rows]]
         labels = now.labels[rows]
+        # The model helped to choose a disputed row's label, so that can't score it.
+        labels[now.with_copies(now.answers.disputed)[rows]] = ""
         labels[labels != ""] = model.as_learnt(labels[labels != ""], now)
         trained = is_trained[rows]
         outside = ~sample.covered[rows]

@@ -4,25 +4,37 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from ...stopping import _PATIENCE, _THRESHOLD, _agreement, _next_check
 from .._model import Fit, Snapshot
 from ._accuracy import Audit
 from ._sample import Sample
 
 _SAMPLE = 2000
+_CORRECTED = 0.1  # of the latest labels: with more, checking still pays
 
 
 class Check(NamedTuple):
-    """How far the predictions agree between two numbers of labels."""
+    """How far the predictions agree between two numbers of labels.
+
+    Weak labels hold predictions still from the start, right or wrong. So with them,
+    ``n_corrected`` counts the labels in between that differ from the earlier answer.
+    """
 
     n_before: int
     n_after: int
     agreement: float
     threshold: float = _THRESHOLD
+    n_corrected: int = 0
+
+    @property
+    def still_pays(self) -> bool:
+        return self.n_corrected > _CORRECTED * (self.n_after - self.n_before)
 
     @property
     def passed(self) -> bool:
-        return self.agreement >= self.threshold
+        return self.agreement >= self.threshold and not self.still_pays
 
 
 class Settling(NamedTuple):
@@ -70,7 +82,12 @@ def replay_checks(
             break
         before = earlier.predict(sample).label
         pair = task.y(list(before)), task.y(list(after))
-        checks.append(Check(n, n_after, _agreement(*pair, not task.names)))
+        check = Check(n, n_after, _agreement(*pair, not task.names))
+        if now.weak is not None and task.noun:
+            new = later.rows[~np.isin(later.rows, earlier.rows)]
+            differ = earlier.predict(new).label != later.answers.label[new]
+            check = check._replace(n_corrected=int(differ.sum()))
+        checks.append(check)
         later, task, after = earlier, earlier.task, before
     return checks
 
