@@ -240,8 +240,6 @@ def _say_decisions(
     if math.isinf(decisions.threshold) and (frame["source"] == "model").any():
         say_how_to_pass(session, decisions.audits, max_error)
     text = "No promise covers the labels that you gave"
-    if not (frame["source"] != "model").any():
-        return
     if n_disputed := int(decisions.disputed.sum()):
         say(
             f"{text}. {n_disputed:,} are marked check, as the model gives another "

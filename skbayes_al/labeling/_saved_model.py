@@ -118,7 +118,8 @@ class SavedModel:
         said = {}
         for source, column in found.items():
             assert isinstance(data, TableSource)
-            labels = inputs.labels(answers := column.answers(data.table))
+            answers = column.answers(data.table, not self.task.noun)
+            labels = inputs.labels(answers)
             notes.add(describe_matches(column.name, answers, labels))
             if not any(labels):
                 continue

@@ -344,6 +344,12 @@ def test_numbers(user):
     assert np.abs(pd.read_csv("predictions.csv")["label"] - y).mean() < 0.4
 
 
+def test_numbers_take_the_tables_decimal_mark(user):
+    Path("data.csv").write_text("x;gpt\n0,5;1,250\n1,5;2,125\n2,5;\n")
+    labels = open_session(task="number").now().weak.labels["gpt"]
+    assert labels.tolist() == ["1.25", "2.125", ""]
+
+
 def test_groups_and_a_text_beside_other_columns(user):
     frame = user.messages(90)
     frame["gpt"] = frame["id"].map(user.truth).replace("NA", "hello")

@@ -74,7 +74,12 @@ def can_estimate(now: Snapshot, sample: Sample) -> bool:
 
 
 def _is_all_known(now: Snapshot) -> bool:
-    return bool((now.labels[now.encoding.readable] != "").all())
+    return bool((_undisputed(now)[now.encoding.readable] != "").all())
+
+
+def _undisputed(now: Snapshot) -> np.ndarray:
+    """Return the labels, less those that the model chose among people's answers."""
+    return np.where(now.with_copies(now.answers.disputed), "", now.labels)
 
 
 def estimates(
@@ -87,7 +92,7 @@ def estimates(
     """Estimate from the sample, helped by the model if the labels can teach one."""
     if not can_estimate(now, sample):
         raise ValueError("Estimates need labels for rows that were drawn at random.")
-    labels, is_exact = now.labels, _is_all_known(now)
+    labels, is_exact = _undisputed(now), _is_all_known(now)
     known = {*now.listed_classes, *kind.counts(labels[labels != ""])}
     task = kind(tuple(sorted(known.union(now.weak.names if now.weak else ()))))
     if not (names := list(task.names) if task.noun else ["mean"]):

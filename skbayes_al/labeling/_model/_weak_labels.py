@@ -101,7 +101,9 @@ class WeakLabels:
         assert isinstance(data, TableSource)
         self._store, self._task = store, store.task
         self._columns = [(x.name, x.confidence) for x in data.weak]
-        self._answers = {x.name: x.answers(data.table) for x in data.weak}
+        self._answers = {
+            x.name: x.answers(data.table, not store.task.noun) for x in data.weak
+        }
         self._confidences: dict[str, np.ndarray] = {}
         self._kept: tuple[Any, WeakAnswers] | None = None
         for column in data.weak:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
+import pandas as pd
 
-from ..._tables import Table
+from ..._tables import Table, as_text
 from .._job import Job
 from ._weak_numbers import weak_confidences
 
@@ -22,13 +23,22 @@ class WeakColumn:
     def headers(self) -> list[str]:
         return [self.name, *filter(None, [self.confidence])]
 
-    def answers(self, table: Table) -> np.ndarray:
-        return np.asarray(table.labels(self.name).str.strip(), dtype=object)
+    def answers(self, table: Table, are_numbers: bool) -> np.ndarray:
+        cells = (_with_points if are_numbers else Table.labels)(table, self.name)
+        return np.asarray(cells.str.strip(), dtype=object)
 
     def confidences(self, table: Table) -> np.ndarray | None:
         if self.confidence is None:
             return None
-        return weak_confidences(table.frame[self.confidence].tolist())
+        return weak_confidences(_with_points(table, self.confidence).tolist())
+
+
+def _with_points(table: Table, name: str) -> pd.Series:
+    """Respell plain numbers, since it can take the whole table to read 1,250."""
+    cells = table.frame[name]
+    if cells.str.contains("%").any() or (values := table.numbers(name)) is None:
+        return cells
+    return pd.Series([*map(as_text, values.tolist())], dtype=object)
 
 
 def weak_columns(
