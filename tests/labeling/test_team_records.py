@@ -43,6 +43,16 @@ def test_an_undo_with_no_name_spares_another_pages_label_of_that_round(other):
     assert store("a.csv", "copy.csv").answers.label[0] == ""
 
 
+def test_someone_who_forgot_their_name_withdraws_no_colleagues_answer():
+    store("labels.csv", writes=True).label(0, "cat")
+    answer(page("bob", ()), [0, 1], ["dog", "dog"])
+    nobody = store("labels-bob.csv", "labels.csv", writes=True)
+    nobody.forget(0)
+    with pytest.raises(ValueError, match="Change it there"):
+        nobody.forget(1)
+    assert store(team=TEAM).answers.label[:2].tolist() == ["dog", "dog"]
+
+
 @pytest.mark.parametrize("later", ["cat", "dog"])
 def test_withdrawing_the_datas_label_spares_later_typed_ones(user, later):
     user.read("data.csv").assign(kind="cat").to_csv("data.csv", index=False)

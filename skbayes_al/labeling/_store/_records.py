@@ -96,6 +96,8 @@ class Record:
             return bool(span and span.saw) and other.is_ruling and self._saw(other)
         if self.by and (other.is_ruling or other.person not in ("", self.person)):
             return False
+        if self.is_withdrawal and other._has_own_name and not (self.by or self._ask):
+            return False  # as when someone forgot --by
         if self.change != UNSAVED and other.change == UNSAVED:
             # The server never saw that answer, so it may have asked again.
             return other.person in ("", self.person) and self.time >= other.time
@@ -132,7 +134,11 @@ class Record:
     @property
     def _has_own_name(self) -> bool:
         """Whether the name was there from the start, and not typed in later."""
-        return bool(self.by and (self.is_ruling or (self.stamp and self.stamp.ask)))
+        return bool(self.by and (self.is_ruling or self._ask))
+
+    @property
+    def _ask(self) -> str:
+        return self.stamp.ask if self.stamp else ""
 
     @property
     def is_ruling(self) -> bool:

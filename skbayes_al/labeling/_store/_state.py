@@ -140,7 +140,7 @@ class State:
         records, visible = new.records(row), new.visible(row)
         standing = still_standing(records if line.is_ruling else visible)[0]
         is_overridden = standing.overrides if line.is_ruling else standing not in lines
-        if is_overridden:
+        if is_overridden and not (like and line.is_withdrawal and standing.by):
             raise ValueError(
                 f"That label was settled in {standing.where}, which overrides "
                 f"{line.where}. Change it there."
