@@ -23,6 +23,9 @@ _SHORTLIST = 2048
 _PER_PICK = 8
 # The shortlist is sampled: in a huge pool, the top-scoring rows would all be alike.
 _POWER = 4.0
+# With weak labels each pick also mends a label, so only the most doubtful are listed.
+# Chosen on the tuning sets of benchmarks/weak_labels.py.
+_WEAK_SHORTLIST, _WEAK_PER_PICK, _WEAK_POWER = 100, 4, 8.0
 _ROWS_TO_WEIGH_TAGS = 1024
 _LEAST_DOUBT = 1e-12  # so that a model with no doubts still covers the pool
 
@@ -52,6 +55,10 @@ def auto_sampling(
 
     With tags, the doubt is the sum of ``p * (1 - p)`` over the tags, each divided by
     its total over the pool, so that rare tags count as much as common ones.
+
+    While a `WeakLabelClassifier` finds its sources of use, the doubt is the chance that
+    the row's label is wrong, and the shortlist is the most doubtful rows: six for each
+    pick, and at least 100.
 
     A regressor's first rows are chosen by kernel herding, to match the pool. Then, for
     `GPRegressor`, each pick most lowers the posterior's variance, summed over about
@@ -109,14 +116,18 @@ def auto_sampling(
         except NoDistancesError as error:
             return random_instead(query, error, stacklevel=3)
     noise, ties = query.rng.spawn(2)
-    size = max(_SHORTLIST, _PER_PICK * query.n_instances)
-    score = _doubt_score(query)
+    if getattr(unwrap(learner)[1], "_trusts_sources", False):
+        size = max(_WEAK_SHORTLIST, _WEAK_PER_PICK * query.n_instances)
+        power, score = _WEAK_POWER, _chance_of_error
+    else:
+        size = max(_SHORTLIST, _PER_PICK * query.n_instances)
+        power, score = _POWER, _doubt_score(query)
 
     def entries() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         chunks = score_candidates(query, score, needs_draws=False, progress=progress)
         for positions, doubt in chunks:
             rows = np.rec.fromarrays([positions, doubt], dtype=_ENTRY)
-            yield rows, perturbed(doubt, _POWER, noise)
+            yield rows, perturbed(doubt, power, noise)
 
     shortlist, _ = select_best(entries(), size, ties)
     try:
@@ -134,13 +145,21 @@ def _tells_classes_apart(learner: Any) -> bool:
     estimator = unwrap(learner)[1]
     if isinstance(estimator, BaseEstimator) and is_regressor(estimator):
         return False
-    if is_multilabel(estimator):
+    if is_multilabel(estimator) or hasattr(estimator, "weak_columns"):
         return True
     # With classes=, a model lists classes that it has yet to see.
     labels = getattr(learner, "y_training", None)
     if labels is None:
         labels = getattr(estimator, "classes_", None)
     return labels is None or len(np.unique(from_tensor(labels))) > 1
+
+
+def _chance_of_error(draws: np.ndarray, multilabel: bool) -> np.ndarray:
+    def wrong(_: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        right = np.maximum(mean, 1 - mean).prod(1) if multilabel else mean.max(1)
+        return np.maximum(1 - right, _LEAST_DOUBT)
+
+    return reduce_draws(draws, wrong, multilabel)
 
 
 def _doubt_score(query: Query) -> Callable[..., np.ndarray]:

@@ -191,6 +191,7 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
             )
         else:
             self._posterior = prior_posterior(pool, *rows)
+        self._trusts_sources = self._posterior.trusts_sources  # auto_sampling asks
         self._loo_proba = self._by_class(held_out)
 
     def _check_labels(

@@ -21,7 +21,7 @@ from ..gaussian_process import (
 
 # Chosen on the tuning sets of benchmarks/weak_labels.py. The features' variances sum
 # to 1.
-_LENGTH_SCALE = 0.3
+_LENGTH_SCALE = 0.2
 _ANSWER_SCALE = 0.25
 _NOISE = 0.5
 _STOCK = 256  # functions that draws are dealt from

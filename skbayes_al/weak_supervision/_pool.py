@@ -19,6 +19,7 @@ from ._seen import SeenRows
 
 _FULL_TRUST = 0.85  # the accuracy of a source whose vote counts as 1
 _MAX_TRUST = 1.25  # sources that copy each other look more accurate than they are
+_SURE = 3.0  # standard errors
 _CHANGED = 0.05  # the share of the votes that must change, to learn from them again
 
 
@@ -31,6 +32,8 @@ class Pool:
     held_out: np.ndarray  # (N, Q, C), for the rows that were seen
     trust: np.ndarray  # (M,)
     ranks: list[Ranks]
+    rates: np.ndarray  # (Q, C), of the votes
+    is_predictable: bool  # the features tell something of the votes
 
     def opinion(self, X: Any) -> np.ndarray:
         """Return the vote (N, Q, C) that is expected, given only other rows' votes."""
@@ -72,7 +75,8 @@ def fit_pool(
     ranks, trust = [*map(Ranks, answers.confidences.T)], np.ones(n_sources)
     if not n_rows:
         empty = Fitted(None, (n_questions, n_answers))
-        return Pool(empty, None, np.empty(0), trust, ranks)
+        even = np.full(empty.shape, 1 / n_answers)
+        return Pool(empty, None, np.empty(0), trust, ranks, even, False)
     seen = SeenRows(X)
     kin = seen.first if groups is None else pd.factorize(groups)[0]
     # Ties go by the row's content, so that neither a class nor a source is favoured.
@@ -93,8 +97,14 @@ def fit_pool(
         prior = held_out.reshape(-1, n_answers)
         trust = _trust(fit_label_model(flat, n_answers, prior).accuracy, n_answers)
         if ((better := vote()) != votes).any(axis=1).mean() > _CHANGED:
-            model, held_out = learn(better)
-    return Pool(model, seen, held_out.astype(np.float32), trust, ranks)
+            model, held_out = learn(votes := better)
+    rates = np.average(held_out, axis=0, weights=weight)
+    logs = np.log((held_out + 1e-6) / (rates + 1e-6))
+    gains = np.take_along_axis(logs, votes[..., None], 2).sum(axis=(1, 2))
+    is_predictable = bool(gains.sum() > _SURE * np.linalg.norm(gains) + 1e-3)
+    return Pool(
+        model, seen, held_out.astype(np.float32), trust, ranks, rates, is_predictable
+    )
 
 
 def _trust(accuracy: np.ndarray, n_answers: int) -> np.ndarray:

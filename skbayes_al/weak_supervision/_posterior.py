@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,18 @@ from .._base import find_recurring
 from .._containers import renumbering, take_rows
 from ..gaussian_process import GPClassifier
 from ._answers import Answers
+from ._confusions import Confusions, fit_confusions
 from ._correction import Correction, fit_correction, locate
 from ._held_out import Fitted, fit_held_out
 from ._pool import Pool
-from ._scores import Evidence, priors, score
+from ._scores import Checks, Evidence, priors, score
 from ._seen import SeenRows
-from ._stacking import Normal, fit_weights
+from ._stacking import Normal, average, fit_weights
 
 _BLOCK = 2**21  # numbers in a working array
 _MIN_WEIGHED, _MAX_CHUNK = 500, 500  # rows
 _SPREAD = 1.5  # the prior deviation of a systematic error, in log odds
+_DOUBT = 0.1  # sources are trusted while their chance of being useless is below this
 _UNHEARD = 1e-9  # the weight of the row that stands in when none has been checked
 
 
@@ -31,8 +34,17 @@ class Posterior:
 
     pool: Pool
     checked: Fitted
+    confusions: Confusions
     correction: Correction
-    weights: Normal
+    parts: list[Normal]  # of the weights' posterior; the last ignores the sources
+
+    @cached_property
+    def weights(self) -> Normal:
+        return average(self.parts)
+
+    @property
+    def trusts_sources(self) -> bool:
+        return bool(softmax([part.log_mass for part in self.parts])[-1] < _DOUBT)
 
     def _chunks(
         self, X: Any, answers: Answers, depth: int = 1
@@ -48,9 +60,13 @@ class Posterior:
                     self.pool, self.checked, rows, answers.take(some)
                 )
                 checked = self.checked(rows)
-            yield some, places, score(evidence, checked, *self.correction(places))
+            counts = self.confusions(evidence.shares())
+            checks = Checks(checked, counts, *self.correction(places))
+            yield some, places, score(evidence, checks)
 
     def embed(self, X: Any, answers: Answers) -> Any:
+        if not self.trusts_sources and hasattr(self.checked.estimator, "embed"):
+            return self.checked.estimator.embed(X)
         return _place(self.pool, self.checked, X, answers)[1]
 
     def mean(self, X: Any, answers: Answers) -> np.ndarray:
@@ -91,7 +107,7 @@ def _place(
 ) -> tuple[Evidence, Any]:
     """Return the evidence on some rows, and their places in the correction's space."""
     opinion = pool.opinion(X)
-    evidence = Evidence(answers.codes, pool.trust, pool.sureness(answers), opinion)
+    evidence = Evidence(pool, answers.codes, pool.sureness(answers), opinion)
     model = pool.model.estimator or checked.estimator
     if isinstance(model, GPClassifier):
         features = model.embed(X)
@@ -110,51 +126,66 @@ def fit_posterior(
     groups: np.ndarray | None,
 ) -> tuple[Posterior, np.ndarray]:
     """Fit to true answers (N, Q). Also return each row's held-out probabilities."""
-    n_answers, prior = pool.model.shape[1], priors(len(pool.trust))
+    n_answers, prior = pool.model.shape[1], priors(pool)
     copies = SeenRows(X).first
     kin = copies if groups is None else pd.factorize(groups)[0]
     by_groups = groups is not None
     checked, held_out = fit_held_out(template, X, y, weight, n_answers, kin, by_groups)
+    if y.shape[1] == 1:
+        held_out = _spare_singletons(held_out, y[:, 0], copies)
     evidence, places = _place(pool, checked, X, answers)
-    residuals = np.eye(n_answers)[y] - evidence.first_guess()
+    found, guess = np.eye(n_answers)[y], evidence.first_guess()
 
-    # A row that recurs often is judged one copy at a time, and others with their copies.
-    totals = np.bincount(copies, weight)
+    # A row that recurs often is judged one copy at a time, so it is split into one copy
+    # and the rest. Others are held out with their copies, and count once with them.
+    totals, n_rows = np.bincount(copies, weight), len(y)
     recurs = find_recurring(totals)[0][copies] & (not by_groups)
-    n_rows, rest = len(y), np.flatnonzero(recurs & (weight > 1))
-    rows = np.r_[np.arange(n_rows), rest]
-    alone = n_rows + np.arange(len(rows))
-    correction, residual, variance = fit_correction(
-        places[rows],
-        residuals.reshape(n_rows, -1)[rows],
-        np.r_[np.where(recurs, weight.clip(max=1), weight), weight[rest] - 1],
-        np.where(recurs[rows], alone, kin[rows]),
+    worth = np.where(recurs, 1, 1 / totals[copies].clip(1))
+    rows = np.r_[np.arange(n_rows), rest := np.flatnonzero(recurs & (weight > 1))]
+    parts = np.r_[np.where(recurs, weight.clip(max=1), weight), weight[rest] - 1]
+    kin = np.where(recurs[rows], n_rows + np.arange(len(rows)), kin[rows])
+    confusions, counts = fit_confusions(
+        evidence.shares()[rows], found[rows], guess[rows], parts * worth[rows], kin
     )
-    worth = np.where(recurs, weight, weight / totals[copies].clip(1))
+    residuals = (found - guess).reshape(n_rows, -1)[rows]
+    correction, *corrected = fit_correction(places[rows], residuals, parts, kin)
 
     def scores(some: np.ndarray) -> np.ndarray:
-        parts = evidence.take(some), held_out[some], residual[some], variance[some]
-        return score(*parts)
+        checks = Checks(*(x[some] for x in (held_out, counts, *corrected)))
+        return score(evidence.take(some), checks)
 
     step = max(_BLOCK // (held_out[0].size * len(prior[0].mean)), _MIN_WEIGHED)
     some = np.random.default_rng(0).permutation(n_rows)[:step]
     weights = fit_weights(
         scores(some).reshape(y[some].size, n_answers, -1),
         y[some].ravel(),
-        np.repeat(worth[some], y.shape[1]),
+        np.repeat((weight * worth)[some], y.shape[1]),
         prior,
     )
     chunks = np.array_split(np.arange(n_rows), -(-n_rows // step))
-    logits = np.concatenate([scores(some) @ weights.mean for some in chunks])
-    return Posterior(pool, checked, correction, weights), softmax(logits, axis=2)
+    posterior = Posterior(pool, checked, confusions, correction, weights)
+    logits = np.concatenate([scores(some) @ posterior.weights.mean for some in chunks])
+    return posterior, softmax(logits, axis=2)
+
+
+def _spare_singletons(
+    held_out: np.ndarray, y: np.ndarray, copies: np.ndarray
+) -> np.ndarray:
+    """Flatten the predictions for rows that are alone in their class.
+
+    Picks seek new classes, so those rows would make the checked rows' model look worse
+    than chance.
+    """
+    classes = np.unique(np.c_[y, copies], axis=0)[:, 0]
+    totals = np.bincount(classes, minlength=held_out.shape[2])
+    return np.where(totals[y, None, None] > 1, held_out, 1 / len(totals))
 
 
 def prior_posterior(pool: Pool, X: Any, answers: Answers) -> Posterior:
     """Return the model before any true label. ``X`` is one row, to show its shape."""
     checked = Fitted(None, pool.model.shape)
     evidence, places = _place(pool, checked, X, answers)
-    residuals = np.zeros((1, evidence.opinion.size))
-    correction = fit_correction(
-        places, residuals, np.array([_UNHEARD]), np.zeros(1, int)
-    )
-    return Posterior(pool, checked, correction[0], priors(len(pool.trust))[0])
+    guess, row = evidence.first_guess(), (np.array([_UNHEARD]), np.zeros(1, int))
+    confusions = fit_confusions(evidence.shares(), guess, guess, *row)[0]
+    correction = fit_correction(places, np.zeros((1, guess.size)), *row)[0]
+    return Posterior(pool, checked, confusions, correction, priors(pool))

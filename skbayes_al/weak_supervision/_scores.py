@@ -5,45 +5,46 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from ._pool import tally
+from ._pool import Pool, tally
 from ._stacking import Normal
 
 # All that follows was chosen on the tuning sets of benchmarks/weak_labels.py.
-_POOL_FLOOR, _CHECKED_FLOOR, _KNEE = 0.03, 0.05, 0.15
-_VOTE = 1.8, 0.2  # a vote's log odds are the first, plus the second times log(C - 1)
-_POOL_WEIGHT = 0.5
-# Each row is a kind of source: its prior probability, then the means and deviations of
-# the weights on the vote, the pool's opinion, that opinion again where the sources are
-# silent, the checked rows' model, the correction, the correction's variance, a source's
-# own vote and its confidence.
-_KINDS = [
-    (
-        0.80,
-        [1, 0.5, 0.4, 0.3, 0.4, -0.4, 0, 0.7],
-        [0.1, 0.3, 0.2, 0.1, 0.5, 0.2, 0.3, 1],
-    ),
-    (
-        0.10,
-        [1.8, 0.5, 0.4, 0.2, 0.2, 0, 0, 0.5],
-        [0.5, 0.3, 0.2, 0.2, 0.3, 0.2, 0.4, 1],
-    ),
-    (0.05, [0.7, 0, 0, 1, 0, 0, 0, 0.5], [0.5, 0.1, 0.1, 0.2, 0.2, 0.1, 0.5, 0.7]),
-    (0.05, [0, 0, 0, 1, 0, 0, 0, 0], [0.03] * 8),
-]
-_N_SHARED = 6
+_POOL_FLOOR, _CHECKED_FLOOR, _KNEE = 0.03, 0.45, 0.15
+_VOTE = 1.65, 0.2  # a vote's log odds are the first, plus the second times log(C - 1)
+_POOL_WEIGHT, _PSEUDO_ROWS = 0.5, 2.0
+# The prior probabilities that the sources are usual, excellent, of use only for their
+# own rows, and useless. Then, for each of those, the mean and deviation of each weight.
+_MASSES = 0.3, 0.15, 0.05, 0.5
+# Votes that the features predict are no noise. And the rows on which the two disagree
+# can make a model of those rows alone look better than it is on the others.
+_MASSES_IF_PREDICTABLE = 0.7, 0.3, 1e-6, 1e-5
+_PRIORS = {
+    "vote": [(1, 0.06), (1.8, 0.4), (0.7, 0.5), (0, 0.02)],
+    "opinion": [(0.5, 0.3), (0.2, 0.3), (0, 0.1), (0, 0.02)],
+    "opinion_if_silent": [(0.4, 0.2), (0.6, 0.2), (0, 0.1), (0, 0.02)],
+    "rate": [(-0.2, 0.3), (-0.1, 0.2), (0, 0.02), (0, 0.02)],
+    "checked": [(0, 0.02), (0, 0.02), (1, 0.1), (1, 0.02)],
+    "checked_floored": [(0.5, 0.06), (0.2, 0.1), (0, 0.02), (0, 0.02)],
+    "checked_if_unsure": [(0.2, 0.5), (0.2, 0.5), (0, 0.02), (0, 0.02)],
+    "correction": [(0.7, 0.4), (0.2, 0.3), (0, 0.2), (0, 0.02)],
+    "confusion": [(0.45, 0.25), (0.2, 0.2), (0, 0.1), (0, 0.02)],
+    "vote_if_unchecked": [(0, 0.02), (0, 0.02), (1.5, 1), (2, 1)],
+    "unexplored": [(-0.3, 0.2), (0, 0.2), (0, 0.1), (0, 0.02)],
+    "own_vote": [(0, 0.2), (0, 0.4), (0, 0.5), (0, 0.02)],
+    "confidence": [(0.6, 0.8), (0.5, 1), (0.5, 0.7), (0, 0.02)],
+}
 
 
 class Evidence(NamedTuple):
     """What is known of some rows without any true label."""
 
+    pool: Pool
     codes: np.ndarray  # (N, M, Q)
-    trust: np.ndarray  # (M,)
     sureness: np.ndarray  # (N, M)
     opinion: np.ndarray  # (N, Q, C)
 
     def take(self, rows: np.ndarray) -> "Evidence":
-        codes, trust, sureness, opinion = self
-        return Evidence(codes[rows], trust, sureness[rows], opinion[rows])
+        return Evidence(self.pool, *(x[rows] for x in self[1:]))
 
     @property
     def unit(self) -> float:
@@ -52,12 +53,12 @@ class Evidence(NamedTuple):
 
     def shares(self) -> np.ndarray:
         """Return each answer's share (N, Q, C) of the weighted vote."""
-        sums = tally(self.codes, self.trust, self.opinion.shape[2])
+        sums = tally(self.codes, self.pool.trust, self.opinion.shape[2])
         return sums / np.maximum(sums.sum(axis=2, keepdims=True), 1)
 
     def votes(self, weights: np.ndarray) -> np.ndarray:
         """Return log odds (N, Q, C). They grow as a root, since sources err alike."""
-        n_votes = np.einsum("nmq,m->nq", self.codes >= 0, self.trust).clip(1)
+        n_votes = np.einsum("nmq,m->nq", self.codes >= 0, self.pool.trust).clip(1)
         sums = tally(self.codes, weights, self.opinion.shape[2])
         return self.unit * sums / np.sqrt(n_votes)[..., None]
 
@@ -68,7 +69,7 @@ class Evidence(NamedTuple):
     def first_guess(self) -> np.ndarray:
         """Return the probabilities (N, Q, C) whose errors the correction learns."""
         power = _POOL_WEIGHT + (1 - _POOL_WEIGHT) * self.silence()
-        votes = self.votes(self.trust * (1 + self.sureness / 2))
+        votes = self.votes(self.pool.trust * (1 + self.sureness / 2))
         return softmax(votes + power * _log(self.opinion, _POOL_FLOOR), axis=2)
 
 
@@ -76,34 +77,52 @@ def _log(proba: np.ndarray, floor: float) -> np.ndarray:
     return np.log(proba + floor / proba.shape[2])
 
 
-def score(
-    evidence: Evidence, checked: np.ndarray, residual: np.ndarray, variance: np.ndarray
-) -> np.ndarray:
-    """Return scores (N, Q, C, D), given the checked rows' model and the correction."""
+class Checks(NamedTuple):
+    """What the checked rows say of some rows."""
+
+    proba: np.ndarray  # (N, Q, C), by the features alone
+    counts: np.ndarray  # (N, Q, 2, C): true answers found and expected for this vote
+    residual: np.ndarray  # (N, Q C)
+    variance: np.ndarray  # (N,)
+
+
+def score(evidence: Evidence, checks: Checks) -> np.ndarray:
+    """Return scores (N, Q, C, D), in the order of the priors' table.
+
+    Its last two stand once for each source.
+    """
     guess, opinion = evidence.first_guess(), _log(evidence.opinion, _POOL_FLOOR)
+    floored, top = _log(checks.proba, _CHECKED_FLOOR), np.sort(guess, axis=2)
     knee = _KNEE / np.sqrt(guess.shape[2])
-    corrected = guess + residual.reshape(guess.shape)
-    alone = np.eye(len(evidence.trust))
+    corrected = guess + checks.residual.reshape(guess.shape)
+    alone = np.eye(len(trust := evidence.pool.trust))
+    counts = np.log(checks.counts + _PSEUDO_ROWS / np.sqrt(guess.shape[2]))
+    votes, n_checked = evidence.votes(trust), checks.counts[:, :, 0].sum(2)[..., None]
     scores = [
-        evidence.votes(evidence.trust),
+        votes,
         opinion,
         opinion * evidence.silence(),
-        _log(checked, _CHECKED_FLOOR),
+        np.broadcast_to(_log(evidence.pool.rates[None], _POOL_FLOOR), guess.shape),
+        _log(checks.proba, 1e-3),
+        floored,
+        # What holds only for doubtful rows, as picked ones are, must not sway the rest.
+        floored * (top[..., -2] / top[..., -1])[..., None],
         np.arcsinh(corrected / knee) - np.arcsinh(guess / knee),
-        evidence.unit * guess * variance[:, None, None],
+        counts[:, :, 0] - counts[:, :, 1],
+        votes * evidence.pool.is_predictable / (1 + n_checked),
+        evidence.unit * guess * checks.variance[:, None, None],
         *(evidence.votes(one) for one in alone),
-        *(evidence.votes(one * evidence.trust * evidence.sureness) for one in alone),
+        *(evidence.votes(one * trust * evidence.sureness) for one in alone),
     ]
     return np.stack(scores, axis=3)
 
 
-def priors(n_sources: int) -> list[Normal]:
+def priors(pool: Pool) -> list[Normal]:
     """Return the parts of the prior on the weights of `score`."""
-    repeats = [1] * _N_SHARED + [n_sources] * 2
-    found = []
-    for mass, means, deviations in _KINDS:
-        variances = np.repeat(deviations, repeats) ** 2
-        if n_sources == 1:  # its own vote is the whole vote
-            variances[_N_SHARED] = 1e-6
-        found.append(Normal(np.repeat(means, repeats) * 1.0, np.diag(variances), mass))
-    return found
+    n_sources = len(pool.trust)
+    masses = _MASSES_IF_PREDICTABLE if pool.is_predictable else _MASSES
+    repeats = [1] * (len(_PRIORS) - 2) + [n_sources] * 2
+    means, deviations = np.repeat([*_PRIORS.values()], repeats, axis=0).T
+    if n_sources == 1:  # its own vote is the whole vote
+        deviations[:, -2] = 1e-3
+    return [*map(Normal, means, map(np.diag, deviations**2), np.log(masses))]

@@ -15,28 +15,32 @@ _MAX_STEPS = 50
 
 
 class Normal(NamedTuple):
-    """A distribution of weights, with its probability or the logarithm of that."""
+    """A distribution of weights, and the logarithm of its weight in a mixture."""
 
     mean: np.ndarray
     covariance: np.ndarray
-    mass: float
+    log_mass: float
 
 
 def fit_weights(
     scores: np.ndarray, y: np.ndarray, weight: np.ndarray, priors: Sequence[Normal]
-) -> Normal:
-    """Return the posterior's moments, given scores (N, C, D) and the right answers."""
-    parts = [_laplace(scores, y, weight, prior) for prior in priors]
-    shares = softmax([part.mass for part in parts])
+) -> list[Normal]:
+    """Return the posterior's parts, given scores (N, C, D) and the right answers."""
+    return [_laplace(scores, y, weight, prior) for prior in priors]
+
+
+def average(parts: Sequence[Normal]) -> Normal:
+    """Return the normal distribution with the moments of a mixture."""
+    shares = softmax([part.log_mass for part in parts])
     mean = shares @ [part.mean for part in parts]
     spreads = [p.covariance + np.outer(p.mean - mean, p.mean - mean) for p in parts]
-    return Normal(mean, np.tensordot(shares, spreads, 1), 1.0)
+    return Normal(mean, np.tensordot(shares, spreads, 1), 0.0)
 
 
 def _laplace(
     scores: np.ndarray, y: np.ndarray, weight: np.ndarray, prior: Normal
 ) -> Normal:
-    """Return Laplace's approximation, and the log of the prior mass times evidence."""
+    """Return Laplace's approximation, whose mass is the prior's times the evidence."""
     precision, right = np.linalg.inv(prior.covariance), (np.arange(len(y)), y)
 
     def cost(theta: np.ndarray) -> float:
@@ -60,4 +64,4 @@ def _laplace(
             step, gain = step / 2, gain / 2
         theta, least = theta - step, found
     volume = np.linalg.slogdet(prior.covariance @ hessian)[1] / 2
-    return Normal(theta, np.linalg.inv(hessian), np.log(prior.mass) - least - volume)
+    return Normal(theta, np.linalg.inv(hessian), prior.log_mass - least - volume)
