@@ -50,9 +50,9 @@ def open_session(**flags):
 
 
 def test_with_no_label_it_predicts_and_picks_the_sources_mistakes(user):
-    tickets(user)
+    tickets(user, 600)  # far more than a query's shortlist
     output = user.run(f"predict data.csv {WEAK}")
-    assert "140 matched, and 10 gaps" in output and "Warning" not in output
+    assert "590 matched, and 10 gaps" in output and "Warning" not in output
     assert set(user.read("predictions.csv")["label"]) == set(NAMES)
     assert user.accuracy() >= np.mean(
         [user.said[x] == user.truth[x] for x in user.said]
@@ -65,13 +65,11 @@ def test_with_no_label_it_predicts_and_picks_the_sources_mistakes(user):
 
 @pytest.mark.parametrize(("right", "is_settled"), [(0.7, False), (1, True)])
 def test_it_has_not_settled_while_checks_find_mistakes(user, right, is_settled):
-    frame = tickets(user, 1000, right, apart=0)
+    frame = tickets(user, 400, right, apart=0)
     frame[10:].to_csv("data.csv", index=False)
-    session = open_session(weak_confidences=["gpt_conf"])
-    for _ in range(2):
-        session.refit()
-        for row in session.suggest(30):
-            session.store.label(row, user.truth[session.source.ids[row]])
+    session = open_session(ignore=["gpt_conf"])
+    for row in range(200):
+        session.store.label(row, user.truth[session.source.ids[row]])
     session.refit()
     settling = session.settling()
     assert settling.is_settled == is_settled != settling.checks[0].still_pays

@@ -9,9 +9,9 @@ import pandas as pd
 from modAL.models import ActiveLearner
 
 from ..._base import FarTargetError
-from ..._containers import take_rows
+from ..._containers import count_rows, take_rows
 from ...gaussian_process import Blocks
-from ...strategies import relevance_sampling, ucb_sampling
+from ...strategies import auto_sampling, relevance_sampling, ucb_sampling
 from ...weak_supervision import WeakLabelClassifier, WeakLabelRegressor
 from .._job import Job
 from .._source import Encoding
@@ -32,19 +32,38 @@ def likeliest_wrong(
     X_pool: Any,
     n_instances: int,
     task: Task,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    rng: np.random.Generator,
+    n_copies: np.ndarray,
+    X_labeled: Any,
+    seed: int,
 ) -> np.ndarray:
-    """Pick the ``rows`` with the most expected error, each times its weight."""
-    outputs = task.outputs(learner.estimator, X_pool, rows)
-    if task.noun:
-        error = 1 - Predictions(task, outputs).frame()["confidence"].to_numpy()
-    else:
-        # Sampled: the widest ranges all lie at one end of a source's scale.
-        error = (outputs[:, 1] / (outputs[:, 1].max() or 1)) ** _POWER
-        error /= rng.exponential(size=len(rows))
-    return rows[np.argsort(-error * weights, kind="stable")[:n_instances]]
+    """Pick where labels are likeliest to be wrong, of the rows with ``n_copies``.
+
+    The very most doubtful rows are alike, and would mislead the fit, so picks vary.
+    """
+    rng = np.random.default_rng([seed, count_rows(X_labeled)])
+    if not task.noun:
+        rows = rng.permutation(np.flatnonzero(n_copies))[:MAX_CANDIDATES]
+        deviation = task.outputs(learner.estimator, X_pool, rows)[:, 1]
+        odds = n_copies[rows] * (deviation / (deviation.max() or 1)) ** _POWER
+        return rows[np.argsort(-odds / rng.exponential(size=len(rows)))[:n_instances]]
+    # One check mends all of a row's copies, which can be worth more than any other.
+    rows = np.flatnonzero(n_copies > 1)
+    view = Predictions(task, task.outputs(learner.estimator, X_pool, rows)).frame()
+    n_wrong = n_copies[rows] * (1 - view["confidence"].to_numpy())
+    first = rows[np.argsort(-n_wrong)][: min((n_wrong > 1).sum(), n_instances // 2)]
+    (taken := n_copies == 0)[first] = True
+    if taken.all():
+        return first
+    others = auto_sampling(
+        learner,
+        X_pool,
+        n_instances - len(first),
+        exclude=taken,
+        subsample=MAX_CANDIDATES,
+        random_state=seed,
+        X_labeled=X_labeled,
+    )
+    return np.r_[first, others]
 
 
 class WeakModel(Model):
@@ -148,12 +167,9 @@ class WeakModel(Model):
         candidates: np.ndarray,
         known: np.ndarray,
     ) -> Any:
-        rows = now.order[candidates[now.order]]
-        rng = np.random.default_rng([self.job.seed, len(fit.rows)])
-        if len(rows) > MAX_CANDIDATES:
-            rows = rng.choice(rows, MAX_CANDIDATES, replace=False)
-        n_copies = np.bincount(now.copies)[now.copies[rows]]  # one label mends them all
-        return fit.learner.query(fit.X, n_rows, fit.task, rows, n_copies, rng)
+        n_copies = np.bincount(now.copies)[now.copies] * candidates
+        X_known, seed = take_rows(fit.X, known), self.job.seed
+        return fit.learner.query(fit.X, n_rows, fit.task, n_copies, X_known, seed)
 
     def held_out(self, now: Snapshot, fit: Fit) -> Predictions:
         estimator, names = fit.learner.estimator, fit.task.names
