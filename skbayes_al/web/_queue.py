@@ -31,7 +31,7 @@ class Change(NamedTuple):
     With no label, the status "skip" skips the row, and "" forgets its answer.
     ``reason`` and ``checksum`` are those that the row came with. Classes have the
     names of the store's ``round``, by default today's. A ``ruling`` settles a dispute,
-    and forgetting it opens the dispute again.
+    or ``overrules`` the ruling ``was``. Forgetting it opens the dispute again.
     """
 
     key: str
@@ -43,6 +43,7 @@ class Change(NamedTuple):
     checksum: str = ""
     round: int = sys.maxsize
     ruling: bool = False
+    overrules: bool = False
 
 
 class _RowIsGoneError(ValueError):
@@ -60,7 +61,7 @@ class RowQueue:
 
     def __init__(self, session: Session) -> None:
         self.session, self.store = session, session.store
-        self.worker = Worker(session, self._on_screen)
+        self.worker = Worker(session, self._on_screen, self._given_away)
         self.row_of = {name: row for row, name in enumerate(session.source.ids)}
         self.n_audits_wanted, self.is_finished = 0, False
         self.damaged: dict[int, str] = {}  # images that can't be shown, and why
@@ -116,7 +117,8 @@ class RowQueue:
         label, was = (store.today(x, change.round) for x in (change.label, change.was))
         label, now = store.tidy(label), store.mine.label[row]
         if change.ruling:
-            self._rule(row, label, change.status == "skip")
+            seen = [was] if change.overrules else []
+            self._rule(row, label, change.status == "skip", seen)
             return
         if now not in (label, was) and now != store.tidy(was):
             raise ValueError(
@@ -132,8 +134,8 @@ class RowQueue:
         elif not label:
             store.forget(row)
 
-    def _rule(self, row: int, label: str, is_skip: bool) -> None:
-        """Give or withdraw a ruling, but never replace one that the tab didn't see."""
+    def _rule(self, row: int, label: str, is_skip: bool, seen: list[str]) -> None:
+        """Give or withdraw a ruling, but never replace one that was not ``seen``."""
         store, answers = self.store, self.store.answers
         if not (label or is_skip):
             try:
@@ -141,7 +143,7 @@ class RowQueue:
             except ValueError:
                 if answers.ruled[row]:  # or else it was sent before
                     raise
-        elif answers.ruled[row] and (now := answers.label[row]) != label:
+        elif answers.ruled[row] and (now := answers.label[row]) not in [label, *seen]:
             how = f"as {now!r}" if now else "by skipping it"
             raise ValueError(f"That dispute has since been settled {how}.")
         else:
@@ -207,16 +209,22 @@ class RowQueue:
     def _held(self) -> dict[int, str]:
         return {r: s for tab in self._tabs.values() for r, s in tab.rows.items()}
 
-    def _askable(self, now: Snapshot) -> np.ndarray:
-        """Return a mask of the rows that this person can still answer blind."""
-        askable, answers = self.session.askable(now), now.answers
-        (is_shown := np.zeros_like(askable))[list(self.revealed)] = True
+    def _given_away(self, now: Snapshot) -> np.ndarray:
+        """Return the rows whose answers by other people the page has shown."""
+        answers = now.answers
+        with self.lock:
+            (is_shown := np.zeros_like(answers.skipped))[list(self.revealed)] = True
         if (extreme := self.session.goal.extreme) is not None and self.store.by:
             # Progress names each row that has had the best number so far.
             read = answers.oldest_first(np.flatnonzero(answers.label != ""))
             values = SIGNS[extreme] * answers.label[read].astype(float)
             is_shown[read[values == np.maximum.accumulate(values)]] = True
-        return askable & (answers.unanswered | ~is_shown)
+        return np.flatnonzero(is_shown & ~answers.unanswered)
+
+    def _askable(self, now: Snapshot) -> np.ndarray:
+        """Return a mask of the rows that this person can still answer blind."""
+        (askable := self.session.askable(now))[self._given_away(now)] = False
+        return askable
 
     def due(self) -> set[int]:
         """Return the rows that a tab holds, or that are next to be dealt."""

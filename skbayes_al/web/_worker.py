@@ -10,7 +10,7 @@ import numpy as np
 from joblib import cpu_count
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ..labeling import Audit, Best, Fit, Search, Session, Settling
+from ..labeling import Audit, Best, Fit, Search, Session, Settling, Snapshot
 
 # Enough for a minute of quick labelling, should a refit take that long.
 _QUEUE = 48
@@ -39,8 +39,13 @@ class Worker:
     Classes have the names of the store's ``round``, which came after ``renames``.
     """
 
-    def __init__(self, session: Session, on_screen: Callable[[], list[int]]) -> None:
-        self.session, self._on_screen = session, on_screen
+    def __init__(
+        self,
+        session: Session,
+        on_screen: Callable[[], list[int]],
+        given_away: Callable[[Snapshot], np.ndarray],
+    ) -> None:
+        self.session, self._on_screen, self._given_away = session, on_screen, given_away
         self.round, self.renames = session.store.round, session.store.renames
         self.picks: list[int] | None = None
         self.hints: dict[int, dict[str, Any]] = {}
@@ -167,7 +172,8 @@ class Worker:
             is_open = session.askable() & (session.answers.reason != "audit")
             due = [row for row in self.picks or [] if is_open[row] and row not in asked]
             due = due[: 0 if session.goal.sought else self._pace]
-            picks = due + session.suggest(_QUEUE, asked=asked + due).tolist()
+            exclude = self._given_away(session.now())
+            picks = due + session.suggest(_QUEUE, exclude, asked=asked + due).tolist()
             self._pace = max(session.answers.training.sum() - n_labels, 0)
             self.hints = self._hints([*picks, *self._on_screen()], round)
             self.picks = picks
@@ -184,7 +190,8 @@ class Worker:
 
     def _hints(self, rows: list[int], round_: int) -> dict[int, dict[str, Any]]:
         session = self.session
-        rows = [row for row in rows if session.encoding.ready[row]]
+        is_wanted = session.encoding.ready & session.store.mine.unanswered
+        rows = [row for row in rows if is_wanted[row]]
         if (
             not rows
             or not session.goal.gives_probabilities

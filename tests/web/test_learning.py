@@ -29,11 +29,11 @@ def test_rows_are_the_sessions_picks_and_audit_rows_get_no_hint(project):
 
 
 def test_a_query_avoids_what_a_quick_labeller_reaches_meanwhile(project, monkeypatch):
-    def suggest(self, n_rows, asked):
+    def suggest(self, n_rows, exclude, asked):
         calls.append((asked, picks := worker.picks))
         if len(calls) == 1:
             client.save({f"m{row}": project.truth[f"m{row}"] for row in picks[:4]})
-        return real(self, n_rows, asked=asked)
+        return real(self, n_rows, exclude, asked=asked)
 
     project.messages()
     (client := project.open()).wait()

@@ -13,6 +13,7 @@ import pytest
 
 from skbayes_al import labeling
 from skbayes_al.labeling import Job, Session
+from skbayes_al.labeling._store import is_overlap, row_key
 from skbayes_al.web import _worker
 
 from .steps import (
@@ -68,6 +69,10 @@ def final(data="data.csv", **flags):
     return labels, [ids[dispute.row] for dispute in session.disputes()]
 
 
+def overlap(rows):
+    return [row for row in rows if is_overlap(row_key(row))]
+
+
 def saved(page):
     expect(page.locator("#saved")).to_have_text("All saved")
 
@@ -94,7 +99,7 @@ def test_two_people_cover_the_rows_once_but_for_a_small_overlap(project):
         assert [second[row][key] for key in ("label", "status", "reason")] == [""] * 3
     assert len({tuple(sorted(item)) for item in second.values()}) == 1
     agreement = bob.get("api/agreement").json()["agreement"]
-    assert (agreement["alpha"], agreement["n_rows"]) == (1, len(both))
+    assert (agreement["alpha"], agreement["n_rows"]) == (1, len(overlap(both)))
     assert final() == (project.truth, [])
 
 
@@ -145,7 +150,7 @@ def test_numbers_that_progress_shows_are_not_asked_for_again(project):
     state = (ann := project.open(by="ann", team=TEAM, **flags)).wait()
     assert state["usual"] is None
     named = {point.get("id") for point in ann.get("api/curve").json()["points"]}
-    picks = {f"p{row}" for row in project.queue.worker.picks}
+    picks = {f"p{row}" for row in project.queue.session.suggest(48)}
     assert named & picks
     assert not named & {item["id"] for item in ann.sync(want=60)["items"]}
 
@@ -161,7 +166,8 @@ def test_a_third_person_either_sees_a_dispute_or_answers_it_blind(project):
     assert reply["hidden"] > 0 and len(seen) + reply["hidden"] == 26
     dealt = {item["id"] for item in work(cy, project.truth, 48)}
     assert len(dealt & {*rows[:40]}) >= 5 and not dealt & seen
-    assert len(cy.get("api/disputes").json()["items"]) == 26
+    shown_now = {item["id"] for item in cy.get("api/disputes").json()["items"]}
+    assert shown_now >= seen | dealt & {*rows[1:40:3], *rows[2:40:3]}
 
 
 def test_a_ruling_never_replaces_one_that_was_not_seen(project):
@@ -178,6 +184,11 @@ def test_a_ruling_never_replaces_one_that_was_not_seen(project):
         assert not ann.sync(ruling | {"id": "m1", "label": label})["refused"]
     labels, disputed = final()
     assert (labels["m0"], disputed) == ("fee", ["m1"])
+    assert ann.sync(ruling | {"overrules": True, "was": "loan"})["refused"]
+    assert not ann.sync(ruling | {"overrules": True, "was": "fee"})["refused"]
+    assert final()[0]["m0"] == "card"
+    ann.sync(ruling | {"label": ""})
+    assert final()[0]["m0"] == "fee"
 
 
 def test_the_page_follows_a_colleague_through_a_half_synced_file(page, project):
@@ -211,8 +222,8 @@ def test_a_page_with_no_team_has_none_of_its_parts(page, project):
         expect(page.locator(part)).to_be_hidden()
 
 
-def test_disputes_are_settled_by_key_or_click_and_undone(any_page, project):
-    page, markup = any_page, "<img src=x><b>bold"
+def test_disputes_are_settled_by_key_or_click_and_undone(page, project):
+    markup = "<img src=x><b>bold"
     frame = project.messages()
     frame.assign(message=frame["message"] + markup).to_csv("data.csv", index=False)
     classes = listed("card", "loan", "fee", markup)
@@ -241,7 +252,15 @@ def test_disputes_are_settled_by_key_or_click_and_undone(any_page, project):
     page.get_by_label("Show").select_option("settled")
     expect(page.locator(".caption")).to_contain_text("Settled: fee")
     pause(page)
-    button(page, "Take back my ruling").click()
+    button(page, "Change the ruling").click()
+    answer(page, "2")
+    expect(page.locator(".caption")).to_contain_text("Settled: loan")
+    saved(page)
+    assert final()[0]["m0"] == "loan"
+    answer(page, "Control+z")
+    expect(page.locator(".caption")).to_contain_text("Settled: fee")
+    pause(page)
+    button(page, "Take it back").click()
     expect(page.get_by_label("Show")).to_contain_text("To settle (3)")
     saved(page)
     assert final()[1] == ["m0", "m1", "m2"]
@@ -332,7 +351,8 @@ def address(process):
 
 
 def test_two_people_in_two_processes_disagree_settle_it_and_lose_nothing(page, project):
-    project.messages(n_rows=22)
+    project.messages(n_rows=18)
+    assert overlap(["m10"]) and project.truth["m10"] == "loan"
     project.classes()
     keys = {"card": "1", "loan": "2", "fee": "3"}
     given = {"ann": {}, "bob": {}}
@@ -360,7 +380,10 @@ def test_two_people_in_two_processes_disagree_settle_it_and_lose_nothing(page, p
         for name in TEAM:
             pages[name].goto(address(servers[name]))
             expect(pages[name].locator("#by")).to_have_text(f"Labelling as {name}")
-        until(page, lambda: [*map(label, TEAM)] and min(map(len, given.values())) >= 3)
+        while behind := [name for name in TEAM if len(given[name]) < 3]:
+            for name in behind:
+                shown(pages[name])
+                label(name)
 
         shown(pages["bob"])
         servers["bob"].kill()

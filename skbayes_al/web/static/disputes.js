@@ -22,6 +22,7 @@ function rulingOf(row) {
 }
 
 const isOpen = (row) => !rulingOf(row) && (row.isOpen || row.isRuled);
+const isOwn = (row) => Boolean(row.mayReopen || ownRuling(row));
 const isSettled = (row) => Boolean(rulingOf(row));
 
 /** Return each different answer, with who gave it. */
@@ -59,6 +60,7 @@ export function disputesScreen({ status, undo }) {
   const entries = new Map();
   let found = null; // the server's last reply
   let [shown, drawnFacts, failure] = [null, null, ""];
+  let isChanging = false; // a ruling that stands
   let [nWanted, fetched, isFetching] = [PAGE, null, false];
 
   const chooser = makeChooser(settle);
@@ -66,10 +68,12 @@ export function disputesScreen({ status, undo }) {
   const stage = h("div.stage", { id: "stage", tabindex: "0", "aria-live": "polite" });
   const back = button("", "Undo", undo, "←");
   const next = button("", "Next", moveOn, "→");
-  const skip = button(".quiet", "Skip the row", () => settle(SKIP));
-  const reopen = button("", "Take back my ruling", () => (rule(shown, "", rulingOf(shown)), changed(), asked()));
+  const skip = button(".quiet", "Give it no label", () => settle(SKIP));
+  const reopen = button("", "Take it back", () => (rule(shown, "", rulingOf(shown), true), changed(), asked()));
+  const change = button("", "Change the ruling", () => (([isChanging, drawnFacts] = [true, null]), change.blur(), changed(), asked()));
   const keepFocus = { onmousedown: (event) => event.preventDefault() };
-  const side = h("section.card.side", { "aria-label": "Ruling" }, votes, remark, chooser.element, h("div.actions", keepFocus, reopen, back, next), h("div.row.spread.foot", keepFocus, status, skip));
+  const amend = h("div.actions.amend", keepFocus, change, reopen);
+  const side = h("section.card.side", { "aria-label": "Ruling" }, votes, amend, remark, chooser.element, h("div.actions", keepFocus, back, next), h("div.row.spread.foot", keepFocus, status, skip));
   const desk = h("div.desk", {}, h("section.card.work", { "aria-label": "Row" }, caption, stage), side);
   const kind = h("select", { "aria-label": "Show", onchange: () => (show(listed()[0]), changed(), asked()) });
   const [about, list, nothing] = [h("p.muted"), h(app.state.images ? "div.tiles.many" : "div.entries"), h("div")];
@@ -78,11 +82,12 @@ export function disputesScreen({ status, undo }) {
   const wantsSettled = () => kind.value === "settled";
   const all = () => (found?.items ?? []).map(({ id }) => rows.get(id));
   const listed = () => all().filter(wantsSettled() ? isSettled : isOpen);
-  const canRule = () => Boolean(shown) && isOpen(shown) && isLoaded(shown, "large");
+  const isAsking = () => Boolean(shown) && (isOpen(shown) || isChanging);
+  const canRule = () => isAsking() && isLoaded(shown, "large");
   const factsOf = (row) => JSON.stringify([answersOf(row), isOpen(row), badge(row)]);
 
   function show(row = null) {
-    [shown, drawnFacts] = [row, null];
+    [shown, drawnFacts, isChanging] = [row, null, false];
     stage.dataset.id = row?.id ?? "";
     stage.scrollTop = 0;
     fill(stage, row && content(row));
@@ -104,8 +109,8 @@ export function disputesScreen({ status, undo }) {
   function settle(value) {
     if (!canRule()) return;
     const after = following();
-    rule(shown, value);
-    show(after);
+    rule(shown, value, rulingOf(shown), isOwn(shown));
+    show(isChanging ? shown : after);
     changed();
     asked();
   }
@@ -115,19 +120,20 @@ export function disputesScreen({ status, undo }) {
       if (drawnFacts) surprised(); // a colleague has changed it under the hand
       const words = badge(shown);
       const vote = ([label, authors]) =>
-        h("button.vote", { type: "button", disabled: !isOpen(shown), ...keepFocus, onclick: () => settle(label) }, h("span.name", {}, wrappable(labelText(label))), h("span.muted", {}, names(authors)));
+        h("button.vote", { type: "button", disabled: !isAsking(), ...keepFocus, onclick: () => settle(label) }, h("span.name", {}, wrappable(labelText(label))), h("span.muted", {}, names(authors)));
       fill(caption, h("span.id", {}, rowName(shown)), words && h("span.badge", { title: words }, words));
       fill(votes, answersOf(shown).map(vote));
-      chooser.element.hidden = skip.hidden = !isOpen(shown);
+      chooser.element.hidden = skip.hidden = !isAsking();
       chooser.show(undefined, { label: isTags() ? sharedTags(shown) : "" });
-      if (isOpen(shown)) chooser.focus();
+      if (isAsking()) chooser.focus();
       drawnFacts = factsOf(shown);
     }
-    const own = { classes: "choose any class", tags: "tick the right tags", number: "type the right number" }[app.state.task];
-    fill(remark, isOpen(shown) && `Choose the right answer, or ${own}:`);
+    const own = { classes: "any class", tags: "tick the right tags", number: "type the right number" }[app.state.task];
+    fill(remark, isAsking() && `Choose the right answer above, or ${own}.`);
     chooser.element.classList.toggle("idle", !canRule());
     chooser.refresh();
-    reopen.hidden = !isSettled(shown) || !(shown.mayReopen || ownRuling(shown));
+    amend.hidden = !isSettled(shown) || isChanging;
+    reopen.hidden = !isOwn(shown);
     next.disabled = !following() && listed().includes(shown);
     back.disabled = !lastStep();
   }
@@ -181,7 +187,7 @@ export function disputesScreen({ status, undo }) {
   const listCard = h("section.card.stack", { "aria-label": "Disputes" }, h("div.row.tools", {}, kind, about), nothing, list, more);
   return {
     element: h("div.stack.disputes", {}, desk, listCard),
-    chooser: () => (shown && isOpen(shown) ? chooser : undefined),
+    chooser: () => (isAsking() ? chooser : undefined),
     hasStatus: () => Boolean(shown),
     undone(step) {
       const row = step?.isRuling && step.changes[0].row;
@@ -217,7 +223,7 @@ export function disputesScreen({ status, undo }) {
       if (!shown) return false;
       if (key === "PageDown" || key === "PageUp") return stage.scrollBy(0, (key === "PageDown" ? 0.85 : -0.85) * stage.clientHeight), true;
       if (key === "ArrowRight" && !(canRule() && chooser.hasText())) return repeat || moveOn(), true;
-      return canRule() ? chooser.onKey(event) : isOpen(shown) && dropKey(event);
+      return canRule() ? chooser.onKey(event) : isAsking() && dropKey(event);
     },
   };
 }

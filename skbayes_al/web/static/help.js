@@ -28,7 +28,7 @@ export function showKeys() {
       [["Shift+Enter"], "Accept the guesses, and go on"],
     ],
     "Under Disputes": app.state.team && [
-      [["Tab", "Enter"], "Go to one of the answers, and choose it. The keys above give a ruling too."],
+      [["Shift+Tab", "Enter"], "Go to one of the answers, and choose it. The keys for labelling give a ruling too."],
       [["→"], "Go to the next dispute, and leave this one open"],
     ],
     Anywhere: [

@@ -17,14 +17,15 @@ export const nDrafts = () => app.queue.filter(({ id }) => drafts.has(id)).length
 /** This tab's rulings by id, until a list of disputes has caught up with them. */
 export const rulings = new Map();
 
-function sendRuling(row, value) {
-  const change = answer(row, value === SKIP ? "" : value, value === SKIP ? "skip" : "", "", true);
+const text = (value) => (value === SKIP ? "" : value);
+
+function sendRuling(row, value, seen) {
+  const change = answer(row, text(value), value === SKIP ? "skip" : "", text(seen), { ruling: true, overrules: Boolean(seen) });
   rulings.set(row.id, change);
   return change;
 }
 
 function send(row, value, seen) {
-  const text = (one) => (one === SKIP ? "" : one);
   return answer(row, text(value), value === SKIP ? "skip" : value && row.reason, text(seen));
 }
 
@@ -58,10 +59,10 @@ export function give(answers, place = null) {
   record({ changes, place, words });
 }
 
-/** Settle a dispute or, with no value, take back the ruling `seen`. */
-export function rule(row, value, seen = "") {
-  const words = (now) => `${value ? `the ruling ${labelText(now(value))}` : "a ruling taken back"} (${app.state.images ? "" : "row "}${row.id})`;
-  record({ changes: [{ row, before: seen, after: value, sent: sendRuling(row, value) }], isRuling: true, words });
+/** Settle a dispute or, with no value, take that back. `seen` is the ruling on screen, which may be a colleague's. */
+export function rule(row, value, seen, isOwn) {
+  const words = (now) => `${value ? `${labelText(now(value))}, as a ruling` : "a ruling taken back"} (${app.state.images ? "" : "row "}${row.id})`;
+  record({ changes: [{ row, before: isOwn ? seen : "", after: value, sent: sendRuling(row, value, seen) }], isRuling: true, words });
 }
 
 /** Tell the server, and wait for the state that follows. */

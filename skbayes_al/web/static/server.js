@@ -80,9 +80,9 @@ function withStorage(use) {
 }
 
 /** Queue an answer for a row that this tab saw with the label `was`. It gains `isRefused` if the server won't take it. */
-export function answer({ id, reason, checksum }, label, status, was, isRuling = false) {
+export function answer({ id, reason, checksum }, label, status, was, more = {}) {
   const key = `${Date.now()}-${String(nSent++).padStart(7, "0")}-${tab}`;
-  const change = { key, id, label, status, was, reason, checksum, round: app.state.round, ...(isRuling && { ruling: true }) };
+  const change = { key, id, label, status, was, reason, checksum, round: app.state.round, ...more };
   app.outbox.push(change);
   withStorage((storage) => storage.setItem(prefixes[0] + key, JSON.stringify(change)));
   syncSoon();

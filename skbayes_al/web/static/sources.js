@@ -18,7 +18,7 @@ function score({ right, error, rows, unknown }) {
 
 function basis({ right, rows, gaps, unknown }) {
   const others = [gaps && count(gaps, "gap"), unknown && `${number(unknown)} with no label`].filter(Boolean);
-  return [right ? `${number(right.right)} of ${number(rows)} right` : number(rows), others.length > 0 && h("small", {}, others.join(", "))];
+  return [right ? `${number(right.right)} of ${number(rows)} right` : count(rows, "row"), others.length > 0 && h("small", {}, others.join(", "))];
 }
 
 function mistakes({ name, confusions }) {

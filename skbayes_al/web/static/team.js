@@ -32,16 +32,17 @@ function records(people) {
 function draw(agreement) {
   if (!agreement) return empty("Nothing to compare yet", "Agreement shows once two people have given labels.");
   const [verdict, ...lines] = alphaWords(agreement);
-  const disputes = agreement.n_disputed > 0 && h("p", {}, h("a", { href: "#disputes" }, `${count(agreement.n_disputed, "dispute")} to settle`));
+  const disputes = agreement.n_disputed > 0 && h("p", {}, h("a", { href: "#disputes" }, `${count(agreement.n_disputed, "dispute")} to settle`), h("span.muted", {}, ". Agreement leaves out second opinions, which go to doubtful rows."));
   return [h("div", {}, h("h3.verdict", {}, verdict), lines.map((line) => line && h("p.muted", {}, line))), agreement.people.length > 0 && records(agreement.people), disputes];
 }
 
 export function teamSection() {
-  const [body, notes] = [fill(h("div.stack"), empty("Working it out…")), h("div")];
+  const [body, notes] = [h("div.stack"), h("div")];
   let [fetched, isFetching] = [null, false];
 
   async function fetchAgreement() {
     isFetching = true;
+    if (!body.firstChild) fill(body, empty("Working it out…"));
     try {
       const { agreement } = await get("agreement");
       redraw(body, agreement, () => draw(agreement));
