@@ -18,6 +18,9 @@ _EMPTY_WORDS = {
     *("include", "included", "exclude", "excluded", "keep", "drop", "iii", "vii"),
 }
 _MIN_LABELS = 10
+# Names that fit less are left out, and names that fit well sort the pool. Banking77's
+# fit 0.95, and 0.88 if a fifth are swapped. GoEmotions' fit 0.7, and lost by sorting.
+POOR_FIT, GOOD_FIT = 0.65, 0.8
 _NEAREST = 10  # chosen on held-out rows of Banking77
 
 
@@ -42,13 +45,13 @@ def _means_something(name: str) -> bool:
     )
 
 
-def names_mislead(
+def names_fit(
     X_names: Any, names: Sequence[str], X: Any, labels: Sequence[str], task: type[Task]
-) -> bool:
-    """Tell whether the classes' names say next to nothing about their labelled rows.
+) -> float:
+    """Return the share of the other names that are farther from a row than its own.
 
-    The rows are then hardly nearer their own class's name than the other names. That
-    happens when classes are named after teams, or have code names.
+    It is about a half when classes are named after teams, or have code names, and NaN
+    while the labels are too few to tell.
     """
     column = {name: i for i, name in enumerate(names)}
     pairs = [
@@ -58,13 +61,13 @@ def names_mislead(
         if name in column
     ]
     if len(pairs) < _MIN_LABELS or len(names) < 2:
-        return False
+        return np.nan
     rows, own = np.transpose(pairs)
     similarity = cosine_similarity(X, X_names)[rows]
     similarity -= similarity.mean(axis=0)  # some names are near every text
     mine = similarity[np.arange(len(rows)), own][:, None]
     beaten = (similarity < mine).sum(axis=1) / (len(names) - 1)
-    return bool(beaten.mean() < 0.65)
+    return float(beaten.mean())
 
 
 def toward_pool(X_names: np.ndarray, X_pool: np.ndarray) -> np.ndarray:

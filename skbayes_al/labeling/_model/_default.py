@@ -18,11 +18,15 @@ from .._source import Encoding
 from .._task import TASKS, Classes, Task
 from ._base import MAX_CANDIDATES, Fit, Model, Predictions, Snapshot
 from ._block_weights import weigh_blocks
-from ._class_names import names_mislead, texts_of, toward_pool
+from ._class_names import GOOD_FIT, POOR_FIT, names_fit, texts_of, toward_pool
 from ._neighbors import neighbors_vote
+from ._self_training import self_train
 
 # With more labels, smoothing gains nothing and harms calibration.
 _MAX_SMOOTHED_LABELS = 999
+# With more labels a class, self-training gains nothing. The other limits, on labels and
+# names together and on the pool's rows, keep it within a second.
+_MAX_LABELS_A_CLASS, _MAX_TAUGHT, _MAX_SORTED = 5, 800, 5000
 _PROCESSES = GPClassifier, GPRegressor
 
 
@@ -47,7 +51,8 @@ class DefaultModel(Model):
             return None
         names, X_names, X_taught = self._named_rows(now)
         X = take_rows(encoding.X, rows)
-        if names and names_mislead(X_names, names, X, labels, self.task):
+        aptness = names_fit(X_names, names, X, labels, self.task)
+        if aptness < POOR_FIT:
             names = []
         steps, X_all = [("features", encoding.encoder)], encoding.X
         if names:
@@ -72,7 +77,23 @@ class DefaultModel(Model):
                 "from the others and like a code for a missing value. Correct it, or "
                 "skip that row."
             ) from error
-        return Fit(learner, task, X_all, rows, labels, now.answers, steps, len(names))
+        fit = Fit(learner, task, X_all, rows, labels, now.answers, steps, len(names))
+        if aptness >= GOOD_FIT:
+            self._learn_from_pool(now, fit)
+        return fit
+
+    def _learn_from_pool(self, now: Snapshot, fit: Fit) -> None:
+        """Refine a new fit of many classes that have few labels each."""
+        estimator, weigh = _unwrapped(fit.learner.estimator)
+        n_classes = len(fit.task.names)
+        if not isinstance(estimator, GPClassifier) or self.task is not Classes:
+            return
+        few = len(fit.rows) <= _MAX_LABELS_A_CLASS * n_classes
+        if n_classes > 2 and few and len(fit.labels) <= _MAX_TAUGHT:
+            pool = now.order[now.encoding.ready[now.order]][-_MAX_SORTED:]
+            X_pool = weigh(take_rows(fit.X, pool)) if _smooths(now) else None
+            X, y = weigh(fit.learner.X_training), fit.learner.y_training
+            self_train(estimator, X, y, now.kin[fit.rows], X_pool)
 
     def _training_set(
         self, now: Snapshot, X: Any, labels: list[str]
@@ -108,9 +129,7 @@ class DefaultModel(Model):
         )[0]
 
     def held_out(self, now: Snapshot, fit: Fit) -> Predictions:
-        estimator, X = fit.learner.estimator, fit.learner.X_training
-        if "weights" in getattr(estimator, "named_steps", ()):
-            estimator, X = estimator[-1], estimator[0].transform(X)
+        estimator, weigh = _unwrapped(fit.learner.estimator)
         if isinstance(estimator, GPRegressor):
             return Predictions(fit.task, estimator._loo)
         if not isinstance(estimator, GPClassifier):
@@ -122,9 +141,17 @@ class DefaultModel(Model):
             codes = np.searchsorted(
                 estimator.classes_, np.array(fit.labels, dtype=object)
             )
+            X = weigh(fit.learner.X_training)
             votes = neighbors_vote(estimator.embed(X), codes, outputs.shape[1])
             outputs = normalize(np.sqrt(outputs * votes), "l1")
         return Predictions(fit.task, outputs[: len(fit.rows)])
+
+
+def _unwrapped(estimator: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """Return the estimator behind any weights of blocks, and what applies those."""
+    if "weights" in getattr(estimator, "named_steps", ()):
+        return estimator[-1], estimator[0].transform
+    return estimator, lambda X: X
 
 
 def _smooths(now: Snapshot) -> bool:
