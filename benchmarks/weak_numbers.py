@@ -3,8 +3,8 @@
 ``sentiment`` scores the final labels of all 5,000 rows of weak/sentiment.csv.gz under
 ``--data``, where a checked row's is right. Save its columns text, truth, gpt4o and
 gpt4o_confidence from https://github.com/tijana-zrnic/pac-labels. The features are the
-commands' default. The picks were chosen on the even rows, so ``odd_error`` is that of
-the rest. Coverage is of 95% intervals, on the rows that were not checked.
+commands' default. Settings and picks were chosen on the even rows, and
+``odd_error`` is that of the rest. Coverage is of 95% intervals, on the unchecked rows.
 
 ``tables`` adds a simulated source to the tables of `_regression_sets`, and scores their
 test rows after random labels. Errors are in standard deviations of the target.
@@ -36,7 +36,6 @@ ARMS = {
     "ours, widest first": ("gpt4o", "widest"),
     "a column of noise": ("noise", "sampled"),
     "no column": (None, "auto"),
-    "no column, random picks": (None, "random"),
 }
 
 
@@ -76,7 +75,7 @@ def run_arm(arm: str, table: pd.DataFrame, features: np.ndarray, seed: int) -> I
             model.fit(take(X, checked), y[checked], X_unlabeled=X)
             more["fit_seconds"] = time.perf_counter() - start
             found, deviation = model.predict(X, return_std=True)
-            bounds = model.predict_interval(X)
+            bounds = model.predict_interval(X) if len(checked) in MARKS else None
             if arm == "ours" and len(checked) == MARKS[-1]:
                 bare = X | {"said": said * np.nan, "sure": sure * np.nan}
                 without = model.predict(bare), model.predict_interval(bare)

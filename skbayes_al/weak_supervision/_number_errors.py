@@ -14,6 +14,7 @@ from .._base import HeldOutErrors
 _STEPS = 20  # of the grid of shares
 _NEGLIGIBLE = 0.02  # a share that is not worth its prediction's time
 # Chosen on simulated sources over the tuning tables of benchmarks/_regression_sets.py.
+_ALONE = 0.47  # the prior chance that the last prediction has no share, or all
 _EFFECT = 0.4  # the prior deviation of one sign's effect on the log variance
 _FREEDOM = 6.0  # of the Student's t that these effects are fitted by
 # The held-out rows also chose terms, shares and kernels. New rows' squared errors were
@@ -23,20 +24,23 @@ _ROWS_TO_NARROW = 30  # held-out errors, at which a scale below 1 is half believ
 
 
 def mixing_shares(misses: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Return the posterior mean of the shares of three predictions' misses (3, N).
+    """Return the shares of three predictions, given their misses (3, N).
 
-    The errors are taken as Laplace's, so that a few large ones don't decide.
+    The last one's is its posterior median, which is exactly 0 or 1 unless the labels
+    call for a mix. The rest is split by the posterior mean. The errors are taken as
+    Laplace's, so that a few large ones don't decide.
     """
-    steps = np.arange(_STEPS + 1)
-    grid = np.array(
-        [(a, b, _STEPS - a - b) for a in steps for b in steps[: _STEPS - a + 1]]
-    )
-    grid = grid / _STEPS
+    steps = np.linspace(0, 1, _STEPS + 1)
+    last, split = np.meshgrid(steps, steps, indexing="ij")
+    grid = np.stack([(1 - last) * (1 - split), (1 - last) * split, last], axis=-1)
     sizes = abs(grid @ misses) @ weight
-    prior = -0.5 * np.log(grid + 0.2 / _STEPS).sum(axis=1)  # Dirichlet(1/2), smoothed
     fit = -weight.sum() * np.log(sizes.clip(1e-9 * sizes.max() + 1e-300))
-    shares = softmax(prior + fit) @ grid
-    shares[shares < _NEGLIGIBLE] = 0
+    prior = np.r_[_ALONE, np.full(_STEPS - 1, (1 - 2 * _ALONE) / (_STEPS - 1)), _ALONE]
+    halfway = (steps + 0.1) * (1.1 - steps)  # a correction is seldom useless or exact
+    posterior = softmax(np.log(np.outer(prior, halfway)) + fit)
+    at = np.searchsorted(posterior.sum(axis=1).cumsum(), 0.5)
+    shares = posterior[at] @ grid[at]
+    shares[shares < _NEGLIGIBLE * shares.sum()] = 0
     return shares / shares.sum()
 
 

@@ -2,7 +2,7 @@
 
 Each source brings a few terms: its answer, what the features expect of it, their
 difference, a curve of each of the first two, and the answer times its confidence. A
-term is all but off until the marginal likelihood shows a use for it. The prior mean is
+term stays small until the marginal likelihood shows a use for it. The prior mean is
 the sources' consensus, unless the labels speak against that.
 
 Shapes: N rows, J sources, P columns, K fillings of the gaps, S draws.
@@ -17,13 +17,15 @@ from ._number_sources import Answers, Sources
 
 _ORDERS = np.arange(1, 9)  # of a curve's cosines, which fall as a Brownian motion's
 _WIDTHS = 1, 1, 1, len(_ORDERS), len(_ORDERS), 3  # of one source's terms
-# Chosen on simulated sources over the tuning tables of benchmarks/_regression_sets.py.
+# Chosen on simulated sources over the tuning tables of benchmarks/_regression_sets.py,
+# and on the even rows of sentiment in benchmarks/weak_numbers.py.
 _SIZES = np.array([0.03, 0.1, 0.3, 1, 3, 10, 30])  # of a term, in noise deviations
-_COST_OF_A_TERM = 1.0  # nats
+_COST_OF_A_TERM = 2.5  # nats
 _COST_OF_DISTRUST = 1.0
-_LEAST_SLOPE = 0.2  # of the consensus, while it is the prior mean
+_USUAL = np.array([0.3, 0.1, 0.03, 0.3, 0.03, 0.1])  # a trusted source's least sizes
 _NOISE, _NOISE_ROWS = 0.6, 2.0  # the prior's noise, in the consensus's deviations
 _SLIP = 4.0  # typical errors, beyond which a label counts for less
+_BEND = 0.7  # mean errors, at which the loss turns from a square to a line
 _CHUNK = 2048
 
 
@@ -112,7 +114,7 @@ def fit_line(
         prior = _choose_prior(sources, columns, y, kept)
         line, held_out = condition(prior, columns, y, kept, units)
         if np.count_nonzero(weight) < 8:
-            break
+            return line, held_out, kept
         misses = abs(y - held_out[0])
         # A quantile above the median, as a source may be exactly right on most rows.
         limit = _SLIP * np.quantile(misses[weight > 0], 0.8) + 1e-3 * prior.noise
@@ -120,7 +122,16 @@ def fit_line(
         if np.allclose(wanted, kept, rtol=0.2):
             break
         kept = wanted
-    return line, held_out, kept
+    # Reweighting leads to the pseudo-Huber fit, between the mean and the median.
+    noise = line.noise
+    for _ in range(3):
+        misses = abs(y - columns @ line.coefficients)
+        usual = np.average(misses, weights=kept) + 1e-6 * prior.noise
+        factors = 1 / np.hypot(misses, _BEND * usual)
+        factors /= np.average(factors, weights=kept)
+        line, held_out = condition(prior, columns, y, kept * factors, units)
+    held_out[1] *= (ratio := noise / line.noise)  # those weights hide the noise
+    return Line(line.coefficients, line.root * np.sqrt(ratio), noise), held_out, kept
 
 
 def condition(
@@ -171,8 +182,7 @@ def _choose_prior(
     trusting = np.zeros(columns.shape[1])
     trusting[0], trusting[answers] = level, slope * sources.shares
     least = np.full(len(_WIDTHS) * len(sources.scales), _SIZES[0])
-    firm = least.copy()
-    firm[:: len(_WIDTHS)] = _LEAST_SLOPE
+    firm = np.tile(_USUAL, len(sources.scales))
     offset = 0.5 if is_same else 3.0
     cost, sizes = _search(trusting, offset, firm, _NOISE * slope, columns, y, weight)
     best = Prior(trusting, sizes, _NOISE * slope)
