@@ -1,6 +1,7 @@
 """The repairs to modAL."""
 
 from ._repairs import repair
+from ._unlabeled import PipedPool
 from ._weights import routed
 
-__all__ = ["repair", "routed"]
+__all__ = ["PipedPool", "repair", "routed"]

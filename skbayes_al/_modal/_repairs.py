@@ -35,6 +35,7 @@ from .._draws import check_model_takes, has_transformers, nested_estimators
 from . import _committees, _optimizer
 from ._dropout import repair_dropout
 from ._exclude import with_exclude
+from ._unlabeled import with_piped_pool
 from ._weights import add_rows, forget_weights, is_weight, routed, with_weights
 
 
@@ -151,7 +152,7 @@ def _fit_estimator(
 ) -> Any:
     check_model_takes(self.estimator, X)
     X = X if y is None else inputs_of(X)
-    fit_kwargs = routed(self.estimator, fit_kwargs)
+    fit_kwargs = with_piped_pool(self.estimator, routed(self.estimator, fit_kwargs))
     if not bootstrap:
         # A step with copy=False would rescale the training set at every lesson.
         X = copy_rows(X) if has_transformers(self.estimator) else X

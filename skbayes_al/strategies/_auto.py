@@ -24,8 +24,8 @@ _PER_PICK = 8
 # The shortlist is sampled: in a huge pool, the top-scoring rows would all be alike.
 _POWER = 4.0
 # With weak labels each pick also mends a label, so only the most doubtful are listed.
-# Chosen on the tuning sets of benchmarks/weak_labels.py.
-_WEAK_SHORTLIST, _WEAK_PER_PICK, _WEAK_POWER = 100, 4, 8.0
+# Chosen on the tuning sets that benchmarks/weak_labels.py names.
+_WEAK_SHORTLIST, _WEAK_PER_PICK, _WEAK_POWER = 100, 6, 8.0
 _ROWS_TO_WEIGH_TAGS = 1024
 _LEAST_DOUBT = 1e-12  # so that a model with no doubts still covers the pool
 

@@ -74,6 +74,8 @@ class Features:
     def __init__(self, query: Query) -> None:
         self._steps, estimator = unwrap(query.learner, allow_unfitted=True)
         fitted = is_fitted(query.learner)
+        if not fitted and hasattr(estimator, "_steps_before_fit"):
+            self._steps += estimator._steps_before_fit()
         self._embed = getattr(estimator, "embed", None) if fitted else None
         self._allows_nan = (
             isinstance(estimator, BaseEstimator)

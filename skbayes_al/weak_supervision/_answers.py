@@ -34,14 +34,15 @@ def classes_of(y: np.ndarray, columns: Sequence[np.ndarray], classes: Any) -> An
             for kind in (True, False)
         )
         raise ValueError(
-            f"The labels and the weak columns mix text, such as {text!r}, with numbers, "
-            f"such as {other}. Use one type for all, and None or NaN for a gap."
+            f"The labels and the weak columns mix text, such as {text!r}, with "
+            f"numbers, such as {other}. Use one type, and None or NaN for a gap."
         )
     if len(found) > MAX_CLASSES:
         raise ValueError(
-            f"The labels and the weak columns name {len(found):,} classes, and the limit "
-            f"is {MAX_CLASSES:,}. Match each answer to a class, or make it a gap."
+            f"The labels and the weak columns name {len(found):,} classes, and the "
+            f"limit is {MAX_CLASSES:,}. Match each answer to a class, or to None."
         )
+    _check_spelling(found, {*found} - {*y.tolist()})
     labels = np.array(found)
     if labels.dtype.kind == "f":
         if (odd := labels[~np.isfinite(labels) | (labels != labels.round())]).size:
@@ -55,6 +56,19 @@ def classes_of(y: np.ndarray, columns: Sequence[np.ndarray], classes: Any) -> An
     return find_classes(labels.astype(object) if is_object else labels, None)
 
 
+def _check_spelling(labels: list[Any], unconfirmed: set[Any]) -> None:
+    """Refuse a language model's raw answers, each of which would become a class."""
+    texts = [label for label in labels if isinstance(label, str)]
+    for label in (text for text in texts if text in unconfirmed):
+        plain = label.rpartition(":")[2].strip(" \n.\"'`*").casefold()
+        for other in (x for x in texts if x != label and x.casefold() == plain):
+            raise ValueError(
+                f"A weak column holds {label!r}, which looks like the class {other!r}. "
+                "Spell each answer as its class, or make it None. If both are classes, "
+                "list them all with classes=[...]."
+            )
+
+
 def _is_gap(answer: Any) -> bool:
     return bool(pd.isna(answer)) or (isinstance(answer, str) and not answer.strip())
 
@@ -66,6 +80,9 @@ def read_answers(
     multilabel: bool,
 ) -> Answers:
     """Return the answers of columns of classes, or of 0/1 matrices of tags."""
+    if multilabel:  # one column of gaps will do for a silent source
+        gaps = np.full((len(columns[0]), len(classes)), np.nan)
+        columns = [gaps if x.ndim == 1 and pd.isna(x).all() else x for x in columns]
     for column in columns:
         if column.shape[1:] != ((len(classes),) if multilabel else ()):
             raise ValueError(

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import joblib
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -19,15 +19,25 @@ from .._base import (
     likeliest,
     restored_on_failure,
 )
-from .._containers import count_rows, is_dict, is_frame, stack_rows, take_rows
+from .._containers import (
+    RowError,
+    count_rows,
+    is_dict,
+    is_frame,
+    renumbering,
+    stack_rows,
+    take_rows,
+)
+from .._draws import transform_by
+from .._modal import PipedPool
 from .._utils import RandomStateLike, as_seed, check_integer
 from ..gaussian_process import GPClassifier
 from ._answers import Answers, classes_of, read_answers
 from ._columns import split_columns
-from ._held_out import split_pipeline
-from ._pool import Pool, fit_pool
+from ._held_out import fit_first_steps
+from ._pool import Pool, answered_rows, fit_pool
 from ._posterior import fit_posterior, prior_posterior
-from ._seen import SeenRows
+from ._rows import Rows
 
 MAX_POOL = 10_000  # rows of X_unlabeled that are learnt from
 
@@ -46,7 +56,7 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
     estimator : classifier, default=None
         Learns from the other columns, and has ``predict_proba``. By default,
         `GPClassifier`, which leaves rows out in closed form. Others are fitted twelve
-        times. A Pipeline's first steps that need no labels are fitted once, to all rows.
+        times. A Pipeline's first steps that need no labels are fitted only once.
     weak_columns : list
         The sources: names or positions of columns, or keys if ``X`` is a dict of
         arrays. For tags, each source is a list with a 0/1 column for every tag, or the
@@ -58,7 +68,7 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
     n_samples : int, default=100
         Posterior draws, for `predict_proba_samples`.
     random_state : int, RandomState or Generator, default=None
-        Seeds the draws and the default estimator. Global generators are never used.
+        Seeds the draws. ``estimator`` has its own seed.
 
     Attributes
     ----------
@@ -93,6 +103,7 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
 
     # Each training row's probabilities had it been left out, shaped as predict_proba's.
     _loo_proba: np.ndarray
+    _trusts_sources = False  # auto_sampling then picks labels that are likely wrong
     # Set during a fit, these codes for X and then X_unlabeled leave out whole groups.
     _groups: np.ndarray | None = None
     # The model of the weak labels, with a digest of all that it depends on. It is the
@@ -149,6 +160,8 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, X_unlabeled: Any) -> None:
         check_integer(self.n_samples, "n_samples")
         self._seed = as_seed(self.random_state)
+        if isinstance(X_unlabeled, PipedPool):
+            X_unlabeled = X_unlabeled.transformed()
         tables = [X] if X_unlabeled is None else [X, X_unlabeled]
         parts = [self._split(table, reset=not i) for i, table in enumerate(tables)]
         n_rows = len(parts[0][1][0])
@@ -162,37 +175,60 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         said = [read_answers(*p[1:], self.classes_, self.multilabel_) for p in parts]
         answers = Answers(*map(np.concatenate, zip(*said, strict=True)))
 
-        # From here on, rows are numbered among those kept: the checked, then the pool's.
         checked = np.flatnonzero(weight)
         others = _sample(said[-1]) if len(said) > 1 else np.empty(0, dtype=int)
         kept = np.r_[checked, n_rows + others]
         blocks = [(parts[0][0], checked), (parts[-1][0], others)]
         features = stack_rows([take_rows(x, at) for x, at in blocks if len(at)])
-        answers, weight = answers.take(kept), weight[checked]
+        is_sample = len(said) > 1 and len(said[1].codes) > MAX_POOL
         groups = None if self._groups is None else self._groups[kept]
+        try:
+            with renumbering(kept):
+                rows = Rows(features, answers.take(kept), groups)
+                found = self._learn(rows, y[checked], weight[checked], is_sample)
+        except RowError as error:
+            if error.row < n_rows:
+                raise
+            raise ValueError(
+                f"Row {error.row - n_rows} of X_unlabeled (counting from 0) "
+                f"{error.args[1]}"
+            ) from None
+        held_out = np.full((n_rows, *found.shape[1:]), 1 / found.shape[2])
+        held_out[checked] = found
+        self._loo_proba = self._by_class(held_out)
+        self._trusts_sources = self._posterior.trusts_sources
+
+    def _learn(
+        self, rows: Rows, y: np.ndarray, weight: np.ndarray, is_sample: bool
+    ) -> np.ndarray:
+        """Fit to the checked rows, followed by the pool's. Predict those held out."""
         default = GPClassifier(random_state=0)
         estimator = default if self.estimator is None else self.estimator
-        self._steps, template = split_pipeline(estimator)
-        if self._steps is not None:
-            features = self._steps.fit_transform(features)
-
-        is_sample = len(said) > 1 and len(said[1].codes) > MAX_POOL
-        pool = self._fit_pool(
-            template, features, answers, weight * (not is_sample), groups
-        )
-        some = slice(max(len(checked), 1))
-        rows = take_rows(features, some), answers.take(some)
-        shape = pool.model.shape
-        held_out = np.full((n_rows, *shape), 1 / shape[1])
-        if len(checked):
-            groups = None if groups is None else groups[some]
-            self._posterior, held_out[checked] = fit_posterior(
-                template, pool, *rows, y[checked], weight, groups
+        self._steps, template, features = fit_first_steps(estimator, rows.X)
+        rows = rows._replace(X=features)
+        # Beside a sample of the pool, the checked rows would be too many hard ones.
+        taught, counts = answered_rows(rows, weight * (not is_sample))
+        n_answers = 2 if self.multilabel_ else len(self.classes_)
+        inputs = template, rows.take(taught), counts, n_answers
+        digest = joblib.hash(inputs)
+        if self._pool is None or self._pool[0] != digest:
+            with renumbering(taught):
+                self._pool = digest, fit_pool(*inputs)
+        pool = self._pool[1]
+        if not len(y):
+            self._posterior = prior_posterior(pool, rows.take(np.arange(1)))
+            return np.empty((0, *pool.model.shape))
+        checked = rows.take(np.arange(len(y)))
+        firsts, kinds = checked.distinct(y)
+        with renumbering(firsts):
+            self._posterior, held_out = fit_posterior(
+                template,
+                pool,
+                checked.take(firsts),
+                y[firsts],
+                np.bincount(kinds, weight),
             )
-        else:
-            self._posterior = prior_posterior(pool, *rows)
-        self._trusts_sources = self._posterior.trusts_sources  # auto_sampling asks
-        self._loo_proba = self._by_class(held_out)
+        return held_out[kinds]
 
     def _check_labels(
         self, y: Any, sample_weight: Any, n_rows: int, columns: list[np.ndarray]
@@ -211,47 +247,9 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         self.classes_ = classes_of(y, flat, self.classes)
         return (encode_labels(y, self.classes_) if n_rows else y)[:, None], weight
 
-    def _fit_pool(
-        self,
-        template: Any,
-        features: Any,
-        answers: Answers,
-        weight: np.ndarray,
-        groups: np.ndarray | None,
-    ) -> Pool:
-        """Learn from the checked rows' answers, by ``weight``, and from the others'."""
-        seen, n_rows = SeenRows(features), len(answers.codes)
-        keys = np.c_[seen.first, answers.codes.reshape(n_rows, -1)]
-        _, rows, kinds = np.unique(keys, True, True, axis=0)
-        # The pool may hold the checked rows too, which must not count twice.
-        own, others = np.split(kinds.ravel(), [len(weight)])
-        counts = np.maximum(
-            np.bincount(own, weight, len(rows)), np.bincount(others, None, len(rows))
-        )
-        counts[(answers.codes[rows] < 0).all(axis=(1, 2))] = 0
-        used = np.flatnonzero(counts)
-        used = used[np.lexsort([*keys[rows[used], 1:].T, seen.keys[rows[used]]])]
-        rows, n_answers = rows[used], 2 if self.multilabel_ else len(self.classes_)
-        inputs = (
-            *(
-                template,
-                take_rows(features, rows),
-                answers.take(rows),
-                counts[used] * 1.0,
-            ),
-            *(n_answers, None if groups is None else pd.factorize(groups[rows])[0]),
-        )
-        digest = joblib.hash(inputs)
-        if self._pool is None or self._pool[0] != digest:
-            self._pool = digest, fit_pool(*inputs)
-        return self._pool[1]
-
     def _split(self, X: Any, reset: bool = False) -> tuple[Any, list[Any], list[Any]]:
-        """Return the features, the answers and the confidences, of columns as at fit."""
-        count_rows(X)
-        features, weak, confidences = split_columns(
-            X, self.weak_columns, self.confidence_columns
-        )
+        """Return features, answers and confidences, if the columns are as at fit."""
+        parts = self._parts(X)
         if not is_dict(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
         columns = list(X.columns) if is_frame(X) else None
@@ -262,6 +260,13 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
                 "X must have the same columns, in the same order, as at fit: "
                 f"expected {self._columns}, got {columns}."
             )
+        return parts
+
+    def _parts(self, X: Any) -> tuple[Any, list[Any], list[Any]]:
+        count_rows(X)
+        features, weak, confidences = split_columns(
+            X, self.weak_columns, self.confidence_columns
+        )
         if features is None:
             features = np.zeros((len(weak[0]), 1))
         elif getattr(features, "shape", ())[1:] == (1,) and self._takes_texts():
@@ -281,8 +286,12 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         if not len(weak[0]):
             raise ValueError("X has 0 rows; at least one is needed.")
         answers = read_answers(weak, confidences, self.classes_, self.multilabel_)
-        steps = self._steps
-        return features if steps is None else steps.transform(features), answers
+        return transform_by(self._steps, features), answers
+
+    def _steps_before_fit(self) -> list[Any]:
+        """Return steps that give a strategy the features, for the first picks."""
+        drop = FunctionTransformer(lambda X: self._parts(X)[0])
+        return [drop, *(step for _, step in getattr(self.estimator, "steps", [])[:-1])]
 
     def _by_class(self, proba: np.ndarray) -> np.ndarray:
         return proba[..., 1] if self.multilabel_ else proba[..., 0, :]
@@ -325,7 +334,7 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         return likeliest(self.predict_proba(X), self.classes_, self.multilabel_)
 
     def embed(self, X: Any) -> Any:
-        """Return the features beside the vote. Strategies measure distances on these."""
+        """Return the features beside the vote, for strategies to measure distances."""
         rows = self._read(X)
         return self._posterior.embed(*rows)
 
@@ -339,5 +348,5 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
 def _sample(answers: Answers) -> np.ndarray:
     """Return the rows of the pool to learn from: by preference, those with answers."""
     order = np.random.default_rng(0).permutation(len(answers.codes))
-    is_silent = (answers.codes < 0).all(axis=(1, 2))
+    is_silent = answers.codes.max(axis=(1, 2)) < 0
     return np.sort(order[np.argsort(is_silent[order], kind="stable")[:MAX_POOL]])

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 
-from .._containers import count_rows, take_rows
-from .._draws import class_or_tag_proba, nested_estimators
+from .._containers import count_rows, renumbering, take_rows
+from .._draws import class_or_tag_proba
 from .._modal import routed
 from ..gaussian_process import GPClassifier
 
 _FOLDS = 5
+_MAX_COPIES = 100_000
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def fit_held_out(
     """Fit a copy to the answers (N, Q), and predict each row without its ``kin``."""
     shape = codes.shape[1], n_answers
     y = codes if shape[0] > 1 else codes[:, 0]
-    if not len(y):
-        return Fitted(None, shape), np.empty((0, *shape))
+    if len(np.unique(y, axis=0)) < 2:  # one answer says nothing of where others lie
+        return Fitted(None, shape), np.full((len(y), *shape), 1 / n_answers)
     if isinstance(template, GPClassifier):  # it leaves rows out in closed form
         model = clone(template)
         model.classes = None if shape[0] > 1 else np.arange(n_answers)
@@ -69,9 +69,14 @@ def fit_held_out(
     def fit(rows: np.ndarray) -> Fitted:
         if len(np.unique(y[rows], axis=0)) < 2:
             return Fitted(None, shape)
-        model = clone(template)
-        options = {"sample_weight": weight[rows]} if (weight != 1).any() else {}
-        model.fit(take_rows(X, rows), y[rows], **routed(model, options))
+        model, options = clone(template), {"sample_weight": weight[rows]}
+        if not (weight % 1).any() and weight.sum() <= len(y) + _MAX_COPIES:
+            rows, options = (
+                np.repeat(rows, weight[rows].astype(int)),
+                {},
+            )  # any takes it
+        with renumbering(rows):
+            model.fit(take_rows(X, rows), y[rows], **routed(model, options))
         return Fitted(model, shape)
 
     kin = np.unique(kin, return_inverse=True)[1]
@@ -79,27 +84,25 @@ def fit_held_out(
     held_out = np.empty((len(y), *shape))
     for fold in np.unique(folds):
         out = np.flatnonzero(folds == fold)
-        held_out[out] = fit(np.flatnonzero(folds != fold))(take_rows(X, out))
+        part = fit(np.flatnonzero(folds != fold))
+        with renumbering(out):
+            held_out[out] = part(take_rows(X, out))
     return fit(np.arange(len(y))), held_out
 
 
-def split_pipeline(estimator: Any) -> tuple[Pipeline | None, Any]:
-    """Return the first steps that need no labels, to be fitted once, and the rest."""
-    if not isinstance(estimator, Pipeline):
-        return None, estimator
-    steps, at = estimator.steps, 0
-    while at < len(steps) - 1 and not _needs_labels(steps[at][1]):
-        at += 1
-    rest = estimator[at:] if at < len(steps) - 1 else steps[-1][1]
-    return clone(estimator[:at]) if at else None, rest
+def fit_first_steps(estimator: Any, X: Any) -> tuple[list[Any], Any, Any]:
+    """Fit a Pipeline's first steps that need no labels, once for all the fits.
 
-
-def _needs_labels(step: Any) -> bool:
-    if step is None or isinstance(step, str):
-        return False
-    return any(
-        not hasattr(part, "__sklearn_tags__")
-        or not hasattr(part, "transform")
-        or get_tags(part).target_tags.required
-        for part in nested_estimators(step)
-    )
+    Return those, the rest of the estimator, and the rows as that takes them.
+    """
+    fitted: list[Any] = []
+    while isinstance(estimator, Pipeline):
+        (_, step), *rest = estimator.steps
+        if rest and step not in (None, "passthrough"):
+            try:
+                X = (copy := clone(step)).fit_transform(X)
+            except (TypeError, ValueError, AttributeError):
+                break  # tags don't tell; any other fault recurs with the labels
+            fitted.append(copy)
+        estimator = estimator[1:] if rest else step
+    return fitted, estimator, X

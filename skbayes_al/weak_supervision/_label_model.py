@@ -5,7 +5,7 @@ matrix is shrunk toward the source's overall accuracy, so that many classes need
 answers than two do. Shapes use N for rows, M for sources and C for classes.
 
 Dawid and Skene (1979), "Maximum likelihood estimation of observer error-rates using the
-EM algorithm"; Raykar et al. (2010), "Learning from crowds", for the prior from features.
+EM algorithm"; Raykar et al. (2010), "Learning from crowds", for the prior.
 """
 
 from dataclasses import dataclass

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._containers import take_rows
 from ._answers import Answers
 from ._columns import Ranks
 from ._held_out import Fitted, fit_held_out
 from ._label_model import fit_label_model
+from ._rows import Rows
 from ._seen import SeenRows
 
 _FULL_TRUST = 0.85  # the accuracy of a source whose vote counts as 1
@@ -62,15 +62,24 @@ def tally(codes: np.ndarray, weights: np.ndarray, n_answers: int) -> np.ndarray:
     return sums[..., :-1]
 
 
-def fit_pool(
-    template: Any,
-    X: Any,
-    answers: Answers,
-    weight: np.ndarray,
-    n_answers: int,
-    groups: np.ndarray | None,
-) -> Pool:
+def answered_rows(rows: Rows, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rows that have an answer, and how often each counts.
+
+    The first rows are the checked ones, which count by ``weight``. The rest may hold
+    them too, and then they do not count twice.
+    """
+    firsts, kinds = rows.distinct()
+    own, others = np.split(kinds, [len(weight)])
+    counts = np.maximum(
+        np.bincount(own, weight, len(firsts)), np.bincount(others, None, len(firsts))
+    )
+    used = (counts > 0) & (rows.answers.codes[firsts] >= 0).any(axis=(1, 2))
+    return firsts[used], counts[used].astype(float)
+
+
+def fit_pool(template: Any, rows: Rows, weight: np.ndarray, n_answers: int) -> Pool:
     """Fit to rows that each have some answer."""
+    X, answers, groups = rows
     n_rows, n_sources, n_questions = answers.codes.shape
     ranks, trust = [*map(Ranks, answers.confidences.T)], np.ones(n_sources)
     if not n_rows:
@@ -78,7 +87,7 @@ def fit_pool(
         even = np.full(empty.shape, 1 / n_answers)
         return Pool(empty, None, np.empty(0), trust, ranks, even, False)
     seen = SeenRows(X)
-    kin = seen.first if groups is None else pd.factorize(groups)[0]
+    kin = seen.first if groups is None else groups
     # Ties go by the row's content, so that neither a class nor a source is favoured.
     lots = np.modf(np.abs(seen.keys[seen.first, None]) * np.arange(1, n_answers + 1))[0]
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
 from .._base import find_recurring
@@ -17,6 +16,7 @@ from ._confusions import Confusions, fit_confusions
 from ._correction import Correction, fit_correction, locate
 from ._held_out import Fitted, fit_held_out
 from ._pool import Pool
+from ._rows import Rows
 from ._scores import Checks, Evidence, priors, score
 from ._seen import SeenRows
 from ._stacking import Normal, average, fit_weights
@@ -117,18 +117,13 @@ def _place(
 
 
 def fit_posterior(
-    template: Any,
-    pool: Pool,
-    X: Any,
-    answers: Answers,
-    y: np.ndarray,
-    weight: np.ndarray,
-    groups: np.ndarray | None,
+    template: Any, pool: Pool, given: Rows, y: np.ndarray, weight: np.ndarray
 ) -> tuple[Posterior, np.ndarray]:
     """Fit to true answers (N, Q). Also return each row's held-out probabilities."""
+    X, answers, groups = given
     n_answers, prior = pool.model.shape[1], priors(pool)
     copies = SeenRows(X).first
-    kin = copies if groups is None else pd.factorize(groups)[0]
+    kin = copies if groups is None else groups
     by_groups = groups is not None
     checked, held_out = fit_held_out(template, X, y, weight, n_answers, kin, by_groups)
     if y.shape[1] == 1:
@@ -181,10 +176,10 @@ def _spare_singletons(
     return np.where(totals[y, None, None] > 1, held_out, 1 / len(totals))
 
 
-def prior_posterior(pool: Pool, X: Any, answers: Answers) -> Posterior:
-    """Return the model before any true label. ``X`` is one row, to show its shape."""
+def prior_posterior(pool: Pool, example: Rows) -> Posterior:
+    """Return the model before any true label. One row shows the features' shape."""
     checked = Fitted(None, pool.model.shape)
-    evidence, places = _place(pool, checked, X, answers)
+    evidence, places = _place(pool, checked, example.X, example.answers)
     guess, row = evidence.first_guess(), (np.array([_UNHEARD]), np.zeros(1, int))
     confusions = fit_confusions(evidence.shares(), guess, guess, *row)[0]
     correction = fit_correction(places, np.zeros((1, guess.size)), *row)[0]

@@ -8,30 +8,32 @@ from scipy.special import softmax
 from ._pool import Pool, tally
 from ._stacking import Normal
 
-# All that follows was chosen on the tuning sets of benchmarks/weak_labels.py.
-_POOL_FLOOR, _CHECKED_FLOOR, _KNEE = 0.03, 0.45, 0.15
+# All that follows was chosen on the tuning sets that benchmarks/weak_labels.py names.
+_POOL_FLOOR, _RATE_FLOOR, _CHECKED_FLOOR, _KNEE = 0.03, 0.15, 0.45, 0.15
 _VOTE = 1.65, 0.2  # a vote's log odds are the first, plus the second times log(C - 1)
 _POOL_WEIGHT, _PSEUDO_ROWS = 0.5, 2.0
-# The prior probabilities that the sources are usual, excellent, of use only for their
-# own rows, and useless. Then, for each of those, the mean and deviation of each weight.
-_MASSES = 0.3, 0.15, 0.05, 0.5
+# Sources are of five kinds: usual, excellent, careless (their slips are at random), of
+# use only for their own rows, and useless. These are the kinds' prior probabilities.
+_MASSES = 0.3, 0.14, 0.01, 0.05, 0.5
 # Votes that the features predict are no noise. And the rows on which the two disagree
 # can make a model of those rows alone look better than it is on the others.
-_MASSES_IF_PREDICTABLE = 0.7, 0.3, 1e-6, 1e-5
+_MASSES_IF_PREDICTABLE = 0.65, 0.3, 0.05, 1e-6, 1e-5
+# For each score, the mean and the deviation of its weight under each kind.
+_NONE = 0, 0.02
 _PRIORS = {
-    "vote": [(1, 0.06), (1.8, 0.4), (0.7, 0.5), (0, 0.02)],
-    "opinion": [(0.5, 0.3), (0.2, 0.3), (0, 0.1), (0, 0.02)],
-    "opinion_if_silent": [(0.4, 0.2), (0.6, 0.2), (0, 0.1), (0, 0.02)],
-    "rate": [(-0.2, 0.3), (-0.1, 0.2), (0, 0.02), (0, 0.02)],
-    "checked": [(0, 0.02), (0, 0.02), (1, 0.1), (1, 0.02)],
-    "checked_floored": [(0.5, 0.06), (0.2, 0.1), (0, 0.02), (0, 0.02)],
-    "checked_if_unsure": [(0.2, 0.5), (0.2, 0.5), (0, 0.02), (0, 0.02)],
-    "correction": [(0.7, 0.4), (0.2, 0.3), (0, 0.2), (0, 0.02)],
-    "confusion": [(0.45, 0.25), (0.2, 0.2), (0, 0.1), (0, 0.02)],
-    "vote_if_unchecked": [(0, 0.02), (0, 0.02), (1.5, 1), (2, 1)],
-    "unexplored": [(-0.3, 0.2), (0, 0.2), (0, 0.1), (0, 0.02)],
-    "own_vote": [(0, 0.2), (0, 0.4), (0, 0.5), (0, 0.02)],
-    "confidence": [(0.6, 0.8), (0.5, 1), (0.5, 0.7), (0, 0.02)],
+    "vote": [(1, 0.06), (1.8, 0.4), (1.4, 0.2), (0.7, 0.5), _NONE],
+    "opinion": [(0.5, 0.3), (0.2, 0.3), (1, 0.25), (0, 0.1), _NONE],
+    "opinion_if_silent": [(0.4, 0.2), (0.6, 0.2), (0.3, 0.2), (0, 0.1), _NONE],
+    "rate": [(-0.2, 0.3), (-0.1, 0.2), (-0.6, 0.3), _NONE, _NONE],
+    "checked": [_NONE, _NONE, _NONE, (1, 0.1), (1, 0.02)],
+    "checked_floored": [(0.5, 0.06), (0.2, 0.1), (0.3, 0.1), _NONE, _NONE],
+    "checked_if_unsure": [(0.2, 0.5), (0.2, 0.5), (0, 0.3), _NONE, _NONE],
+    "correction": [(0.7, 0.4), (0.2, 0.3), (0.1, 0.2), (0, 0.2), _NONE],
+    "confusion": [(0.45, 0.25), (0.2, 0.2), (0.1, 0.2), (0, 0.1), _NONE],
+    "vote_if_unchecked": [_NONE, _NONE, _NONE, (1.5, 1), (2, 1)],
+    "unexplored": [(-0.3, 0.2), (0, 0.2), (0, 0.2), (0, 0.1), _NONE],
+    "own_vote": [(0, 0.2), (0, 0.4), (0, 0.3), (0, 0.5), _NONE],
+    "confidence": [(0.6, 0.8), (0.5, 1), (0.6, 0.8), (0.5, 0.7), _NONE],
 }
 
 
@@ -64,7 +66,7 @@ class Evidence(NamedTuple):
 
     def silence(self) -> np.ndarray:
         """Return 1 (N, Q, 1) where no source answered."""
-        return (self.codes < 0).all(axis=1)[..., None] * 1.0
+        return 1.0 * (self.codes.max(axis=1)[..., None] < 0)
 
     def first_guess(self) -> np.ndarray:
         """Return the probabilities (N, Q, C) whose errors the correction learns."""
@@ -102,7 +104,7 @@ def score(evidence: Evidence, checks: Checks) -> np.ndarray:
         votes,
         opinion,
         opinion * evidence.silence(),
-        np.broadcast_to(_log(evidence.pool.rates[None], _POOL_FLOOR), guess.shape),
+        np.broadcast_to(_log(evidence.pool.rates[None], _RATE_FLOOR), guess.shape),
         _log(checks.proba, 1e-3),
         floored,
         # What holds only for doubtful rows, as picked ones are, must not sway the rest.
@@ -120,7 +122,9 @@ def score(evidence: Evidence, checks: Checks) -> np.ndarray:
 def priors(pool: Pool) -> list[Normal]:
     """Return the parts of the prior on the weights of `score`."""
     n_sources = len(pool.trust)
-    masses = _MASSES_IF_PREDICTABLE if pool.is_predictable else _MASSES
+    masses = np.array(_MASSES_IF_PREDICTABLE if pool.is_predictable else _MASSES)
+    if pool.trust.max() < 1:  # their disagreement shows that none is excellent
+        masses[1] /= 100
     repeats = [1] * (len(_PRIORS) - 2) + [n_sources] * 2
     means, deviations = np.repeat([*_PRIORS.values()], repeats, axis=0).T
     if n_sources == 1:  # its own vote is the whole vote

@@ -1,0 +1,221 @@
+"""How many rows end with the right label, when a person checks a language model's?
+
+A checked row's label is right. Checks come 50 at a time. The calibration error is that
+of the other rows. ``--data`` is a folder whose subfolder weak holds:
+
+- stance.csv.gz, with the columns text, truth, gpt4o and gpt4o_confidence: the Global
+  Warming Stance Dataset (Luo, Card and Jurafsky 2020), with GPT-4o's answers from
+  https://github.com/tijana-zrnic/pac-labels
+- banking77.csv.gz, with text, truth, gpt_a, gpt_b and gpt_c: Banking77's test split
+  (PolyAI), with three GPT answers from OCaTS (Stogiannidis et al. 2023)
+
+``commands`` runs those through the session that the commands and the page share.
+``peers`` runs the plain routes on the same embeddings, and needs cleanlab.
+``tables`` gives the estimator simulated sources on the held-out sets of `_tables`.
+
+The model's constants were chosen on other sets: one crowd worker on the stance
+sentences, gpt_b and gpt_c, GPT-4o's sentiment scores in three bins, an older model on
+Banking77's training split, and simulated sources on the tuning sets of `_tables`.
+"""
+
+import argparse
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from _tables import HELD_OUT, load_table
+from modAL.models import ActiveLearner
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.tree import DecisionTreeClassifier
+
+from skbayes_al import GPClassifier, WeakLabelClassifier
+from skbayes_al.embedding import TextEmbedder
+from skbayes_al.labeling import (
+    Job,
+    Notes,
+    Session,
+    Store,
+    open_source,
+    session_predictions,
+)
+from skbayes_al.metrics import expected_calibration_error
+from skbayes_al.strategies import auto_sampling
+
+RESULTS = Path(__file__).parent / "results" / "weak_labels"
+BATCH, MARKS = 50, (0, 100, 200, 400)
+# Each set's arms, with their weak columns.
+ARMS = {
+    "stance": {"gpt4o": ["gpt4o"], "noise": ["noise"], "no column": []},
+    "banking77": {
+        "gpt_a": ["gpt_a"],
+        "all three": ["gpt_a", "gpt_b", "gpt_c"],
+        "noise": ["noise"],
+        "no column": [],
+    },
+}
+
+
+def read(folder: Path, name: str) -> pd.DataFrame:
+    return pd.read_csv(folder / "weak" / f"{name}.csv.gz", keep_default_na=False)
+
+
+def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
+    """Return the mean gap between confidence and accuracy, over 15 equal bins."""
+    bins = np.minimum(confidence * 15, 14).astype(int)
+    return np.abs(np.bincount(bins, is_right - confidence)).sum() / len(bins)
+
+
+def through_commands(table: pd.DataFrame, weak: list[str], seed: int) -> Iterator[dict]:
+    truth = table["truth"].to_numpy(object)
+    noise = np.random.default_rng(seed).choice(np.unique(truth), len(truth))
+    sure = [name for x in weak if (name := f"{x}_confidence") in table]
+    table.assign(noise=noise)[["text", *weak, *sure]].to_csv("data.csv", index=False)
+    job = Job(
+        Path("data.csv"),
+        [Path("labels.csv")],
+        seed=seed,
+        weak_labels=weak,
+        weak_confidences=sure,
+    )
+    store = Store(job, open_source(job, notes := Notes()), notes, writes=True)
+    (session := Session(job, notes, store=store, may_fall_back=False)).embed()
+    for n_checks in range(0, MARKS[-1] + 1, BATCH):
+        if n_checks:
+            rows = session.suggest(BATCH).tolist()
+            with store.saving():
+                for row in rows:
+                    store.label(row, truth[row])
+        if session.refit() and n_checks in MARKS:
+            final = session_predictions(session)[0]
+            is_right = final["label"].to_numpy() == truth
+            rest = (final["source"] == "model").to_numpy()
+            confidence = final["confidence"].to_numpy()[rest]
+            yield {
+                "checks": n_checks,
+                "accuracy": is_right.mean(),
+                "calibration_error": calibration_error(confidence, is_right[rest]),
+            }
+
+
+def commands(args: argparse.Namespace, seed: int) -> Iterator[dict]:
+    for name in args.set or ARMS:
+        table = read(args.data, name)
+        for arm, weak in ARMS[name].items():
+            if args.arm and arm not in args.arm:
+                continue
+            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+                found = list(through_commands(table, weak, seed))
+            yield from ({"set": name, "arm": arm} | row for row in found)
+
+
+def peers(args: argparse.Namespace, seed: int) -> Iterator[dict]:
+    from cleanlab.filter import find_label_issues
+    from cleanlab.rank import get_label_quality_scores
+
+    for name in args.set or ARMS:
+        table, column = read(args.data, name), next(iter(ARMS[name]))
+        X = TextEmbedder(progress=False).transform(table["text"])
+        classes, truth = np.unique(table["truth"], return_inverse=True)
+        source = pd.Index(classes).get_indexer(table[column])
+        # With no confidence to go by, the checks are random.
+        sure = table.get(f"{column}_confidence", np.zeros(len(X)))
+        order = np.lexsort([np.random.default_rng(seed).random(len(X)), sure])
+        labels, checked = source.copy(), np.zeros(len(X), bool)
+        folds = KFold(5, shuffle=True, random_state=seed)
+        for n_checks in range(0, MARKS[-1] + 1, BATCH):
+            proba = cross_val_predict(
+                LogisticRegression(C=10), X, labels, cv=folds, method="predict_proba"
+            )
+            if n_checks in MARKS:
+                is_least = np.isin(np.arange(len(X)), order[:n_checks])
+                flagged = find_label_issues(labels, proba, n_jobs=1) & ~checked
+                finals = {
+                    "source alone": source,
+                    "least confident": np.where(is_least, truth, source),
+                    "cleanlab": labels,
+                    "cleanlab, relabelled": np.where(flagged, proba.argmax(1), labels),
+                }
+                for arm, final in finals.items():
+                    facts = {"set": name, "arm": arm, "checks": n_checks}
+                    yield facts | {"accuracy": (final == truth).mean()}
+            quality = get_label_quality_scores(
+                labels, proba, method="normalized_margin"
+            )
+            rows = np.argsort(quality + 2 * checked)[:BATCH]
+            labels[rows], checked[rows] = truth[rows], True
+
+
+def simulated_sources(data, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    y = data.y_train
+    noise = rng.choice(data.classes, len(y))
+    rule = DecisionTreeClassifier(max_leaf_nodes=2 * len(data.classes), random_state=0)
+    return {
+        "careless": np.where(rng.random(len(y)) < 0.3, noise, y),
+        "nearly right": np.where(rng.random(len(y)) < 0.03, noise, y),
+        "a rule": rule.fit(data.X_test, data.y_test).predict(data.X_train),
+        "noise": noise,
+        "misleading": (y + 1) % len(data.classes),
+    }
+
+
+def tables(args: argparse.Namespace, seed: int) -> Iterator[dict]:
+    for name in HELD_OUT:
+        data = load_table(name, args.data, seed)
+        sources = simulated_sources(data, np.random.default_rng(seed))
+        for arm, source in (sources | {"no column": None}).items():
+            X, y, extra = data.X_train, data.y_train, {}
+            model = GPClassifier(classes=data.classes, random_state=seed)
+            if source is not None:
+                X = np.c_[source, X]
+                model = WeakLabelClassifier(weak_columns=[0], random_state=seed)
+                model.fit(X[:0], y[:0], **(extra := {"X_unlabeled": X}))
+            learner, asked = ActiveLearner(model, auto_sampling), []
+            for n_checks in range(0, 101, 20):
+                if n_checks:
+                    at, rows = learner.query(X, 20, exclude=asked, random_state=seed)
+                    learner.teach(rows, y[at], **extra)
+                    asked.extend(at)
+                if n_checks == 100 or (extra and not n_checks):
+                    rest = np.delete(np.arange(len(y)), asked)
+                    proba = learner.predict_proba(X[rest])
+                    n_wrong = (proba.argmax(axis=1) != y[rest]).sum()
+                    yield {
+                        "set": name,
+                        "arm": arm,
+                        "checks": n_checks,
+                        "accuracy": 1 - n_wrong / len(y),
+                        "calibration_error": expected_calibration_error(
+                            y[rest], proba, classes=data.classes
+                        ),
+                        "source": np.mean(source == y) if extra else np.nan,
+                    }
+
+
+def main() -> None:
+    studies = {study.__name__: study for study in (commands, peers, tables)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--data", type=lambda x: Path(x).resolve(), required=True)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--set", action="append", choices=ARMS)
+    parser.add_argument("--arm", action="append", help="of the commands")
+    args, results = parser.parse_args(), []
+    for seed in range(args.seeds):
+        for row in studies[args.study](args, seed):
+            results.append({"seed": seed} | row)
+            print(*results[-1].values(), flush=True)
+    frame = pd.DataFrame(results).round(4)
+    if not (args.set or args.arm):
+        RESULTS.mkdir(exist_ok=True)
+        frame.to_csv(RESULTS / f"{args.study}.csv", index=False)
+    keys = ["arm", "checks"] if args.study == "tables" else ["set", "arm", "checks"]
+    means = frame.drop(columns="seed").groupby(keys, sort=False).mean(numeric_only=True)
+    print((100 * means).unstack(sort=False).round(1).to_string())
+
+
+if __name__ == "__main__":
+    main()
