@@ -44,7 +44,7 @@ def _label(args: argparse.Namespace) -> None:
     from ..web import RowQueue, check_extra, listen, serve
     from ._printing import command, say, say_note
     from ._status import say_best, say_how_to_export, say_how_to_predict
-    from ._team import to_list
+    from ._team import say_if_apart, to_list
 
     check_extra()
     check_has_name(job)
@@ -58,6 +58,7 @@ def _label(args: argparse.Namespace) -> None:
     with claimed(path), listen(args.port, path) as listener:
         session = Session(job, notes, store=Store(job, source, notes, writes=True))
         session.embed(0)  # a table that can't be modelled is refused here
+        say_if_apart(session, path)
         serve(RowQueue(session), listener, announce, not args.no_browser)
     if not path.exists():
         say("No label was given, so nothing was written.")

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from .._tables import is_free
-from .._utils import count
+from .._utils import count, listing
 from ..labeling import (
     Job,
     Notes,
     OtherDataError,
     Session,
+    Source,
     Store,
     TableSource,
     check_can_write_sheet,
@@ -25,6 +26,8 @@ from ..labeling import (
     find_typing,
     goal_of,
     open_source,
+    owner_of,
+    person,
     same_file,
     write_label_studio,
     write_rows,
@@ -39,7 +42,7 @@ from ._status import (
     say_quality,
     say_search,
 )
-from ._team import answers_cell, check_is_own, to_list
+from ._team import answers_cell, check_is_own, say_if_apart, to_list
 
 _USUAL_PICKS = 20
 _MAX_ASKED = 10_000
@@ -53,8 +56,9 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
     if out is not None:
         _check_out(job, out)
     source = open_source(job, notes := Notes(say_note))
-    store = Store(job, source, notes, without=out or _unfilled(job))
-    session = Session(job, notes, store=store)
+    if out is None and job.team:
+        out = _members_out(job, source)
+    session = Session(job, notes, store=Store(job, source, notes, without=out))
     out = out or _default_out(session)
     _check_out(job, out, session)
 
@@ -80,7 +84,7 @@ def _check_out(job: Job, out: Path, session: Session | None = None) -> None:
         raise FileExistsError(f"{out} is the data. Choose another --out.")
     check_can_write_suggestions(out)
     check_is_own(job, out, session)
-    if session is not None and (typed := _typing_in(out, session)):
+    if session is not None and (typed := _typing_in(out, job, session.source)):
         raise FileExistsError(f"{typed} Move it, or choose another --out.")
     if not _is_json(out):
         _check_sheet(job, out)
@@ -93,10 +97,9 @@ def _check_sheet(job: Job, out: Path) -> None:
         check_can_write_sheet(out.with_suffix(".html"))
 
 
-def _typing_in(path: Path, session: Session) -> str | None:
-    data = session.source
+def _typing_in(path: Path, job: Job, data: Source) -> str | None:
     table = data.table if isinstance(data, TableSource) else None
-    typed = find_typing(path, data.ids, table, session.store.by)
+    typed = find_typing(path, data.ids, table, job.by or "")
     return typed and (
         f"{path} will not be overwritten: {typed}, is not from the data. If that "
         "is a label, it counts only under 'label'."
@@ -107,27 +110,34 @@ def _is_json(out: Path) -> bool:
     return out.suffix.lower() == ".json"
 
 
-def _unfilled(job: Job) -> Path | None:
-    """Return the file that a member's run replaces, as nothing was filled in there."""
-    for path in default_names("next", job.by) if job.team else []:
-        if not any(same_file(path, given) for given in [job.data, *job.labels]):
-            with suppress(ValueError, OSError):
-                check_can_write_suggestions(path)
-                return path
-    return None
+def _members_out(job: Job, source: Source) -> Path:
+    """Take a member's first default name that is free, or was never filled in."""
+    for path in default_names("next", job.by):
+        if any(same_file(path, given) for given in [job.data, *job.labels]):
+            continue
+        owner = owner_of(path, job, [*job.team])
+        if owner and person(owner) != person(job.by or ""):  # ann-2, beside ann
+            continue
+        if not path.exists():
+            break
+        with suppress(ValueError, OSError):
+            check_can_write_suggestions(path)
+            if not (typed := _typing_in(path, job, source)):
+                break
+            say(typed)
+    return path
 
 
 def _default_out(session: Session) -> Path:
     """Take the first free default name; raise at a filled file not in --labels."""
     job = session.job
-    used = [job.data, *job.labels, *session.store.files]
     for path in default_names("next", job.by):
-        if any(same_file(path, given) for given in used):
+        if any(same_file(path, given) for given in [job.data, *job.labels]):
             continue
         if _was_copied(session, path):
             continue
         check_can_write_suggestions(path)
-        if not (typed := _typing_in(path, session)):
+        if not (typed := _typing_in(path, job, session.source)):
             break
         say(typed)
     return path
@@ -138,7 +148,7 @@ def _was_copied(session: Session, path: Path) -> bool:
     job, answers = session.job, session.answers
     try:
         alone = replace(job, labels=[path], label_column=None, from_folders=False)
-        held = Store(replace(alone, team=()), session.source, Notes()).answers
+        held = Store(alone, session.source, Notes()).answers
     except OtherDataError:
         say(f"{path} is for other data, and is left as it is.")
         return True
@@ -200,6 +210,7 @@ def _write(
         todo = (
             f"{session.task.how_to_fill} (or put skip under status), save it, and run:"
         )
+    say_if_apart(session, filled)
     labels = to_list(job, filled)
     flags = ["-n", str(n_picks)] if n_picks not in (0, _USUAL_PICKS) else []
     if out.suffix.lower() in (".json", ".xlsx"):
@@ -233,20 +244,22 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
     out = out or _default_review(job)
     _check_review(job, out)
     session = _review_session(job)
-    if not (disputes := session.disputes()):
+    if not (has_disputes := session.answers.disputed.any()):
         session.check_can_learn()
     fit(session)
+    disputes = _to_show(session)
     if (best := session.best()) is not None:
         say_best(session, best)
-    rows = [dispute.row for dispute in disputes[:n_rows]]
+    rows = disputes[:n_rows]
     has_model = session.fit is not None and len(session.fit.rows) > 1
     views = ["low", "high"] if not session.task.noun else ["confidence"]
     doubts = pd.DataFrame(columns=["label", "suggested", *views])
-    if has_model or not disputes:
+    if has_model or not has_disputes:
         doubts = session.review(n_rows - len(rows))
     if doubts.empty and not rows:
         whose = " of yours" if job.by and job.team else ""
-        say(f"Every label{whose} has been reviewed, so nothing was written.")
+        other = " other" * bool(has_disputes)
+        say(f"Every{other} label{whose} has been reviewed, so nothing was written.")
         return
     columns = doubts[["label", "suggested"]].assign(status="", **doubts[views].round(4))
     # The model's opinion stays out of a dispute, which may be the audit's.
@@ -280,6 +293,18 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
         f"be (or put skip under status), save it, {todo}",
         command("predict", job, labels),
     )
+
+
+def _to_show(session: Session) -> list[int]:
+    """Return the disputed rows, but for those that this person is to answer blind."""
+    me, waits_for = person(session.store.by), session.answers.waits_for
+    rows = [dispute.row for dispute in session.disputes()]
+    if due := [session.source.ids[row] for row in rows if me in waits_for[row]]:
+        say(
+            f"{count(len(due), 'dispute')} left out, until you have answered or "
+            f"skipped {listing(map(repr, due))} in your own file."
+        )
+    return [row for row in rows if me not in waits_for[row]]
 
 
 def _review_session(job: Job) -> Session:

@@ -1,6 +1,7 @@
 """What the commands say about a team's work, and whose files they may write."""
 
 import shlex
+from collections import Counter
 from pathlib import Path
 
 from .._tables import is_free
@@ -82,13 +83,29 @@ def _record(one: PersonRecord) -> str:
 
 
 def answers_cell(session: Session, row: int) -> str:
-    """Return who said what of a row. An answer with no name goes by its place."""
-    answers = session.answers
-    each = (
-        f"{vote.by or vote.where}{' ruled' * vote.is_ruling}: {vote.label}"
-        for vote in answers.votes[row]
-    )
-    return " | ".join(each) or answers.label[row]
+    """Return who said what of a row, and where if a name does not tell them apart."""
+    votes, each = session.answers.votes[row], []
+    n_given = Counter((vote.person, vote.is_ruling) for vote in votes)
+    for vote in votes:
+        who = vote.by or vote.where
+        if vote.by and n_given[vote.person, vote.is_ruling] > 1:
+            who += f" ({vote.where})"
+        each.append(f"{who}{' ruled' * vote.is_ruling}: {vote.label}")
+    return " | ".join(each) or session.answers.label[row]
+
+
+def say_if_apart(session: Session, out: Path) -> None:
+    """Point out a folder that may be this person's alone, as nobody else is in it."""
+    job = session.job
+    others = [name for name in job.team if person(name) != person(job.by or "")]
+    if not others or not is_found(out, job) or same_file(out.parent, job.data.parent):
+        return
+    beside = (x for x in session.store.files if same_file(x.parent, out.parent))
+    if not any(owner_of(path, job, [*job.team]) in others for path in beside):
+        say(
+            f"Colleagues will find {out} only if they work in {out.resolve().parent} "
+            "too. Otherwise, run the commands in the folder that holds the data."
+        )
 
 
 def to_list(job: Job, new: Path) -> list[Path]:

@@ -402,7 +402,11 @@ class Session:
     # The team
 
     def disputes(self) -> list[_team.Dispute]:
-        return _team.disputes(self.answers)
+        answers, sampled = self.answers, set[int]()
+        # An audit that outgrows the rows kept for it takes in rows that were picked.
+        if answers.disputed.any() and answers.audited.any():
+            sampled = {*self.sample().rows.tolist()}
+        return _team.disputes(answers, sampled)
 
     def agreement(self) -> _team.Agreement | None:
         accuracy = self._weighing.accuracy

@@ -243,6 +243,27 @@ def test_two_people_who_are_each_user_1_of_label_studio_stay_two(user):
     assert votes(found, found.answers.voted[0]) == [("ann", "cat"), ("bob", "dog")]
 
 
+@pytest.mark.parametrize(
+    ("annotators", "of_anns", "of_bobs"),
+    [
+        ([1], ["ann"], ["bob"]),  # a login that they share
+        ([1, 2], *[["annotator 1", "annotator 2"]] * 2),
+        (["bob@example.org", "ann@example.org"], *[["ann", "bob"]] * 2),
+    ],
+)
+def test_annotators_who_do_everyones_tasks_get_no_name_by_chance(
+    annotators, of_anns, of_bobs
+):
+    done = [annotation("cat", who) for who in annotators]
+    tasks = [
+        {"data": {"row_id": f"r{row}", "row_by": name}, "annotations": done}
+        for row, name in enumerate(["ann", "bob"])
+    ]
+    Path("export.json").write_text(json.dumps(tasks))
+    found = store("export.json")
+    assert [[by for by, _ in votes(found, row)] for row in (0, 1)] == [of_anns, of_bobs]
+
+
 def test_stored_team_files_mean_what_they_did():
     """A script wrote these, on made-up data. Never write them again."""
     folder = Path(__file__).with_name("stored") / "team"

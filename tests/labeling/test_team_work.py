@@ -239,3 +239,82 @@ def test_a_careless_member(user):
 )
 def test_names_that_will_not_do(user, flags, message):
     assert message in user.run(f"suggest data.csv {flags}", 1)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["next-bob.ods", "Copy of next-bob.csv", "next_bob.csv", "project-1-at-2026.json"],
+)
+def test_work_saved_under_a_name_that_is_not_found_is_pointed_out(user, name):
+    table(30)
+    spare = ["older-1-labels-bob.csv", "~$next-bob.xlsx", "old-next-bobby.csv"]
+    for other in [name, *spare, "next-bob.json", "next-bob.html"]:
+        Path(other).write_text("id,label\nr0,cat\n")
+    assert f"any answers in {name} are not" in user.run(f"suggest {LINE} --by ann")
+
+
+def test_two_projects_in_one_folder_keep_their_questions_apart(user):
+    table(60)
+    other = user.read("data.csv").assign(x=range(100, 700, 10), y="0.5")
+    other.to_csv("other.csv", index=False)
+    Path("review-2023.csv").write_text("record_id,label\n1,good\n")
+    user.run("suggest other.csv --team ann,bob,cy --by ann")
+    for _ in range(2):
+        assert "to next-ann-2.csv" in user.run(f"suggest {LINE} --by ann")
+    found = store(team=TEAM)
+    assert found.files == [Path("next-ann-2.csv")] and not found.unread
+    assert found.answers.listed.sum() == 20
+
+
+def test_a_second_file_is_not_named_after_a_colleague(user):
+    table(30)
+    Path("next-ann.csv").write_text("id,label\nr0,cat\n")
+    assert "next-ann-3.csv" in user.run("suggest data.csv --team ann,ann-2 --by ann")
+
+
+def test_a_folder_that_colleagues_may_not_see_is_pointed_out(user, monkeypatch):
+    table(30)
+    assert "Colleagues will find" not in user.run(f"suggest {LINE} --by cy")
+    Path("work").mkdir(), monkeypatch.chdir("work")
+    assert "Colleagues will find" in user.run(f"suggest ../{LINE} --by ann")
+    assert "Colleagues will find" not in user.run(f"suggest ../{LINE} --by bob")
+
+
+def test_another_seed_is_named_and_nobody_is_blamed_for_being_slow():
+    truth = table(600)
+    for name, seed in zip(TEAM, [0, 3, 0], strict=True):
+        rows = session(one := page(name, seed=seed)).draw(12)
+        answer(one, rows, truth[rows], "audit")
+    (note,) = session(store(team=TEAM)).team_notes()
+    assert "rows of bob come from another random order" in note and "--seed" in note
+
+
+def test_a_disputed_pick_that_the_audit_has_reached_is_listed_first():
+    truth, ann = table(60), page("ann")
+    order = session(store()).draw(60)
+    first, *_ = late = np.sort(order[30:])
+    answer(ann, [*late, order[20]], truth[[*late, order[20]]])
+    answer(page("bob"), [first, order[20]], ["emu", "emu"])
+    drawn = np.delete(order[:25], 20)
+    answer(ann, drawn, truth[drawn], "audit")
+    found = session(store(team=TEAM)).disputes()
+    assert [(x.row, x.is_audit) for x in found] == [(order[20], True), (first, False)]
+
+
+def test_review_keeps_back_a_dispute_that_one_is_to_answer_blind(user):
+    truth = table(30)
+    answer(page("ann"), range(20), truth[:20])
+    answer(page("bob"), [0, 1], ["owl", "owl"])
+    store(by="cy", team=TEAM).questions([0], [""]).to_csv("next-cy.csv", index=False)
+    assert "or skipped 'r0' in your own" in user.run(f"review {LINE} --by cy")
+    assert user.read("review-cy.csv")["id"].tolist() == ["r1"]
+
+
+def test_one_persons_two_answers_are_told_apart_by_their_places(user):
+    table(30)
+    Path("next-ann.csv").write_text("id,label,by\nr0,cat,ann\n")
+    Path("next-ann (1).csv").write_text("id,label,by\nr0,dog,ann\n")
+    user.run(f"review {LINE}")
+    assert user.read("review.csv")["answers"].tolist() == [
+        "ann (next-ann.csv, row 2): cat | ann (next-ann (1).csv, row 2): dog"
+    ]

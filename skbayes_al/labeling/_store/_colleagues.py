@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..._utils import listing
 from .._job import Job, same_file
 from .._notes import Notes
 from .._source import Source
@@ -14,7 +15,14 @@ from ._matching import RowMatcher
 from ._people import person
 from ._reading import read_sheet
 from ._records import OtherDataError, Sheet
-from ._team_files import Version, check_is_complete, find_files, owner_of, version
+from ._team_files import (
+    Version,
+    check_is_complete,
+    find_files,
+    overlooked,
+    owner_of,
+    version,
+)
 
 
 @dataclass
@@ -62,6 +70,7 @@ class Colleagues:
                 listed = read_class_lists([path], matcher.source, Notes())
                 sheet = read_sheet(path, self.job, matcher, classes.joined(listed))
                 check_is_complete(sheet)
+                _check_questions(sheet, matcher.source)
                 if problems := matcher.problems[n_problems:]:
                     raise ValueError(problems[0])
             except OtherDataError:
@@ -86,9 +95,32 @@ class Colleagues:
             return True
         try:
             with path.open("rb") as file:
-                return b"record" in file.readline(100_000)
+                headers = re.findall(rb"[\w ()-]+", file.readline(100_000))
         except OSError:
             return True
+        return {b"label", b"record"} <= {*headers}
+
+
+def _check_questions(sheet: Sheet, source: Source) -> None:
+    """Refuse another project's blank file, whose ids alone may fit this data."""
+    if any(record.is_said for record in sheet.records):
+        return
+    fit = [
+        record.row is not None and source.checksums.fits(record.checksum, record.row)
+        for record in sheet.records
+        if record.stamp
+    ]
+    if fit and not any(fit):
+        raise OtherDataError(f"{sheet.path} asks about other data.")
+
+
+def warn_of_overlooked(job: Job, notes: Notes) -> None:
+    if paths := overlooked(job):
+        notes.warn(
+            f"any answers in {listing(paths)} are not used. A team finds CSV and xlsx "
+            "files with names such as next-NAME-2.csv, and Label Studio's as "
+            "next-NAME-export.json. Save it so, or move it away."
+        )
 
 
 def names_in(path: Path, job: Job, source: Source) -> set[str]:

@@ -19,7 +19,7 @@ from ..._tables import (
     read_text,
 )
 from ..._utils import listing
-from ._people import read_name
+from ._people import person, read_name
 from ._records import MAIN_TEXT, Record, Sheet, read_status
 from ._stamps import BY, RECORD, START
 
@@ -178,17 +178,24 @@ def _meant_for(task: Task, shown: dict[str, str]) -> str:
 def _name_annotators(signed: list[tuple[Record, str, str]]) -> None:
     """Give each record a name, from its annotator and whom its task was meant for.
 
-    Whoever did most of a person's tasks, and mostly theirs, is that person. So two
-    people who are each user 1 of their own Label Studio stay two.
+    Whoever did most of a person's tasks, and mostly theirs, is that person. A sole
+    annotator may be user 1 of everyone's own Label Studio, or a login that all share,
+    so each task then keeps its name.
     """
     pairs = Counter((who, name) for _, who, name in signed if who and name)
-    names: dict[str, str] = {}
-    for who, name in sorted(pairs, key=lambda pair: (-pairs[pair], pair)):
-        rivals = (n for (a, b), n in pairs.items() if a == who or b == name)
-        if pairs[who, name] == max(rivals) and name not in names.values():
-            names.setdefault(who, name)
+    # An address that starts with the name settles a tie, which is otherwise left open.
+    leads = {
+        (who, name): (n, person(who.partition("@")[0]) == person(name))
+        for (who, name), n in pairs.items()
+    }
+    names = {
+        who: name
+        for (who, name), lead in leads.items()
+        if all(lead > x for (a, b), x in leads.items() if (a == who) != (b == name))
+    }
+    is_sole = len({who for _, who, _ in signed}) == 1
     for record, who, name in signed:
-        record.by = names.get(who, who) or name
+        record.by = name if name and (is_sole or not who) else names.get(who, who)
 
 
 def _is_full(task: Task) -> bool:

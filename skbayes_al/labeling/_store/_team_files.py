@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from ._people import person
 from ._records import Sheet
 
 _SUFFIXES = (".csv", ".xlsx")
+_SHEETS = (*_SUFFIXES, ".ods", ".xls", ".xlsm", ".numbers", ".tsv", ".txt")
 Version = tuple[tuple[int, int, int], ...]
 
 
@@ -61,20 +62,41 @@ def _folders(job: Job) -> list[Path]:
     return list({folder.resolve(): folder for folder in folders[::-1]}.values())
 
 
-def find_files(job: Job) -> list[Path]:
-    """Return the files with the commands' names that the job does not list.
-
-    They are looked for here, beside the data and beside the listed files. A member who
-    has left is still found, and so is a sync program's "conflicted copy".
-    """
+def _unlisted(job: Job, fits: Callable[[Path], bool]) -> list[Path]:
+    """Look here, beside the data and beside the listed files, for files of a kind."""
     known = {path.resolve() for path in [job.data, *job.labels]}
     found = {}
     for folder in _folders(job):
         with suppress(OSError):
             for name in os.listdir(folder):
-                if _rest(path := folder / name, job) is not None and path.is_file():
+                if fits(path := folder / name) and path.is_file():
                     found[path.resolve()] = path
     return sorted(path for real, path in found.items() if real not in known)
+
+
+def find_files(job: Job) -> list[Path]:
+    """Return the files with the commands' names that the job does not list.
+
+    A member who has left is still found, and so is a sync program's "conflicted copy".
+    """
+    return _unlisted(job, lambda path: _rest(path, job) is not None)
+
+
+def overlooked(job: Job) -> list[Path]:
+    """Return what seems a member's work, under a name or format that is not found."""
+    names = "|".join(re.escape(person(name)) for name in job.team)
+    theirs = re.compile(rf"(next|review|labels)[-_]?({names})(?![^\W\d_])")
+
+    def fits(path: Path) -> bool:
+        # Neither a spreadsheet's lock nor one of the page's spare copies.
+        if re.match(r"[.~]|(older|removed)-\d", path.name):
+            return False
+        if re.match(r"project-\d+-at-", path.name):  # as Label Studio names an export
+            return True
+        is_sheet = path.suffix.lower() in _SHEETS and _rest(path, job) is None
+        return is_sheet and bool(theirs.search(person(path.stem)))
+
+    return _unlisted(job, fits)
 
 
 def version(path: Path) -> Version:
@@ -93,4 +115,7 @@ def check_is_complete(sheet: Sheet) -> None:
         return
     ends_well = sheet.path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r"))
     if sheet.records and sheet.records[-1].stamp is None and not ends_well:
-        raise ValueError(f"{sheet.path} breaks off in {sheet.records[-1].place}.")
+        raise ValueError(
+            f"{sheet.path} breaks off in {sheet.records[-1].place}. If that line is "
+            "whole, add a line break after it."
+        )

@@ -1,7 +1,7 @@
 """How far people agree, each one's record, and the disputes that are open."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -49,7 +49,7 @@ class Dispute:
     answers: tuple[Vote, ...]
 
 
-def disputes(answers: Answers) -> list[Dispute]:
+def disputes(answers: Answers, sampled: Container[int]) -> list[Dispute]:
     """List the audit's disputes first, since claims wait for them, and then ties."""
 
     def lead(row: int) -> int:
@@ -58,7 +58,9 @@ def disputes(answers: Answers) -> list[Dispute]:
         return first - second
 
     found = [
-        Dispute(row, answers.reason[row] == "audit", answers.votes[row])
+        Dispute(
+            row, answers.reason[row] == "audit" or row in sampled, answers.votes[row]
+        )
         for row in np.flatnonzero(answers.disputed).tolist()
     ]
     return sorted(found, key=lambda one: (not one.is_audit, lead(one.row)))

@@ -1,6 +1,6 @@
 """What a slow or absent colleague holds up, and how to go on without them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,9 @@ from ..._utils import count, listing
 from .._claims import drawing_order
 from .._model import Snapshot
 from ._assignment import Assignment
+
+_MIN_DRAWN = 5
+_FAR = 1.5  # three times what someone passes over whose colleagues have drawn nothing
 
 
 def _holes(now: Snapshot, team: Assignment) -> tuple[np.ndarray, np.ndarray]:
@@ -26,6 +29,25 @@ def _holes(now: Snapshot, team: Assignment) -> tuple[np.ndarray, np.ndarray]:
     owners = team.owners(now)[order]
     is_ahead = now.unanswered[order] & (np.arange(len(order)) > reached[owners])
     return order, np.where(is_ahead, owners, -1)
+
+
+def _astray(now: Snapshot, team: Assignment) -> list[str]:
+    """Return the members whose drawn rows lie too far back to be from this order."""
+    answers, order = now.answers, drawing_order(now)
+    is_drawn = answers.reason != ""
+    n_passed = np.cumsum((now.unanswered & ~is_drawn)[order])
+    # Rows that were added since a draw fall among its rows.
+    is_drawn &= np.isin(answers.drawn_from, [0, len(is_drawn)])
+    passed: dict[str, list[int]] = defaultdict(list)
+    for place in np.flatnonzero(is_drawn[order]):
+        for name in answers.answered_by[order[place]] + answers.waits_for[order[place]]:
+            passed[name].append(n_passed[place])
+    return [
+        name
+        for key, name in team.names.items()
+        if len(passed[key]) >= _MIN_DRAWN
+        if np.median(passed[key]) > _FAR * len(passed[key]) * len(team.members)
+    ]
 
 
 def reached_by_all(now: Snapshot, team: Assignment) -> Snapshot:
@@ -68,7 +90,13 @@ def team_notes(now: Snapshot, team: Assignment, is_search: bool) -> list[str]:
     found = _holes(now, team)[1]
     # Nobody stops at just the same place, and an audit loses little by that.
     is_early = found[: len(found) if is_search else int(0.8 * len(found))] >= 0
-    if is_early.any():
+    if astray := _astray(now, team):
+        notes.append(
+            f"The {'random' if is_search else 'audit'} rows of {listing(astray)} come "
+            "from another random order than this one. Everyone needs the same --seed "
+            "and --id, or the claims are weaker and two people get the same rows."
+        )
+    elif is_early.any():
         waiting = found[found >= 0]
         what = "The search's random rows wait" if is_search else "The audit waits"
         how = "" if is_search else " by suggest --audit and on the page"
