@@ -22,7 +22,9 @@ from ._claims import (
     check_max_error,
     is_less_sure,
     premises_for_new_rows,
+    rescaled,
     threshold,
+    usual_ranges,
 )
 from ._model import Predictions, WeakInputs, describe_matches
 from ._notes import Notes
@@ -64,6 +66,7 @@ class SavedModel:
 
     If it learnt from weak labels, ``audits`` are for rows with all their columns, and
     ``audits_without`` for rows with none. `reading` chooses, and fills in ``said``.
+    ``ranges`` has the usual numbers of each source that gives numbers.
     """
 
     pipeline: Pipeline
@@ -77,6 +80,7 @@ class SavedModel:
     extreme: str | None = None
     audits_without: list[Outcomes] | None = None
     habits: SourceHabits | None = None
+    ranges: dict[str, list[float]] = field(default_factory=dict)
     said: dict[str, np.ndarray] = field(default_factory=dict)  # by the model's headers
 
     @classmethod
@@ -97,7 +101,7 @@ class SavedModel:
         last = estimator.steps if is_weighted else [("classifier", estimator)]
         pipeline = Pipeline([*steps, *last])
         model = cls(pipeline, fit.task, session.source.id_column, max_error, reference)
-        model.extreme = session.goal.extreme
+        model.extreme, model.ranges = session.goal.extreme, usual_ranges(now)
         if has_audit:
             model.audits = as_new.with_sources if as_new else session.outcomes()
             model.premises = premises_for_new_rows(now, sample)
@@ -169,6 +173,7 @@ class SavedModel:
             "reference": self.reference and vars(self.reference),
             "audits_without": self.audits_without and [*map(vars, self.audits_without)],
             "habits": self.habits and vars(self.habits),
+            "ranges": self.ranges,
         }
         return pickle.dumps(pipeline, protocol=5) + _MARK % _FORMAT
 
@@ -219,6 +224,7 @@ class SavedModel:
         without, habits = facts.pop("audits_without", None), facts.pop("habits", None)
         kept["audits_without"] = without and [Outcomes(**one) for one in without]
         kept["habits"] = habits and SourceHabits(**habits)
+        kept["ranges"] = facts.pop("ranges", {})
         return cls(
             pipeline,
             TASKS[kind](**facts),
@@ -284,9 +290,9 @@ class SavedModel:
     def _source_changes(
         self, inputs: WeakInputs, X: Any, rows: np.ndarray
     ) -> list[str]:
-        """Catch a column that is out of order, half filled or from a poorer source."""
+        """Catch a column that is out of order, half filled, rescaled or just poorer."""
         if self.habits is None or not self.said:
-            return []
+            return list(rescaled(self.ranges, self.said))
         some = np.random.default_rng(0).permutation(len(rows))[:_COMPARED_ROWS]
         outputs = self.task.outputs(self.pipeline[1:], inputs.beside(X, {}), some)
         said = {name: values[rows[some]] for name, values in self.said.items()}

@@ -31,6 +31,8 @@ def matcher(*names):
                     '```json\n{"label": "billing", "reason": "no shipping"}\n```',
                     *("['billing']", "It is about billing, and no other."),
                     "<think>shipping?</think>billing",
+                    "Billing\n\nIt mentions shipping in passing.",
+                    '{"confidence": 0.9, "reason": "shipping", "team": "billing"}',
                 ],
                 "card_arrival": ["Card arrival", "card-arrival", "CardArrival"],
                 "other": ["Other.", "Answer: other"],
@@ -38,7 +40,8 @@ def matcher(*names):
                     *("billing or shipping", "Billing. Or maybe shipping.", "N/A", "?"),
                     *("not billing", "It isn't about billing", "rebilling"),
                     *("I cannot tell if it is billing", "late_card_arrival", "[]"),
-                    "some other thing",
+                    *("some other thing", "billing\nshipping"),
+                    "Billing. Or shipping.\nIt is unclear.",
                 ],
             },
         ),
@@ -132,10 +135,27 @@ def test_classes_come_from_the_answers_without_refusals_or_variants():
 
 
 @pytest.mark.parametrize(
+    "form", ["{} (0.9)", "{} (high confidence)", "Label: {} | Confidence: 90%"]
+)
+def test_a_confidence_in_the_answer_makes_no_class(form):
+    answers = {"a": 50, form.format("a"): 20, form.format("tax (10%)"): 20}
+    assert find_classes(answers, {}, False) == ["a", "tax (10%)"]
+
+
+@pytest.mark.parametrize("form", ["1. {}", "{} (90%)", "{}</s>"])
+def test_labels_unwrap_a_source_that_wraps_every_name(form):
+    known = {"billing": "billing", "loan": "loan"}
+    assert not find_classes({form.format(name): 50 for name in known}, known, False)
+    plain = {"billing": 50, "late loan": 50}
+    assert find_classes(plain, known, False) == ["late loan"]
+
+
+@pytest.mark.parametrize(
     "wanted",
     [
         {"7": 7, "7/10": 7, "Score: 6.5.": 6.5, "8 out of 10": 8, "GPT-4 says 3": 3},
         {"0.2": 0.2, "7/10": 0.7, "90%": 0.9, '{"score": -0.5}': -0.5, "": NAN},
+        {"7\n\nIt has 2 good points.": 7, "7\n8": NAN, "1. Good\n2. Bad": NAN},
         {"0,5": 0.5, "1,25": 1.25, "1.250": 1250, "about 2,5": 2.5},
         {"$1,200": 1200, "It costs 1,300.50": 1300.5, "1e3": 1000},
         dict.fromkeys(["3-4", "3 or 4", "N/A", "over 5", "Error: 429", "5k"], NAN),

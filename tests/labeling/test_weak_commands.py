@@ -3,6 +3,8 @@
 import gzip
 import json
 import pickle
+from dataclasses import replace
+from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +15,14 @@ from skbayes_al.labeling import Job, Session, Store, open_source
 from skbayes_al.labeling._claims._intervals import interval
 from skbayes_al.labeling._notes import Notes
 from skbayes_al.labeling._saved_model import SavedModel
+from skbayes_al.labeling._store._hidden_columns import _mark
+from skbayes_al.labeling._store._stamps import Stamp
 
 STORED = Path(__file__).with_name("stored")
 NAMES = np.array(["billing", "card_arrival", "loan"])
 WEAK = "--weak-label gpt --weak-confidence gpt_conf"
+WITHOUT = "--ignore gpt --ignore gpt_conf"
+ANSWERED = {"labels": [Path("next.csv")], "weak_confidences": ["gpt_conf"]}
 FORMS = "{}", "{}", "{}", "{}.", '"{}"', "I think: {}"
 
 
@@ -94,7 +100,7 @@ def test_no_file_shows_the_columns_and_all_offer_the_classes(user):
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), [("", WEAK), (WEAK, ""), ("--weak-label gpt", WEAK)]
+    ("before", "after"), [("", WEAK), (WEAK, WITHOUT), ("--weak-label gpt", WEAK)]
 )
 def test_labels_outlive_the_flag_and_a_sort(user, before, after):
     frame = tickets(user, 60).drop(columns="id")
@@ -109,6 +115,97 @@ def test_labels_outlive_the_flag_and_a_sort(user, before, after):
     given = user.given()
     assert len(given) == 12
     assert all(name == NAMES[(60 - int(at)) % 3] for at, name in given.items())
+
+
+def labelled_in(user, name):
+    """Answer some questions in a file of this kind, with the weak columns hidden."""
+    if name == "page.csv":
+        job = Job(Path("data.csv"), [Path(name)], weak_labels=["gpt"])
+        job = replace(job, weak_confidences=["gpt_conf"])
+        store = Store(job, open_source(job, Notes()), Notes(), writes=True)
+        for row in range(12):
+            store.label(row, NAMES[row % 3])
+        return
+    user.run(f"suggest data.csv {WEAK} -n 12 --out {name}")
+    if name.endswith(".csv"):
+        user.fill(name)
+    elif name.endswith(".xlsx"):
+        rows = pd.read_excel(name, dtype=str)
+        rows.assign(label=rows["id"].map(user.truth)).to_excel(name, index=False)
+    else:
+        tasks = json.loads(Path(name).read_text("utf-8"))
+        for task in tasks:
+            value = {"choices": [user.truth[task["data"]["row_id"]]]}
+            result = {"from_name": "label", "type": "choices", "value": value}
+            task["annotations"] = [{"result": [result]}]
+        Path(name).write_text(json.dumps(tasks), "utf-8")
+
+
+@pytest.mark.parametrize("name", ["next.csv", "book.xlsx", "tasks.json", "page.csv"])
+def test_the_labels_remember_the_flags(user, name):
+    pytest.importorskip("openpyxl")
+    frame = tickets(user, 60)
+    labelled_in(user, name)
+    for line in ("suggest", "predict", "review", "estimate"):
+        error = user.run(f"{line} data.csv --labels {name}", 1)
+        assert f"{name} was made with {WEAK}," in error and WITHOUT in error
+    predict = f"predict data.csv --labels {name}"
+    assert "leaves out gpt_conf." in user.run(f"{predict} --weak-label gpt", 1)
+    for flags in (WEAK, WITHOUT, "--keep GPT --keep gpt_conf"):
+        user.run(f"{predict} {flags}")
+        assert len(user.given()) == 12
+
+    frame.rename(columns={"gpt": "answer"}).to_csv("data.csv", index=False)
+    assert "answer is new since" in user.run(f"{predict} --ignore gpt_conf", 1)
+    user.run(f"{predict} --weak-label answer --weak-confidence gpt_conf")
+    frame.drop(columns=["gpt", "gpt_conf"]).to_csv("data.csv", index=False)
+    user.run(predict)
+    assert len(user.given()) == 12
+
+
+def test_the_page_and_a_team_remember_the_flags(user):
+    tickets(user, 60)
+    labelled_in(user, "page.csv")
+    line = "label data.csv --no-browser --labels page.csv"
+    assert f"made with {WEAK}" in user.run(line, 1)
+    user.run(f"suggest data.csv {WEAK} --team ann,bob --by ann")
+    user.fill("next-ann.csv")
+    assert f"made with {WEAK}" in user.run(
+        "suggest data.csv --team ann,bob --by bob", 1
+    )
+
+
+def test_a_stamp_with_weak_columns():
+    text = "v2/3.1/audit/4-9f2c01ab7e/of.9/weak.0a1b2c-3d4e5f.aabbcc/checked.7.3-3"
+    stamp = Stamp.parse(text, "")
+    assert stamp.weak == (("0a1b2c", "3d4e5f"), ("aabbcc",)) and str(stamp) == text
+    assert _mark(" GPT") == blake2b(b"gpt", digest_size=3).hexdigest()  # files hold it
+
+
+def test_a_column_that_repeats_the_source_is_not_shown(user):
+    frame = tickets(user)
+    frame.assign(tidy=frame["id"].map(user.said)).to_csv("data.csv", index=False)
+    error = user.run("suggest data.csv --weak-label tidy", 1)
+    assert "gpt repeats --weak-label tidy" in error
+    user.run("suggest data.csv --weak-label tidy --ignore gpt")
+    # Two rare flags agree on most rows, and are no copies.
+    flags = {"gpt": frame.index < 12, "flag": frame.index % 50 == 0}
+    frame.assign(**flags).to_csv("data.csv", index=False)
+    user.run("suggest data.csv --weak-label gpt --out other.csv")
+
+
+def test_a_rule_for_one_class(user):
+    frame = tickets(user, apart=3)
+    frame.assign(gpt=np.where(frame["c"] > 2, "loan", "")).to_csv(
+        "data.csv", index=False
+    )
+    flags = "data.csv --weak-label gpt --ignore gpt_conf"
+    assert "at least two classes" in user.run(f"predict {flags}", 1)
+    user.run(f"suggest {flags} -n 24")
+    assert "gpt" not in user.read("next.csv")
+    user.fill("next.csv")
+    user.run(f"predict {flags} --labels next.csv")
+    assert user.accuracy() > 0.9
 
 
 @pytest.mark.parametrize("before", [WEAK, "", "no stamps"])
@@ -192,7 +289,7 @@ def test_the_audit_scores_the_source_and_teaches_nothing(user):
     after = user.read("predictions.csv").set_index("id").query("source == 'model'")
     assert after["confidence"].equals(before["confidence"][after.index])
 
-    session = open_session(labels=[Path("next.csv")])
+    session = open_session(**ANSWERED)
     session.refit()
     (source,) = session.audit().sources
     n_right, n_said = sum(a == b for a, b in pairs), sum(a != "" for a, _ in pairs)
@@ -209,7 +306,7 @@ def test_a_good_source_narrows_the_estimates(user):
     user.run(f"suggest data.csv {WEAK} -n 0 --audit 80")
     user.fill("next.csv")
     widths = []
-    for flags in (WEAK, "--ignore gpt --ignore gpt_conf"):
+    for flags in (WEAK, WITHOUT):
         user.run(f"estimate data.csv {flags} --labels next.csv")
         rows = pd.read_csv("estimates.csv")
         assert rows["estimate"].between(rows["low"], rows["high"]).all()
@@ -264,7 +361,7 @@ def test_a_saved_model_has_not_met_its_audit(user):
     found = []
     for answers in (frame["gpt"], frame["gpt"].mask(is_audit, "loan")):
         frame.assign(gpt=answers).to_csv("data.csv", index=False)
-        (session := open_session(labels=[Path("next.csv")])).refit()
+        (session := open_session(**ANSWERED)).refit()
         found.append(SavedModel.of(session).pipeline.predict_proba(frame))
     np.testing.assert_allclose(*found)
 
@@ -338,8 +435,11 @@ def test_numbers(user):
     )
     for line in ("review", "estimate", "predict --find max"):
         user.run(f"{line} {flags}")
-    user.run("apply m.pkl data.csv")
+    assert "Warning" not in user.run("apply m.pkl data.csv")
     assert np.abs(pd.read_csv("predictions.csv")["label"] - y).mean() < 0.4
+    for factor in (0.1, 10):
+        frame.assign(gpt=factor * (y + 2)).to_csv("new.csv", index=False)
+        assert "another scale" in user.run("apply m.pkl new.csv")
 
 
 def test_numbers_take_the_tables_decimal_mark(user):

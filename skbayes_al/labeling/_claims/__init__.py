@@ -16,7 +16,7 @@ from ._accuracy import Audit, ClassScore, audit
 from ._best import Best, best, best_so_far
 from ._decisions import Decisions, decide
 from ._intervals import Share
-from ._new_rows import SourceHabits, audit_as_new
+from ._new_rows import SourceHabits, audit_as_new, rescaled, usual_ranges
 from ._order import audit_order, drawing_order, front, group_turns, reserved
 from ._premises import premises, premises_for_new_rows
 from ._recall import Search, search

@@ -9,12 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import fisher_exact
+from scipy.stats import binom, fisher_exact
 
 from .._model import Fit, Model, Snapshot, without_sources
 from ._acceptance import Outcomes, outcomes
 from ._order import BY_CHANCE
 from ._sample import Sample
+
+_USUAL = 0.05, 0.95  # quantiles of a source's numbers
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,34 @@ def _signs(
     if confidences is not None and scale is not None:
         is_odd = ~((scale[0] <= confidences) & (confidences <= scale[1]))
     return [int(sign.sum()) for sign in (said == "", said != guesses, is_odd)]
+
+
+def usual_ranges(now: Snapshot) -> dict[str, list[float]]:
+    """Return the range that holds most of the numbers of each source."""
+    if now.weak is None or now.weak.task.noun:
+        return {}
+    return {
+        name: np.quantile(said[said != ""].astype(float), _USUAL).tolist()
+        for name, said in now.weak.labels.items()
+    }
+
+
+def rescaled(
+    ranges: Mapping[str, Sequence[float]], labels: Mapping[str, np.ndarray]
+) -> Iterator[str]:
+    """Name the sources whose numbers are mostly outside their `usual_ranges`."""
+    for name in sorted(ranges.keys() & labels.keys()):
+        values, (low, high) = (
+            labels[name][labels[name] != ""].astype(float),
+            ranges[name],
+        )
+        n_outside = int(((values < low) | (values > high)).sum())
+        by_chance = binom.sf(n_outside - 1, len(values), 1 - np.ptp(_USUAL))
+        if 2 * n_outside > len(values) and by_chance < BY_CHANCE:
+            yield (
+                f"the source {name} used to answer from {low:g} to {high:g}, and may "
+                "now have another scale"
+            )
 
 
 @dataclass(frozen=True)

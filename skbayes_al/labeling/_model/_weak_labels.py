@@ -224,11 +224,12 @@ class WeakLabels:
                 f"{listing(map(repr, weak.names))}."
             )
         elif not sought and len({*weak.distinct, *given}) < 2:
-            raise ValueError(
-                f"--weak-label {listing(weak.labels)}: every answer is "
-                f"{weak.distinct[0]!r}, and a model needs {self._task.needs}. Label "
-                "some rows without that flag first."
-            )
+            text = f"--weak-label {listing(weak.labels)}: every answer is "
+            text += repr(weak.distinct[0])
+            if all(map(all, weak.labels.values())):
+                raise ValueError(f"{text}, which tells no rows apart. Name another.")
+            # As with a rule for one class, which is silent on the other rows.
+            notes.add(f"{text}, so the model starts once you have given another label.")
 
     def _note_near_misses(self, notes: Notes) -> None:
         """Name a person's class that no source has, if one has nearly that name."""

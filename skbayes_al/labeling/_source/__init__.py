@@ -17,6 +17,7 @@ from ._folder import (
     misplaced_copies,
 )
 from ._headers import MARKS, STATUSES, match_columns
+from ._machine_made import flag_with
 from ._new_data import encoder_input, find_sources
 from ._parts import ALL, Parts, split_rows, splitting_columns
 from ._pool import PoolSource

@@ -87,6 +87,11 @@ class CellChecksums:
     def fits(self, checksum: str, row: int) -> bool:
         return any(self._under(x, row) == checksum for x in self._tried(checksum))
 
+    def covered(self, checksum: str, row: int) -> list[str]:
+        """Return the columns that a row's checksum was made of, if it fits."""
+        fitting = (x for x in self._tried(checksum) if self._under(x, row) == checksum)
+        return [self._table.frame.columns[at] for at in next(fitting, ())]
+
     def find(self, checksum: str) -> list[int]:
         """Return the rows that have this content."""
         for layout in self._tried(checksum):

@@ -12,7 +12,7 @@ from .._notes import Note, Notes
 from ._columns import Columns, note_roles, read_columns
 from ._leaks import find_leaks, is_only_labelled
 from ._likely_groups import GroupFinder, check_groups
-from ._machine_made import flag_with, pointers
+from ._machine_made import check_not_repeated, flag_with, pointers
 from ._table import TableSource
 
 
@@ -30,6 +30,7 @@ class ColumnChoice:
             data = _by_text_alone(data)
         self._job, self._data, self._split, self._notes = job, data, split, notes
         check_groups(data, notes)
+        check_not_repeated(data)
         self._has_features = job.features is not None
         self._all = self._chosen = read_columns(data, notes, self._has_features)
         self._finder = None if data.groups else GroupFinder(job, data, self._all)

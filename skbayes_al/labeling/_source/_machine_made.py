@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from ..._tables import is_number
 from ._table import TableSource
-from ._weak_names import bare, is_refusal, name_key
+from ._weak_names import bare, is_refusal, name_key, unwrapped
 from ._weak_numbers import weak_confidences
 
 _MACHINE = re.compile(
@@ -28,6 +29,30 @@ _CHATTY = re.compile(r"(?i)^\W*(i (think|believe|would)|the (answer|label) is|an
 _SAMPLE = 2000
 _MAX_NAMES = 200
 _TELLING = 0.02  # of the cells
+_MIN_VARIED = 10  # answers other than the commonest, before a match is no accident
+_MAX_DIFFERENT = 0.1  # of that number
+
+
+def check_not_repeated(data: TableSource) -> None:
+    """Refuse a column that repeats a weak one, as raw answers do beside tidied ones."""
+    named = {*data.text, *data.keep, *data.ignore, data.group_column}
+    for source in data.weak:
+        said = _cells(data, source.name).map(_key)
+        n_varied = len(said) - max(Counter(said).values(), default=0)
+        for name in data.columns if n_varied >= _MIN_VARIED else []:
+            cells = data.table.frame[name][said.index]
+            differing = (x for x, y in zip(cells, said, strict=True) if _key(x) != y)
+            n_allowed = int(_MAX_DIFFERENT * n_varied)
+            if name not in named and not [*islice(differing, n_allowed, n_allowed + 1)]:
+                raise ValueError(
+                    f"The column {name} repeats --weak-label {source.name}, and would "
+                    f"show its answers to whoever labels. Take it out of {data.path}. "
+                    f"If people may see it, add {flag_with('--ignore', name)}."
+                )
+
+
+def _key(answer: str) -> str:
+    return name_key(bare(unwrapped(answer)))
 
 
 def pointers(data: TableSource, task: str) -> Iterator[str]:

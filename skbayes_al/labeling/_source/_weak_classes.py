@@ -48,6 +48,9 @@ def find_classes(
     }
     names = {name: n for name, n in names.items() if not matcher.exact(name)}
     found: dict[str, str] = {}
+    # A source may wrap every name, as in "1. billing". Labels then tell what is meant.
+    if len(known) > 1 and not any(counts[name_key(name)] for name in known):
+        names = {name: n for name, n in names.items() if not matcher.named(name)}
     # Shortest first, so that a wordy answer meets the names that it may hold.
     for size in sorted({len(tokens(name)) for name in names}):
         shorter = NameMatcher({name: name for name in (*known, *found)})

@@ -27,6 +27,11 @@ _LEAD = re.compile(
     r"s?\**(?: is| are| would be|(?=\s*[:=])))[\s:=,*]+)+"
 )
 _REASON = re.compile(r"\n|[.!]\s+(?=[A-Z])|\s[-\u2013\u2014]+\s|,? (?:because|since) ")
+_SURENESS = re.compile(  # as in "(0.9)", "(high confidence)" or "| Confidence: 90%"
+    r"(?i)(?<=\S)(?:\s*[(\[](?:[01]\.\d+|[\w %]{0,12}confiden[\w :=.%]{0,16})[)\]]"
+    r"|\s*[,|]\s*confidence\b[\w :=.%]{0,16})\W{0,3}$"
+)
+_ASIDES = re.compile("confiden|prob|certain|reason|rationale|expla|thought|justif")
 _WRAPPING = " \t\r\n\"'`*\u2018\u2019\u201c\u201d\u00ab\u00bb"
 _REFUSAL = re.compile(
     r"(?i)^\W*(n/?a|n\.a|nan|null|nil|error|timeout|timed out|refused|refusal|unsure"
@@ -87,7 +92,8 @@ def unwrapped(answer: str) -> str:
             if isinstance(value, dict):
                 fields = {str(name).lower(): item for name, item in value.items()}
                 named = [fields[name] for name in _FIELDS if name in fields]
-                value = (named or [*fields.values()])[0] if fields else None
+                rest = [x for name, x in fields.items() if not _ASIDES.search(name)]
+                value = [*named, *rest, *fields.values(), None][0]
             if isinstance(value, list | tuple | set):
                 return ";".join(map(str, value)) or ";"
             return "" if value is None else str(value)
@@ -100,8 +106,14 @@ def bare(answer: str) -> str:
     if (lead := _LEAD.match(text)) and lead.end() < len(text):
         text = text[lead.end() :]
     text = _REASON.split(text.strip(_WRAPPING).removeprefix("- "))[0]
+    text = _SURENESS.sub("", text)
     text = re.sub(r"^\[([^][]*)\]$", r"\1", re.sub(r"\s\((\S+\s){2}.*", "", text))
     return text.strip(_WRAPPING).rstrip(".!\u3002").strip(_WRAPPING) or answer.strip()
+
+
+def lines_of(answer: str) -> list[str]:
+    """Return an answer's lines. Models often answer on one, and explain below it."""
+    return [line for line in unwrapped(answer)[:_MAX_READ].splitlines() if line.strip()]
 
 
 def tag_parts(answer: str) -> list[str]:
@@ -157,7 +169,11 @@ class NameMatcher:
 
     def one(self, answer: str) -> str:
         """Return the only class that fits, or ""."""
-        return next(iter(found)) if len(found := self.named(answer)) == 1 else ""
+        if len(found := self.named(answer)) > 1 and len(lines := lines_of(answer)) > 1:
+            first, *others = (self.exact(bare(line)) for line in lines)
+            if first and first == self.named(lines[0]):
+                found = first.union(*others)
+        return next(iter(found)) if len(found) == 1 else ""
 
     def several(self, answer: str) -> list[str] | None:
         """Return an answer's tags, which may be none, or None for a gap."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._tables import read_number
-from ._weak_names import bare, is_refusal, name_key, unwrapped
+from ._weak_names import bare, is_refusal, lines_of, name_key, unwrapped
 
 _DIGITS = r"(?:\d+(?:[.,]\d+)*|\.\d+)(?:[eE][-+]?\d+)?"
 _NUMBER = re.compile(
@@ -55,6 +55,9 @@ def _parts(cell: str) -> tuple[str, float]:
     if "%" not in cell and read_number(cell) != (None, None):
         return cell, math.nan
     text = unwrapped(cell)
+    if len(lines := lines_of(text)) > 1:
+        is_bare = [_NUMBER.fullmatch(bare(line)) for line in lines]
+        text = lines[0] if is_bare[0] and not any(is_bare[1:]) else text
     found = _NUMBER.findall(text)
     if len(set(found)) != 1 or is_refusal(text) or _QUALIFIED.search(text):
         return "", math.nan

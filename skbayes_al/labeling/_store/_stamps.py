@@ -4,8 +4,8 @@
 about the row with that checksum. Rounds come from a logical clock: each is one more
 than the highest in the files at hand. So they need no agreement on the time of day.
 
-Version 2 adds the parts ``ask`` and ``saw``, and rulings. A stamp that needs none of
-them is written as version 1.
+Version 2 adds the parts ``weak``, ``ask`` and ``saw``, and rulings. A stamp that needs
+none of them is written as version 1.
 """
 
 import re
@@ -16,13 +16,15 @@ RECORD, BY = "record", "by"  # the columns
 PICKED = "picked"
 CHECKED, EDITED, WITHDRAWN, UNSAVED = "checked", "edited", "withdrawn", "unsaved"
 RULINGS = RULED, UNRULED = "ruled", "unruled"
+Hidden = tuple[tuple[str, ...], ...]  # digests of each source's one or two headers
 
 _N = r"(\d{1,15})"
 START = re.compile(r"\s*v\d+/\d+\.\d+/(picked|audit|random)/", re.IGNORECASE)
 SAVED = rf"/saved\.{_N}\.([0-9a-f]{{8}})"
 _STAMP = re.compile(
     rf"v[12]/{_N}\.{_N}/(picked|audit|random)/(\d{{1,15}}-[0-9a-f]{{10}})"
-    rf"(?:/of\.{_N})?(?:/ask\.([0-9a-f]{{4}}))?"
+    rf"(?:/of\.{_N})?(?:/weak((?:\.[0-9a-f]{{6}}(?:-[0-9a-f]{{6}})?)+))?"
+    rf"(?:/ask\.([0-9a-f]{{4}}))?"
     rf"(?:/(checked|edited|withdrawn|unsaved|ruled|unruled)\.{_N}\.{_N}-{_N}"
     r"(?:/saw((?:\.[dnqt][0-9a-f]{4}(?:[0-9a-f]{4})?)+))?)?"
     rf"(?:/renamed\.{_N})?(?:{SAVED})?"
@@ -50,9 +52,9 @@ class Correction(NamedTuple):
     saw: tuple[str, ...] = ()
 
 
-def digest(*parts: object) -> str:
+def digest(*parts: object, n_bytes: int = 2) -> str:
     text = "/".join(map(str, parts)).encode(errors="surrogatepass")
-    return blake2b(text, digest_size=2).hexdigest()
+    return blake2b(text, digest_size=n_bytes).hexdigest()
 
 
 class Stamp(NamedTuple):
@@ -62,6 +64,7 @@ class Stamp(NamedTuple):
     One line of the page's file carries ``saved``, by which an older copy is known.
     An audit row was drawn from ``n_rows`` rows, where that is known. A named person's
     stamp has ``ask``, which holds `is_second_opinion` in a form that they can't read.
+    ``weak`` marks the columns that were hidden as weak labels.
     """
 
     round: int
@@ -73,6 +76,7 @@ class Stamp(NamedTuple):
     saved: Saved | None = None
     n_rows: int = 0
     ask: str = ""
+    weak: Hidden = ()
 
     @classmethod
     def parse(cls, text: str, where: str) -> Self:
@@ -83,6 +87,7 @@ class Stamp(NamedTuple):
                 reason,
                 checksum,
                 n_rows,
+                weak,
                 ask,
                 kind,
                 changed,
@@ -102,6 +107,7 @@ class Stamp(NamedTuple):
                 Saved(int(saved), file) if saved else None,
                 int(n_rows or 0),
                 ask or "",
+                tuple(tuple(x.split("-")) for x in (weak or "").split(".")[1:]),
             )
         if re.match(r"v(?![12]/)\d+/", text):
             raise ValueError(f"{where}: a newer skbayes-al wrote this record. Upgrade.")
@@ -112,11 +118,12 @@ class Stamp(NamedTuple):
 
     def __str__(self) -> str:
         change = self.correction
-        is_new = self.ask or (change and (change.saw or change.kind in RULINGS))
+        is_new = change and (change.saw or change.kind in RULINGS)
         parts = [
-            "v2" if is_new else "v1",
+            "v2" if is_new or self.ask or self.weak else "v1",
             f"{self.round}.{self.turn}/{self.reason}/{self.checksum}",
             self.n_rows and f"of.{self.n_rows}",
+            self.weak and ".".join(["weak", *map("-".join, self.weak)]),
             self.ask and f"ask.{self.ask}",
             change and "{}.{}.{}-{}".format(*change),
             change and change.saw and ".".join(["saw", *change.saw]),
