@@ -117,6 +117,7 @@ class Views:
             "caveat": settling.caveat,
             "checks": [
                 {"from": check.n_before, "to": check.n_after, "passed": check.passed}
+                | ({"corrected": check.n_corrected} if check.still_pays else {})
                 for check in settling.checks
             ],
             "find": session.goal.sought,
@@ -141,10 +142,15 @@ class Views:
             "labels": int(mine.training.sum()),
             "audited": int(mine.audited.sum()),
             "skipped": int(mine.skipped.sum()),
+            "found": self._once("found", answers, self._n_found),
             "notes": self.worker.team_notes,
             "unread": [[str(path), why] for path, why in store.unread.items()],
             "version": self._once("version", answers, lambda: next(self._versions)),
         }
+
+    def _n_found(self) -> int:
+        labels, sought = self.session.answers.label, self.session.goal.sought
+        return self.session.task.counts(labels[labels != ""])[sought] if sought else 0
 
     def _best(self) -> Json | None:
         """Give the best row at once, and its chance when the model has caught up."""

@@ -155,6 +155,17 @@ def test_numbers_that_progress_shows_are_not_asked_for_again(project):
     assert not named & {item["id"] for item in ann.sync(want=60)["items"]}
 
 
+def test_a_search_counts_the_teams_finds_apart_from_ones_own(project):
+    project.messages()
+    colleague("bob", {"m0": "card", "m1": "loan", "m3": "card"})
+    (ann := project.open(by="ann", team=TEAM, find="card")).save({"m6": "card"})
+    state = ann.wait()
+    assert (state["team"]["found"], state["classes"][0]["count"]) == (3, 1)
+    rows = [project.queue.row_of[item["id"]] for item in ann.sync(want=20)["items"]]
+    session = project.queue.session
+    assert len(rows) == 20 and (session.share() | session.answers.training)[rows].all()
+
+
 def test_a_third_person_either_sees_a_dispute_or_answers_it_blind(project):
     project.messages(n_rows=150)
     team, rows = [*TEAM, "cy"], list(project.truth)

@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from skbayes_al.labeling import Session, Settling
+from skbayes_al.labeling._claims._settling import Check
+
 from .steps import answer, button, expect, go, saved, visit
 
 FLAGS = {"weak_labels": ["gpt"], "weak_confidences": ["sure"]}
@@ -51,8 +54,10 @@ def test_no_route_has_the_column_or_a_guess(project):
     assert download.ok and "1803" not in download.text
 
 
-def test_the_page_starts_from_the_column_and_scores_it(page, project):
+def test_the_page_starts_from_the_column_and_scores_it(page, project, monkeypatch):
     said = with_column(project)
+    settling = Settling([Check(20, 40, 1.0, n_corrected=7)])
+    monkeypatch.setattr(Session, "settling", lambda *_: settling)
     (client := project.open(**FLAGS)).wait()
     visit(page, client)
     expect(page.locator(".option")).to_have_count(3)
@@ -60,6 +65,7 @@ def test_the_page_starts_from_the_column_and_scores_it(page, project):
         {*said.values()}
     )
     expect(page.locator(".chance, .option.active")).to_have_count(0)
+    expect(page.locator(".stats")).to_contain_text("7 of the last 20 labels corrected")
     row = answer(page, "1")
     assert [*saved(page, project)] == [row]
     go(page, "Progress")

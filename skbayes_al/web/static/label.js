@@ -15,7 +15,7 @@ function nothingToShow() {
   const { left, ownLeft, team, pending, busy, errors } = app.state;
   if (app.problem) return ["No more rows can be fetched", "Labelling goes on once the problem below is put right."];
   if (!left) return ["Every row has an answer"];
-  if (!ownLeft) return ["Your share is done", "Leave this open, and more rows may come as the others work.", ...team.notes.map((note) => note.replace(/^Your share is done\. /, ""))];
+  if (team && !ownLeft) return ["Your share is done", "Leave this open, and more rows may come as the others work.", ...team.notes.map((note) => note.replace(/^Your share is done\. /, ""))];
   if (pending || busy || app.queue.length || app.outbox.length || errors.features) return ["Getting the next rows ready…"];
   return ["The last rows are open in another tab", "Label them there, or close that tab."];
 }

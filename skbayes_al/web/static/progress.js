@@ -31,6 +31,7 @@ function stopping({ left, audited, learnt, needs, checks, settled, canStop, unle
   const span = `from ${count(checks.at(settled ? -1 : 0).from, "label")} to ${number(checks[0].to)}`;
   if (canStop) return ["You can stop", `Predictions changed little ${span}. See that the ${isAmount() ? "error is low" : "accuracy is high"} enough. ${caveat}`, true];
   if (settled) return ["Audit next", `Predictions changed little ${span}, but the audit can’t yet say how good they are. See Progress.`];
+  if (checks[0].corrected) return ["Keep going", `Checking still pays: ${number(checks[0].corrected)} of the last ${count(checks[0].to - checks[0].from, "label")} corrected the model’s answer.`];
   if (checks[0].passed) return ["Nearly there", `Predictions changed little ${span}. More will show whether that lasts.`];
   return ["Keep going", `Predictions still changed ${span}.`];
 }
@@ -57,8 +58,8 @@ export function tiles(state, isOwn = false) {
   const done = isOwn ? ownTile(state.team) : tile(`${find || best ? "Read" : "Labelled"}${by ? " by everyone" : ""}`, number(labels + audited), others.filter(Boolean).join(", "));
   if (best) return [done, ...bestTiles(state).map((parts) => tile(...parts))];
   if (find) {
-    const found = by ? (state.search?.n_found ?? 0) : state.classes.find(({ name }) => name === find).count;
-    return [done, tile("Found", number(found), `labelled “${find}”`), tile("Enough?", ...reading(state))];
+    const found = by && !isOwn ? state.team.found : state.classes.find(({ name }) => name === find).count;
+    return [done, tile(isOwn ? "Found by you" : "Found", number(found), `labelled “${find}”`), tile("Enough?", ...reading(state))];
   }
   return [done, tile(scoreName(), ...measured(audit)), tile("Enough?", ...stopping(state))];
 }
