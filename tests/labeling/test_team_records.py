@@ -176,6 +176,30 @@ def test_a_merge_ends_a_dispute_and_its_undo_brings_it_back():
     )
 
 
+@pytest.mark.parametrize("new", ["dog", "feline"])
+@pytest.mark.parametrize("bob_saves", [False, True])
+@pytest.mark.parametrize("bob_restarts", [False, True])
+def test_an_undo_reaches_a_page_that_followed_the_edit(new, bob_saves, bob_restarts):
+    Path("next-cy.csv").write_text("id,label,by\nr3,cat,cy\n")
+    ann, bob = page("ann"), page("bob")
+    ann.label(0, "cat"), answer(bob, [1, 2], ["cat", "dog"]), ann.follow()
+    undo = ann.rename_class("cat", new)
+    bob = page("bob") if bob_restarts else bob
+    bob.follow()
+    assert bob.mine.label[1] == new
+    if bob_saves:
+        bob.label(3, "owl"), ann.follow()
+    undo()
+    for _ in range(2):  # and once more, after both have saved
+        bob.follow(), ann.follow()
+        for found in (ann, bob, store(team=TEAM), page("bob")):
+            assert found.answers.label[:3].tolist() == ["cat", "cat", "dog"]
+            assert ("cy", "cat") in votes(found, 3)
+            assert {*found.classes} - {"owl"} == {"cat", "dog"}
+            assert not found.removed_classes
+        ann.label(4, "dog"), bob.label(5, "cat")
+
+
 @pytest.mark.parametrize(
     ("flags", "written"),
     [

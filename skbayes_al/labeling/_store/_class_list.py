@@ -46,6 +46,26 @@ class ClassList:
         """The names that have been renamed or merged."""
         return [old for _, old, _ in self.renames if not old.startswith(_ASIDE)]
 
+    @property
+    def undone(self) -> set[tuple[int, str]]:
+        """The round and the name of each rename, merge or deletion that was undone."""
+        return {step[:2] for step in self.renames if step.new.startswith(_ASIDE)}
+
+    def unheard(self, other: Self) -> Self:
+        """Return another list's renames, merges and deletions that this one lacks."""
+        known = {*self.removed, *(step[:2] for step in self.renames)}
+        # An undo's detours are only for labels that have not been through the edit.
+        rounds = {round for round, _ in other.undone & known}
+        detours = {
+            x.new for x in other.renames if x.round in rounds and x[:2] in other.undone
+        }
+        steps = (
+            step
+            for step in other.renames
+            if step[:2] not in known and not {step.old, step.new} & detours
+        )
+        return type(self)(renames=tuple(steps), removed=other.removed - known)
+
     def current(self, name: str, written_in: float = 0) -> str:
         """Return today's name for one that was written in some round."""
         for round, old, new in self.renames:
@@ -168,21 +188,28 @@ class ClassList:
         """Add the classes and the edits of another page's list."""
         first, second = self._told_of(older), older._told_of(self)
         with_file = first if first.from_file else second
+        undone = self.undone | older.undone
+        steps = (
+            step
+            for step in {*self.renames, *older.renames}
+            if step[:2] not in undone or step.new.startswith(_ASIDE)
+        )
+        back = {name for _, name in (self.removed | older.removed) & undone}
         return replace(
             first,
             names=tuple(dict.fromkeys([*first.names, *second.names])),
             listed=first.listed | (second.listed | first.listed),
-            renames=tuple(sorted({*self.renames, *older.renames})),
-            from_file=with_file.from_file,
+            renames=tuple(sorted(steps)),
+            from_file={
+                k: k if k in back else x for k, x in with_file.from_file.items()
+            },
             file_texts=with_file.file_texts,
-            removed=self.removed | older.removed,
+            removed=(self.removed | older.removed) - undone,
         )
 
     def _told_of(self, other: Self) -> Self:
         """Follow the renames, merges and deletions that only another list has."""
-        known = {*self.removed, *(rename[:2] for rename in self.renames)}
-        renames = tuple(rename for rename in other.renames if rename[:2] not in known)
-        news = ClassList(renames=renames, removed=other.removed - known)
+        news = self.unheard(other)
         now = {name: new for name in self.names if (new := news.followed(name))}
         return replace(
             self,

@@ -55,7 +55,7 @@ def catch_up(sheet: Sheet, classes: ClassList, source: Source) -> None:
         return
     with suppress(ValueError, OSError):
         if (known := read_class_lists([sheet.path], source, Notes())).names:
-            unheard = [x.round for x in classes.renames if x not in known.renames]
+            unheard = [step.round for step in known.unheard(classes).renames]
             for record in sheet.records if unheard else []:
                 record.written_in = min(record.written_in, unheard[0] - 0.5)
 

@@ -49,6 +49,7 @@ class Record:
     in_review: bool = False
     was_asked: bool = False  # in a file of questions, even one with no stamps
     written_in: float = 0  # the round whose names of classes the label uses
+    former: tuple[str, float] | None = None  # the label and its round, before renames
     by: str = ""  # who was asked, if that is known
     origin: str = ""  # a digest of the page's file or, with no stamp, of the label
     is_given: bool = False  # by the data itself

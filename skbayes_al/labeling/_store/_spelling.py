@@ -148,9 +148,11 @@ def spell_labels(
                     renamed[name] = new
                 elif new in retired:
                     reused.setdefault(new, record.where)
-            record.label = spelt(
-                record.label, record.written_in if classes.renames else 0
-            )
+            label = spelt(record.label, record.written_in if classes.renames else 0)
+            if classes.renames and label != record.label:
+                former = task.renamed(record.label, spelling.__getitem__)
+                record.former = former, record.written_in
+            record.label = label
     if joined := [
         f"{x!r} ({places[x]}) as {y!r}" for x, y in spelling.items() if x != y
     ]:

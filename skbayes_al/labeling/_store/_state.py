@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from .._task import Task
 from ._answers import Answers
-from ._class_list import ClassList
+from ._class_list import ClassList, Rename
 from ._people import is_overlap, person, row_key
 from ._records import Record
 from ._stamps import (
@@ -170,29 +171,46 @@ class State:
         return replace(self, classes=replace(classes, round=round), round=round)
 
     def with_rename(self, old: str, new: str) -> Self:
-        state = self.with_classes(self.classes.renamed(old, new, self.round + 1))
-        return state.with_labels_renamed(old, new).with_reuse_marked()
-
-    def with_labels_renamed(self, old: str, new: str) -> Self:
-        def renamed(label: str) -> str:
-            return self.task.renamed(label, lambda name: new if name == old else name)
-
-        def each(lines: Lines) -> Lines:
-            return by_row(
-                [
-                    replace(r, label=renamed(r.label)) if old in r.answer else r
-                    for r in flat(lines)
-                ]
-            )
-
+        step = Rename(round := self.round + 1, old, new)
+        state = self.with_classes(self.classes.renamed(old, new, round))
+        news = ClassList(renames=(step,))
         codes, labels = pd.factorize(self.answers.label)
-        labels = np.array([*map(renamed, labels)], dtype=object)[codes]
-        return replace(
-            self,
-            others=each(self.others),
-            own=each(self.own),
-            answers=replace(self.answers, label=labels),
-        ).with_votes_recounted()
+        labels = np.array(
+            [self.task.renamed(x, news.current) for x in labels], dtype=object
+        )
+        state = replace(
+            state,
+            others=self.renamed(self.others, news),
+            own=self.renamed(self.own, news),
+            answers=replace(self.answers, label=labels[codes]),
+        )
+        return state.with_votes_recounted().with_reuse_marked()
+
+    def renamed(self, lines: Lines, news: ClassList) -> Lines:
+        """Put lines through further renames. Each remembers what it first said."""
+        if not news.renames:
+            return lines
+        today = cache(lambda label: self.task.renamed(label, news.current))
+
+        def each(record: Record) -> Record:
+            if (label := today(record.answer)) == record.answer:
+                return record
+            former = record.former or (record.label, news.renames[0].round - 0.5)
+            return replace(record, label=label, former=former)
+
+        return by_row([*map(each, flat(lines))])
+
+    def retraced(self, lines: Lines, classes: ClassList) -> Lines:
+        """Take lines from what they first said to their names after an undo."""
+
+        def each(record: Record) -> Record:
+            if record.former is None:
+                return record
+            label, round = record.former
+            today = self.task.renamed(label, lambda name: classes.current(name, round))
+            return replace(record, label=today)
+
+        return by_row([*map(each, flat(lines))])
 
     def with_reuse_marked(self) -> Self:
         """Mark the own labels that would be taken for an older use of their name."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +20,8 @@ from ._answers import Answers
 from ._class_list import ClassList, Rename
 from ._class_list_file import read_class_lists
 from ._classes_file import read_classes
-from ._colleagues import Colleagues, joined
+from ._colleagues import Colleagues, joined, warn_of_overlooked
+from ._hidden_columns import check_still_hidden, hidden_marks
 from ._matching import RowMatcher
 from ._page_file import OURS, PageFile
 from ._people import check_team, person
@@ -103,6 +104,7 @@ class Store:
                 self._colleagues.changed(), matcher, declared, notes
             )
             self._check_own_files(notes)
+            warn_of_overlooked(job, notes)
             classes = joined(classes, found.values())
             theirs = [one.sheet for one in found.values()]
             rest = sorted(theirs + sheets[len(given) :], key=lambda x: by_name(x.path))
@@ -154,6 +156,7 @@ class Store:
         notes: Notes,
     ) -> State:
         """Return the state with these newly read files, by their places among all."""
+        check_still_hidden(sheets.values(), self.source, self.job)
         rounds = [classes.round, self.file.saved.round if self.file else 0]
         for at, sheet in sheets.items():
             catch_up(sheet, classes, self.source)
@@ -340,7 +343,9 @@ class Store:
         self, rows: Positions, columns: pd.DataFrame, stamps: list[Stamp]
     ) -> pd.DataFrame:
         frame = self.source.with_content(rows, columns, beside=[BY, RECORD])
-        return frame.assign(**{BY: self.by, RECORD: list(map(str, stamps))})
+        weak = hidden_marks(self.source)
+        texts = [str(stamp._replace(weak=weak)) for stamp in stamps]
+        return frame.assign(**{BY: self.by, RECORD: texts})
 
     # Changes
 
@@ -416,7 +421,7 @@ class Store:
         change = change or state.change_to(row, label, is_skip)
         stamp = state.stamp(
             row, source.ids[row], source.checksums.of(row), change, reason
-        )
+        )._replace(weak=hidden_marks(source))
         status = "skip" if is_skip else stamp.reason.removeprefix(PICKED)
         content = source.content([row], beside=OURS).map(cut_short)
         shown = dict(zip(content, content.to_numpy()[0], strict=True)) | {BY: self.by}
@@ -510,16 +515,20 @@ class Store:
             with self._lock:
                 old = self._state
                 classes = joined(old.classes, found.values())
-                for rename in sorted({*classes.renames} - {*old.classes.renames}):
-                    old = old.with_labels_renamed(rename.old, rename.new)
                 kept = [r for r in flat(old.others) if r.file not in sheets]
                 lines = by_row([*kept, *flat(old.own)])
+                lines = old.renamed(lines, old.classes.unheard(classes))
+                if is_undone := bool(classes.undone - old.classes.undone):
+                    lines = old.retraced(lines, classes)
                 try:
                     new = self._gathered(sheets, matcher, lines, classes, Notes())
                 except ValueError as error:
                     colleagues.unread |= dict.fromkeys(found, str(error))
                     return False
                 self._state = replace(new, round=max(new.round, old.round))
+                if is_undone and old.own:  # the file may hold the merged labels
+                    with suppress(OSError):  # the next answer saves them too
+                        self._write()
             return True
 
     def _follow(self) -> None:

@@ -21,7 +21,7 @@ class MergedLines:
             return old in state.task.split(label)
 
         self._round = state.round
-        self._others = {
+        others = {
             row: [record.answer for record in lines]
             for row, lines in state.others.items()
             if row >= 0 and any(has_it(record.answer) for record in lines)
@@ -29,16 +29,14 @@ class MergedLines:
         own = [record for record in flat(state.own) if has_it(record.answer)]
         self._own = {_key(record): record.answer for record in own}
         labels = {
-            row: state.mine.label[row]
-            for row in {*self._others, *state.own}
-            if row >= 0
+            row: state.mine.label[row] for row in {*others, *state.own} if row >= 0
         }
         self._labels = {row: label for row, label in labels.items() if has_it(label)}
         self.names = set(
             state.task.counts(
                 {
                     *self._own.values(),
-                    *(x for labels in self._others.values() for x in labels),
+                    *(x for labels in others.values() for x in labels),
                 }
             )
         )
@@ -62,20 +60,16 @@ class MergedLines:
             stamp = record.stamp and record.stamp._replace(renamed_in=round)
             return replace(record, label=today(was), stamp=stamp)
 
-        others = {
-            row: [
-                replace(record, label=today(was)) if was else record
-                for record, was in zip(state.others[row], labels, strict=True)
-            ]
-            for row, labels in self._others.items()
-        }
         new = replace(
             state.with_classes(classes),
-            others={**state.others, **others},
+            others=state.retraced(state.others, classes),
             own=by_row([*map(own, flat(state.own))]),
         )
         labels = state.answers.label.copy()
-        for row in {*self._others, *new.own}:
+        moved = (
+            row for row, lines in new.others.items() if any(x.former for x in lines)
+        )
+        for row in {*moved, *new.own}:
             if row >= 0 and labels[row]:
                 labels[row] = still_standing(new.records(row))[0].answer
         new = replace(new, answers=replace(state.answers, label=labels))
