@@ -201,6 +201,8 @@ def test_a_rule_for_one_class(user):
     )
     flags = "data.csv --weak-label gpt --ignore gpt_conf"
     assert "at least two classes" in user.run(f"predict {flags}", 1)
+    user.run(f"suggest {flags} --find loan --out found.csv")
+    assert np.mean([user.truth[x] == "loan" for x in user.fill("found.csv")]) > 0.9
     user.run(f"suggest {flags} -n 24")
     assert "gpt" not in user.read("next.csv")
     user.fill("next.csv")

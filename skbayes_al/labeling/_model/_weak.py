@@ -200,6 +200,15 @@ class WeakRankingModel(WeakModel):
     def _task(self, labels: list[str]) -> Task:
         return Classes.of(labels)
 
+    def _columns(self, now: Snapshot) -> dict[str, np.ndarray]:
+        """Take the silence of a rule for the class sought as a vote against it."""
+        assert now.weak is not None
+        columns, (other,) = super()._columns(now), self.as_learnt([""], now)
+        for name in now.weak.labels:
+            if {*columns[name]} == {self.sought, ""}:
+                columns[name] = np.where(columns[name] == "", other, columns[name])
+        return columns
+
     def _query(
         self,
         now: Snapshot,

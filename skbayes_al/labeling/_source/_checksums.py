@@ -49,6 +49,9 @@ class FileChecksums:
     def fits(self, checksum: str, row: int) -> bool:
         return self.of(row) == checksum
 
+    def covered(self, checksum: str, row: int) -> list[str]:
+        return []
+
     def find(self, checksum: str) -> list[int]:
         """Return the rows that have this content."""
         rows = self._by_size.get(_size(checksum), [])

@@ -13,7 +13,7 @@ from ..._utils import count, listing
 from .._job import Job, same_file
 from .._notes import Notes
 from ._base import Positions, Source
-from ._checksums import CellChecksums, checksums_beside_vectors
+from ._checksums import CellChecksums, Checksums, checksums_beside_vectors
 from ._headers import MARKS, are_statuses, shown_columns
 from ._steps import CategoryColumns
 from ._weak_columns import WeakColumn, weak_columns
@@ -71,7 +71,7 @@ class TableSource(Source):
         return codes, list(distinct)
 
     @cached_property
-    def checksums(self) -> CellChecksums:
+    def checksums(self) -> Checksums:
         cells, earlier = self._cell_columns, self._once_shown()
         if not self.table.vector_columns:
             return CellChecksums(self.table, self.columns, *earlier)

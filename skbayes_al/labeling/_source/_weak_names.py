@@ -69,6 +69,8 @@ def _folded(text: str) -> str:
 
 
 def _plain(token: str) -> str:
+    if not token[-1].isdigit():  # most are words, and a column can hold millions
+        return token
     return re.sub(r"^\+?(-?\d+)(\.0+)?$", r"\1", token)
 
 
