@@ -8,6 +8,9 @@ GWStance), as the columns text and worker_0 to worker_7. Three of those seats pl
 team, each with a session and a file of its own, until none is offered another row.
 Nobody gives a ruling. The labels of predictions.csv are scored against the commonest
 answer of the other five, where they have one.
+
+Plain Dawid-Skene, which reads no text, is given as many answers: the team's own, or one
+for every row and the rest for random rows, or for those that it finds most doubtful.
 """
 
 import argparse
@@ -40,6 +43,38 @@ def commonest(votes: np.ndarray) -> np.ndarray:
     return np.where(is_clear, names[counts.argmax(axis=1)], "")
 
 
+def dawid_skene(votes: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Return each row's class probabilities by EM, given answers with "" for gaps."""
+    said = votes[..., None] == names  # rows, people, classes
+    posterior = said.sum(axis=1) + 1e-6
+    for _ in range(50):
+        posterior /= posterior.sum(axis=1, keepdims=True)
+        confusions = np.einsum("nt,npa->pta", posterior, said) + 1
+        logs = np.log(confusions / confusions.sum(axis=2, keepdims=True))
+        posterior = posterior.mean(0) * np.exp(np.einsum("npa,pta->nt", said, logs))
+    return posterior / posterior.sum(axis=1, keepdims=True)
+
+
+def plain_routes(votes: np.ndarray, given: np.ndarray, seed: int) -> dict:
+    """Return Dawid-Skene's labels, for as many answers as the team has ``given``."""
+    rng, names = np.random.default_rng(seed), np.unique(votes)
+    turns = rng.random(votes.shape).argsort().argsort()
+    shown = {"same_answers": given}
+    for route in ("random", "doubtful"):
+        counts = np.ones(len(votes), int)
+        while (n_left := given.sum() - counts.sum()) > 0:
+            sure = rng.random(len(votes)) * 1e-6
+            if route == "doubtful":
+                so_far = np.where(turns < counts[:, None], votes, "")
+                sure += dawid_skene(so_far, names).max(axis=1)
+            counts[np.argsort(sure + (counts == 3))[: min(n_left, BATCH)]] += 1
+        shown[route] = turns < counts[:, None]
+    return {
+        f"dawid_skene_{k}": names[dawid_skene(np.where(x, votes, ""), names).argmax(1)]
+        for k, x in shown.items()
+    }
+
+
 def open_session(name: str, seed: int) -> Session:
     labels = [Path(f"labels-{name}.csv")]
     job = Job(Path("data.csv"), labels, text=["text"], seed=seed, by=name, team=TEAM)
@@ -48,11 +83,12 @@ def open_session(name: str, seed: int) -> Session:
     return session
 
 
-def play(votes: np.ndarray, seed: int) -> Iterator[tuple[int, np.ndarray, float]]:
-    """Yield the number of answers, the final labels and alpha, after each round."""
-    sessions, n_answers = [open_session(name, seed) for name in TEAM], 0
+def play(votes: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """Yield which answers are given, the final labels and alpha, after each round."""
+    sessions = [open_session(name, seed) for name in TEAM]
+    given = np.zeros(votes.shape, bool)
     while True:
-        n_before = n_answers
+        n_before = given.sum()
         for seat, session in enumerate(sessions):
             session.store.follow()
             session.refit()
@@ -60,13 +96,13 @@ def play(votes: np.ndarray, seed: int) -> Iterator[tuple[int, np.ndarray, float]
             with session.store.saving():
                 for row in rows:
                     session.store.label(row, votes[row, seat])
-            n_answers += len(rows)
-        if n_answers - n_before < 0.01 * len(votes):
+            given[rows, seat] = True
+        if given.sum() - n_before < 0.01 * len(votes):
             return
         sessions[0].store.follow()
         sessions[0].refit()
         labels = session_predictions(sessions[0])[0]["label"].to_numpy()
-        yield n_answers, labels, sessions[0].agreement().alpha
+        yield given, labels, sessions[0].agreement().alpha
 
 
 def summary(results: pd.DataFrame) -> pd.DataFrame:
@@ -99,14 +135,17 @@ def main() -> None:
         }
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             table[["text"]].to_csv("data.csv", index=False)
-            for turn, (n_answers, labels, alpha) in enumerate(play(votes, seed), 1):
+            for turn, (given, labels, alpha) in enumerate(play(votes, seed), 1):
                 found = {
                     "seed": seed,
                     "round": turn,
-                    "answers_a_row": n_answers / len(votes),
+                    "answers_a_row": given.sum() / len(votes),
                     "accuracy": (labels == truth)[truth != ""].mean(),
                     "alpha": alpha,
                 }
+                if given.sum() >= len(votes):
+                    for route, labels in plain_routes(votes, given, seed).items():
+                        found[route] = (labels == truth)[truth != ""].mean()
                 results.append(found | plain)
                 print(
                     {k: round(float(x), 4) for k, x in results[-1].items()}, flush=True

@@ -262,6 +262,8 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
         say(f"Every{other} label{whose} has been reviewed, so nothing was written.")
         return
     columns = doubts[["label", "suggested"]].assign(status="", **doubts[views].round(4))
+    if job.weak_labels:  # the model's answer is often just the hidden column's
+        columns[["suggested", *views]] = ""
     # The model's opinion stays out of a dispute, which may be the audit's.
     columns = columns.astype(object).reindex([*rows, *doubts.index], fill_value="")
     pairs = zip(columns["label"], columns["suggested"], strict=True)
@@ -328,7 +330,7 @@ def _say_how_to_review(
             + more
             * (n_disputes > n_listed)
         )
-    if doubts.empty:
+    if doubts.empty or session.job.weak_labels:
         return
     if not session.task.noun:
         given, low, high = (doubts[c].astype(float) for c in ("label", "low", "high"))

@@ -35,14 +35,19 @@ def classes_of(y: np.ndarray, columns: Sequence[np.ndarray], classes: Any) -> An
         )
         raise ValueError(
             f"The labels and the weak columns mix text, such as {text!r}, with "
-            f"numbers, such as {other}. Use one type, and None or NaN for a gap."
+            f"numbers, such as {other}. Use one type, and None for a gap."
         )
     if len(found) > MAX_CLASSES:
         raise ValueError(
             f"The labels and the weak columns name {len(found):,} classes, and the "
             f"limit is {MAX_CLASSES:,}. Match each answer to a class, or to None."
         )
-    _check_spelling(found, {*found} - {*y.tolist()})
+    _check_spelling(found, unconfirmed := {*found} - {*y.tolist()})
+    if -1 in unconfirmed and 0 in found:
+        raise ValueError(
+            "A weak column holds -1, which often marks a source that abstains. If so, "
+            "put NaN there. If it is a class, list them all with classes=[...]."
+        )
     labels = np.array(found)
     if labels.dtype.kind == "f":
         if (odd := labels[~np.isfinite(labels) | (labels != labels.round())]).size:
@@ -78,8 +83,12 @@ def read_answers(
     confidences: Sequence[np.ndarray | None],
     classes: np.ndarray,
     multilabel: bool,
+    is_closed: bool,
 ) -> Answers:
-    """Return the answers of columns of classes, or of 0/1 matrices of tags."""
+    """Return the answers of columns of classes, or of 0/1 matrices of tags.
+
+    Unless the list of classes ``is_closed``, a class that is not on it makes a gap.
+    """
     if multilabel:  # one column of gaps will do for a silent source
         gaps = np.full((len(columns[0]), len(classes)), np.nan)
         columns = [gaps if x.ndim == 1 and pd.isna(x).all() else x for x in columns]
@@ -93,22 +102,27 @@ def read_answers(
             )
     known = [0, 1] if multilabel else classes.tolist()
     n_rows = len(columns[0])
-    codes = np.stack([_encode(column, known) for column in columns], axis=1)
+    codes = np.stack(
+        [_encode(column, known, is_closed or multilabel) for column in columns], axis=1
+    )
     sureness = [np.full(n_rows, np.nan) if c is None else c for c in confidences]
     return Answers(
         codes if multilabel else codes[..., None], np.stack(sureness, axis=1)
     )
 
 
-def _encode(column: np.ndarray, classes: list[Any]) -> np.ndarray:
+def _encode(column: np.ndarray, classes: list[Any], is_closed: bool) -> np.ndarray:
     at, answers = pd.factorize(column.ravel())
     number = {label: code for code, label in enumerate(classes)}
     said = answers.tolist()
-    if unknown := [x for x in said if x not in number and not _is_gap(x)]:
+    unknown = [x for x in said if x not in number and not _is_gap(x)]
+    _check_spelling([*classes, *unknown[:MAX_CLASSES]], {*unknown})
+    is_text = isinstance(classes[0], str)
+    if unknown := [x for x in unknown if is_closed or isinstance(x, str) != is_text]:
         raise ValueError(
             f"A weak column holds {listing(map(repr, unknown))}, and the classes are "
             f"{listing(map(repr, classes), 10)}. List every class with classes=[...], "
-            "and put None or NaN where a source named none."
+            "and put None where a source named none."
         )
     codes = np.array([*(number.get(x, -1) for x in said), -1], dtype=np.int16)
     return codes[at].reshape(column.shape)

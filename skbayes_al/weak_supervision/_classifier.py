@@ -64,7 +64,8 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
     confidence_columns : list, default=None
         For each source, the column of its own confidence on any scale, or None.
     classes : array-like, default=None
-        All the labels. By default, those that ``y`` or a source names.
+        All the labels. By default, those that ``y`` or a source names in `fit`, and any
+        other answer is later taken for a gap.
     n_samples : int, default=100
         Posterior draws, for `predict_proba_samples`.
     random_state : int, RandomState or Generator, default=None
@@ -172,7 +173,7 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
                 "weak labels."
             )
         y, weight = self._check_labels(y, sample_weight, n_rows, columns)
-        said = [read_answers(*p[1:], self.classes_, self.multilabel_) for p in parts]
+        said = [self._answers(*part[1:]) for part in parts]
         answers = Answers(*map(np.concatenate, zip(*said, strict=True)))
 
         checked = np.flatnonzero(weight)
@@ -285,8 +286,11 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         features, weak, confidences = self._split(X)
         if not len(weak[0]):
             raise ValueError("X has 0 rows; at least one is needed.")
-        answers = read_answers(weak, confidences, self.classes_, self.multilabel_)
-        return transform_by(self._steps, features), answers
+        return transform_by(self._steps, features), self._answers(weak, confidences)
+
+    def _answers(self, weak: list[Any], confidences: list[Any]) -> Answers:
+        kind = self.classes_, self.multilabel_, self.classes is not None
+        return read_answers(weak, confidences, *kind)
 
     def _steps_before_fit(self) -> list[Any]:
         """Return steps that give a strategy the features, for the first picks."""

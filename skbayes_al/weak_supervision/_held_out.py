@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from .._base import find_recurring
 from .._containers import count_rows, renumbering, take_rows
 from .._draws import class_or_tag_proba
 from .._modal import routed
@@ -66,28 +67,31 @@ def fit_held_out(
             model.fit(X, y, weight)
         return Fitted(model, shape), _by_question(model._loo_proba, shape)
 
-    def fit(rows: np.ndarray) -> Fitted:
-        if len(np.unique(y[rows], axis=0)) < 2:
+    # Whole weights become copies, which any estimator takes.
+    rows, recurs = np.arange(len(y)), find_recurring(np.bincount(kin, weight))[0]
+    if is_whole := not (weight % 1).any() and weight.sum() <= len(y) + _MAX_COPIES:
+        rows = np.repeat(rows, weight.astype(int))
+
+    def fit(some: np.ndarray) -> Fitted:
+        if len(np.unique(y[some], axis=0)) < 2:
             return Fitted(None, shape)
-        model, options = clone(template), {"sample_weight": weight[rows]}
-        if not (weight % 1).any() and weight.sum() <= len(y) + _MAX_COPIES:
-            rows, options = (
-                np.repeat(rows, weight[rows].astype(int)),
-                {},
-            )  # any takes it
-        with renumbering(rows):
-            model.fit(take_rows(X, rows), y[rows], **routed(model, options))
+        model = clone(template)
+        options = {} if is_whole else routed(model, {"sample_weight": weight[some]})
+        with renumbering(some):
+            model.fit(take_rows(X, some), y[some], **options)
         return Fitted(model, shape)
 
-    kin = np.unique(kin, return_inverse=True)[1]
-    folds = np.random.default_rng(0).permutation(kin.max() + 1)[kin] % _FOLDS
+    # A row that recurs often will be met again, so its copies go to all the folds.
+    is_apart = recurs[kin[rows]] & (not by_groups)
+    units = np.where(is_apart, len(y) + np.arange(len(rows)), kin[rows])
+    units = np.unique(units, return_inverse=True)[1]
+    folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % _FOLDS
     held_out = np.empty((len(y), *shape))
     for fold in np.unique(folds):
-        out = np.flatnonzero(folds == fold)
-        part = fit(np.flatnonzero(folds != fold))
+        part, out = fit(rows[folds != fold]), np.unique(rows[folds == fold])
         with renumbering(out):
             held_out[out] = part(take_rows(X, out))
-    return fit(np.arange(len(y))), held_out
+    return fit(rows), held_out
 
 
 def fit_first_steps(estimator: Any, X: Any) -> tuple[list[Any], Any, Any]:

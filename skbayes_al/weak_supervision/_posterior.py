@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ _BLOCK = 2**21  # numbers in a working array
 _MIN_WEIGHED, _MAX_CHUNK = 500, 500  # rows
 _SPREAD = 1.5  # the prior deviation of a systematic error, in log odds
 _DOUBT = 0.1  # sources are trusted while their chance of being useless is below this
+_FEW = 10.0  # rows with one vote, whose errors may yet be local
 _UNHEARD = 1e-9  # the weight of the row that stands in when none has been checked
 
 
@@ -36,15 +36,8 @@ class Posterior:
     checked: Fitted
     confusions: Confusions
     correction: Correction
-    parts: list[Normal]  # of the weights' posterior; the last ignores the sources
-
-    @cached_property
-    def weights(self) -> Normal:
-        return average(self.parts)
-
-    @property
-    def trusts_sources(self) -> bool:
-        return bool(softmax([part.log_mass for part in self.parts])[-1] < _DOUBT)
+    weights: Normal
+    trusts_sources: bool
 
     def _chunks(
         self, X: Any, answers: Answers, depth: int = 1
@@ -142,7 +135,10 @@ def fit_posterior(
     confusions, counts = fit_confusions(
         evidence.shares()[rows], found[rows], guess[rows], parts * worth[rows], kin
     )
-    residuals = (found - guess).reshape(n_rows, -1)[rows]
+    # What a vote's rows share is left to the counts, or it would be learnt twice.
+    n_alike = counts[:, :, 0].sum(axis=2, keepdims=True)
+    shared = (counts[:, :, 0] - counts[:, :, 1]) / (n_alike + _FEW)
+    residuals = ((found - guess)[rows] - shared).reshape(len(rows), -1)
     correction, *corrected = fit_correction(places[rows], residuals, parts, kin)
 
     def scores(some: np.ndarray) -> np.ndarray:
@@ -151,16 +147,24 @@ def fit_posterior(
 
     step = max(_BLOCK // (held_out[0].size * len(prior[0].mean)), _MIN_WEIGHED)
     some = np.random.default_rng(0).permutation(n_rows)[:step]
-    weights = fit_weights(
+    kinds = fit_weights(
         scores(some).reshape(y[some].size, n_answers, -1),
         y[some].ravel(),
         np.repeat((weight * worth)[some], y.shape[1]),
         prior,
     )
     chunks = np.array_split(np.arange(n_rows), -(-n_rows // step))
-    posterior = Posterior(pool, checked, confusions, correction, weights)
-    logits = np.concatenate([scores(some) @ posterior.weights.mean for some in chunks])
+    weights = average(kinds)
+    posterior = Posterior(
+        pool, checked, confusions, correction, weights, _trusts(kinds)
+    )
+    logits = np.concatenate([scores(some) @ weights.mean for some in chunks])
     return posterior, softmax(logits, axis=2)
+
+
+def _trusts(kinds: list[Normal]) -> bool:
+    """Tell whether the last kind of source, the useless one, is unlikely."""
+    return bool(softmax([kind.log_mass for kind in kinds])[-1] < _DOUBT)
 
 
 def _spare_singletons(
@@ -183,4 +187,6 @@ def prior_posterior(pool: Pool, example: Rows) -> Posterior:
     guess, row = evidence.first_guess(), (np.array([_UNHEARD]), np.zeros(1, int))
     confusions = fit_confusions(evidence.shares(), guess, guess, *row)[0]
     correction = fit_correction(places, np.zeros((1, guess.size)), *row)[0]
-    return Posterior(pool, checked, confusions, correction, priors(pool))
+    # With no check, there is nothing to fall back on if the sources are useless.
+    weights = average((kinds := priors(pool))[:-1])
+    return Posterior(pool, checked, confusions, correction, weights, _trusts(kinds))

@@ -12,6 +12,8 @@ from ._stacking import Normal
 _POOL_FLOOR, _RATE_FLOOR, _CHECKED_FLOOR, _KNEE = 0.03, 0.15, 0.45, 0.15
 _VOTE = 1.65, 0.2  # a vote's log odds are the first, plus the second times log(C - 1)
 _POOL_WEIGHT, _PSEUDO_ROWS = 0.5, 2.0
+# With this, a source is expected to miss a fifth of a tag's rows, however rare it is.
+_RARITY, _TAG_FLOOR = 0.6, 1e-3
 # Sources are of five kinds: usual, excellent, careless (their slips are at random), of
 # use only for their own rows, and useless. These are the kinds' prior probabilities.
 _MASSES = 0.3, 0.14, 0.01, 0.05, 0.5
@@ -33,7 +35,7 @@ _PRIORS = {
     "vote_if_unchecked": [_NONE, _NONE, _NONE, (1.5, 1), (2, 1)],
     "unexplored": [(-0.3, 0.2), (0, 0.2), (0, 0.2), (0, 0.1), _NONE],
     "own_vote": [(0, 0.2), (0, 0.4), (0, 0.3), (0, 0.5), _NONE],
-    "confidence": [(0.6, 0.8), (0.5, 1), (0.6, 0.8), (0.5, 0.7), _NONE],
+    "confidence": [(1.5, 0.8), (1.5, 1), (1.5, 0.8), (0.5, 0.7), _NONE],
 }
 
 
@@ -62,7 +64,11 @@ class Evidence(NamedTuple):
         """Return log odds (N, Q, C). They grow as a root, since sources err alike."""
         n_votes = np.einsum("nmq,m->nq", self.codes >= 0, self.pool.trust).clip(1)
         sums = tally(self.codes, weights, self.opinion.shape[2])
-        return self.unit * sums / np.sqrt(n_votes)[..., None]
+        units = self.unit
+        if self.codes.shape[2] > 1:  # a source is seldom wrong to leave a rare tag out
+            rates = _log(self.pool.rates[None], _TAG_FLOOR)[0]
+            units = units + _RARITY * (rates - rates.min(axis=1, keepdims=True))
+        return units * sums / np.sqrt(n_votes)[..., None]
 
     def silence(self) -> np.ndarray:
         """Return 1 (N, Q, 1) where no source answered."""

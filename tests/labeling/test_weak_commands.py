@@ -95,6 +95,7 @@ def test_no_file_shows_the_columns_and_all_offer_the_classes(user):
     for text in (cells, *(Path(name).read_text("utf-8") for name in files)):
         assert not any(sign in text for sign in ("gpt", "%", "I think"))
         assert str(shown["b"][asked[0]]) in text
+    assert pd.read_csv("review.csv")["suggested"].isna().all()
     for text in (cells, Path("tasks.xml").read_text()):
         assert all(name in text for name in NAMES) and "cannot" not in text
 

@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
@@ -331,13 +332,32 @@ def test_a_class_may_come_from_a_source_or_from_a_label():
     assert fitted.classes_.tolist() == list(NAMES) and fitted.score(X, y) > 0.9
 
 
+def test_a_seed_may_lack_a_class_that_the_pools_source_names():
+    X, y = make(100, wrong=0)
+    seed = np.flatnonzero(y != "owl")[:6]
+    learner = ActiveLearner(model(), strategies.auto_sampling, X.iloc[seed], y[seed])
+    positions, rows = learner.query(X, 20, exclude=seed, random_state=0)
+    learner.teach(rows, y[positions])
+    assert learner.estimator.classes_.tolist() == list(NAMES)
+    assert learner.score(X, y) > 0.9
+
+
+def test_the_confidence_in_many_tags_is_sound_before_any_check():
+    rng = np.random.default_rng(0)
+    said = np.eye(20)[rng.integers(20, size=300)]
+    X = {"x": rng.normal(size=(300, 3)), "llm": said}
+    fitted = model().fit({k: x[:0] for k, x in X.items()}, [], X_unlabeled=X)
+    proba = fitted.predict_proba(X)
+    assert 0.55 < np.maximum(proba, 1 - proba).prod(axis=1).mean() < 0.9
+    assert_array_equal(proba > 0.5, said)
+
+
 def test_checks_of_one_class_do_not_drown_the_source():
     X, y = make(300, wrong=0, apart=3)
     fitted = model().fit(X[y == "owl"][:9], y[y == "owl"][:9], X_unlabeled=X)
     assert fitted.score(X, y) > 0.99
 
 
-@pytest.mark.filterwarnings("ignore:The least populated class")  # TargetEncoder's folds
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -345,7 +365,9 @@ def test_checks_of_one_class_do_not_drown_the_source():
         make_pipeline(TfidfVectorizer(), LogisticRegression()),
         make_pipeline(TfidfVectorizer(), SelectKBest(chi2, k=5), GPClassifier()),
         make_pipeline(OneHotEncoder(handle_unknown="ignore"), GPClassifier()),
-        make_pipeline(TargetEncoder(cv=2), RandomForestClassifier(5, random_state=0)),
+        make_pipeline(
+            TargetEncoder(cv=KFold(3)), RandomForestClassifier(5, random_state=0)
+        ),
     ],
 )
 def test_texts_go_through_the_estimators_pipeline(estimator):
@@ -387,8 +409,11 @@ def test_other_faults_are_named(fitted):
     estimator, X, y = fitted
     with pytest.raises(ValueError, match="feature names"):
         estimator.predict(X.iloc[:, ::-1])
-    with pytest.raises(ValueError, match="holds 'eel'"):
-        estimator.predict(X.assign(llm="eel"))
+    for answer in ("Cat.", 2):
+        with pytest.raises(ValueError, match=f"holds {answer!r}"):
+            strategies.bald_sampling(estimator, X.assign(llm=answer))
+    with pytest.raises(ValueError, match="abstains"):
+        clone(estimator).fit(X.assign(llm=-1), np.searchsorted(NAMES, y))
     with pytest.raises(ValueError, match="X_unlabeled"):
         clone(estimator).fit(X[:0], [])
     with pytest.raises(ValueError, match="continuous"):

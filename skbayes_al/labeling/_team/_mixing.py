@@ -83,9 +83,9 @@ def _by_key(team: Assignment, mask: np.ndarray) -> np.ndarray:
 def _second_opinions(
     answers: Answers, team: Assignment, weighing: Weighing, askable: np.ndarray
 ) -> np.ndarray:
-    """Return the disputes and then the doubted labels that turn to this person next."""
-    doubts = weighing.doubts(answers)
-    doubts |= dict.fromkeys(np.flatnonzero(answers.disputed).tolist(), 2.0)
+    """Return the disputed and doubted rows that turn to this person, worst first."""
+    doubts = dict.fromkeys(np.flatnonzero(answers.disputed).tolist(), 1.0)
+    doubts |= weighing.doubts(answers)
     rows = []
     for row in sorted(doubts, key=lambda row: (-doubts[row], team.keys[row])):
         done = answers.answered_by[row]

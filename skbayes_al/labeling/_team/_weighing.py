@@ -140,7 +140,8 @@ def _classes(answers: Answers, rows: np.ndarray, view: Predictions) -> Weighing:
         label = answers.label[row]
         if answers.disputed[row]:
             options = _options(answers, row)
-            weighing.labels[row] = options[chances[[code[x] for x in options]].argmax()]
+            weighing.labels[row] = label = max(options, key=lambda x: chances[code[x]])
+            weighing.doubt[row] = float(1 - chances[code[label]])
         elif label != guess and (doubt := 1 - chances[code[label]]) > _DOUBTFUL:
             weighing.doubt[row] = float(doubt)
     # With nobody to compare with, an estimate would only repeat its prior.
