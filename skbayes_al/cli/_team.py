@@ -51,7 +51,7 @@ def _say_agreement(session: Session, found: Agreement) -> None:
         few = ", which are too few to go by" * (found.n_rows < _FEW_ROWS)
         say(f"{text}, on {rows} that several people answered blind{few}.")
     elif found.n_rows:
-        say(f"Agreement: all answers are the same on the {rows} answered twice.")
+        say(f"Agreement: the blind answers are all the same, on {rows}.")
     elif len(found.people) > 1:
         say("Agreement: no row has two blind answers yet.")
     people = sorted(found.people, key=lambda one: -one.n_answers)

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from skbayes_al.labeling import Notes, with_page_file
+from skbayes_al.labeling._store import _colleagues
 
 from .team import CLASSES, TEAM, answer, page, store, table, votes
 
@@ -156,6 +157,7 @@ def test_a_rename_reaches_a_colleague_whose_rounds_are_ahead():
     ann.label(0, "cat"), ann.rename_class("cat", "feline")
     assert set(store(team=TEAM).answers.label[:9]) == {"feline"}
     bob.follow(), bob.label(9, "dog"), ann.follow()
+    assert bob.news == ["A colleague has renamed 'cat' to 'feline'."] and not ann.news
     for found in (ann, bob, store(team=TEAM)):
         assert set(found.answers.label[:9]) == {"feline"}
         assert found.classes == ["feline", "dog"]
@@ -189,6 +191,7 @@ def test_an_undo_reaches_a_page_that_followed_the_edit(new, bob_saves, bob_resta
     assert bob.mine.label[1] == new
     if bob_saves:
         bob.label(3, "owl"), ann.follow()
+    assert bob_restarts or new != "dog" or "merged 'cat' into 'dog'" in bob.news[0]
     undo()
     for _ in range(2):  # and once more, after both have saved
         bob.follow(), ann.follow()
@@ -225,6 +228,13 @@ def test_a_data_column_called_by_names_nobody(user, column, start):
     assert not len(store("old.csv").answers.voted)
     Path("typed.csv").write_text("id,label,by\nr9,cat,ann\nr9,dog,bob\nr8,cat,NA\n")
     assert store("typed.csv").answers.voted.tolist() == [9]
+
+
+def test_a_solo_users_other_files_are_not_matched_to_the_data(user, monkeypatch):
+    Path("labels-old.csv").write_text("id,label,by\nr0,cat,\n")
+    solo = store()
+    monkeypatch.setattr(_colleagues, "RowMatcher", None)  # slow on a large table
+    assert not _colleagues.left_out(solo.job, solo.source)
 
 
 def annotation(label, who, **more):

@@ -5,16 +5,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..._tables import read_table
 from ..._utils import listing
 from .._job import Job, same_file
 from .._notes import Notes
 from .._source import Source
 from ._class_list import ClassList
 from ._class_list_file import read_class_lists
+from ._label_studio_exports import is_json
 from ._matching import RowMatcher
 from ._people import person
 from ._reading import read_sheet
 from ._records import OtherDataError, Sheet
+from ._stamps import BY
 from ._team_files import (
     Version,
     check_is_complete,
@@ -136,7 +139,7 @@ def left_out(job: Job, source: Source) -> dict[Path, str]:
     """Return other people's files, with their names, that only --team would find."""
     found = {}
     for path in [] if job.team else find_files(job):
-        if re.search(r"-\D", path.stem):
+        if re.search(r"-\D", path.stem) and _may_have_names(path, job):
             names = {*names_in(path, job, source)} - {""}
             name = owner_of(path, job, sorted(names))
             if name and person(name) != person(job.by or ""):
@@ -144,8 +147,32 @@ def left_out(job: Job, source: Source) -> dict[Path, str]:
     return found
 
 
+def _may_have_names(path: Path, job: Job) -> bool:
+    """Look at a file alone, since matching it to a large table is slow."""
+    try:
+        if is_json(path):
+            return True
+        table = read_table(path, names=("id", "label"), encoding=job.encoding)
+    except (ValueError, OSError):
+        return False
+    return (by := table.find(BY)) is not None and any(table.frame[by])
+
+
 def joined(classes: ClassList, found: Iterable[Found]) -> ClassList:
     """Add colleagues' classes and their edits. The order of the keys stays."""
     for other in sorted((one.classes for one in found), key=lambda x: -x.round):
         classes = classes.joined(other)
     return classes
+
+
+def edits_by_others(old: ClassList, new: ClassList) -> list[str]:
+    """Tell of colleagues' edits that move a person's keys, or change their labels."""
+    news, texts = old.unheard(new), []
+    for name in old.names:
+        if (today := news.current(name)) != name:
+            verb = "renamed {!r} to" if news.followed(name) else "merged {!r} into"
+            texts.append(f"A colleague has {verb.format(name)} {today!r}.")
+        elif name not in new.names:
+            texts.append(f"A colleague has deleted {name!r}.")
+    back = sorted(name for _, name in old.removed & new.undone)
+    return texts + [f"A colleague has brought back {name!r}." for name in back]

@@ -20,7 +20,7 @@ from ._answers import Answers
 from ._class_list import ClassList, Rename
 from ._class_list_file import read_class_lists
 from ._classes_file import read_classes
-from ._colleagues import Colleagues, joined, warn_of_overlooked
+from ._colleagues import Colleagues, edits_by_others, joined, warn_of_overlooked
 from ._hidden_columns import check_still_hidden, hidden_marks
 from ._matching import RowMatcher
 from ._page_file import OURS, PageFile
@@ -526,6 +526,7 @@ class Store:
                     colleagues.unread |= dict.fromkeys(found, str(error))
                     return False
                 self._state = replace(new, round=max(new.round, old.round))
+                self.news += edits_by_others(old.classes, classes)
                 if is_undone and old.own:  # the file may hold the merged labels
                     with suppress(OSError):  # the next answer saves them too
                         self._write()
