@@ -42,7 +42,7 @@ from ._status import (
     say_quality,
     say_search,
 )
-from ._team import answers_cell, check_is_own, say_if_apart, to_list
+from ._team import answers_cell, check_is_own, is_in_a_team, say_if_apart, to_list
 
 _USUAL_PICKS = 20
 _MAX_ASKED = 10_000
@@ -268,10 +268,11 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
     columns = columns.astype(object).reindex([*rows, *doubts.index], fill_value="")
     pairs = zip(columns["label"], columns["suggested"], strict=True)
     remarks = [f"label: {given}, suggested: {other}" for given, other in pairs]
-    if rows or job.team:
+    is_shared = is_in_a_team(session)
+    if rows or is_shared:
         columns["answers"] = [answers_cell(session, row) for row in columns.index]
         remarks[: len(rows)] = columns["answers"][: len(rows)]
-    if job.team:  # the file counts as soon as it is there, so it must say nothing yet
+    if is_shared:  # the file counts as soon as it is there, so it must say nothing yet
         columns["label"] = ""
     frame = session.store.corrections(columns.index, columns)
     _check_review(job, out)
@@ -291,7 +292,7 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
     todo += "" if job.team else " It overrides the earlier labels:"
     labels = to_list(job, out)
     say(
-        f"{'Fill in' if job.team or rows else 'Correct'} the label column where need "
+        f"{'Fill in' if is_shared or rows else 'Correct'} the label column where need "
         f"be (or put skip under status), save it, {todo}",
         command("predict", job, labels),
     )

@@ -94,6 +94,14 @@ def answers_cell(session: Session, row: int) -> str:
     return " | ".join(each) or session.answers.label[row]
 
 
+def is_in_a_team(session: Session) -> bool:
+    """Tell whether --team was given or, by a colleague's file, perhaps forgotten."""
+    job, answers = session.job, session.answers
+    names = {name for row in answers.voted for name in answers.answered_by[row]}
+    others = sorted(names - {person(job.by or "")})
+    return bool(job.team) or any(owner_of(x, job, others) for x in session.store.files)
+
+
 def say_if_apart(session: Session, out: Path) -> None:
     """Point out a folder that may be this person's alone, as nobody else is in it."""
     job = session.job

@@ -318,3 +318,11 @@ def test_one_persons_two_answers_are_told_apart_by_their_places(user):
     assert user.read("review.csv")["answers"].tolist() == [
         "ann (next-ann.csv, row 2): cat | ann (next-ann (1).csv, row 2): dog"
     ]
+
+
+def test_a_review_that_forgot_the_team_rules_on_nothing_unasked(user):
+    truth = table(30)
+    answer(page("ann"), range(12), truth[:12]), page("bob").label(0, "owl")
+    user.run("review data.csv --labels labels-ann.csv")
+    answers = store(team=TEAM).answers
+    assert answers.disputed[0] and not answers.ruled.any()
