@@ -13,8 +13,8 @@ of the other rows. ``--data`` is a folder whose subfolder weak holds:
 ``peers`` runs the plain routes on the same embeddings, and needs cleanlab.
 ``tables`` gives the estimator simulated sources on the held-out sets of `_tables`.
 
-The model's constants were chosen on other sets: one crowd worker on the stance
-sentences, gpt_b and gpt_c, GPT-4o's sentiment scores in three bins, an older model on
+The model's constants were chosen on other sets: crowd workers' answers for the stance
+sentences, gpt_b and gpt_c, GPT-4o's sentiment scores in bins, an older model on
 Banking77's training split, and simulated sources on the tuning sets of `_tables`.
 """
 
@@ -59,8 +59,10 @@ ARMS = {
 }
 
 
-def read(folder: Path, name: str) -> pd.DataFrame:
-    return pd.read_csv(folder / "weak" / f"{name}.csv.gz", keep_default_na=False)
+def read(folder: Path, name: str, seed: int) -> pd.DataFrame:
+    """Shuffle the rows. One copy of a text answers for all, and their truths differ."""
+    table = pd.read_csv(folder / "weak" / f"{name}.csv.gz", keep_default_na=False)
+    return table.sample(frac=1, random_state=seed, ignore_index=True)
 
 
 def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
@@ -103,7 +105,7 @@ def through_commands(table: pd.DataFrame, weak: list[str], seed: int) -> Iterato
 
 def commands(args: argparse.Namespace, seed: int) -> Iterator[dict]:
     for name in args.set or ARMS:
-        table = read(args.data, name)
+        table = read(args.data, name, seed)
         for arm, weak in ARMS[name].items():
             if args.arm and arm not in args.arm:
                 continue
@@ -117,7 +119,7 @@ def peers(args: argparse.Namespace, seed: int) -> Iterator[dict]:
     from cleanlab.rank import get_label_quality_scores
 
     for name in args.set or ARMS:
-        table, column = read(args.data, name), next(iter(ARMS[name]))
+        table, column = read(args.data, name, seed), next(iter(ARMS[name]))
         X = TextEmbedder(progress=False).transform(table["text"])
         classes, truth = np.unique(table["truth"], return_inverse=True)
         source = pd.Index(classes).get_indexer(table[column])

@@ -14,6 +14,7 @@ from .._utils import RandomStateLike
 from ..uncertainty import reduce_draws
 from ._coverage import cover_rows, random_instead
 from ._distances import NoDistancesError, is_fitted
+from ._mending import mend_labels
 from ._query import Query
 from ._regression import cover_draws
 from ._scoring import mean_proba, perturbed, score_candidates, select_best
@@ -23,9 +24,6 @@ _SHORTLIST = 2048
 _PER_PICK = 8
 # The shortlist is sampled: in a huge pool, the top-scoring rows would all be alike.
 _POWER = 4.0
-# With weak labels each pick also mends a label, so only the most doubtful are listed.
-# Chosen on the tuning sets that benchmarks/weak_labels.py names.
-_WEAK_SHORTLIST, _WEAK_PER_PICK, _WEAK_POWER = 100, 6, 8.0
 _ROWS_TO_WEIGH_TAGS = 1024
 _LEAST_DOUBT = 1e-12  # so that a model with no doubts still covers the pool
 
@@ -57,8 +55,8 @@ def auto_sampling(
     its total over the pool, so that rare tags count as much as common ones.
 
     While a `WeakLabelClassifier` finds its sources of use, the doubt is the chance that
-    the row's label is wrong, and the shortlist is the most doubtful rows: six for each
-    pick, and at least 100.
+    the row's label is wrong, and the shortlist has six rows for each pick. A seventh of
+    the picks are instead sampled from the whole pool, in proportion to their doubt.
 
     A regressor's first rows are chosen by kernel herding, to match the pool. Then, for
     `GPRegressor`, each pick most lowers the posterior's variance, summed over about
@@ -115,19 +113,17 @@ def auto_sampling(
             return cover_draws(query, X_labeled, progress)
         except NoDistancesError as error:
             return random_instead(query, error, stacklevel=3)
-    noise, ties = query.rng.spawn(2)
     if getattr(unwrap(learner)[1], "_trusts_sources", False):
-        size = max(_WEAK_SHORTLIST, _WEAK_PER_PICK * query.n_instances)
-        power, score = _WEAK_POWER, _chance_of_error
-    else:
-        size = max(_SHORTLIST, _PER_PICK * query.n_instances)
-        power, score = _POWER, _doubt_score(query)
+        return mend_labels(query, X_labeled, progress)
+    noise, ties = query.rng.spawn(2)
+    size = max(_SHORTLIST, _PER_PICK * query.n_instances)
+    score = _doubt_score(query)
 
     def entries() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         chunks = score_candidates(query, score, needs_draws=False, progress=progress)
         for positions, doubt in chunks:
             rows = np.rec.fromarrays([positions, doubt], dtype=_ENTRY)
-            yield rows, perturbed(doubt, power, noise)
+            yield rows, perturbed(doubt, _POWER, noise)
 
     shortlist, _ = select_best(entries(), size, ties)
     try:
@@ -152,14 +148,6 @@ def _tells_classes_apart(learner: Any) -> bool:
     if labels is None:
         labels = getattr(estimator, "classes_", None)
     return labels is None or len(np.unique(from_tensor(labels))) > 1
-
-
-def _chance_of_error(draws: np.ndarray, multilabel: bool) -> np.ndarray:
-    def wrong(_: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        right = np.maximum(mean, 1 - mean).prod(1) if multilabel else mean.max(1)
-        return np.maximum(1 - right, _LEAST_DOUBT)
-
-    return reduce_draws(draws, wrong, multilabel)
 
 
 def _doubt_score(query: Query) -> Callable[..., np.ndarray]:

@@ -23,7 +23,7 @@ _MASSES_IF_PREDICTABLE = 0.65, 0.3, 0.05, 1e-6, 1e-5
 # For each score, the mean and the deviation of its weight under each kind.
 _NONE = 0, 0.02
 _PRIORS = {
-    "vote": [(1, 0.06), (1.8, 0.4), (1.4, 0.2), (0.7, 0.5), _NONE],
+    "vote": [(1, 0.15), (1.8, 0.4), (1.4, 0.2), (0.7, 0.5), _NONE],
     "opinion": [(0.5, 0.3), (0.2, 0.3), (1, 0.25), (0, 0.1), _NONE],
     "opinion_if_silent": [(0.4, 0.2), (0.6, 0.2), (0.3, 0.2), (0, 0.1), _NONE],
     "rate": [(-0.2, 0.3), (-0.1, 0.2), (-0.6, 0.3), _NONE, _NONE],

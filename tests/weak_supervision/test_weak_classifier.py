@@ -430,3 +430,12 @@ def test_raw_answers_do_not_become_classes(wording):
     X.loc[5, "llm"] = wording
     with pytest.raises(ValueError, match=f"{wording}.*'cat'"):
         model().fit(X[10:], y[10:], X_unlabeled=X)
+
+
+@pytest.mark.parametrize("n_picks", [1, 7, 60, 200])
+def test_picks_are_distinct_and_mostly_doubtful(fitted, n_picks):
+    estimator, X, _ = fitted
+    picks = strategies.auto_sampling(estimator, X, n_picks, random_state=0)
+    assert len({*picks}) == n_picks
+    doubt = 1 - estimator.predict_proba(X).max(axis=1)
+    assert np.median(doubt[picks]) >= np.median(doubt)
