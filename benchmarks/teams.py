@@ -83,7 +83,9 @@ def open_session(name: str, seed: int) -> Session:
     return session
 
 
-def play(votes: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+def play(
+    votes: np.ndarray, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
     """Yield which answers are given, the final labels and alpha, after each round."""
     sessions = [open_session(name, seed) for name in TEAM]
     given = np.zeros(votes.shape, bool)

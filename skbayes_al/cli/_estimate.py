@@ -22,6 +22,7 @@ from ..labeling import (
 )
 from ..plotting import ESTIMATES_MAKER, estimates_png
 from ._printing import command, progress_bar, say, say_note
+from ._team import say_team
 
 _FIRST_AUDIT = 100
 _MAX_LINES, _MAX_WIDTH = 120, 40
@@ -45,6 +46,7 @@ def estimate(job: Job, per: str | None, out: Path) -> None:
     _check_has_sample(session)
     for warning in session.status().warnings:
         say_note(Note(warning, is_warning=True))
+    say_team(session)
     found, are_shares = session.estimate(per), bool(session.task.noun)
     write_estimates(out, found.frame, are_shares)
     say("", found.summary, "", *_table(found, are_shares), "")

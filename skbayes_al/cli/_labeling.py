@@ -363,6 +363,8 @@ def _expand(given: Path) -> list[Path]:
 def _require_labels(args: argparse.Namespace, names_will_do: bool = False) -> None:
     has_labels = args.labels or args.label or args.from_folders or args.team
     if not (has_labels or names_will_do):
+        if args.by:
+            args.parser.error("--team, which finds its files, or --labels is required")
         args.parser.error(
             "--labels, --label or --from-folders is required; `skbayes-al suggest "
             "DATA` starts a labels file"

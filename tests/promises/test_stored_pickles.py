@@ -22,11 +22,13 @@ from skbayes_al import (
     BNNRegressor,
     GPClassifier,
     GPRegressor,
+    WeakLabelClassifier,
     nn,
     predict_proba_samples,
     predict_samples,
     strategies,
 )
+from skbayes_al._containers import take_rows
 from skbayes_al.embedding import ImageEmbedder, NeighborSmoother, TextEmbedder
 from skbayes_al.experiments._protocols import PROTOCOLS
 from skbayes_al.posteriors import Posterior
@@ -39,6 +41,7 @@ NAMES = np.array(["cat", "dog", "owl"])[X[:, :3].argmax(axis=1)]
 AMOUNTS = 10 + X[:, 0]
 DATASET = TensorDataset(torch.tensor(X).float())
 KEYWORDS = {"input1": X[:, :8], "input2": X[:, 8:]}  # as nn.Bilinear names them
+WEAK = {"x": X, "a": np.where(X[:, 5] > 0.6, "cat", NAMES), "b": NAMES, "c": X[:, 6]}
 STRATEGIES = (
     "auto badge bald batchbald coverage entropy epig margin mean_std power_bald "
     "random variance variation_ratios"
@@ -102,6 +105,9 @@ def others():
     rule.update([False] * 30, at_random=True)
     picks = learner.query(X[10:], n_instances=3)[0]
     yield "2-search", (learner, picks, rule, rule.n_random_left)
+    model = WeakLabelClassifier(weak_columns=["a", "b"], confidence_columns=["c", None])
+    model.fit(take_rows(WEAK, slice(10)), NAMES[:10], X_unlabeled=WEAK)
+    yield "3-weak-labels", (model, outputs(model, WEAK))
     for name in STRATEGIES.split():
         model, y = BBVILogisticRegression(random_state=0), NAMES
         if name == "variance":
@@ -244,6 +250,13 @@ def test_a_stored_net_of_the_thesis_predicts_as_it_did_and_trains(name):
     assert_allclose(outputs(model, rows), expected, rtol=1e-3, atol=1e-5)
     model.set_params(max_epochs=1).partial_fit(rows, y)
     assert not np.allclose(outputs(model, rows), expected)
+
+
+def test_a_stored_model_of_weak_labels_predicts_as_it_did_and_goes_on():
+    model, expected = load("3-weak-labels")
+    assert_allclose(outputs(model, WEAK), expected, rtol=1e-3, atol=1e-5)
+    model.fit(take_rows(WEAK, slice(20)), NAMES[:20], X_unlabeled=WEAK)
+    assert model.score(WEAK, NAMES) > 0.9
 
 
 def test_a_stored_smoother_transforms_as_it_did():

@@ -35,12 +35,12 @@ def premises(now: Snapshot, sample: Sample) -> list[str]:
     was_asked = is_asked[unknown := sample.unknown]
     if was_asked.any():
         rows = _listed(now, unknown[was_asked])
-        fate = (
-            ", skipped or disputed" if answers.disputed[rows].any() else " or skipped"
-        )
+        fate, cure = " or skipped", "label"
+        if answers.disputed[rows].any():
+            fate, cure = ", skipped or disputed", "label, or settle by review,"
         texts.append(
             f"{count(len(rows), 'audit row')} left blank{fate} could have any label, "
-            "so the claims allow for the worst. To tighten them, label "
+            f"so the claims allow for the worst. To tighten them, {cure} "
             f"{where(now, rows)}."
         )
     if n_unasked := _n_distinct(now, unknown[~was_asked]):

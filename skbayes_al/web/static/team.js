@@ -14,7 +14,7 @@ const VERDICTS = [
 function alphaWords({ alpha, interval, n_rows: n }) {
   const rows = `${count(n, "row")} that several people labelled without seeing each other’s answers`;
   if (!n) return ["Agreement is not known yet", "About one row in ten goes to two people, and none has both answers so far."];
-  if (alpha === null) return ["Agreement is not known yet", `Only one label has been given on the ${rows}.`];
+  if (alpha === null) return ["Agreement is not known yet", `The answers are all the same on the ${rows}.`];
   const verdict = n < FEW_ROWS ? "Too few shared rows to judge agreement" : VERDICTS.find(([least]) => alpha >= least)[1];
   const range = interval ? ` (95% interval ${interval.map((end) => end.toFixed(2)).join(" to ")})` : "";
   const scale = "It is 1 if people always agree, and 0 if they agree only as often as by chance. From 0.8 it counts as good, and below 0.67 as low.";
