@@ -11,7 +11,7 @@ from ._far_values import (
     without_blank_rows,
     without_coded_targets,
 )
-from ._features import check_features
+from ._features import check_column_names, check_features
 from ._held_out_errors import HeldOutErrors
 from ._holdout import (
     MAX_FOLD_ROWS,

@@ -59,7 +59,12 @@ def check_features(
     if reset or (estimator._flat and array.ndim == 2):
         named = array if columns is None else X
         validate_data(estimator, named, reset=reset, skip_check_array=True)
-    # scikit-learn compares column names only when they are strings.
+    check_column_names(estimator, columns, reset=reset)
+    return array
+
+
+def check_column_names(estimator: Any, columns: list | None, *, reset: bool) -> None:
+    """Record or compare the names, which scikit-learn does only for strings."""
     if reset:
         estimator._columns = columns
     elif None not in (columns, estimator._columns) and columns != estimator._columns:
@@ -67,4 +72,3 @@ def check_features(
             "X must have the same columns, in the same order, as at fit: "
             f"expected {estimator._columns}, got {columns}."
         )
-    return array

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import (
     BayesianEstimator,
+    check_column_names,
     check_labels,
     check_sample_weight,
     encode_labels,
@@ -253,14 +254,7 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         parts = self._parts(X)
         if not is_dict(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
-        columns = list(X.columns) if is_frame(X) else None
-        if reset:
-            self._columns = columns
-        elif None not in (columns, self._columns) and columns != self._columns:
-            raise ValueError(
-                "X must have the same columns, in the same order, as at fit: "
-                f"expected {self._columns}, got {columns}."
-            )
+        check_column_names(self, list(X.columns) if is_frame(X) else None, reset=reset)
         return parts
 
     def _parts(self, X: Any) -> tuple[Any, list[Any], list[Any]]:
