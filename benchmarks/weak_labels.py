@@ -173,7 +173,9 @@ def tables(args: argparse.Namespace, seed: int) -> Iterator[dict]:
             model = GPClassifier(classes=data.classes, random_state=seed)
             if source is not None:
                 X = np.c_[source, X]
-                model = WeakLabelClassifier(weak_columns=[0], random_state=seed)
+                model = WeakLabelClassifier(
+                    weak_columns=[0], classes=data.classes, random_state=seed
+                )
                 model.fit(X[:0], y[:0], **(extra := {"X_unlabeled": X}))
             learner, asked = ActiveLearner(model, auto_sampling), []
             for n_checks in range(0, 101, 20):

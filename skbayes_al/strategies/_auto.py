@@ -55,8 +55,9 @@ def auto_sampling(
     its total over the pool, so that rare tags count as much as common ones.
 
     While a `WeakLabelClassifier` finds its sources of use, the doubt is the chance that
-    the row's label is wrong, and the shortlist has six rows for each pick. A seventh of
-    the picks are instead sampled from the whole pool, in proportion to their doubt.
+    the row's label is wrong. At first the shortlist has six rows for each pick, and a
+    seventh of the picks are sampled from the whole pool, in proportion to their doubt.
+    As the classes gain labels, the picks narrow to the most doubtful rows.
 
     A regressor's first rows are chosen by kernel herding, to match the pool. Then, for
     `GPRegressor`, each pick most lowers the posterior's variance, summed over about

@@ -19,7 +19,7 @@ _RARITY, _TAG_FLOOR = 0.6, 1e-3
 _MASSES = 0.3, 0.14, 0.01, 0.05, 0.5
 # Votes that the features predict are no noise. And the rows on which the two disagree
 # can make a model of those rows alone look better than it is on the others.
-_MASSES_IF_PREDICTABLE = 0.65, 0.3, 0.05, 1e-6, 1e-5
+_MASSES_IF_PREDICTABLE = 0.55, 0.3, 0.15, 1e-6, 1e-5
 # For each score, the mean and the deviation of its weight under each kind.
 _NONE = 0, 0.02
 _PRIORS = {
@@ -27,10 +27,10 @@ _PRIORS = {
     "opinion": [(0.5, 0.3), (0.2, 0.3), (1, 0.25), (0, 0.1), _NONE],
     "opinion_if_silent": [(0.4, 0.2), (0.6, 0.2), (0.3, 0.2), (0, 0.1), _NONE],
     "rate": [(-0.2, 0.3), (-0.1, 0.2), (-0.6, 0.3), _NONE, _NONE],
-    "checked": [_NONE, _NONE, _NONE, (1, 0.1), (1, 0.02)],
+    "checked": [_NONE, _NONE, _NONE, (1, 0.02), (1, 0.02)],
     "checked_floored": [(0.5, 0.06), (0.2, 0.1), (0.3, 0.1), _NONE, _NONE],
     "checked_if_unsure": [(0.2, 0.5), (0.2, 0.5), (0, 0.3), _NONE, _NONE],
-    "correction": [(0.7, 0.4), (0.2, 0.3), (0.1, 0.2), (0, 0.2), _NONE],
+    "correction": [(0.7, 0.4), (0.2, 0.3), (0.1, 0.2), _NONE, _NONE],
     "confusion": [(0.45, 0.25), (0.2, 0.2), (0.1, 0.2), (0, 0.1), _NONE],
     "vote_if_unchecked": [_NONE, _NONE, _NONE, (1.5, 1), (2, 1)],
     "unexplored": [(-0.3, 0.2), (0, 0.2), (0, 0.2), (0, 0.1), _NONE],
