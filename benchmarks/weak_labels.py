@@ -10,6 +10,7 @@ of the other rows. ``--data`` is a folder whose subfolder weak holds:
   (PolyAI), with three GPT answers from OCaTS (Stogiannidis et al. 2023)
 
 ``commands`` runs those through the session that the commands and the page share.
+``python`` runs the estimator in a modAL loop, which keeps no rows back for an audit.
 ``peers`` runs the plain routes on the same embeddings, and needs cleanlab.
 ``tables`` gives the estimator simulated sources on the held-out sets of `_tables`.
 
@@ -33,7 +34,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
 from skbayes_al import GPClassifier, WeakLabelClassifier
-from skbayes_al.embedding import TextEmbedder
+from skbayes_al.embedding import NeighborSmoother, TextEmbedder
 from skbayes_al.labeling import (
     Job,
     Notes,
@@ -112,6 +113,37 @@ def commands(args: argparse.Namespace, seed: int) -> Iterator[dict]:
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                 found = list(through_commands(table, weak, seed))
             yield from ({"set": name, "arm": arm} | row for row in found)
+
+
+def python(args: argparse.Namespace, seed: int) -> Iterator[dict]:
+    for name in args.set or ARMS:
+        table, column = read(args.data, name, seed), next(iter(ARMS[name]))
+        embedded = TextEmbedder(progress=False).transform(table["text"])
+        X = pd.DataFrame(NeighborSmoother().fit_transform(embedded)).add_prefix("x")
+        sure = table.filter([f"{column}_confidence"])
+        X, truth = X.join([table[column], sure]), table["truth"].to_numpy(object)
+        model = WeakLabelClassifier(
+            weak_columns=[column],
+            confidence_columns=list(sure) or None,
+            classes=np.unique(truth),
+            random_state=seed,
+        )
+        model.fit(X[:0], [], X_unlabeled=X)
+        learner, asked = ActiveLearner(model, auto_sampling), []
+        for n_checks in range(BATCH, MARKS[-1] + 1, BATCH):
+            at, rows = learner.query(X, BATCH, exclude=asked, random_state=seed)
+            learner.teach(rows, truth[at], X_unlabeled=X)
+            asked.extend(at)
+            if n_checks in MARKS:
+                proba = np.delete(learner.predict_proba(X), asked, axis=0)
+                is_right = model.classes_[proba.argmax(1)] == np.delete(truth, asked)
+                yield {
+                    "set": name,
+                    "arm": column,
+                    "checks": n_checks,
+                    "accuracy": (is_right.sum() + n_checks) / len(truth),
+                    "calibration_error": calibration_error(proba.max(1), is_right),
+                }
 
 
 def peers(args: argparse.Namespace, seed: int) -> Iterator[dict]:
@@ -200,7 +232,7 @@ def tables(args: argparse.Namespace, seed: int) -> Iterator[dict]:
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (commands, peers, tables)}
+    studies = {study.__name__: study for study in (commands, python, peers, tables)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--data", type=lambda x: Path(x).resolve(), required=True)
