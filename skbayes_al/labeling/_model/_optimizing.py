@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._containers import take_rows
 from ...strategies import ucb_sampling
+from .._job import Job
 from ._base import Fit, Snapshot
 from ._default import DefaultModel
 
@@ -18,14 +19,20 @@ class OptimizingModel(DefaultModel):
     def query(
         self, now: Snapshot, n_rows: int, candidates: np.ndarray, known: np.ndarray
     ) -> np.ndarray:
-        """Score every candidate: a subsample could leave the best one out."""
         if (fit := now.fit) is None:
             return super().query(now, n_rows, candidates, known)
-        return fit.learner.query(
-            fit.X,
-            n_instances=n_rows,
-            exclude=~candidates,
-            random_state=self.job.seed,
-            maximize=self.job.find == "max",
-            X_labeled=take_rows(fit.X, known),
-        )[0]
+        return most_promising(self.job, fit, n_rows, candidates, known)
+
+
+def most_promising(
+    job: Job, fit: Fit, n_rows: int, candidates: np.ndarray, known: np.ndarray
+) -> np.ndarray:
+    """Score every candidate: a subsample could leave the best one out."""
+    return fit.learner.query(
+        fit.X,
+        n_instances=n_rows,
+        exclude=~candidates,
+        random_state=job.seed,
+        maximize=job.find == "max",
+        X_labeled=take_rows(fit.X, known),
+    )[0]

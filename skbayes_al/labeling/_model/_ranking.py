@@ -15,7 +15,7 @@ from ...strategies import relevance_sampling
 from .._job import Job
 from .._source import Encoding, Flatten
 from .._task import Classes, Task
-from ._base import Snapshot
+from ._base import Fit, Snapshot
 from ._default import DefaultModel
 
 _C = 10.0  # for rows of length 1, from trials on literature reviews
@@ -43,13 +43,7 @@ class RankingModel(DefaultModel):
         return ActiveLearner(model, relevance_sampling), words
 
     def as_learnt(self, labels: Iterable[str], now: Snapshot) -> np.ndarray:
-        """Return the class sought, or one name for all else."""
-        others = {*now.listed_classes, *now.answers.label} - {self.sought, ""}
-        plain = len(others) == 1 and self.task is Classes
-        names = np.array(
-            [others.pop() if plain else f"not {self.sought}", self.sought], object
-        )
-        return names[self.task.has(labels, self.sought).astype(int)]
+        return against_the_rest(self.task, self.sought, labels, now)
 
     def _training_set(
         self, now: Snapshot, X: Any, labels: list[str]
@@ -65,7 +59,23 @@ class RankingModel(DefaultModel):
         self, now: Snapshot, n_rows: int, candidates: np.ndarray, known: np.ndarray
     ) -> np.ndarray:
         assert now.fit is not None
-        options = {"exclude": ~candidates, "random_state": self.job.seed}
-        return now.fit.learner.query(now.fit.X, n_rows, target=self.sought, **options)[
-            0
-        ]
+        return likeliest_rows(self.job, self.sought, now.fit, n_rows, candidates)
+
+
+def against_the_rest(
+    task: type[Task], sought: str, labels: Iterable[str], now: Snapshot
+) -> np.ndarray:
+    """Return the class sought, or one name for all else."""
+    named = () if now.weak is None else now.weak.names
+    others = {*now.listed_classes, *now.answers.label, *named} - {sought, ""}
+    plain = len(others) == 1 and task is Classes
+    names = np.array([others.pop() if plain else f"not {sought}", sought], object)
+    return names[task.has(labels, sought).astype(int)]
+
+
+def likeliest_rows(
+    job: Job, sought: str, fit: Fit, n_rows: int, candidates: np.ndarray
+) -> np.ndarray:
+    """Query a learner that has `relevance_sampling`."""
+    options = {"exclude": ~candidates, "random_state": job.seed}
+    return fit.learner.query(fit.X, n_rows, target=sought, **options)[0]

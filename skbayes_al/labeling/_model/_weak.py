@@ -19,6 +19,8 @@ from .._task import TASKS, Classes, Task
 from ._base import MAX_CANDIDATES, Fit, Model, Predictions, Snapshot
 from ._block_weights import weigh_blocks
 from ._default import DefaultModel
+from ._optimizing import most_promising
+from ._ranking import against_the_rest, likeliest_rows
 from ._weak_inputs import FEATURES, WeakInputs, keys_of, shared_by_copies
 
 _MAX_SMOOTHED_LABELS = 999  # as for the default model
@@ -157,7 +159,7 @@ class WeakModel(Model):
     ) -> np.ndarray:
         if (fit := now.fit) is None:
             return DefaultModel(self.job).query(now, n_rows, candidates, known)
-        return self._query(now, fit, n_rows, candidates, known)[0]
+        return self._query(now, fit, n_rows, candidates, known)
 
     def _query(
         self,
@@ -166,10 +168,10 @@ class WeakModel(Model):
         n_rows: int,
         candidates: np.ndarray,
         known: np.ndarray,
-    ) -> Any:
+    ) -> np.ndarray:
         n_copies = np.bincount(now.copies)[now.copies] * candidates
         X_known, seed = take_rows(fit.X, known), self.job.seed
-        return fit.learner.query(fit.X, n_rows, fit.task, n_copies, X_known, seed)
+        return fit.learner.query(fit.X, n_rows, fit.task, n_copies, X_known, seed)[0]
 
     def held_out(self, now: Snapshot, fit: Fit) -> Predictions:
         estimator, names = fit.learner.estimator, fit.task.names
@@ -189,13 +191,7 @@ class WeakRankingModel(WeakModel):
         self.sought = sought
 
     def as_learnt(self, labels: Iterable[str], now: Snapshot) -> np.ndarray:
-        """Return the class sought, or one name for all else."""
-        assert now.weak is not None
-        others = {*now.listed_classes, *now.answers.label, *now.weak.names}
-        others -= {self.sought, ""}
-        plain = len(others) == 1 and self.task is Classes
-        names = [others.pop() if plain else f"not {self.sought}", self.sought]
-        return np.array(names, object)[self.task.has(labels, self.sought).astype(int)]
+        return against_the_rest(self.task, self.sought, labels, now)
 
     def _task(self, labels: list[str]) -> Task:
         return Classes.of(labels)
@@ -216,9 +212,8 @@ class WeakRankingModel(WeakModel):
         n_rows: int,
         candidates: np.ndarray,
         known: np.ndarray,
-    ) -> Any:
-        options = {"exclude": ~candidates, "random_state": self.job.seed}
-        return fit.learner.query(fit.X, n_rows, target=self.sought, **options)
+    ) -> np.ndarray:
+        return likeliest_rows(self.job, self.sought, fit, n_rows, candidates)
 
 
 class WeakOptimizingModel(WeakModel):
@@ -233,15 +228,8 @@ class WeakOptimizingModel(WeakModel):
         n_rows: int,
         candidates: np.ndarray,
         known: np.ndarray,
-    ) -> Any:
-        return fit.learner.query(
-            fit.X,
-            n_instances=n_rows,
-            exclude=~candidates,
-            random_state=self.job.seed,
-            maximize=self.job.find == "max",
-            X_labeled=take_rows(fit.X, known),
-        )
+    ) -> np.ndarray:
+        return most_promising(self.job, fit, n_rows, candidates, known)
 
 
 def usual_model(job: Job) -> Model:
