@@ -3,10 +3,10 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from . import _draws, _modal, _utils
-from ._draws import predict_proba_samples, predict_samples
+from . import _utils
 
 if TYPE_CHECKING:
+    from ._draws import predict_proba_samples, predict_samples
     from .gaussian_process import GPClassifier, GPRegressor
     from .linear_model import BBVILogisticRegression
     from .neural_network import BNNClassifier, BNNRegressor
@@ -24,29 +24,38 @@ __all__ = [
     "predict_samples",
 ]
 
-_modal.repair()
-_utils.forward_removed_modules()
-# Whoever has such a net has imported torch already.
-_draws.register_adapter(
-    "skorch",
-    "NeuralNet",
-    lambda net: _import_module(".neural_network", __name__).StockNet(net),
-)
-
-# Loaded on first use, so that importing the package does not import torch.
-_ESTIMATORS = {
+# Each part loads on first use, so that `--help` waits for none of them.
+_PARTS = {
     "BBVILogisticRegression": "linear_model",
     "BNNClassifier": "neural_network",
     "BNNRegressor": "neural_network",
     "GPClassifier": "gaussian_process",
     "GPRegressor": "gaussian_process",
     "WeakLabelClassifier": "weak_supervision",
+    "predict_proba_samples": "_draws",
+    "predict_samples": "_draws",
 }
 
 
+def _part(name: str) -> Any:
+    return _import_module(f".{name}", __name__)
+
+
+def _adapt_skorch_nets() -> None:
+    # Whoever has such a net has imported torch already.
+    _part("_draws").register_adapter(
+        "skorch", "NeuralNet", lambda net: _part("neural_network").StockNet(net)
+    )
+
+
+_utils.forward_removed_modules()
+_utils.when_imported(f"{__name__}._draws", _adapt_skorch_nets)
+_utils.when_imported("modAL", lambda: _part("_modal"))  # which repairs it
+
+
 def __getattr__(name: str) -> Any:
-    if name in _ESTIMATORS:
-        return getattr(_import_module(f".{_ESTIMATORS[name]}", __name__), name)
+    if name in _PARTS:
+        return getattr(_part(_PARTS[name]), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -43,6 +43,45 @@ assert modAL.batch.data_vstack([frame, frame]).shape == (2, 1)
 """)
 
 
+@pytest.mark.modal
+@pytest.mark.parametrize(
+    "first",
+    [
+        "import skbayes_al.strategies",
+        "import skbayes_al.weak_supervision",
+        "from skbayes_al import predict_samples",
+        # Looking for modAL does not import it, and must not use up the repair.
+        "import importlib.util, skbayes_al; importlib.util.find_spec('modAL')",
+    ],
+)
+def test_modal_is_repaired_whatever_is_imported_first(first):
+    run(f"""
+{first}
+import importlib.resources, modAL, pandas, sklearn.dummy
+
+learner = modAL.ActiveLearner(sklearn.dummy.DummyClassifier())
+for _ in range(2):
+    learner.teach(pandas.DataFrame([[1.0]]), pandas.Series([0]))
+assert learner.X_training.shape == (2, 1)
+assert importlib.resources.files("modAL").joinpath("batch.py").is_file()
+""")
+
+
+@pytest.mark.parametrize("words", ["--help", "suggest --help", "label x --wrong"])
+def test_help_and_a_wrong_flag_load_no_library(words):
+    run(f"""
+import contextlib, sys
+
+before = set(sys.modules)
+from skbayes_al.cli import main
+
+with contextlib.suppress(SystemExit):
+    main({words.split()})
+loaded = {{name.partition(".")[0] for name in set(sys.modules) - before}}
+assert loaded - sys.stdlib_module_names == {{"skbayes_al"}}, loaded
+""")
+
+
 def test_public_names():
     assert set(skbayes_al.__all__) <= set(dir(skbayes_al))
     assert all(callable(getattr(skbayes_al, name)) for name in skbayes_al.__all__)

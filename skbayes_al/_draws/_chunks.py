@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from modAL.models.base import BaseCommittee
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing  # public, despite its name
 
 from .._containers import copy_rows, count_rows, row_bytes
+from ._learners import is_committee
 from ._wrappers import unwrap
 
 PROBE_ROWS = 8  # these go first, to measure what a row turns into
@@ -44,7 +44,7 @@ def transform_measuring(steps: list[Any], rows: Any) -> tuple[Any, int]:
 
 def inner_bytes(estimator: Any, rows: Any) -> int:
     """Measure a row in the Pipelines that a committee or a target's wrapper holds."""
-    members = list(estimator) if isinstance(estimator, BaseCommittee) else []
+    members = list(estimator) if is_committee(estimator) else []
     if isinstance(estimator, TransformedTargetRegressor):
         members = [estimator.regressor_]
     largest = 0

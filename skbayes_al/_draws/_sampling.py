@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from modAL.models import Committee, CommitteeRegressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,6 +13,7 @@ from .._containers import copy_rows, count_rows, inputs_of, renumbering, take_ro
 from .._utils import RandomStateLike, as_seed, check_integer
 from ._adapters import ModelAdapter, Sampler
 from ._chunks import PROBE_ROWS, inner_bytes, rows_that_fit, transform_measuring
+from ._learners import is_class_committee, is_number_committee
 from ._sklearn import CLASSIFIERS, REGRESSORS, choose_members, draw_proba, draw_values
 from ._wrappers import check_method, transform_by, unwrap
 
@@ -133,7 +133,9 @@ def _in_chunks(
     # One seed for all chunks, where a generator would move on between them.
     seed = None if random_state is None else as_seed(random_state)
     X = inputs_of(X)
-    direct = not steps and not isinstance(estimator, Committee | CommitteeRegressor)
+    direct = not steps and not (
+        is_class_committee(estimator) or is_number_committee(estimator)
+    )
     if direct or isinstance(X, Iterator) or (n_rows := count_rows(X)) <= PROBE_ROWS:
         return sample(transform_by(steps, X), n_samples, seed)
     X = X.tocsr() if sp.issparse(X) else X
@@ -161,11 +163,11 @@ def _sampler(estimator: Any, method: str) -> Sampler:
         if method == "predict_proba_samples":
             if isinstance(estimator, CLASSIFIERS):
                 return partial(draw_proba, estimator)
-            if isinstance(estimator, Committee):
+            if is_class_committee(estimator):
                 return partial(_draw_votes, estimator, estimator.vote_proba)
         elif isinstance(estimator, REGRESSORS):
             return partial(draw_values, estimator)
-        elif isinstance(estimator, CommitteeRegressor):
+        elif is_number_committee(estimator):
             return partial(_draw_votes, estimator, estimator.vote)
         elif isinstance(estimator, TransformedTargetRegressor):
             return partial(_draw_transformed, estimator)

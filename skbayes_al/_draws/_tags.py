@@ -3,16 +3,16 @@
 from typing import Any
 
 import numpy as np
-from modAL.models.base import BaseCommittee, BaseLearner
 
 from ._adapters import ModelAdapter
+from ._learners import is_committee, overrides_predict_proba
 from ._wrappers import call_estimator, unwrap
 
 
 def is_multilabel(model: Any) -> bool:
     """Tell whether a fitted classifier, however it is wrapped, predicts tags."""
     estimator = unwrap(model, allow_unfitted=True)[1]
-    if isinstance(estimator, BaseCommittee):
+    if is_committee(estimator):
         return any(map(is_multilabel, estimator))
     classes = getattr(estimator, "classes_", None)
     if isinstance(classes, list) and len(classes) and np.ndim(classes[0]) == 1:
@@ -31,10 +31,7 @@ def is_multilabel(model: Any) -> bool:
 def class_or_tag_proba(model: Any, X: Any, **options: Any) -> Any:
     """Return ``model.predict_proba(X)``, with one column for each class or tag."""
     is_adapted = isinstance(unwrap(model, allow_unfitted=True)[1], ModelAdapter)
-    overrides = isinstance(model, BaseLearner) and (
-        type(model).predict_proba is not BaseLearner.predict_proba
-    )
-    if is_adapted and not overrides:
+    if is_adapted and not overrides_predict_proba(model):
         return call_estimator(model, "predict_proba", X, **options)
     proba = model.predict_proba(X, **options)
     if isinstance(proba, list) and is_multilabel(model):

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import scipy.sparse as sp
-from modAL.models.base import BaseCommittee, BaseLearner
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -23,6 +22,7 @@ from .._containers import (
     take_rows,
 )
 from ._adapters import ModelAdapter, adapted
+from ._learners import is_committee, is_learner
 
 
 def call_estimator(model: Any, method: str, X: Any, **options: Any) -> Any:
@@ -58,7 +58,7 @@ def check_model_takes(model: Any, X: Any) -> None:
 
     An adapter measures its outputs on them, so that its ``classes_`` are complete.
     """
-    if isinstance(model, BaseCommittee):
+    if is_committee(model):
         for member in model:
             check_model_takes(member, X)
         return
@@ -99,7 +99,7 @@ def unwrap(model: Any, *, allow_unfitted: bool = False) -> tuple[list[Any], Any]
     taught = getattr(model, "X_training", None)
     example = None if taught is None else partial(_first_rows, transformers, taught)
     while True:
-        if isinstance(model, BaseLearner | FrozenEstimator):
+        if is_learner(model) or isinstance(model, FrozenEstimator):
             model = model.estimator
         elif isinstance(model, Pipeline):
             *steps, model = (step for _, step in model.steps)

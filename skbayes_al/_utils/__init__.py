@@ -10,6 +10,7 @@ from ._arguments import (
     check_share,
 )
 from ._atomic import write_atomically
+from ._imports import when_imported
 from ._moved import forward_removed_modules, forwarding
 from ._pickling import Versioned, stamp, unstamp
 from ._seeds import RandomStateLike, as_seed, child_seed

@@ -1,10 +1,9 @@
 """Checks of scalar arguments."""
 
+import math
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
-
-import numpy as np
 
 PRECISIONS = ("auto", "float32", "bfloat16")  # here, to be checked without torch
 
@@ -22,7 +21,7 @@ def check_number(value: Any, name: str, *, allow_zero: bool = False) -> float:
     """Return ``value`` if it is a finite, positive number."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
-        if 0 < number < np.inf or (allow_zero and number == 0):
+        if 0 < number < math.inf or (allow_zero and number == 0):
             return number
     sign = "non-negative" if allow_zero else "positive"
     raise ValueError(f"{name} must be a finite, {sign} number; got {value!r}.")
@@ -38,6 +37,8 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
 
 def check_flag(value: Any, name: str) -> bool:
     """Return ``value`` if it is True or False."""
+    import numpy as np  # not above, where `--help` would wait for it
+
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
     return bool(value)

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from .. import __version__
 from . import _label, _labeling, _run
 
@@ -67,4 +65,6 @@ def _show_warning(message: Any, *where: Any, **more: Any) -> None:
 
 
 def _say(text: str) -> None:
+    from tqdm.auto import tqdm
+
     tqdm.write(f"skbayes-al: {text}", file=sys.stderr)

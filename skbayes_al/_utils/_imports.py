@@ -1,0 +1,41 @@
+"""Acting on a module once it is imported, without being the one to import it."""
+
+import copy
+import sys
+from collections.abc import Callable
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+def when_imported(name: str, act: Callable[[], object]) -> None:
+    """Call ``act`` now if the module is loaded, or else as its import ends."""
+    if name in sys.modules:
+        act()
+    else:
+        sys.meta_path.insert(0, _Watcher(name, act))
+
+
+class _Watcher(MetaPathFinder):
+    def __init__(self, name: str, act: Callable[[], object]) -> None:
+        self._name, self._act = name, act
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name != self._name:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(
+            filter(None, (f.find_spec(name, path, target) for f in later)), None
+        )
+        if spec is None or (loader := spec.loader) is None:
+            return spec
+
+        def load(module: ModuleType) -> None:
+            module.__loader__ = spec.loader = loader
+            loader.exec_module(module)
+            self._act()
+
+        spec.loader = copy.copy(loader)  # it may serve other modules too
+        vars(spec.loader)["exec_module"] = load
+        return spec
