@@ -1,12 +1,21 @@
 """Measures of learning curves and of calibration, and a threshold to trust."""
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ._base import check_flags, check_labels, encode_labels
+from ._base import (
+    UNLABELED,
+    check_flags,
+    check_labels,
+    encode_labels,
+    has_label,
+    read_dense_labels,
+    with_width,
+)
 from ._binomial import passing_counts
 from ._containers import from_tensor, to_dense
 from ._utils import check_choice, check_integer, check_share
@@ -94,13 +103,14 @@ def expected_calibration_error(
     the gap between accuracy and mean confidence, averaged over the bins by size.
 
     With several tags a row, each pair of a row and a tag is binned by that tag's
-    probability, which is compared with how often the tag is present.
+    probability, which is compared with how often the tag is present. With a label for
+    each pixel or token, each counts as a row, unless its label is -100.
 
     Parameters
     ----------
-    y_true : array-like of shape (n_rows,) or (n_rows, n_tags)
+    y_true : array-like of shape (n_rows, ...) or (n_rows, n_tags)
         True labels, or a 0/1 matrix of tags.
-    y_proba : array-like of shape (n_rows, n_classes) or (n_rows, n_tags)
+    y_proba : array-like of shape (n_rows, ..., n_classes) or (n_rows, n_tags)
         The output of ``predict_proba``.
     classes : array-like of shape (n_classes,), default=None
         The label of each column: the model's ``classes_``. By default, the sorted
@@ -213,6 +223,8 @@ def calibration_bins(
     """Give the accuracy, mean confidence and size of each bin that is not empty."""
     n_bins = check_integer(n_bins, "n_bins")
     proba = np.asarray(from_tensor(y_proba), dtype=np.float64)
+    if proba.ndim > 2:
+        y_true, proba = _by_label(y_true, proba)
     truth = to_dense(y_true)
     if truth.ndim == 2 and truth.shape[1] > 1:
         confidence, correct = _judge_tags(truth, proba)
@@ -222,6 +234,20 @@ def calibration_bins(
     _, bins, counts = np.unique(bins, return_inverse=True, return_counts=True)
     accuracy = np.bincount(bins, correct) / counts
     return accuracy, np.bincount(bins, confidence) / counts, counts
+
+
+def _by_label(y_true: Any, proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Make a row of each pixel or token that has a label and is not padding."""
+    given = read_dense_labels(y_true, len(proba), sure=True)
+    assert given is not None
+    y = with_width(given, proba.shape[1], UNLABELED) if given.ndim == 2 else given
+    if y.shape != proba.shape[:-1] or has_label(y).sum() < has_label(given).sum():
+        raise ValueError(
+            f"y_true has shape {given.shape}, so y_proba needs that shape and then the "
+            f"classes, as predict_proba gives; got {proba.shape}."
+        )
+    known = has_label(y) & proba.any(-1)
+    return y[known], proba[known]
 
 
 def _judge_classes(

@@ -3,6 +3,10 @@
 Each takes class probabilities shaped ``(n_samples, n_rows, n_classes)``, as
 ``predict_proba_samples`` gives them. A higher score is more uncertain. With
 ``multilabel=True`` each tag is scored as two classes, present and absent.
+
+Draws for each pixel or token, ``(n_samples, n_rows, ..., n_classes)``, give scores
+shaped ``(n_rows, ...)``, which are 0 at padding. `score_maps` gets those from a model
+without holding its draws.
 """
 
 from collections.abc import Callable
@@ -11,14 +15,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
 
-from ._containers import NonFiniteRowError, from_tensor
+from ._base import put_rows
+from ._containers import NonFiniteRowError, count_rows, from_tensor, renumbering
+from ._draws import is_dense, summarize_draws, unwrap
 
 __all__ = [
     "bald",
     "expected_entropy",
     "mean_std",
     "predictive_entropy",
+    "score_maps",
     "variation_ratios",
 ]
 
@@ -37,7 +46,7 @@ def predictive_entropy(draws: ArrayLike, *, multilabel: bool = False) -> np.ndar
 
     Parameters
     ----------
-    draws : array-like of shape (n_samples, n_rows, n_classes)
+    draws : array-like of shape (n_samples, n_rows, ..., n_classes)
         Class probabilities under each posterior draw.
     multilabel : bool, default=False
         Take the last axis as tags, each with its own probability, and add up
@@ -45,7 +54,7 @@ def predictive_entropy(draws: ArrayLike, *, multilabel: bool = False) -> np.ndar
 
     Returns
     -------
-    ndarray of shape (n_rows,)
+    ndarray of shape (n_rows, ...)
         Nats, from 0 to ``log(n_classes)``, in float64.
 
     Examples
@@ -53,6 +62,8 @@ def predictive_entropy(draws: ArrayLike, *, multilabel: bool = False) -> np.ndar
     >>> predictive_entropy([[[1.0, 0.0]], [[0.0, 1.0]]]).round(3)
     array([0.693])
     """
+    if (draws := np.asarray(from_tensor(draws))).ndim > 3:
+        return _by_position(predictive_entropy, draws, multilabel)
     if multilabel:
         return _by_tag(predictive_entropy, draws, np.sum)
     return reduce_draws(draws, lambda _, mean: _entropy_terms(mean).sum(axis=1))
@@ -63,7 +74,7 @@ def expected_entropy(draws: ArrayLike, *, multilabel: bool = False) -> np.ndarra
 
     Parameters
     ----------
-    draws : array-like of shape (n_samples, n_rows, n_classes)
+    draws : array-like of shape (n_samples, n_rows, ..., n_classes)
         Class probabilities under each posterior draw.
     multilabel : bool, default=False
         Take the last axis as tags, each with its own probability, and add up
@@ -71,7 +82,7 @@ def expected_entropy(draws: ArrayLike, *, multilabel: bool = False) -> np.ndarra
 
     Returns
     -------
-    ndarray of shape (n_rows,)
+    ndarray of shape (n_rows, ...)
         Nats, from 0 to ``log(n_classes)``, in float64.
 
     Examples
@@ -79,6 +90,8 @@ def expected_entropy(draws: ArrayLike, *, multilabel: bool = False) -> np.ndarra
     >>> expected_entropy([[[1.0, 0.0]], [[0.0, 1.0]]])
     array([0.])
     """
+    if (draws := np.asarray(from_tensor(draws))).ndim > 3:
+        return _by_position(expected_entropy, draws, multilabel)
     if multilabel:
         return _by_tag(expected_entropy, draws, np.sum)
     return reduce_draws(
@@ -95,7 +108,7 @@ def bald(draws: ArrayLike, *, multilabel: bool = False) -> np.ndarray:
 
     Parameters
     ----------
-    draws : array-like of shape (n_samples, n_rows, n_classes)
+    draws : array-like of shape (n_samples, n_rows, ..., n_classes)
         Class probabilities under each posterior draw.
     multilabel : bool, default=False
         Take the last axis as tags, each with its own probability, and add up
@@ -103,7 +116,7 @@ def bald(draws: ArrayLike, *, multilabel: bool = False) -> np.ndarray:
 
     Returns
     -------
-    ndarray of shape (n_rows,)
+    ndarray of shape (n_rows, ...)
         Nats, from 0 to the predictive entropy, in float64. Exactly 0 where the
         draws differ only by the rounding of their dtype.
 
@@ -114,6 +127,8 @@ def bald(draws: ArrayLike, *, multilabel: bool = False) -> np.ndarray:
     >>> bald([[[1.0, 0.0], [0.5, 0.5]], [[0.0, 1.0], [0.5, 0.5]]]).round(3)
     array([0.693, 0.   ])
     """
+    if (draws := np.asarray(from_tensor(draws))).ndim > 3:
+        return _by_position(bald, draws, multilabel)
     if multilabel:
         return _by_tag(bald, draws, np.sum)
     draws = check_draws(draws)
@@ -142,7 +157,7 @@ def variation_ratios(
 
     Parameters
     ----------
-    draws : array-like of shape (n_samples, n_rows, n_classes)
+    draws : array-like of shape (n_samples, n_rows, ..., n_classes)
         Class probabilities under each posterior draw.
     votes : bool, default=False
         Let each draw vote for its likeliest class, and give the share of votes
@@ -153,7 +168,7 @@ def variation_ratios(
 
     Returns
     -------
-    ndarray of shape (n_rows,)
+    ndarray of shape (n_rows, ...)
         From 0 to ``1 - 1 / n_classes``, in float64.
 
     Examples
@@ -162,6 +177,8 @@ def variation_ratios(
     >>> variation_ratios(draws), variation_ratios(draws, votes=True)
     (array([0.25]), array([0.]))
     """
+    if (draws := np.asarray(from_tensor(draws))).ndim > 3:
+        return _by_position(partial(variation_ratios, votes=votes), draws, multilabel)
     if multilabel:
         return _by_tag(partial(variation_ratios, votes=votes), draws, np.mean)
 
@@ -180,7 +197,7 @@ def mean_std(draws: ArrayLike, *, multilabel: bool = False) -> np.ndarray:
 
     Parameters
     ----------
-    draws : array-like of shape (n_samples, n_rows, n_classes)
+    draws : array-like of shape (n_samples, n_rows, ..., n_classes)
         Class probabilities under each posterior draw.
     multilabel : bool, default=False
         Take the last axis as tags, each with its own probability, and average
@@ -188,7 +205,7 @@ def mean_std(draws: ArrayLike, *, multilabel: bool = False) -> np.ndarray:
 
     Returns
     -------
-    ndarray of shape (n_rows,)
+    ndarray of shape (n_rows, ...)
         From 0 to 0.5, in float64, with ``ddof=0``. Exactly 0 where the draws differ
         only by the rounding of their dtype.
 
@@ -197,6 +214,8 @@ def mean_std(draws: ArrayLike, *, multilabel: bool = False) -> np.ndarray:
     >>> mean_std([[[1.0, 0.0]], [[0.0, 1.0]]])
     array([0.5])
     """
+    if (draws := np.asarray(from_tensor(draws))).ndim > 3:
+        return _by_position(mean_std, draws, multilabel)
     if multilabel:
         return _by_tag(mean_std, draws, np.mean)
     draws = check_draws(draws)
@@ -209,6 +228,73 @@ def mean_std(draws: ArrayLike, *, multilabel: bool = False) -> np.ndarray:
         return (mean * relative_std).mean(axis=1) * _differ(relative_std, mean, draws)
 
     return reduce_draws(draws, score)
+
+
+def score_maps(model: Any, X: Any, *, n_samples: int | None = None) -> Bunch:
+    """Compute every score for each pixel or token, without holding the draws.
+
+    The results equal the other functions' on ``predict_proba_samples``, to within
+    about 1e-5. Memory does not grow with the number of draws.
+
+    Parameters
+    ----------
+    model : estimator
+        A `BNNClassifier` that was fitted to a label for each pixel or token, however
+        it is wrapped.
+    X : array-like, Dataset or dict of n_rows
+    n_samples : int, default=None
+        The number of draws. By default, the estimator's.
+
+    Returns
+    -------
+    Bunch
+        ``proba``, as from ``predict_proba``; and ``predictive_entropy``,
+        ``expected_entropy``, ``bald``, ``mean_std`` and ``variation_ratios``, each a
+        float32 array of shape (n_rows, H, W) or (n_rows, T). All are 0 at padding.
+
+    Examples
+    --------
+    >>> from torch import nn
+    >>> from skbayes_al import BNNClassifier
+    >>> images = np.random.default_rng(0).random((4, 8, 6))
+    >>> net = nn.Sequential(nn.Conv2d(1, 9, 1), nn.Dropout2d(), nn.Conv2d(9, 2, 1))
+    >>> model = BNNClassifier(net, max_epochs=5).fit(images, images > 0.5)
+    >>> score_maps(model, images).bald.shape
+    (4, 8, 6)
+    """
+    if not is_dense(model):
+        check_is_fitted(unwrap(model)[1])
+        raise ValueError(
+            "score_maps needs a BNNClassifier that was fitted to a label for each "
+            "pixel or token. For other models, pass predict_proba_samples(model, X) to "
+            "a score, such as bald."
+        )
+    if not (n_rows := count_rows(X)):
+        raise ValueError("X has 0 rows, and at least one is needed.")
+    names = [name for name in __all__ if name != "score_maps"]
+    maps = Bunch()
+    for rows, summary in summarize_draws(model, X, names, n_samples):
+        parts = {name: getattr(summary, name)() for name in names}
+        for name, part in {"proba": summary.proba, **parts}.items():
+            maps[name] = put_rows(maps.get(name), n_rows, rows, part)
+    return maps
+
+
+def _by_position(score: Callable[..., np.ndarray], draws: Any, tags: bool) -> Any:
+    """Score each pixel or token as a row. Padding has no probability at all."""
+    if tags:
+        raise ValueError(
+            "With multilabel=True, draws must have shape (n_samples, n_rows, n_tags); "
+            f"got shape {draws.shape}."
+        )
+    n_samples, n_rows, *middle, n_classes = draws.shape
+    scores = np.zeros((n_rows, *middle))
+    for row in range(n_rows):
+        flat = draws[:, row].reshape(n_samples, scores[row].size, n_classes)
+        real: Any = np.any(check_draws(flat).any(axis=0), axis=1)
+        with renumbering(np.broadcast_to(row, len(real))):
+            scores[row].reshape(-1)[real] = score(flat if real.all() else flat[:, real])
+    return scores
 
 
 def _by_tag(

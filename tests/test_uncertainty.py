@@ -152,7 +152,7 @@ def test_each_draw_must_sum_to_one_and_not_only_their_mean(score):
 
 
 @every_score
-@pytest.mark.parametrize("shape", [(5, 2), (0, 5, 2), (1, 2, 2, 2)])
+@pytest.mark.parametrize("shape", [(5, 2), (0, 5, 2), (0, 2, 2, 2)])
 def test_wrong_shapes_are_refused(score, shape):
     with pytest.raises(ValueError, match="n_samples, n_rows, n_classes"):
         score(np.full(shape, 0.5))

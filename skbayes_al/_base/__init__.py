@@ -3,6 +3,17 @@
 # ruff: noqa: F401
 from ._classifier import TINY, BayesianClassifier, Block, Functions, by_class
 from ._column_weights import ColumnStatistics
+from ._dense_labels import (
+    PAST_END,
+    UNLABELED,
+    decode_dense,
+    distinct_labels,
+    encode_dense,
+    has_label,
+    put_rows,
+    read_dense_labels,
+    with_width,
+)
 from ._estimator import TRAINING, BayesianEstimator
 from ._far_values import (
     FarTargetError,

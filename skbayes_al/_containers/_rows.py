@@ -130,8 +130,20 @@ def stack_rows(blocks: Sequence[Any], name: str = "X") -> Any:
     return reduce(lambda old, new: _stack(old, new, name), blocks)
 
 
-def stack_labels(old: Any, new: Any) -> Any:
-    """Join two blocks of labels, of which one may be a column."""
+def stack_labels(old: Any, new: Any, *, dense: bool = False) -> Any:
+    """Join two blocks of labels, of which one may be a column.
+
+    If ``dense``, a row has many, and as many as its own text or its padding takes.
+    """
+    if dense:
+        arrays = all(isinstance(y, np.ndarray) for y in (old, new))
+        if arrays and (old.shape[1:], old.dtype.kind) == (
+            new.shape[1:],
+            new.dtype.kind,
+        ):
+            return np.concatenate([old, new])
+        tables = (as_array(y) if hasattr(y, "shape") else y for y in (old, new))
+        return [from_tensor(row) for table in tables for row in table]
     if not (sp.issparse(old) or sp.issparse(new)):
         first, second = as_array(old), as_array(new)
         if {first.shape[1:], second.shape[1:]} == {(), (1,)}:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._base import likeliest
-from .._draws import class_or_tag_proba, is_multilabel, unwrap
+from .._draws import class_or_tag_proba, is_dense, is_multilabel, unwrap
 
 
 def _classes(member: Any) -> Any:
@@ -19,6 +19,11 @@ def set_classes(self: Any) -> None:
     if any(classes is None for classes in known):
         self.classes_, self.n_classes_ = None, 0
         return
+    if any(map(is_dense, self)):
+        raise ValueError(
+            "A Committee takes one label a row, not one for each pixel or token. Use "
+            "one learner, with posterior='ensemble'."
+        )
     if is_multilabel(self):
         self.classes_ = np.arange(len(known[0]))
     else:

@@ -31,7 +31,7 @@ from .._containers import (
     stack_rows,
     take_rows,
 )
-from .._draws import check_model_takes, has_transformers, nested_estimators
+from .._draws import check_model_takes, has_transformers, is_dense, nested_estimators
 from . import _committees, _optimizer
 from ._dropout import repair_dropout
 from ._exclude import with_exclude
@@ -107,7 +107,8 @@ def _add_training_data(self: Any, X: Any, y: Any) -> None:
     _check_lengths(X, y)
     add_rows(self, count_rows(X))
     if self.X_training is not None:
-        X, y = stack_rows([self.X_training, X]), stack_labels(self.y_training, y)
+        X = stack_rows([self.X_training, X])
+        y = stack_labels(self.y_training, y, dense=is_dense(self))
     self.X_training, self.y_training = X, y
 
 

@@ -120,6 +120,8 @@ class BayesianNet(SklearnNet):
     _columns: list | None
     #: The weights of the batch that a step is working on.
     _batch_weight: Tensor | None = None
+    #: Its targets, after any augmentation.
+    _batch_y: Tensor | None = None
     #: The ``precision`` of the last fit.
     _precision = "float32"
     #: For the pickle of a subclass whose signature lacks it.
@@ -159,6 +161,21 @@ class BayesianNet(SklearnNet):
     def _check_y(self, y: Any, n_rows: int) -> np.ndarray:
         """Validate targets, leaving them in the user's terms."""
         raise NotImplementedError
+
+    def _labeled_weight(self, y: np.ndarray, weight: Any) -> np.ndarray | None:
+        """Take the weight from rows that hold no label."""
+        return weight
+
+    def _aligned(self, X: Any, y: np.ndarray) -> np.ndarray:
+        """Match the targets with the rows, once the module is built."""
+        return y
+
+    def _count(self, batches: Batches, targets: Tensor, weight: Any) -> None:
+        """Correct the training batches' N, if a row is not one observation."""
+
+    def _training_pair(self, x: Any, y: Tensor) -> tuple[Inputs, Tensor]:
+        """Prepare and augment a batch."""
+        return self._prepare(x, True), y
 
     def _settle_targets(
         self, y: np.ndarray, weight: np.ndarray | None, classes: Any
@@ -227,6 +244,7 @@ class BayesianNet(SklearnNet):
                 weight = without_coded_targets(y, weight, units)
             if self.module is None:
                 weight = without_blank_rows(array, weight, None if numbers else y)
+            weight = self._labeled_weight(y, weight)
             if not continuing:
                 self._n_outputs = self._settle_targets(y, weight, classes)
 
@@ -255,7 +273,7 @@ class BayesianNet(SklearnNet):
             self._move(device)
         else:
             self._start(array, y, weight, device)
-        self._augment = self.augment
+        y, self._augment = self._aligned(array, y), self.augment
         if isinstance(self.augment, nn.Module):  # it may hold tensors
             self._augment = deep_copy(self.augment, device)
         self._update_optimizer()
@@ -526,7 +544,10 @@ class BayesianNet(SklearnNet):
         # BatchNorm or a bare squeeze() fails on one row, so it joins the batch before.
         normed = any(isinstance(m, BATCH_NORMS) for m in self.module_.modules())
         min_rows = 2 if normed or not self._takes_one_row else 1
-        return Batches(X, targets, self._inputs, self.device_, min_rows, **settings)
+        batches = Batches(X, targets, self._inputs, self.device_, min_rows, **settings)
+        if training:
+            self._count(batches, targets, weight)
+        return batches
 
     def infer(self, x: Any) -> Tensor:
         """Run the module, in its present mode, on a batch of the user's rows."""
@@ -556,10 +577,11 @@ class BayesianNet(SklearnNet):
         """Take one step of the optimiser, then let the likelihood follow."""
         self._batch_weight = weight = getattr(batch, "weight", None)
         step = super().train_step(batch)
-        self._batch_weight = None
-        self.criterion_.observe(step["y_pred"], batch[1], weight)
+        y = batch[1] if self._batch_y is None else self._batch_y
+        self._batch_weight = self._batch_y = None
+        self.criterion_.observe(step["y_pred"], y, weight)
         if self._training and self._training.epoch_fit:
-            self._training.epoch_fit.add(step["y_pred"], batch[1])
+            self._training.epoch_fit.add(step["y_pred"], y)
         return step
 
     def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
@@ -573,9 +595,9 @@ class BayesianNet(SklearnNet):
         """Compute one batch's loss and its gradients."""
         if self.callbacks or not self.module_.training:  # a callback may freeze layers
             start_training(self.module_)
-        x, y = batch
-        output = self._compute(run_module, self.module_, self._prepare(x, True))
-        loss = self.get_loss(output, y, X=x, training=True)
+        x, self._batch_y = self._training_pair(*batch)  # a mask moves with its image
+        output = self._compute(run_module, self.module_, x)
+        loss = self.get_loss(output, self._batch_y, X=batch[0], training=True)
         loss.backward()
         return {"loss": loss, "y_pred": output}
 

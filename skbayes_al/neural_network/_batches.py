@@ -31,7 +31,8 @@ def weighted_rows(
     """
     given = np.ones(len(y)) if weight is None else weight
     rows = np.flatnonzero(given)
-    if len(rows) <= max_merged and (isinstance(X, np.ndarray) or sp.issparse(X)):
+    few = len(rows) <= max_merged and (y.ndim == 1 or (y.ndim == 2 and y.dtype != "O"))
+    if few and (isinstance(X, np.ndarray) or sp.issparse(X)):
         codes = np.unique(y[rows], axis=0 if y.ndim > 1 else None, return_inverse=True)
         some = X[rows]
         flat = sp.csr_array(some) if sp.issparse(X) else some.reshape(len(rows), -1)

@@ -88,6 +88,12 @@ class Bernoulli(Likelihood):
         return (information * self.weights_of(y)).diag_embed()
 
 
+def are_tags(y: np.ndarray, survey: Survey) -> bool:
+    """Tell a 0/1 matrix of tags from two classes of token, by the module's outputs."""
+    binary = y.ndim == 2 and y.dtype != "O" and ((y == 0) | (y == 1)).all()
+    return bool(binary and survey.output.ndim < 3)
+
+
 def tag_weights(
     class_weight: Any, y: np.ndarray, weight: np.ndarray | None
 ) -> np.ndarray:

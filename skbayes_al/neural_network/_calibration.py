@@ -45,7 +45,7 @@ class Calibration:
     seed: int
     n_epochs: int  # that the fit plans to take
     fit: Callable[[NeuralNet, Any, np.ndarray, np.ndarray], object]
-    draw_logits: Callable[[NeuralNet, Any], np.ndarray]
+    draw_logits: Callable[..., np.ndarray]
 
     def around_training(
         self, train: Callable[[], None], earlier: HeldOutScores | None, partial: bool
@@ -55,9 +55,9 @@ class Calibration:
         If these are all of the net's rows, further nets are trained on folds of them.
         If they add to earlier rows, the net itself predicts them before it trains.
         """
-        net, codes, weight = self.net, self.codes, self.weight
-        keys = self.hashes + _label_keys(codes)
-        seen, counts = np.unique(keys), _counts(codes, weight, len(net.classes_))
+        net, weight = self.net, self.weight
+        keys = self.hashes + self._keys()
+        seen, counts = np.unique(keys), self._counts(weight)
         held_out: list[_HeldOut] = []
         has_all = True
         if earlier is not None:
@@ -66,7 +66,7 @@ class Calibration:
             has_all = len(seen) >= len(earlier.seen) and not (partial and is_new.any())
             if not has_all:
                 seen = np.union1d(earlier.seen, keys)
-                counts = earlier.counts + _counts(codes, weight * is_new, len(counts))
+                counts = earlier.counts + self._counts(weight * is_new)
                 if len(fresh := np.flatnonzero(is_new)[-MAX_FOLD_ROWS:]):
                     held_out = [(self._logits(net, fresh), fresh, weight[fresh])]
 
@@ -84,27 +84,47 @@ class Calibration:
             scores = replace(earlier, counts=counts, mass=mass, seen=seen)
         if held_out:
             logits, rows, shares = zip(*held_out, strict=True)
-            labels, share = codes[np.concatenate(rows)], np.concatenate(shares)
-            tags = (np.arange(len(weights)),) if labels.ndim > 1 else ()
-            own = weights[(*tags, labels)].T
-            scores.add(np.concatenate(logits, axis=1), labels, (own * share).T)
+            scored = self._scored(np.concatenate(rows), np.concatenate(shares), weights)
+            scores.add(np.concatenate(logits, axis=1), *scored)
         return scores
+
+    def _keys(self) -> np.ndarray:
+        return row_keys(self.codes)
+
+    def _counts(self, weight: np.ndarray) -> np.ndarray:
+        if (codes := self.codes).ndim > 1:
+            return np.stack([weight @ (1 - codes), weight @ codes], axis=1)
+        return np.bincount(codes, weight, len(self.net.classes_))
+
+    def _strata(self, rows: np.ndarray) -> np.ndarray:
+        codes = self.codes[rows]
+        return codes if codes.ndim == 1 else tag_strata(codes)
+
+    def _labels(self, rows: np.ndarray) -> np.ndarray:
+        return self.net.classes_[self.codes[rows]]
+
+    def _scored(
+        self, rows: np.ndarray, weight: np.ndarray, class_weight: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the codes that go with these rows' `_logits`, and their weights."""
+        labels = self.codes[rows]
+        tags = (np.arange(len(class_weight)),) if labels.ndim > 1 else ()
+        return labels, (class_weight[(*tags, labels)].T * weight).T
 
     def _cross_validate(self, keys: np.ndarray) -> Iterator[_HeldOut]:
         net, X = self.net, self.X
         rows, keys, weight = observations(self.hashes, keys, self.weight)
-        codes = self.codes[rows]
         rng = np.random.default_rng(child_seed(self.seed, _FOLD_SEEDS))
         most = max(1, _MAX_FOLD_VALUES // self.row_size)
-        for number, held in enumerate(stratified_folds(keys, _strata(codes), rng)):
-            rest = np.setdiff1d(np.arange(len(codes)), held)
+        for number, held in enumerate(stratified_folds(keys, self._strata(rows), rng)):
+            rest = np.setdiff1d(np.arange(len(rows)), held)
             if len(rest) > most and not sp.issparse(X):
                 rest = np.sort(rng.choice(rest, most, replace=False))
             held = np.sort(rng.permutation(held)[:MAX_FOLD_ROWS])
             fold = self._clone(child_seed(self.seed, _FOLD_SEEDS, number))
             # The net's own fit has given the same warnings.
             with warnings.catch_warnings(action="ignore"):
-                y = net.classes_[codes[rest]]
+                y = self._labels(rows[rest])
                 self.fit(fold, some_rows(X, rows[rest]), y, weight[rest])
             logits = self._logits(fold, rows[held])
             if isinstance(net.module_, CNN):
@@ -134,22 +154,15 @@ class Calibration:
         return float(self._logits(net, rows).mean(0).std(-1).mean()) + 1e-3
 
 
-def _counts(codes: np.ndarray, weight: np.ndarray, n_classes: int) -> np.ndarray:
-    if codes.ndim > 1:
-        return np.stack([weight @ (1 - codes), weight @ codes], axis=1)
-    return np.bincount(codes, weight, n_classes)
-
-
-def _strata(codes: np.ndarray) -> np.ndarray:
-    """Return each row's class or, for tags, the rarest of its own that recurs."""
-    if codes.ndim == 1:
-        return codes
+def tag_strata(codes: np.ndarray) -> np.ndarray:
+    """Return the rarest of each row's tags that recurs."""
     totals = codes.sum(0)
     rarity = codes * (totals > 1) / np.maximum(totals, 1)
     return np.where(rarity.any(1), rarity.argmax(1) + 1, 0)
 
 
-def _label_keys(codes: np.ndarray) -> np.ndarray:
+def row_keys(codes: np.ndarray) -> np.ndarray:
+    """Hash each row's class or tags."""
     labels = codes.astype(np.uint64)
     if codes.ndim == 1:
         return labels

@@ -31,7 +31,8 @@ class Categorical(Likelihood):
         if output.ndim > 2:
             raise ValueError(
                 "The module must give one row of logits per example, shaped (N, "
-                f"{len(classes)}); for 3 rows it gave {tuple(output.shape)}."
+                f"{len(classes)}); for 3 rows it gave {tuple(output.shape)}. For a "
+                "label for each pixel or token, pass y as (n, H, W) or (n, T)."
             )
         self.flat = output.ndim == 1
         self.one_output = n_outputs == 1 and len(classes) == 2
@@ -78,6 +79,12 @@ class Categorical(Likelihood):
     def weights_of(self, y: Tensor) -> Tensor:
         """Return each label's class weight."""
         return self.class_weight[y]
+
+    def by_label(
+        self, output: Tensor, y: Tensor, weight: Tensor | None, most: float = math.inf
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Give each label a row, keeping about ``most`` for each row given."""
+        return output, y, weight
 
     def beats_constant(self, output: Tensor, y: Tensor, weight: Tensor) -> bool:
         logits, shares = self.logits(output).float(), weight * self.class_weight[y]

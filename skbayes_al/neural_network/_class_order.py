@@ -21,6 +21,8 @@ from ._training import NetTraining
 
 _OUTPUTS = "outputs_of_classes"  # stored in files
 _MAX_ROWS = 512
+#: Of a row's pixels or tokens, where a net's fit is judged.
+JUDGED_LABELS = 2048
 _MARGIN = 0.1  # in the mean probability of the true class
 
 
@@ -32,6 +34,12 @@ def _config(module: nn.Module, n_outputs: int) -> Any:
         if set(getattr(config, "id2label", None) or ()) == set(range(n_outputs)):
             return config
     return None
+
+
+def output_names(module: nn.Module, n_outputs: int) -> list[str]:
+    """List the names in ``config.id2label``, if the module has that."""
+    config = _config(module, n_outputs)
+    return [] if config is None else list(map(str, config.id2label.values()))
 
 
 def _are_outputs(labels: list[Any], n_outputs: int) -> bool:
@@ -89,7 +97,9 @@ def judged_rows(
     """Return the (N, C) probabilities of a sample of the rows, and their classes."""
     with frozen(training.module):
         parts = [
-            (point_pass(training.module, change(x)), y)
+            likelihood.by_label(
+                point_pass(training.module, change(x)), y, None, JUDGED_LABELS
+            )[:2]
             for x, y in training._batches_of(training.shuffled_rows()[:_MAX_ROWS])
         ]
         outputs, codes = map(torch.cat, zip(*parts, strict=True))

@@ -15,6 +15,8 @@ from torch import Tensor, nn
 from .._base import (
     check_labels,
     class_weights,
+    decode_dense,
+    encode_dense,
     encode_labels,
     find_classes,
     find_tags,
@@ -24,7 +26,7 @@ from .._utils import RandomStateLike
 from ..nn import Survey, point_pass
 from ._auto_prior import choose_length_scale
 from ._base import can_continue
-from ._bernoulli import Bernoulli, tag_weights
+from ._bernoulli import Bernoulli, are_tags, tag_weights
 from ._calibration import FOLD, FOLD_EFFORT, Calibration
 from ._categorical import Categorical
 from ._class_order import (
@@ -35,20 +37,23 @@ from ._class_order import (
     named_outputs,
     saving_order,
 )
+from ._dense_calibration import DenseCalibration
+from ._dense_fitting import DenseNet, class_totals
 from ._diagnostics import check_adopted_classifier, check_adopted_tagger
 from ._inputs import row_hashes
-from ._prediction import PredictingNet
 from ._temperature import HeldOutScores, calibrated, expect_map, get_map, set_map
 from ._training import NetTraining
 
 _N_HELD_OUT_DRAWS = 25
 
 
-class BNNClassifier(ClassifierMixin, PredictingNet):
+class BNNClassifier(ClassifierMixin, DenseNet):
     """A skorch classifier that draws whole functions from its posterior.
 
     A draw is the same network for every row, batch and call. Given a 0/1 matrix of
-    tags as ``y``, it gives each tag a probability of its own.
+    tags as ``y``, it gives each tag a probability of its own. Given a module that
+    returns (n, C, H, W) or (n, T, C), it takes a label for each pixel or token, where
+    -100 marks padding and what has no label. See :doc:`/pixels-and-tokens`.
 
     Parameters
     ----------
@@ -87,7 +92,8 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
     augment : {"affine", "flip_crop"}, callable or None, default=None
         Changes each training batch, after the scaling above. "affine" turns, zooms,
         shears, shifts and warps, which suits handwriting. "flip_crop" mirrors and
-        shifts, which suits photos.
+        shifts, which suits photos. Both move a mask with its image; a function must
+        then take ``(x, y)`` and return both.
     random_state : int, numpy generator or None, default=None
         Seeds the weights, the training and the draws. Global generators are left
         as they were found.
@@ -151,6 +157,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         What pixels are divided by, such as 255; None unless the rows are images.
     n_samples_fit_ : int or float
         N, the rows trained on, or the sum of their weights. ``partial_fit`` adds to it.
+        For pixels or tokens, it counts their labels.
     n_features_in_ : int
         Length of the second axis of ``X`` at ``fit``.
     feature_names_in_ : ndarray of str
@@ -229,6 +236,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         ----------
         X : array-like, sparse matrix, Dataset or dict of n_rows
         y : array-like of shape (n_rows,) or (n_rows, n_tags), default=None
+            For pixels or tokens, (n_rows, H, W), (n_rows, T) or a list for each row.
             None takes the labels that a Dataset or a dict carries.
         sample_weight : array-like of shape (n_rows,) or None, default=None
             A weight of 2 counts as two rows.
@@ -281,7 +289,8 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
 
         Returns
         -------
-        float32 ndarray of shape (n_samples, n_rows, n_classes)
+        float32 ndarray of shape (n_samples, n_rows, ..., n_classes)
+            The axes of pixels or tokens come before the classes. Padding has zeros.
         """
         return self._draws(X, self._probabilities, n_samples, random_state)
 
@@ -294,7 +303,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
 
         Returns
         -------
-        float32 ndarray of shape (n_rows, n_classes)
+        float32 ndarray of shape (n_rows, ..., n_classes)
         """
         return self._mean_draw(X, self._probabilities)
 
@@ -307,7 +316,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
 
         Returns
         -------
-        float32 ndarray of shape (n_rows, n_classes)
+        float32 ndarray of shape (n_rows, ..., n_classes)
         """
         return self._one_pass(X, point_pass, self._probabilities)
 
@@ -320,16 +329,36 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
 
         Returns
         -------
-        ndarray of shape (n_rows,) or (n_rows, n_tags)
-            For tags, 1 where the probability is above a half.
+        ndarray of shape (n_rows, ...) or (n_rows, n_tags)
+            For tags, 1 where the probability is above a half. For tokens, -100 at
+            padding.
         """
+        if self._dense:
+            return decode_dense(self._likeliest_codes(X), self.classes_, self._padding)
         return likeliest(self.predict_proba(X), self.classes_, self.multilabel_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy; for pixels or tokens, over those that have a label.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, Dataset or dict of n_rows
+        y : array-like, as in `fit`
+        sample_weight : array-like of shape (n_rows,) or None, default=None
+
+        Returns
+        -------
+        float
+        """
+        score = self._dense_accuracy if self._dense else super().score
+        return score(X, y, sample_weight)
 
     def get_default_callbacks(self) -> list:
         """Return skorch's callbacks, with ``valid_acc`` if rows are held out."""
         callbacks = super().get_default_callbacks()
         if self.train_split:
-            scoring = EpochScoring("accuracy", name="valid_acc", lower_is_better=False)
+            metric = None if self._dense else "accuracy"  # None is `score`
+            scoring = EpochScoring(metric, name="valid_acc", lower_is_better=False)
             callbacks.append(("valid_acc", scoring))
         return callbacks
 
@@ -406,7 +435,7 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         earlier = self._held_out if training._continues else None
         if not self._calibrates():
             return self._train_posterior(training)
-        calibration = Calibration(
+        calibration = (DenseCalibration if self._dense else Calibration)(
             self,
             X,
             self._codes(y),
@@ -430,13 +459,17 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
             fold.max_epochs = "auto"  # for the same batches, and the same rule to stop
         BNNClassifier.fit(fold, X, y, weight)
 
-    def _draw_logits(self, X: Any) -> np.ndarray:
+    def _draw_logits(self, X: Any, places: np.ndarray | None = None) -> np.ndarray:
         def link(output: Tensor) -> Tensor:
             return self.criterion_.logits(output).float().clamp_min(-1e4)  # never -inf
 
+        if places is not None:
+            return self._sampled_draws(X, link, _N_HELD_OUT_DRAWS, places)
         return self._draws(X, link, _N_HELD_OUT_DRAWS, None)
 
     def _check_y(self, y: Any, n_rows: int) -> np.ndarray:
+        if (maps := self._dense_labels(y, n_rows)) is not None:
+            return maps
         y = check_labels(y, n_rows, allow_tags=True)
         if self.initialized_:
             tags = self.classes_.shape if self._multilabel else ()
@@ -448,26 +481,36 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
         return y
 
     def _codes(self, y: np.ndarray) -> np.ndarray:
+        if self._dense:
+            return encode_dense(y, self.classes_)
         return y if self._multilabel else encode_labels(y, self.classes_)
 
     def _settle_targets(
         self, y: np.ndarray, weight: np.ndarray | None, classes: Any
     ) -> int:
         self._multilabel = y.ndim == 2
-        find = find_tags if self._multilabel else find_classes
         self._listed = self.classes if classes is None else classes
+        if y.ndim > 1 and self.module is not None:
+            return 0  # its outputs will tell tags from tokens
+        find = find_tags if self._multilabel else find_classes
         self.classes_ = find(y, self._listed)
         return len(self.classes_)
 
     def _make_likelihood(
         self, module: nn.Module, survey: Survey, y: np.ndarray
     ) -> Categorical | Bernoulli:
+        likelihood: Categorical
+        self._multilabel = are_tags(y, survey)
         if self._multilabel:
+            self.classes_, self._n_outputs = find_tags(y, self._listed), y.shape[1]
             mark_tags(module, len(self.classes_))
             return Bernoulli(survey, len(self.classes_), adopted=self.max_epochs == 0)
-        self._width = survey.output[0].numel()
-        named = named_outputs(module, self.classes_, self._width)
-        likelihood = Categorical(survey, self.classes_, self.max_epochs == 0, named)
+        if y.ndim > 1:
+            likelihood = self._dense_likelihood(module, survey, y, self._listed)
+        else:
+            self._width = survey.output[0].numel()
+            named = named_outputs(module, self.classes_, self._width)
+            likelihood = Categorical(survey, self.classes_, self.max_epochs == 0, named)
         if self._training:  # the nets of one fit share an order
             likelihood.columns = cast(Categorical, self.criterion_).columns
             self._name_outputs(module, likelihood)
@@ -503,11 +546,13 @@ class BNNClassifier(ClassifierMixin, PredictingNet):
             if self._multilabel:
                 weights = tag_weights(self.class_weight, codes, weight)
             else:
-                weights = class_weights(self.class_weight, self.classes_, codes, weight)
+                seen = class_totals(codes, weight) if self._dense else (codes, weight)
+                weights = class_weights(self.class_weight, self.classes_, *seen)
             self.criterion_.class_weight.copy_(
                 torch.tensor(weights, dtype=torch.float32)
             )
-        return torch.from_numpy(codes).long()
+        targets = torch.from_numpy(codes)
+        return targets if self._dense else targets.long()  # masks stay small
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -14,6 +14,7 @@ from ..nn import is_device_fault
 from ..posteriors import Likelihood, weighted
 from ._bernoulli import Bernoulli
 from ._categorical import Categorical
+from ._dense import DenseCategorical
 from ._gaussian import Gaussian
 
 _BINARY = (nn.BCELoss, nn.BCEWithLogitsLoss)
@@ -22,6 +23,8 @@ _OF_CLASSES = (nn.CrossEntropyLoss, nn.NLLLoss, nn.MultiMarginLoss)
 
 class Criterion(nn.Module):
     """Gives a torch loss the outputs and targets in the form that it takes."""
+
+    _skips_unlabeled = False  # whether the loss has been seen to ignore -100
 
     def __init__(self, criterion: Any, settings: dict[str, Any]) -> None:
         super().__init__()
@@ -59,18 +62,50 @@ class Criterion(nn.Module):
             scores = likelihood.moments(output)[..., 0]
             return self._reduced(scores, y.to(scores.dtype), weight)
         assert isinstance(likelihood, Categorical | Bernoulli)
+        if isinstance(likelihood, DenseCategorical):
+            y = likelihood.matched(output, y)
+            if isinstance(self.loss, _BINARY + _OF_CLASSES):
+                output, y, weight = likelihood.by_label(output, y, weight)
+            elif not self._skips_unlabeled and (y < 0).any():
+                self._check_skips_unlabeled(likelihood, output, y)
+        return self._of_classes(likelihood, output, y, weight)
+
+    def _check_skips_unlabeled(
+        self, likelihood: DenseCategorical, output: Tensor, y: Tensor
+    ) -> None:
+        with torch.enable_grad():
+            output = output.detach().requires_grad_()
+            loss = self._of_classes(likelihood, output, y, None)
+            [slopes] = torch.autograd.grad(loss, output)
+        if likelihood.layout.classes_last(slopes)[y < 0].any():
+            raise ValueError(
+                f"criterion={self.name} learns from pixels or tokens whose label is "
+                "-100. Leave those out inside it, by y != -100."
+            )
+        self._skips_unlabeled = True
+
+    def _of_classes(
+        self,
+        likelihood: Categorical | Bernoulli,
+        output: Tensor,
+        y: Tensor,
+        weight: Tensor | None,
+    ) -> Tensor:
         if (likelihood.class_weight != 1).any():
             weight = weighted(likelihood.weights_of(y), weight)  # (N,) or (N, T)
         logits = likelihood.logits(output)
         if isinstance(likelihood, Categorical):
             if likelihood.columns is not None:  # a class's weight follows its output
                 order = torch.tensor(likelihood.columns, device=y.device).argsort()
-                logits, y = logits[:, order], order.argsort()[y]
+                logits, y = (
+                    logits[..., order],
+                    order.argsort()[y.clamp_min(0)].where(y >= 0, y),
+                )
             if isinstance(self.loss, nn.NLLLoss):
                 return self._reduced(logits.log_softmax(-1), y, weight)
             binary = likelihood.one_output or isinstance(self.loss, _BINARY)
             if isinstance(self.loss, _OF_CLASSES) or not binary:
-                return self._reduced(logits, y, weight)
+                return self._reduced(logits.movedim(-1, 1), y, weight)
         scores = logits[..., 1] - logits[..., 0]
         if isinstance(self.loss, nn.BCELoss):
             scores = scores.sigmoid()

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from ..nn import Inputs, deep_copy, frozen, point_pass, tensors_of
 from ..posteriors import Posterior, diverged, fan_in, weighted
 from ._categorical import Categorical
-from ._class_order import judged_rows
+from ._class_order import JUDGED_LABELS, judged_rows
 from ._gaussian import Gaussian
 from ._training import MAX_GROWTH, NetTraining
 
@@ -36,12 +37,18 @@ def _beats_constant(
     training: NetTraining, rows: Tensor, predict: Callable | None = None
 ) -> bool:
     predict = predict or partial(point_pass, training.module)
+    likelihood, parts = training.likelihood, []
     with frozen(training.module):
-        parts = [
-            (predict(batch[0]), batch[1], batch.weights())
-            for batch in training._batches_of(rows)
-        ]
-    return training.likelihood.beats_constant(*map(torch.cat, zip(*parts, strict=True)))
+        for batch in training._batches_of(rows):
+            part: tuple[Tensor, Tensor, Any] = (
+                predict(batch[0]),
+                batch[1],
+                batch.weights(),
+            )
+            if isinstance(likelihood, Categorical):
+                part = likelihood.by_label(*part, most=JUDGED_LABELS)
+            parts.append(part)
+    return likelihood.beats_constant(*map(torch.cat, zip(*parts, strict=True)))
 
 
 def check_adopted_tagger(training: NetTraining) -> None:

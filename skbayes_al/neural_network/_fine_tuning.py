@@ -99,6 +99,8 @@ class EpochFit:
 
     def add(self, output: Tensor, y: Tensor) -> None:
         likelihood: Any = self._likelihood
+        if isinstance(likelihood, Categorical):
+            output, y, _ = likelihood.by_label(output, y, None)
         if isinstance(likelihood, Gaussian):
             predicted = likelihood.moments(output.detach())[..., 0]
         else:

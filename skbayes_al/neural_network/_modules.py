@@ -201,7 +201,9 @@ def _check_padding(module: nn.Module, inputs: Spec, X: Reader, found: Survey) ->
         return
     try:
         with frozen(module):
-            alike = agree(point_pass(module, bare)[0], point_pass(module, padded)[0])
+            alone, beside = point_pass(module, bare)[0], point_pass(module, padded)[0]
+            # Outputs for each token run on over the padding.
+            alike = agree(alone, beside[tuple(map(slice, alone.shape))])
     except RuntimeError:  # the module takes one length only
         alike = False
     if alike:

@@ -22,7 +22,7 @@ from ..nn import (
     reuse_large_blocks,
     row_shapes,
 )
-from ..posteriors import last_layer_features
+from ..posteriors import Sampler, last_layer_features
 from ._base import MAX_LIGHT_VALUES, BayesianNet
 
 # Values in the largest tensor of a chunk's pass. Beyond about 10 MiB a CPU spends its
@@ -51,6 +51,10 @@ class PredictingNet(BayesianNet):
         -------
         ndarray of shape (n_rows, n_last_features)
         """
+        self.check_is_fitted()
+        return self._features(X)
+
+    def _features(self, X: Any) -> np.ndarray:
         return self._one_pass(X, last_layer_features, Tensor.float)
 
     def forward_iter(
@@ -132,18 +136,28 @@ class PredictingNet(BayesianNet):
         random_state: RandomStateLike,
     ) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """Yield some draws, some rows, and the values of those draws on those rows."""
-        seed = self._draw_seed
+        for draws, sampler in self._samplers(n_draws, random_state):
+            for rows, values in self._stream(X, sampler, link):
+                yield draws, rows, values
+
+    def _draws_at_once(self) -> int:
+        return MAX_DRAWS
+
+    def _samplers(
+        self, n_draws: int, random_state: RandomStateLike
+    ) -> Iterator[tuple[slice, Sampler]]:
+        """Yield groups of draws, each with the function that takes them."""
+        seed, size = self._draw_seed, self._draws_at_once()
         if random_state is not None:
             seed = child_seed(as_seed(random_state))
-        for start in range(0, n_draws, MAX_DRAWS):
-            stop = min(start + MAX_DRAWS, n_draws)
+        for start in range(0, n_draws, size):
+            stop = min(start + size, n_draws)
             key = (self.module_, seed, range(start, stop))
             with frozen(self.module_):
                 draw = partial(self.posterior_.draw, *key)
                 # Only one is kept, even in a committee, as each may be large.
                 sampler = lent_cache().get(None, key, draw, size=1)
-            for rows, values in self._stream(X, sampler, link):
-                yield slice(start, stop), rows, values
+            yield slice(start, stop), sampler
 
     def _stream(
         self, X: Any, run: Callable[[Inputs], Tensor], link: Callable[[Tensor], Tensor]

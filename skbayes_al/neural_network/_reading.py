@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -23,6 +23,8 @@ from ..nn import is_of_transformers
 #: Some rows in memory.
 Chunk: TypeAlias = np.ndarray | dict[str, np.ndarray]
 _MASK_NAMES = ("mask", "masks", "attention_masks", "attn_mask", "input_mask")
+#: The entry, as a tokenizer names it, that marks tokens which will never have a label.
+SKIPPED_TOKENS = "special_tokens_mask"
 
 
 class LazyRows:
@@ -42,6 +44,11 @@ class LazyRows:
         """Load them all, padding tokens with ``pad``."""
         taken = take_rows(self._source, self._positions)
         return taken if isinstance(taken, np.ndarray) else read_rows(taken, pad)
+
+    def items(self) -> Iterable[Any]:
+        """Load them one by one, with no padding."""
+        taken = take_rows(self._source, self._positions)
+        return DatasetRows([taken]) if is_dict(taken) else inputs_of(taken)
 
 
 def as_rows(X: Any) -> LazyRows | None:
@@ -70,7 +77,7 @@ class Reader:
     def __init__(
         self, rows: LazyRows, pad: int, convert: Callable[[Chunk], Any]
     ) -> None:
-        self._rows, self._pad, self._convert = rows, pad, convert
+        self.rows, self._pad, self._convert = rows, pad, convert
         first = self[:1]
         if isinstance(first, dict):  # only the size of a row is of use
             first = np.hstack([values.reshape(1, -1) for values in first.values()])
@@ -78,10 +85,14 @@ class Reader:
         self.dtype = first.dtype
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def __getitem__(self, rows: Any) -> Any:
-        return self._convert(self._rows[rows].read(self._pad))
+        return self._convert(self.rows[rows].read(self._pad))
+
+    def view(self, rows: Any) -> "Reader":
+        """Return a reader of some of the rows."""
+        return Reader(self.rows[rows], self._pad, self._convert)
 
 
 @dataclass(frozen=True)
@@ -100,7 +111,8 @@ class Fields:
             return chunk
         if not self.names and len(found) == 1:
             return chunk[found[0]]
-        if set(found) - set(self.ignored) != set(self.names):
+        unused = {*self.ignored, SKIPPED_TOKENS} - set(self.names)
+        if set(found) - unused != set(self.names):
             raise ValueError(
                 f"The model was fitted on {_listed(self.names)}, but X holds "
                 f"{_listed(found)}. Give it the same inputs."
@@ -141,7 +153,7 @@ def check_entries(module: Any, X: Any) -> None:
 
 def choose_fields(module: nn.Module | None, rows: LazyRows | None) -> Fields:
     """Match the rows' entries to the arguments of the module's ``forward``."""
-    pad = 0 if module is None else _pad_token(module)
+    pad = 0 if module is None else declared_pad_token(module) or 0
     if rows is None:
         return Fields(pad=pad)
     found = _numeric(chunk := rows[:1].read())
@@ -187,7 +199,8 @@ def choose_fields(module: nn.Module | None, rows: LazyRows | None) -> Fields:
             "so it would read the padding as tokens. Rename that entry."
         )
     # Tokenizers give token_type_ids even to models that have no use for them.
-    if surprising := [name for name in ignored if name != "token_type_ids"]:
+    expected = ("token_type_ids", SKIPPED_TOKENS)
+    if surprising := [name for name in ignored if name not in expected]:
         warnings.warn(
             f"The entries {surprising} of X are ignored, as the module's forward takes "
             f"only {names}. Rename or remove them.",
@@ -196,10 +209,11 @@ def choose_fields(module: nn.Module | None, rows: LazyRows | None) -> Fields:
     return Fields(tuple(used), tuple(ignored), not lone, pad)
 
 
-def _pad_token(module: nn.Module) -> int:
+def declared_pad_token(module: nn.Module) -> int | None:
+    """Return the padding token that a config or an embedding layer names."""
     for layer in module.modules():
         config = getattr(layer, "config", None)
         pad = getattr(config, "pad_token_id", getattr(layer, "padding_idx", None))
         if isinstance(pad, int):
             return pad
-    return 0
+    return None

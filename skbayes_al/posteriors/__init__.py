@@ -1,13 +1,13 @@
 """Approximations to a net's posterior. An object here holds only settings."""
 
 # ruff: noqa: F401
-from ._base import Posterior, make_posterior, posterior_class
+from ._base import DENSE, Posterior, Sampler, make_posterior, posterior_class
 from ._concrete import ConcreteDropout
 from ._dropout import MCDropout
 from ._ensemble import Ensemble
 from ._hmc import HMC
 from ._laplace import Laplace
-from ._last_layers import last_layer_features
+from ._last_layers import last_layer_features, last_layer_input
 from ._map import MAP
 from ._mean_field import MeanField
 from ._mnf import MNF

@@ -13,6 +13,7 @@ from ._training import Likelihood, Training
 
 #: Maps N prepared rows to the module's outputs under each draw, (S, N, ...).
 Sampler: TypeAlias = Callable[[Inputs], Tensor]
+DENSE = "a label for each pixel or token"
 
 
 class Posterior(BaseEstimator):
@@ -60,7 +61,7 @@ class Posterior(BaseEstimator):
     can_continue: ClassVar[bool] = False
     #: Whether ``max_epochs=0`` can take a trained module as it is.
     _can_adopt: ClassVar[bool] = False
-    #: Which of "criterion", "sample_weight" and "several targets" it cannot take.
+    #: Which of "criterion", "sample_weight", "several targets" and `DENSE` it refuses.
     _refuses: ClassVar[tuple[str, ...]] = ()
     #: Whether the draws come from the module's own dropout.
     _needs_dropout: ClassVar[bool] = False

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..nn import Inputs, Survey, agree, frozen, point_pass
-from ._base import Sampler, untreated_layers
+from ._base import DENSE, Sampler, untreated_layers
 from ._curvature import (
     MAX_DENSE_WEIGHTS,
     Block,
@@ -77,7 +77,7 @@ class Laplace(WeightDecayPosterior):
     name = "laplace"
     # The curvature needs every row, and partial_fit has only the new ones.
     can_continue = False
-    _refuses = ("criterion",)  # its curvature is the likelihood's
+    _refuses = ("criterion", DENSE)  # its curvature is that of one label's likelihood
 
     def __init__(self, *, length_scale: LengthScale = "auto") -> None:
         self.length_scale = length_scale

@@ -192,11 +192,16 @@ def last_layer_features(module: nn.Module, x: Inputs) -> Tensor:
 
     Dropout is off. Positions in a sequence or an image are averaged over.
     """
-    run_module(module, x, seen := _LastInput(module))
+    features, _ = last_layer_input(module, x)
+    return features.reshape(len(x), -1, features.shape[-1]).mean(1)
+
+
+def last_layer_input(module: nn.Module, x: Inputs) -> tuple[Tensor, Tensor]:
+    """Return that input at each position, (N, ..., D), and the module's output."""
+    output = run_module(module, x, seen := _LastInput(module))
     if seen.features is None or len(seen.features) != len(x):
         raise ValueError(
             "embed needs a module whose last dense or convolutional layer takes one "
             "row per example, along its first axis."
         )
-    features = seen.features.movedim(seen.channel_axis, -1)
-    return features.reshape(len(x), -1, features.shape[-1]).mean(1)
+    return seen.features.movedim(seen.channel_axis, -1), output

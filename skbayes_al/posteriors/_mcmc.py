@@ -29,7 +29,7 @@ from ..nn import (
     snapshot,
     start_training,
 )
-from ._base import Sampler, untreated_layers
+from ._base import DENSE, Sampler, untreated_layers
 from ._last_layers import last_layers
 from ._prior import (
     LengthScale,
@@ -184,7 +184,7 @@ class ChainPosterior(WeightDecayPosterior):
     """A chain that starts from the trained net, which stays the point estimate."""
 
     _can_adopt = can_continue = False
-    _refuses = ("criterion", "sample_weight", "several targets")
+    _refuses = ("criterion", "sample_weight", "several targets", DENSE)
     _min_draws: ClassVar[int] = 1
     n_draws: int
 

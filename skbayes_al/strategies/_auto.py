@@ -9,7 +9,7 @@ from modAL.models.base import BaseCommittee
 from sklearn.base import BaseEstimator, is_regressor
 
 from .._containers import from_tensor
-from .._draws import is_multilabel, unwrap
+from .._draws import is_dense, is_multilabel, unwrap
 from .._utils import RandomStateLike
 from ..uncertainty import reduce_draws
 from ._coverage import cover_rows, random_instead
@@ -121,8 +121,11 @@ def auto_sampling(
     score = _doubt_score(query)
 
     def entries() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        chunks = score_candidates(query, score, needs_draws=False, progress=progress)
+        chunks = score_candidates(
+            query, score, needs_draws=False, progress=progress, dense="margin_doubt"
+        )
         for positions, doubt in chunks:
+            doubt = np.maximum(doubt, _LEAST_DOUBT)
             rows = np.rec.fromarrays([positions, doubt], dtype=_ENTRY)
             yield rows, perturbed(doubt, _POWER, noise)
 
@@ -142,7 +145,11 @@ def _tells_classes_apart(learner: Any) -> bool:
     estimator = unwrap(learner)[1]
     if isinstance(estimator, BaseEstimator) and is_regressor(estimator):
         return False
-    if is_multilabel(estimator) or hasattr(estimator, "weak_columns"):
+    if (
+        is_multilabel(estimator)
+        or is_dense(estimator)
+        or hasattr(estimator, "weak_columns")
+    ):
         return True
     # With classes=, a model lists classes that it has yet to see.
     labels = getattr(learner, "y_training", None)

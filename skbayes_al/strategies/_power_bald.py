@@ -59,7 +59,9 @@ def power_bald_sampling(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
     beta = check_number(beta, "beta")
-    chunks = score_candidates(query, bald, needs_draws=True, progress=progress)
+    chunks = score_candidates(
+        query, bald, needs_draws=True, progress=progress, dense="bald"
+    )
     return power_picks(query, chunks, beta)
 
 

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from modAL.models.base import BaseCommittee
 
 from .._containers import check_exclude, count_rows, inputs_of, is_dataset
-from .._draws import check_model_takes, is_multilabel, unwrap
+from .._draws import check_model_takes, is_dense, is_multilabel, unwrap
 from .._utils import RandomStateLike, as_seed, check_integer, child_seed
 from ._broken import find_broken
 
@@ -81,7 +81,7 @@ class Query:
                     f"n_instances={n_instances}. Raise subsample."
                 )
             self.limit(int(subsample))
-        if not keep_broken:
+        if not (keep_broken or self.dense):  # padding is no sentinel
             self._drop(find_broken(self), excluded)
 
     def _drop(self, candidates: np.ndarray, excluded: np.ndarray) -> None:
@@ -99,6 +99,11 @@ class Query:
     def multilabel(self) -> bool:
         """Whether the fitted model gives each tag its own probability."""
         return is_multilabel(self.learner)
+
+    @cached_property
+    def dense(self) -> bool:
+        """Whether the fitted model gives each pixel or token its own class."""
+        return is_dense(self.learner)
 
     def spaced(self, n_rows: int) -> np.ndarray:
         """Return the positions of at most ``n_rows`` candidates, evenly spread."""

@@ -15,6 +15,7 @@ from .._draws import (
     unwrap,
 )
 from .._utils import RandomStateLike
+from ._dense import refuse_dense
 from ._prescreen import best_rows
 from ._query import Query
 from ._scoring import map_chunks
@@ -121,6 +122,9 @@ def _scores(query: Query, columns: int | slice, progress: bool) -> Any:
     """Yield positions with scores that rise with these classes' probabilities."""
     learner, estimator = query.learner, unwrap(query.learner)[1]
 
+    if query.dense:
+        refuse_dense()
+
     def predict(rows: Any) -> np.ndarray:
         if query.n_samples is not None:
             sample = chunk_sampler(learner, "predict_proba_samples", query.n_samples)
@@ -142,6 +146,8 @@ def _scores(query: Query, columns: int | slice, progress: bool) -> Any:
 
 def _rarest(query: Query, classes: list[Any]) -> int:
     """Find the column of the rarest class that has a label."""
+    if query.dense:
+        refuse_dense()
     y = getattr(query.learner, "y_training", None)
     # skorch's classes= may give names to the integers that are taught.
     if y is None or not np.isin(y := to_dense(y), classes).any():

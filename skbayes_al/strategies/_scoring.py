@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ from .._draws import (
     unwrap,
 )
 from ..uncertainty import bald, check_draws, reduce_draws
+from ._dense import DENSE_CHUNK_ROWS, dense_scores, refuse_dense
 from ._query import Query
 
 _MAX_OUTPUTS = 5_000_000
@@ -49,12 +51,19 @@ def score_candidates(
     *,
     needs_draws: bool,
     progress: bool,
+    dense: str | None = None,
 ) -> Iterator[tuple[np.ndarray, Any]]:
     """Yield positions with the ``score`` of their draws, chunk by chunk.
 
     Unless ``needs_draws``, ``predict_proba`` serves as the single draw of a model
     that has no others. ``score`` is told by keyword whether they are ``multilabel``.
+    For pixels or tokens, the method of `DrawSummary` named ``dense`` stands in for it.
     """
+    if query.dense:
+        if dense is None:
+            refuse_dense()
+        scored = partial(dense_scores, query.learner, dense, query.n_samples)
+        return map_chunks(query, scored, itemgetter(0), 1, progress)
     _, estimator = unwrap(query.learner)
     if sampled := uses_draws(query, needs_draws):
         sample = chunk_sampler(query.learner, "predict_proba_samples", query.n_samples)
@@ -138,6 +147,8 @@ def map_chunks(
     second. If ``outputs_per_row`` is unknown, a first chunk of one row measures it.
     """
     max_rows = rows_per_chunk(query)
+    if query.dense:
+        max_rows = min(max_rows, DENSE_CHUNK_ROWS)
     start = 0
     cache = DrawCache()
     with tqdm(total=query.n_candidates, unit="row", disable=not progress) as bar:

@@ -77,7 +77,9 @@ def bald_sampling(
     query = Query(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
-    return _top_k(query, uncertainty.bald, progress, prescreen, needs_draws=True)
+    return _top_k(
+        query, uncertainty.bald, "bald", progress, prescreen, needs_draws=True
+    )
 
 
 def mean_std_sampling(
@@ -126,7 +128,9 @@ def mean_std_sampling(
     query = Query(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
-    return _top_k(query, uncertainty.mean_std, progress, prescreen, needs_draws=True)
+    return _top_k(
+        query, uncertainty.mean_std, "mean_std", progress, prescreen, needs_draws=True
+    )
 
 
 def entropy_sampling(
@@ -174,7 +178,12 @@ def entropy_sampling(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
     return _top_k(
-        query, uncertainty.predictive_entropy, progress, prescreen, needs_draws=False
+        query,
+        uncertainty.predictive_entropy,
+        "predictive_entropy",
+        progress,
+        prescreen,
+        needs_draws=False,
     )
 
 
@@ -228,7 +237,8 @@ def variation_ratios_sampling(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
     score = partial(uncertainty.variation_ratios, votes=votes)
-    return _top_k(query, score, progress, prescreen, needs_draws=votes)
+    dense = "vote_ratios" if votes else "variation_ratios"
+    return _top_k(query, score, dense, progress, prescreen, needs_draws=votes)
 
 
 def margin_sampling(
@@ -276,7 +286,9 @@ def margin_sampling(
     query = Query(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
-    return _top_k(query, _negative_margin, progress, prescreen, needs_draws=False)
+    return _top_k(
+        query, _negative_margin, "margin_doubt", progress, prescreen, needs_draws=False
+    )
 
 
 def _negative_margin(draws: np.ndarray, multilabel: bool) -> np.ndarray:
@@ -292,6 +304,7 @@ def _negative_margin(draws: np.ndarray, multilabel: bool) -> np.ndarray:
 def _top_k(
     query: Query,
     score: Callable[..., np.ndarray],
+    dense: str,
     progress: bool,
     prescreen: bool,
     *,
@@ -302,7 +315,11 @@ def _top_k(
         return len(draws_at(query, query.spaced(1))) if sampled else 1
 
     scored = partial(
-        score_candidates, score=score, needs_draws=needs_draws, progress=progress
+        score_candidates,
+        score=score,
+        needs_draws=needs_draws,
+        progress=progress,
+        dense=dense,
     )
     positions, scores = best_rows(query, scored, prescreen, count_draws)
     # A score that needs draws measures their disagreement.

@@ -1,0 +1,95 @@
+"""Draws for each pixel or token, which are summed up as they come and never held.
+
+Shapes: N rows, C classes. Between them lie the tokens, or the height and the width.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._containers import copy_rows, count_rows, inputs_of, renumbering, take_rows
+from ._chunks import PROBE_ROWS, rows_that_fit, transform_measuring
+from ._wrappers import transform_by, unwrap
+
+# What float32 draws leave of a difference that should be 0.
+_ROUNDING = 2e-6
+
+
+@dataclass
+class DrawSummary:
+    """Means over the draws. All are 0 at padding, and so is every score."""
+
+    proba: np.ndarray  # (N, ..., C)
+    #: The means of -p log p, of the squared deviation, and of being the likeliest.
+    entropies: np.ndarray | None = None
+    variances: np.ndarray | None = None
+    votes: np.ndarray | None = None
+
+    def predictive_entropy(self) -> np.ndarray:
+        logs = np.log(np.maximum(self.proba, np.finfo(self.proba.dtype).tiny))
+        return _total(self.proba * abs(logs))
+
+    def expected_entropy(self) -> np.ndarray:
+        return _total(self.entropies)
+
+    def bald(self) -> np.ndarray:
+        total = self.predictive_entropy()
+        information = total - self.expected_entropy()
+        return information * (information > _ROUNDING * (1 + total))
+
+    def mean_std(self) -> np.ndarray:
+        assert self.variances is not None
+        spread = _total(np.sqrt(self.variances)) / self.proba.shape[-1]
+        return spread * (spread > _ROUNDING)
+
+    def variation_ratios(self) -> np.ndarray:
+        return _total(self.proba) - self.proba.max(-1)
+
+    def vote_ratios(self) -> np.ndarray:
+        assert self.votes is not None
+        return _total(self.votes) - self.votes.max(-1)
+
+    def margin_doubt(self) -> np.ndarray:
+        """Return 1 minus the margin between the two likeliest classes."""
+        top = np.partition(self.proba, -2)[..., -2:]
+        return _total(self.proba) - top[..., 1] + top[..., 0]
+
+
+# The field, beside ``proba``, that a score reads.
+_NEEDS = {
+    "bald": "entropies",
+    "expected_entropy": "entropies",
+    "mean_std": "variances",
+    "vote_ratios": "votes",
+}
+
+
+def _total(values: Any) -> np.ndarray:
+    return np.einsum("...c->...", values)  # faster than sum on a short axis
+
+
+def is_dense(model: Any) -> bool:
+    """Tell whether a wrapped model was fitted to a label for each pixel or token."""
+    return bool(getattr(unwrap(model, allow_unfitted=True)[1], "_dense", False))
+
+
+def summarize_draws(
+    model: Any, X: Any, scores: Collection[str], n_samples: int | None
+) -> Iterator[tuple[slice, DrawSummary]]:
+    """Yield a few rows at a time, with a summary that can give the named scores."""
+    steps, estimator = unwrap(model)
+    fields = {_NEEDS[name] for name in scores if name in _NEEDS}
+    X = inputs_of(X)
+    if not steps:
+        yield from estimator._summaries(X, fields, n_samples)
+        return
+    probe = copy_rows(take_rows(X, slice(PROBE_ROWS)))
+    size = rows_that_fit(transform_measuring(steps, probe)[1])
+    for start in range(0, count_rows(X), size):
+        with renumbering(range(start, start + size)):
+            chunk = copy_rows(take_rows(X, slice(start, start + size)))
+            parts = estimator._summaries(transform_by(steps, chunk), fields, n_samples)
+            for rows, summary in parts:
+                yield slice(start + rows.start, start + rows.stop), summary
