@@ -61,7 +61,7 @@ def explain(error: Exception) -> str:
     if isinstance(error, FileNotFoundError):
         return "there is no such file"
     if isinstance(error, ImportError) and error.name == "pillow_heif":
-        return "it is a HEIC photo; run pip install 'skbayes-al[heic]'"
+        return 'it is a HEIC photo; run pip install "skbayes-al[heic]"'
     if isinstance(error, Image.DecompressionBombError):
         return _TOO_LARGE
     if isinstance(error, UnidentifiedImageError):

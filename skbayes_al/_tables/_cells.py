@@ -22,7 +22,7 @@ def from_western(text: str) -> str:
 
 
 def filled(record: Iterable[str]) -> list[str]:
-    return [cell.strip() for cell in record if cell.strip()]
+    return [*filter(None, map(str.strip, record))]
 
 
 def is_empty(record: Iterable[str]) -> bool:

@@ -31,6 +31,7 @@ def _pattern(point: str, mark: str) -> re.Pattern[str]:
 
 
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")
+_DECIMALS = re.compile(r"(?:-?+[0-9]{1,25}+(?:\.[0-9]{1,25}+)?+;)++")
 _NO_MARKS = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
 
 Readings = tuple[float | None, float | None]
@@ -72,6 +73,12 @@ def is_word(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     return any(x is not None and not math.isnan(x) for x in read_number(cell))
+
+
+def are_decimals(cells: list[str]) -> bool:
+    """Tell at a glance whether all cells are such as 12 or -3.5, and none is empty."""
+    text = ";".join([*cells, ""])
+    return text.count(";") == len(cells) and bool(_DECIMALS.fullmatch(text))
 
 
 def plain_numbers(cells: list[str], has_point: bool) -> np.ndarray | None:

@@ -11,7 +11,7 @@ import re
 import statistics
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ from ._vectors import read_vector_cells
 from ._xlsx import read_xlsx
 
 _PEEK = 2_000_000  # the characters that settle a layout
+_MAX_SHARED = 2**16
 # Ties go to the first: commas are common inside cells, tabs and semicolons are not.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 TOTAL = re.compile(r"((grand )?total[es]?|sum(me)?|gesamt):?")
@@ -132,7 +133,8 @@ def _fill(table: Table, records: Records, names: Record) -> None:
             )
     kept = {i: cells[0, i] for i in range(width) if not is_empty(cells[:, i])}
     named = _name_columns(kept, notes)
-    table.frame = pd.DataFrame(cells[1:, list(kept)], None, list(named), dtype=object)
+    cells = cells[1:, list(kept)]
+    table.frame = pd.DataFrame(cells, None, list(named), dtype=object, copy=False)
     table.typed = {name for name, index in named.items() if index in table.typed}
     table.rows = [rows[index - 1] if rows else index + 1 for index in body]
 
@@ -241,8 +243,8 @@ def _is_like_its_cells(name: str, cells: list[str]) -> bool:
         return False
     if len(name.split()) > 3 and not re.search("[?:]", name):  # not a survey's question
         return statistics.median(len(cell.split()) for cell in cells) > 3
-    shapes = Counter(re.sub(r"\d+", "0", cell) for cell in cells)
-    return name in cells or 2 * shapes[re.sub(r"\d+", "0", name)] > len(cells)
+    shape = re.compile(r"\d+".join(map(re.escape, re.split(r"\d+", name))))
+    return name in cells or 2 * len([*filter(shape.fullmatch, cells)]) > len(cells)
 
 
 def _check_header(table: Table, records: Records, start: int, body: list[int]) -> None:
@@ -320,7 +322,8 @@ def _read_csv(table: Table, text: str, names: Record) -> Records:
             text = text[declared.end() :]  # a spreadsheet does not show this line
         mark = declared[1] if declared else _find_separator(table, text[:_PEEK], names)
         top = re.split("[\r\n]", text[:_PEEK], maxsplit=1)[0]
-        check_size(path, cells=text.count(mark), columns=top.count(mark))
+        n_cells = text.count(mark) + text.count("\n") - top.count(mark) - 1  # no header
+        check_size(path, cells=n_cells, columns=top.count(mark))
         if mark not in ",\0":
             table.notes.append(f"separated by {_SEPARATORS.get(mark, repr(mark))}")
         table.separator = mark
@@ -330,7 +333,19 @@ def _read_csv(table: Table, text: str, names: Record) -> Records:
 
 
 def _split(text: str, separator: str, **options: Any) -> Any:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, **options)
+    # StringIO would take four bytes a character.
+    content = io.BytesIO(text.encode(errors="surrogatepass"))
+    lines = io.TextIOWrapper(content, "utf-8", "surrogatepass", newline="")
+    return csv.reader(lines, delimiter=separator, **options)
+
+
+def _sharing_cells(records: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Hold a cell that repeats only once. Each string takes over 50 bytes."""
+    known: dict[str, str] = {}
+    for record in records:
+        if len(known) > _MAX_SHARED:
+            known.clear()
+        yield [*map(known.setdefault, record, record)]
 
 
 def _find_separator(table: Table, text: str, names: Record) -> str:
@@ -374,7 +389,7 @@ def _parse(table: Table, text: str, mark: str) -> Records:
         tidy = re.sub(quoted, r"\1", text)
     reader, failed = _split(tidy, mark, strict=True, skipinitialspace=padded), False
     try:
-        records.extend(reader)
+        records.extend(_sharing_cells(reader))
     except csv.Error:
         failed = True
     if (failed or reader.line_num > len(records)) and not text.startswith('"'):

@@ -44,7 +44,8 @@ class Table:
         """Return the header that is ``name``, or else the first like it in any case."""
         if name in self.frame.columns:
             return name
-        return next((h for h in self.frame.columns if fold(h) == fold(name)), None)
+        headers, folded = self.frame.columns.tolist(), fold(name)
+        return next((h for h in headers if fold(h) == folded), None)
 
     @property
     def vector_columns(self) -> list[str]:

@@ -46,7 +46,7 @@ def import_extra(module: str, path: Path) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        advice = "Run pip install 'skbayes-al[tables]', or use CSV."
+        advice = 'Run pip install "skbayes-al[tables]", or use CSV.'
         raise ImportError(f"{path} needs {module}. {advice}") from error
 
 

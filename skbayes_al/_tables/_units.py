@@ -78,7 +78,7 @@ def column_unit(table: Table, name: str) -> str | None:
     """Return a column's commonest unit, "" if it has none, or None if they clash."""
     cells = table.frame[name].to_numpy()
     sample = cells[:: 1 + len(cells) // _SAMPLE].tolist()
-    if not re.search(r"[^-+.,\deE]", "".join(cell[:40] for cell in sample)):
+    if not re.search(r"[^-+.,\deE]", "".join([cell[:40] for cell in sample])):
         return ""  # plain numbers, at a glance
     found = [_split(cell) for cell in sample if not is_gap(cell)]
     units = Counter(unit for _, unit in found if unit)

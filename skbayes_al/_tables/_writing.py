@@ -2,23 +2,25 @@
 
 import codecs
 import csv
-import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 
-from .._utils import write_atomically
-from ._formulas import escape
+from .._utils import check_not_in_use, write_atomically
+from ._formulas import escape, escape_all
 from ._text import first_bytes
 
 # Without it, Excel on Windows opens and saves a CSV file in the local code page.
 BOM = codecs.BOM_UTF8
+_CELLS_AT_ONCE, _MIN_ROWS_AT_ONCE = 2**18, 100
 
 
 def is_free(path: Path) -> bool:
     """Tell whether nothing would be lost at ``path``; raise if it can't be a file."""
+    check_not_in_use(path)
     empty = not path.exists() or not first_bytes(path)
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir():
@@ -57,15 +59,35 @@ def refusal(
 
 def as_cells(frame: pd.DataFrame) -> list[list[str]]:
     """Return the header and the rows as text, with "" for a missing value."""
-    cells = frame.astype(str).astype(object).where(frame.notna(), "")
-    return [list(map(str, frame.columns)), *cells.to_numpy().tolist()]
+    rows = zip(*_columns(frame), strict=True)
+    return [list(map(str, frame.columns)), *map(list, rows)]
+
+
+def _columns(frame: pd.DataFrame) -> Iterator[list[str]]:
+    for _, column in frame.items():
+        cells = column.tolist()
+        if set(map(type, cells)) != {str}:
+            cells = column.astype(str).astype(object).where(column.notna(), "").tolist()
+        yield cells
 
 
 def csv_lines(rows: Iterable[Iterable[str]]) -> bytes:
     """Return the rows as UTF-8 comma CSV, with formulas escaped."""
-    lines = []
-    for row in rows:
-        # Under a plain \n ending, csv would leave a cell with a lone \r unquoted.
-        csv.writer(line := io.StringIO()).writerow(map(escape, row))
-        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
-    return "".join(lines).encode(errors="backslashreplace")
+    return b"".join(line + b"\n" for line in _lines(map(escape, row) for row in rows))
+
+
+def frame_lines(frame: pd.DataFrame) -> list[bytes]:
+    """Return the `csv_lines` of a frame's `as_cells`, one by one and without ends."""
+    lines = _lines([map(escape, map(str, frame.columns))])
+    step = max(_CELLS_AT_ONCE // max(frame.shape[1], 1), _MIN_ROWS_AT_ONCE)
+    for start in range(0, len(frame), step):
+        columns = _columns(frame.iloc[start : start + step])
+        lines += _lines(zip(*map(escape_all, columns), strict=True))
+    return lines
+
+
+def _lines(rows: Iterable[Iterable[str]]) -> list[bytes]:
+    lines: list[str] = []
+    # Under a plain \n ending, csv would leave a cell with a lone \r unquoted.
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(rows)
+    return [line[:-2].encode(errors="backslashreplace") for line in lines]

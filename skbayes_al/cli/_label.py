@@ -16,7 +16,7 @@ def add_command(commands: Any) -> None:
         "otherwise to labels.csv or, if that is for other data, to a file named after "
         "DATA.",
     )
-    parser.set_defaults(command=_label)
+    parser.set_defaults(command=_label, runs_long=True)
     parser.add_argument(
         "--port",
         metavar="N",

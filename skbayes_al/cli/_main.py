@@ -1,6 +1,7 @@
 """The parser's root, and the turning of failures into messages."""
 
 import argparse
+import gc
 import signal
 import sys
 import threading
@@ -10,6 +11,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from .. import __version__
+from .._utils import VERBATIM
 from . import _label, _labeling, _run
 
 
@@ -31,12 +33,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="skbayes-al", description="Bayesian active learning."
     )
     parser.add_argument("--version", action="version", version=__version__)
-    parser.set_defaults(interrupted="")
+    parser.set_defaults(interrupted="", runs_long=False)
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     _label.add_command(commands)
     _labeling.add_commands(commands)
     _run.add_commands(commands)
-    args = parser.parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    args = parser.parse_args([word for word in words if word != VERBATIM])
     try:
         with warnings.catch_warnings(), ExitStack() as undo:
             warnings.showwarning = _show_warning
@@ -44,6 +47,10 @@ def main(argv: Sequence[str] | None = None) -> int:
                 # Stop as tidily for `kill` or a job scheduler as for Ctrl-C.
                 handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
                 undo.callback(signal.signal, signal.SIGTERM, handler)
+            if not args.runs_long:
+                # The collector would scan a table's rows again and again, and in vain.
+                undo.callback(gc.set_threshold, *gc.get_threshold())
+                gc.set_threshold(100_000)
             args.command(args)
     except KeyboardInterrupt:
         _say(f"interrupted. {args.interrupted}".strip())

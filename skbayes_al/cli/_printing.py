@@ -2,8 +2,6 @@
 
 import os
 import re
-import shlex
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +9,7 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
+from .._utils import shell_line
 from ..labeling import Job, Note, Progress
 
 
@@ -84,6 +83,4 @@ def command(
 
 def command_line(*words: object) -> str:
     """Return one of our commands, indented and quoted for this system's shell."""
-    texts = ["skbayes-al", *map(str, words)]
-    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return f"  {quote(texts)}"
+    return "  " + shell_line("skbayes-al", [*map(str, words)])

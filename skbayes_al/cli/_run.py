@@ -18,6 +18,7 @@ def add_commands(commands: Any) -> None:
     )
     run.set_defaults(
         command=_run,
+        runs_long=True,
         interrupted="Finished steps are kept: run the same command to go on.",
     )
     run.add_argument(

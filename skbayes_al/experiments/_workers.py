@@ -128,7 +128,7 @@ def _cluster(scheduler: Any) -> Iterator[Workers]:
         import distributed
     except ImportError as error:
         raise ImportError(
-            "A scheduler needs Dask. Install it with: pip install 'skbayes-al[dask]'"
+            'A scheduler needs Dask. Install it with: pip install "skbayes-al[dask]"'
         ) from error
 
     with ExitStack() as stack:

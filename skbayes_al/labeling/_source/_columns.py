@@ -1,5 +1,6 @@
 """Guessing how the model should use each column of a table."""
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._tables import Table, column_unit, is_word, read_number, without_unit
+from ..._tables import (
+    Table,
+    are_decimals,
+    column_unit,
+    is_word,
+    read_number,
+    without_unit,
+)
 from ..._utils import count, listing
 from .._notes import Notes
 from ._dates import CURE, ORDERS, Dates, find_dates, read_dates
@@ -85,7 +93,7 @@ def read_columns(
 ) -> Columns:
     """Give each column a role, by its cells alone. ``--features`` stand for text."""
     table = data.table
-    label_column = table.find("label")
+    label_column, status_column = table.find("label"), table.find("status")
     by_role: dict[str, list[str]] = defaultdict(list)
     used: dict[str, pd.Series | np.ndarray] = {}
     commas, orders, units = [], dict[str, str](), dict[str, str]()
@@ -109,7 +117,7 @@ def read_columns(
             role = VECTOR
         elif name in data.text:
             role = TEXT if cells.str.strip().any() else "empty"
-        elif name == table.find("status") and are_statuses(cells):
+        elif name == status_column and are_statuses(cells):
             role = "marks of skip and audit"
         elif _VERSION_NAME.search(name) and cells.str.count(r"\.").max() > 1:
             role = guess_role(name, cells, None)  # 1.2.10 is no date
@@ -173,14 +181,14 @@ def column_numbers(table: Table, name: str, unit: str = "") -> np.ndarray | None
         numbers = column_numbers(bare, name)
         return None if numbers is None else numbers * factors
     cells = table.frame[name]
-    filled = cells[cells != ""]
-    sample = filled.iloc[:: max(1, len(filled) // _SAMPLE)]
-    share = np.mean([is_word(cell) for cell in sample] or [True])
+    filled = [*filter(None, cells.tolist())]
+    sample = filled[:: max(1, len(filled) // _SAMPLE)]
+    share = 0 if are_decimals(sample) else np.mean([*map(is_word, sample)] or [True])
     if share > 0.1:
         return None
     if share == 0 and (numbers := table.numbers(name)) is not None:
         return numbers  # without a look at each cell of a long column
-    odd = cells.isin([c for c in filled.unique() if is_word(c)])
+    odd = cells.isin([c for c in set(filled) if is_word(c)])
     numbers = replace(table, frame=cells.mask(odd, "").to_frame()).numbers(name)
     if odd.any() and numbers is not None:  # not a category that is mostly None
         table.notes.append(
@@ -254,21 +262,27 @@ def note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -
 
 
 def _has_decimal_commas(cells: pd.Series, numbers: np.ndarray) -> bool:
+    sample = cells.to_numpy()[:_SAMPLE].tolist()
+    read = float if are_decimals([*filter(None, sample)]) else _with_point
     return any(
-        read_number(cell)[0] != number
-        for cell, number in zip(cells[:_SAMPLE], numbers[:_SAMPLE], strict=True)
-        if ("," in cell or "." in cell) and np.isfinite(number)
+        read(cell) != number
+        for cell, number in zip(sample, numbers[:_SAMPLE].tolist(), strict=True)
+        if ("," in cell or "." in cell) and math.isfinite(number)
     )
+
+
+def _with_point(cell: str) -> float | None:
+    return read_number(cell)[0]
 
 
 def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
     """Return NUMBER, CATEGORY or TEXT, or the reason to leave the column out."""
-    cells = cells.str.strip()
-    filled = cells[cells != ""]
-    if cells.nunique() < 2:
-        return "the same in every row" if len(filled) else "empty"
-    distinct = filled.unique()
-    mostly_distinct = len(distinct) > max(len(filled) / 2, 2)
+    stripped = [*map(str.strip, cells.tolist())]
+    n_filled, values = len(stripped) - stripped.count(""), dict.fromkeys(stripped)
+    if len(values) < 2:
+        return "the same in every row" if n_filled else "empty"
+    distinct = [*filter(None, values)]
+    mostly_distinct = len(distinct) > max(n_filled / 2, 2)
     if _ID_NAME.search(name):
         return IDENTIFIER if mostly_distinct else CATEGORY
     if numbers is not None:
@@ -278,7 +292,7 @@ def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
             return CATEGORY
         return IDENTIFIER if _counts_rows(name, numbers) else NUMBER
 
-    sample = list(distinct[:: max(1, len(distinct) // _SAMPLE)])
+    sample = distinct[:: max(1, len(distinct) // _SAMPLE)]
     like_dates = np.mean([_LIKE_DATE.fullmatch(cell) is not None for cell in sample])
     if like_dates > 0.9 and not _VERSION_NAME.search(name):
         return "dates in another calendar, language or form"

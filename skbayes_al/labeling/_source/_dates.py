@@ -100,8 +100,8 @@ class Dates:
 
 def find_dates(name: str, cells: pd.Series) -> Dates | None:
     """Read a column of strings if it holds dates, bar a few remarks."""
-    filled = cells[cells != ""]
-    sample = filled.iloc[:: 1 + len(filled) // 200].unique()[:30]
+    filled = [*filter(None, cells.tolist())]
+    sample = [*dict.fromkeys(filled[:: 1 + len(filled) // 200])][:30]
     words = re.sub(r"([a-z])([A-Z])|[\W_]+", r"\1 \2", name).lower()
     # As pandas writes dates to JSON: whole seconds, counted in milliseconds.
     is_unix = _UNIX_NAME.search(words) or all(

@@ -18,6 +18,7 @@ from ._columns import MIN_EMBEDDING, Columns
 from ._copies import file_codes, first_copies, table_copies
 from ._folder import FolderSource
 from ._names import NAMES
+from ._packed_rows import encoded
 from ._steps import CategoryColumns, TextColumns, Thumbnails
 from ._text_features import text_blocks
 from ._vectors import VectorColumn, fit_smoother, is_embedding
@@ -105,7 +106,7 @@ class Encoding:
         """Encode these pending rows, and report after about every second's work."""
         if self.frame is not None and not self.is_pretrained:
             if self.X is None:  # quick, and sparse rows can't be filled in
-                self.X = self.encoder.transform(self.frame)
+                self.X = encoded(self.encoder, self.frame)
                 self.ready[:], self.pending[:] = True, False
             return
         if self.frame is not None:  # texts of like length share a batch, unpadded
@@ -137,6 +138,8 @@ class Encoding:
     def smooth(self, order: np.ndarray) -> None:
         """Smooth those features that are embeddings. ``order`` must be random."""
         if len(rows := order[self.ready[order]]) not in _SMOOTHED_ROWS:
+            return
+        if not (self.is_pretrained or steps_of(self.encoder, VectorColumn)):
             return
         X = self.X[np.sort(rows[-_GRAPH_ROWS:])]
         blocks = [

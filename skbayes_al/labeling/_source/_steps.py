@@ -53,7 +53,7 @@ class ColumnsStep(Stateless):
             )
         names = [" ".join(str(name).split()) for name in X.columns]
         places = {_our_name(name): i for i, name in enumerate(names)}
-        places |= {name: names.index(name) for name in names}
+        places |= {name: i for i, name in reversed([*enumerate(names)])}  # the first
         if missing := [name for name in self.columns if name not in places]:
             raise ValueError(f"X lacks the columns {missing}; it has {names}.")
         return [X.iloc[:, places[name]] for name in self.columns]

@@ -13,9 +13,9 @@ from ..._tables import (
     BOM,
     Table,
     as_cells,
-    csv_lines,
     escape,
     first_bytes,
+    frame_lines,
     import_extra,
     is_free,
     read_table,
@@ -67,9 +67,12 @@ def write_predictions(path: str | os.PathLike[str], frame: pd.DataFrame) -> None
 
 def predictions_csv(frame: pd.DataFrame) -> bytes:
     """Return the file, with a last column that shows whether it was edited."""
-    # The digest is that of the whole file with the digest left out.
-    unsigned = _to_csv(frame.assign(**{PREDICTED_BY: _STAMP}))
-    return _to_csv(frame.assign(**{PREDICTED_BY: _STAMP + _digest(unsigned)}))
+    header, *lines = frame_lines(frame.assign(**{PREDICTED_BY: _STAMP}))
+
+    def signed(digest: str) -> bytes:
+        return BOM + header + b"\n" + f"{digest}\n".encode().join([*lines, b""])
+
+    return signed(_digest(signed("")))  # that of the whole file, less the digest
 
 
 def check_can_write_predictions(path: str | os.PathLike[str]) -> None:
@@ -162,4 +165,4 @@ def _digest(content: bytes) -> str:
 
 
 def _to_csv(frame: pd.DataFrame) -> bytes:
-    return BOM + csv_lines(as_cells(frame))
+    return BOM + b"\n".join([*frame_lines(frame), b""])
