@@ -1,6 +1,7 @@
 """Loading and running the models. Imported only when the cache lacks a row."""
 
 import inspect
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ from ..nn import (
     computing_in,
     is_device_fault,
     is_out_of_memory,
+    one_thread_on,
     resolve_device,
     resolve_precision,
     reuse_large_blocks,
@@ -31,6 +33,8 @@ _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 _UNUSED = ("pooler.", "decoder.", "mask_token", "num_batches_tracked")
 # Loading changes global settings, and a tokenizer serves one thread at a time.
 _LOCK = threading.Lock()
+# Tokens, on the CPU and on a GPU, where cuDNN plans anew for each shape of a batch.
+_PAD_TO = 1, 16
 
 
 def choose(device: Any, precision: str) -> tuple[str, str]:
@@ -96,7 +100,7 @@ def _encode(
     device, precision = choice
     encoder = None
     try:
-        with _LOCK:
+        with one_thread_on(device), _LOCK:
             encoder = build(source, device)
             reuse_large_blocks()
             with torch.inference_mode(), computing_in(precision, device):
@@ -213,6 +217,7 @@ def _text_encoder(source: Source, device: str) -> Callable[[list], Tensor]:
         tokens = tokenizer(
             [text or blank for text in texts],
             padding=True,
+            pad_to_multiple_of=math.gcd(limit, _PAD_TO[device != "cpu"]),
             truncation=True,
             max_length=limit,
             return_attention_mask=True,

@@ -6,6 +6,7 @@ are squared Euclidean ones between rows of length 1, which order as cosines do.
 
 import hashlib
 import math
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -69,9 +70,9 @@ class NeighborSmoother(
     Notes
     -----
     Above 20,000 distinct rows, faiss finds approximate neighbours:
-    ``pip install "skbayes-al[neighbors]"``. Without it the search is exact, and takes
-    quadratic time. A fitted smoother, and its pickle, hold about twice the pool's
-    size as float32.
+    ``pip install "skbayes-al[neighbors]"``. Without it, and on macOS, the search is
+    exact, and takes quadratic time. A fitted smoother, and its pickle, hold about
+    twice the pool's size as float32.
 
     References
     ----------
@@ -224,7 +225,8 @@ class _Pool:
 
     @cached_property
     def _index(self) -> _Search:
-        if len(self.rows) > _MAX_EXACT:
+        # On macOS faiss and torch each bring an OpenMP library, and two end a process.
+        if len(self.rows) > _MAX_EXACT and sys.platform != "darwin":
             try:
                 return _approximate(self.rows)
             except ImportError:

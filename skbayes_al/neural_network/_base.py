@@ -37,6 +37,7 @@ from ..nn import (
     Survey,
     computing_in,
     deep_copy,
+    one_thread_on,
     pretrained_weights,
     resolve_device,
     resolve_precision,
@@ -148,7 +149,12 @@ class BayesianNet(SklearnNet):
         device = self.device_
         if self._precision == "auto" and self._values_per_row <= MAX_LIGHT_VALUES:
             return "float32"  # casting would only add calls
-        return resolve_precision(self._precision, device)
+        if (precision := resolve_precision(self._precision, device)) == "float32":
+            return precision
+        # cuDNN would run these in float16, in which small gradients vanish.
+        layers = self.module_.modules() if device != "cpu" else ()
+        is_recurrent = any(isinstance(layer, nn.RNNBase) for layer in layers)
+        return "float32" if is_recurrent else precision
 
     def _compute(self, function: Callable[..., Tensor], *args: Any) -> Tensor:
         """Run a pass in the fit's precision, and give outputs of full width."""
@@ -254,7 +260,7 @@ class BayesianNet(SklearnNet):
             if rows is not None:
                 some = some_rows(array, rows)
                 X, array, y = some if X is array else some_rows(X, rows), some, y[rows]
-            with renumbering(rows):
+            with renumbering(rows), one_thread_on(self.device):
                 self._train(X, array, y, weight, continuing, partial)
         return self
 

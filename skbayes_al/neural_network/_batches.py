@@ -87,7 +87,7 @@ class Batches:
     def groups(self) -> Tensor:
         """Return the `replicate_groups` of the whole data set."""
         X, weights = self._given
-        return torch.tensor(replicate_groups(X, self._inputs, self._device, weights))
+        return torch.tensor(replicate_groups(X, self._inputs, weights))
 
     def without(self, rows: Tensor) -> "Batches":
         """Return the batches of all other rows."""

@@ -440,7 +440,7 @@ class BNNClassifier(ClassifierMixin, DenseNet):
             X,
             self._codes(y),
             np.ones(len(y)) if weight is None else weight,
-            row_hashes(X, self._inputs, self.device_),
+            row_hashes(X, self._inputs),
             row_size=sum(shape.numel() for shape in self._row_shapes or ()),
             seed=self._seed,
             n_epochs=training.n_epochs,

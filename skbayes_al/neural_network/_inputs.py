@@ -163,8 +163,8 @@ def prepared(rows: Any, spec: Spec, device: Any) -> Any:
     return spec.prepare(spec.tensor(rows, device))
 
 
-def row_hashes(X: Any, spec: Spec, device: str) -> np.ndarray:
-    """Hash each row, as the module gets it."""
+def row_hashes(X: Any, spec: Spec) -> np.ndarray:
+    """Hash each row, as the module gets it on the CPU."""
     if isinstance(X, LazyRows):  # one at a time, so that none is padded
         reader = readable(X, spec)
         chunks: Any = (reader[i : i + 1] for i in range(len(X)))
@@ -172,8 +172,8 @@ def row_hashes(X: Any, spec: Spec, device: str) -> np.ndarray:
         chunks = (rows for _, rows in scan(X))
     digests = []
     for rows in chunks:
-        batch = tensors_of(prepared(rows, spec, device))
-        for parts in zip(*(x.cpu().float().numpy() for x in batch), strict=True):
+        batch = tensors_of(prepared(rows, spec, "cpu"))
+        for parts in zip(*(x.float().numpy() for x in batch), strict=True):
             content = b"".join(part.tobytes() for part in parts)
             digests.append(hashlib.blake2b(content, digest_size=8).digest())
     return np.frombuffer(b"".join(digests), np.uint64)

@@ -18,6 +18,7 @@ from ..nn import (
     is_out_of_memory,
     join_rows,
     limits_of,
+    one_thread_on,
     point_pass,
     reuse_large_blocks,
     row_shapes,
@@ -153,7 +154,7 @@ class PredictingNet(BayesianNet):
         for start in range(0, n_draws, size):
             stop = min(start + size, n_draws)
             key = (self.module_, seed, range(start, stop))
-            with frozen(self.module_):
+            with one_thread_on(self.device_), frozen(self.module_):
                 draw = partial(self.posterior_.draw, *key)
                 # Only one is kept, even in a committee, as each may be large.
                 sampler = lent_cache().get(None, key, draw, size=1)
@@ -172,7 +173,7 @@ class PredictingNet(BayesianNet):
             self._inputs.check_values(chunk, start)
             shapes, draws_before = None, limits.draws
             try:
-                with frozen(self.module_):
+                with one_thread_on(self.device_), frozen(self.module_):
                     x = self._prepare(self._inputs.tensor(chunk, self.device_))
                     if self._row_shapes not in (None, row_shapes(x)):
                         shapes = row_shapes(x)

@@ -405,7 +405,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     ) -> None:
         """Measure how far errors exceed a known noise, by a net that skips a fifth."""
         seed = child_seed(self._seed, _PILOT_SEED)
-        groups = replicate_groups(X, self._inputs, self.device_, weight)
+        groups = replicate_groups(X, self._inputs, weight)
         order = np.random.default_rng(seed).permutation(groups.max() + 1)
         order = order[: -(-len(order) // 5)]
         n_fitting = np.sum(np.bincount(groups)[order].cumsum() <= MAX_ROWS)

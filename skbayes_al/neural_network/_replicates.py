@@ -11,9 +11,7 @@ from ._inputs import Spec, row_hashes
 _OFTEN = 10  # measurements, which mark a category however many others there are
 
 
-def replicate_groups(
-    X: Any, spec: Spec, device: str, weight: np.ndarray | None
-) -> np.ndarray:
+def replicate_groups(X: Any, spec: Spec, weight: np.ndarray | None) -> np.ndarray:
     """Number the rows' groups in order of appearance: 0 to N - 1 if all rows differ.
 
     A twin left in training would give a row's label away. But in a table of a few
@@ -21,7 +19,7 @@ def replicate_groups(
     Unlike a classifier's, labels that differ are no sign of that: replicates' all do.
     """
     with seeded(0, "cpu"):  # a Dataset may draw random numbers as it is read
-        hashes = row_hashes(X, spec, device)
+        hashes = row_hashes(X, spec)
     _, firsts, cells = np.unique(hashes, return_index=True, return_inverse=True)
     counts = np.bincount(cells, None if weight is None else weight.clip(1))
     # In a small experiment, even a triplicate is a large share of the rows.

@@ -12,7 +12,7 @@ from skorch.callbacks import EarlyStopping, PrintLog
 from skorch.exceptions import DeviceWarning
 
 from .._utils import stamp, unstamp
-from ..nn import deep_copy, resolve_device
+from ..nn import deep_copy, one_thread_on, resolve_device
 
 
 class StopTraining(Exception):
@@ -157,7 +157,8 @@ class SklearnNet(NeuralNet):
     def _copy_trained_parts(self, device: str | None = None) -> dict[str, Any]:
         # In one go, as they share weights.
         names = ("module_", "criterion_", "optimizer_", "posterior_")
-        return deep_copy({name: vars(self)[name] for name in names}, device)
+        with one_thread_on(self.device_), one_thread_on(device or "cpu"):
+            return deep_copy({name: vars(self)[name] for name in names}, device)
 
     def _move(self, device: str) -> None:
         if device == self.device_:
@@ -171,7 +172,8 @@ class SklearnNet(NeuralNet):
         state = stamp(self.__dict__)
         state.pop("_training", None)  # a callback may pickle the net in mid-fit
         if state.get("device_", "cpu") != "cpu":
-            return deep_copy(state, "cpu") | {"device_": "cpu"}
+            with one_thread_on(self.device_):
+                return deep_copy(state, "cpu") | {"device_": "cpu"}
         # An instance may be on a GPU, and a fit records it a second time.
         settings = [*state.values(), *state.get("_structure", {}).values()]
         if any(map(_is_off_cpu, settings)):

@@ -9,6 +9,7 @@ from ._device import (
     count_devices,
     is_device_fault,
     is_out_of_memory,
+    one_thread_on,
     resolve_device,
     reuse_large_blocks,
     seeded,

@@ -7,7 +7,7 @@ import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -22,7 +22,9 @@ _BROKEN = re.compile(
     "no kernel image|invalid device function|STATUS_NOT_INITIALIZED|ARCH_MISMATCH"
     "|CUDA driver|busy or unavailable"
 )
-# The global generators are shared by all threads, so seeded fits take turns.
+_ONE_THREAD = ("mps",)
+# The global generators are shared by all threads, so seeded fits take turns. The same
+# lock serves `one_thread_on`, as two could be taken in either order.
 _GENERATORS = threading.RLock()
 
 
@@ -61,6 +63,14 @@ def resolve_device(device: Any) -> str:
     return "mps" if parsed.type == "mps" else str(parsed)  # there is only one
 
 
+def one_thread_on(device: Any) -> AbstractContextManager:
+    """Make threads take turns on a device that two at once would crash."""
+    kind = str(device).partition(":")[0]
+    if kind == "auto" and torch.backends.mps.is_available():
+        kind = "mps"
+    return _GENERATORS if kind in _ONE_THREAD else nullcontext()
+
+
 def count_devices(device: str) -> int:
     """Count the GPUs that a resolved name can stand for, or give 1."""
     return torch.cuda.device_count() if device == "cuda" else 1
@@ -69,7 +79,8 @@ def count_devices(device: str) -> int:
 def _works(device: str) -> bool:
     """Try a device. Torch calls it available even if it can run none of its kernels."""
     try:
-        torch.ones(1, device=device).add(1).item()
+        with one_thread_on(device):
+            torch.ones(1, device=device).add(1).item()
     except RuntimeError as error:
         cause = str(error).strip().partition("\n")[0]
         warnings.warn(

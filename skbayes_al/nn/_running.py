@@ -22,6 +22,10 @@ State = dict[str, Tensor]
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
+# CUDA convolutions keep only ten bits of each input by default. A deep net's outputs
+# then differ by several times that rounding.
+_TOLERANCES = {"cpu": 1e-4, "cuda": 16 * 2**-10}
+
 #: Given a module and a batch, returns a context that spares the pass some work.
 Shortcut = Callable[[nn.Module, Inputs], AbstractContextManager]
 _SHORTCUT: ContextVar[Shortcut | None] = ContextVar("shortcut", default=None)
@@ -123,8 +127,7 @@ def agree(first: Tensor, second: Tensor) -> bool:
     """Tell whether two outputs differ by no more than rounding explains."""
     if first.shape != second.shape:
         return False
-    # CUDA convolutions keep only ten bits of each input by default.
-    tolerance = 1e-4 if first.device.type == "cpu" else 5e-3
+    tolerance = _TOLERANCES.get(first.device.type, 5e-3)
     dtype = first.dtype
     if is_reduced(first.device):
         first, second, dtype = first.float(), second.float(), torch.bfloat16

@@ -1,5 +1,6 @@
 import pickle
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -199,6 +200,14 @@ def test_the_approximate_search_is_close_and_survives_a_pickle(
     stored = pickle.dumps(approximate)
     assert b"faiss" not in stored
     assert_array_equal(pickle.loads(stored).transform(X), found)
+
+
+def test_on_macos_faiss_is_never_loaded(smoother, monkeypatch):
+    expected = smoother.transform(X)
+    monkeypatch.setattr(_smoother, "_MAX_EXACT", 100)
+    monkeypatch.setattr(_smoother, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.delattr(_smoother, "_approximate")
+    assert_array_equal(NeighborSmoother().fit(POOL).transform(X), expected)
 
 
 def test_a_large_pool_without_faiss_is_exact_and_says_so(smoother, monkeypatch):

@@ -3,6 +3,7 @@
 import pickle
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from skbayes_al.embedding import ImageEmbedder, TextEmbedder, _cache, _image, _networks
 from skbayes_al.embedding._ahead import map_ahead
-from skbayes_al.nn import _precision
+from skbayes_al.nn import _device, _precision
 
 TEXTS = [f"message {i}" for i in range(12)]
 
@@ -101,3 +102,30 @@ def test_writes_go_by_the_clock_not_by_the_batch(text, monkeypatch, seconds, siz
     monkeypatch.setattr(_cache.Cache, "write", write)
     TextEmbedder(text, batch_size=2).transform(TEXTS)
     assert list(filter(None, written)) == sizes
+
+
+def test_padding_to_few_shapes_changes_no_feature(text, monkeypatch):
+    texts = ["a " * n for n in range(1, 15)]
+    embedder = TextEmbedder(text, batch_size=1, cache=False)
+    shapes, pool = set(), _networks.pool_tokens
+
+    def spy(hidden, *others):
+        shapes.add(hidden.shape)
+        return pool(hidden, *others)
+
+    expected = embedder.transform(texts)
+    monkeypatch.setattr(_networks, "pool_tokens", spy)
+    monkeypatch.setattr(_networks, "_PAD_TO", _networks._PAD_TO[::-1])
+    np.testing.assert_allclose(embedder.transform(texts), expected, atol=1e-5)
+    assert len(shapes) <= 2
+
+
+def test_an_embedder_waits_for_its_turn_on_the_device(text, monkeypatch):
+    embedder = TextEmbedder(text, device="cpu", cache=False)
+    embedder.transform(["a"])
+    monkeypatch.setattr(_device, "_ONE_THREAD", ("cpu",))
+    with ThreadPoolExecutor(1) as pool:
+        with _device.one_thread_on("cpu"):
+            result = pool.submit(embedder.transform, ["a"])
+            assert wait([result], timeout=0.3).not_done
+        assert len(result.result()) == 1

@@ -12,11 +12,12 @@ from skorch import NeuralNetClassifier
 from skorch.callbacks import Callback
 from skorch.exceptions import DeviceWarning
 from torch import nn
+from torch.utils.data import TensorDataset
 
 from skbayes_al import BNNRegressor, predict_proba_samples
 from skbayes_al.neural_network import _base, _skorch
 from skbayes_al.posteriors import Posterior
-from skbayes_al.strategies import badge_sampling
+from skbayes_al.strategies import badge_sampling, bald_sampling
 
 GPU = pretend_gpu.NAME
 SHORT = {
@@ -66,6 +67,47 @@ def test_draws_are_the_same_on_each_device(make, images, blobs, posterior, regre
         assert_allclose(getattr(model, method)(X), expected, atol=1e-5)
     if hasattr(model, "partial_fit"):
         assert model.partial_fit(X, y).n_samples_fit_ == 2 * len(X)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"posterior__sampler": "plain"}, {}, {"posterior": "mean_field"}],
+    ids=["plain", "fast", "mean_field"],
+)
+def test_a_chunks_round_trips_do_not_grow_with_the_draws(make, blobs, settings):
+    X, y = blobs
+    model = make(device="auto", max_epochs=1, module__hidden_sizes=(8, 8), **settings)
+    model.fit(X, y).set_params(iterator_valid__batch_size=20)
+
+    def trips(n_chunks):
+        before = pretend_gpu.trips.total()
+        bald_sampling(model, X[: 20 * n_chunks], n_samples=40)
+        return pretend_gpu.trips.total() - before
+
+    assert 0 < (trips(3) - trips(1)) / 2 < 8
+
+
+def test_calibration_makes_no_round_trip_for_each_row_of_a_dataset(make, blobs):
+    def trips(n_copies):
+        X = torch.randn(60 * n_copies, 4)
+        model = make(device="auto", max_epochs=1, batch_size=-1, calibration="auto")
+        before = pretend_gpu.trips.total()
+        model.fit(TensorDataset(X), np.tile(blobs[1], n_copies))
+        return pretend_gpu.trips.total() - before
+
+    assert trips(5) - trips(1) < 60
+
+
+def test_a_recurrent_net_stays_in_float32(make, blobs):
+    class Recurrent(nn.GRU):
+        def forward(self, x):
+            return super().forward(x[:, None])[0][:, 0]
+
+    module = Recurrent(4, 3, batch_first=True)
+    model = make(module, posterior="map", precision="bfloat16").fit(*blobs)
+    assert model.precision_ == "bfloat16"
+    model.device_ = GPU
+    assert model.precision_ == "float32"
 
 
 class Shifted(nn.Sequential):

@@ -5,6 +5,7 @@ nothing of a real GPU's kernels, rounding or speed. Importing this file register
 for good, so do that in a process of its own.
 """
 
+from collections import Counter
 from functools import partial
 
 import torch
@@ -18,6 +19,9 @@ aten = torch.ops.aten
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _MAY_MIX = {aten.copy_, aten.fill_}
 _INDEXING = {aten.index, aten.index_put_, aten._index_put_impl_}
+_WAITING = {aten._local_scalar_dense, aten.nonzero, aten.equal}
+#: The calls so far at which a host and a real GPU would wait for each other.
+trips = Counter()
 _VIEWS = {"as_strided", "view", "_reshape_alias", "unfold"}
 
 
@@ -43,6 +47,10 @@ def _check_devices(op, args, kwargs):
 
 def _run(op, *args, **kwargs):
     _check_devices(op, args, kwargs)
+    if op.overloadpacket in _WAITING or (
+        op.overloadpacket is aten.copy_ and args[0].is_cpu != args[1].is_cpu
+    ):
+        trips[op] += 1
     given = {}
 
     def to_host(x):

@@ -4,6 +4,9 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,7 @@ from torch import nn
 
 from skbayes_al._draws import _chunks
 from skbayes_al.neural_network import _batches
+from skbayes_al.nn import _device, _running
 from skbayes_al.nn._device import resolve_device
 from skbayes_al.nn._dropout import PlainSampler, _fast
 from skbayes_al.nn._dropout._dense import DenseChain
@@ -55,6 +59,50 @@ def test_mps_has_one_name(monkeypatch):
     not torch.__version__.startswith("2.13."),
     reason="the pretence rests on torch 2.13's private API",
 )
+def test_threads_take_turns_on_a_device_that_needs_it(make, blobs, monkeypatch):
+    inside, most = set(), []
+
+    class Watched(nn.Linear):
+        def forward(self, x):
+            inside.add(threading.get_ident())
+            time.sleep(0.002)
+            most.append(len(inside))
+            inside.discard(threading.get_ident())
+            return super().forward(x)
+
+    def work(model):
+        model.fit(*blobs)
+        for _ in range(10):
+            model.predict_proba(blobs[0])
+            model.embed(blobs[0])
+
+    def most_at_once():
+        most.clear()
+        models = [make(nn.Sequential(nn.Dropout(), Watched(4, 3))) for _ in range(3)]
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(work, models))
+        return max(most)
+
+    assert most_at_once() > 1
+    monkeypatch.setattr(_device, "_ONE_THREAD", ("cpu",))
+    assert most_at_once() == 1
+
+
+def test_a_check_on_cuda_allows_for_tf32_and_no_more(monkeypatch):
+    def tf32(x):
+        return ((x.view(torch.int32) + 2**12) & -(2**13)).view(torch.float32)
+
+    exact = rounded = torch.randn(8, 64)
+    for weight in torch.randn(150, 64, 64):
+        weight = torch.linalg.qr(weight)[0].contiguous()
+        exact, rounded = exact @ weight, tf32(rounded) @ tf32(weight)
+    assert not _running.agree(rounded, exact)
+    monkeypatch.setitem(_running._TOLERANCES, "cpu", _running._TOLERANCES["cuda"])
+    assert _running.agree(exact * 1.006, exact)  # as much as ResNet-50's
+    assert _running.agree(rounded, exact)
+    assert not _running.agree(exact * 1.03, exact)
+
+
 def test_on_a_pretended_gpu():
     script = Path(__file__).with_name("on_pretend_gpu.py")
     # This import mode lets the script find its neighbour.
