@@ -142,13 +142,13 @@ def load(name):
     return pickle.loads(gzip.decompress((STORED / f"{name}.pkl.gz").read_bytes()))
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.fixture(autouse=True)
 def _without_tf32(monkeypatch):
     """On a GPU, its rounding alone would be as large as the tolerances here."""
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("example", [*examples()], ids=lambda example: example[0])
 def test_a_stored_estimator_predicts_as_it_did(example):
     name, fresh, rows, y = example
