@@ -36,7 +36,7 @@ def _block(n_in: int, n_out: int, rate: float) -> nn.Module:
     for width in (n_in, n_out):
         layers += [
             nn.Conv2d(width, n_out, 3, padding=1),
-            nn.BatchNorm2d(n_out),
+            nn.GroupNorm(4, n_out),
             nn.ReLU(),
         ]
     return nn.Sequential(*layers, *([nn.Dropout2d(rate)] if rate else []))
@@ -63,6 +63,12 @@ class UNet(nn.Module):
         for block, skip in zip(self.up, skips[-2::-1], strict=True):
             x = block(torch.cat([F.interpolate(x, scale_factor=2), skip], 1))
         return self.head(x)
+
+
+def crop_and_flip(x: Tensor, y: Tensor, side: int = 96) -> tuple[Tensor, Tensor]:
+    top, left = (int(torch.randint(n - side + 1, ())) for n in y.shape[1:])
+    x, y = (v[..., top : top + side, left : left + side] for v in (x, y))
+    return (x.flip(-1), y.flip(-1)) if torch.rand(()) < 0.5 else (x, y)
 
 
 def load_posts(folder: Path, split: str) -> tuple[dict[str, list], list[list[int]]]:

@@ -1,0 +1,155 @@
+"""Picks against random rows, with a label for each pixel or token.
+
+    python benchmarks/dense_curves.py --data DIR [--set NAME]... [--seeds 3]
+
+cracks: Dice of a small U-Net, with a pool of 78 photos and 40 others to test on.
+wnut17: entity F1 of MiniLM with its last two layers trained, on the official test set.
+A query there considers a random 500 of the 3,394 training posts.
+
+Each arm starts from no labels, and every fit starts afresh and takes about the same
+number of steps. bald needs a model, so it shares random's first rows. auto covers the
+pool of photos first; it cannot compare tokens without a model, and shares them too.
+Scores are from one pass with dropout off. Settings were chosen on 20 photos and 500
+posts held out of the pools. _dense_sets.py names the sources.
+
+Points are added to the --out file as they finish, and those there are not run again.
+"""
+
+import argparse
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from _dense_sets import (
+    UNet,
+    crop_and_flip,
+    dice,
+    entity_f1,
+    load_cracks,
+    load_posts,
+    tagger,
+)
+from modAL.models import ActiveLearner
+from scipy import stats
+
+from skbayes_al import BNNClassifier, strategies
+from skbayes_al.metrics import expected_calibration_error
+
+ARMS = ("random", "auto", "bald")
+SIZES = {"cracks": (2, 4, 8, 16), "wnut17": (50, 100, 200, 400)}
+_N_TEST_PHOTOS = 40
+
+
+def load(name: str, folder: Path) -> tuple[Any, ...]:
+    """Give the pool and its labels, then the test rows and theirs."""
+    if name == "wnut17":
+        return *load_posts(folder, "train"), *load_posts(folder, "test")
+    X, y = load_cracks(folder)
+    end = len(X) - _N_TEST_PHOTOS
+    return X[:end], y[:end], X[end:], y[end:]
+
+
+def model(name: str, n_rows: int, seed: int) -> BNNClassifier:
+    if name == "cracks":
+        net = BNNClassifier(UNet, augment=crop_and_flip, class_weight={1: 3}, lr=0.01)
+        batch_size, n_steps, n_samples = 4, 400, 16
+    else:
+        net = BNNClassifier(tagger, precision="auto", lr=5e-4)
+        batch_size, n_steps, n_samples = 16, 100, 8
+    return net.set_params(
+        batch_size=batch_size,
+        max_epochs=round(n_steps / -(-n_rows // batch_size)),
+        n_samples=n_samples,
+        random_state=seed,
+    )
+
+
+def take(X: Any, rows: list[int]) -> Any:
+    if isinstance(X, dict):
+        return {key: take(values, rows) for key, values in X.items()}
+    return [X[row] for row in rows] if isinstance(X, list) else X[rows]
+
+
+def run(name: str, arm: str, seed: int, data: tuple, done: dict) -> Any:
+    """Yield the points of a curve that ``done`` lacks."""
+    X, y, X_test, y_test = data
+    asked: list[int] = []
+    learner = None
+    for size in SIZES[name]:
+        shares = not asked and (arm == "bald" or (arm, name) == ("auto", "wnut17"))
+        known = done.get((name, "random" if shares else arm, seed, size))
+        if known is not None:
+            asked, learner = asked + list(map(int, known["picked"].split())), None
+            if (name, arm, seed, size) not in done:
+                yield known | {"arm": arm}
+            continue
+        if learner is None:
+            learner = ActiveLearner(model(name, max(1, len(asked)), seed))
+            if asked:
+                learner.fit(take(X, asked), take(y, asked))
+        picked = getattr(strategies, f"{arm}_sampling")(
+            learner, X, size - len(asked), exclude=asked, subsample=500
+        ).tolist()
+        asked = asked + picked
+        labels = take(y, asked)
+        learner = ActiveLearner(model(name, size, seed)).fit(take(X, asked), labels)
+        proba = learner.estimator.predict_proba_point(X_test)
+        predicted = np.where(proba.any(-1), proba.argmax(-1), -100)
+        yield {
+            "set": name,
+            "arm": arm,
+            "seed": seed,
+            "rows": size,
+            "labels": learner.estimator.n_samples_fit_,
+            "foreground": sum(int(np.sum(np.asarray(row) > 0)) for row in labels),
+            "score": (dice if name == "cracks" else entity_f1)(y_test, predicted),
+            "calibration_error": expected_calibration_error(y_test, proba),
+            "picked": " ".join(map(str, picked)),
+        }
+
+
+def interval(values: pd.Series) -> str:
+    """Give the mean and half of its 95% t interval, in points."""
+    half = stats.t.ppf(0.975, len(values) - 1) * values.sem()
+    return f"{100 * values.mean():.1f} ± {100 * half:.1f}"
+
+
+def report(points: pd.DataFrame) -> pd.DataFrame:
+    keys = ["set", "seed", "rows"]
+    random = points[points["arm"] == "random"].set_index(keys)["score"]
+    points = points.assign(
+        gain=points["score"] - points.join(random, keys, rsuffix="0")["score0"]
+    )
+    return points.groupby(["set", "rows", "arm"]).agg(
+        score=("score", interval),
+        gain=("gain", interval),
+        labels=("labels", "mean"),
+        foreground=("foreground", "mean"),
+        calibration_error=("calibration_error", "mean"),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--set", action="append", choices=SIZES)
+    parser.add_argument("--seeds", type=int, default=3)
+    default = Path(__file__).parent / "results" / "dense" / "curves.csv"
+    parser.add_argument("--out", type=Path, default=default)
+    args = parser.parse_args()
+    args.out.parent.mkdir(parents=True, exist_ok=True)
+    points = pd.read_csv(args.out).to_dict("records") if args.out.exists() else []
+    for name in args.set or SIZES:
+        data = load(name, args.data)
+        for seed, arm in product(range(args.seeds), ARMS):
+            done = {(p["set"], p["arm"], p["seed"], p["rows"]): p for p in points}
+            for point in run(name, arm, seed, data, done):
+                points.append(point)
+                pd.DataFrame(points).round(4).to_csv(args.out, index=False)
+    print(report(pd.DataFrame(points)).round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()

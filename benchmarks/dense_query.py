@@ -1,0 +1,107 @@
+"""Time and memory of a BALD query for segmentation, beside baal's.
+
+    pip install --no-deps baal==2.1.0 structlog torchmetrics lightning-utilities
+    python benchmarks/dense_query.py --data DIR [--rows 16] [--draws 20 60]
+
+The pool is CrackForest photos, and the net the U-Net of _dense_sets.py, which names the
+source. Its dropout is on the lower levels, or with --everywhere after each block, which
+leaves less work for draws to share. baal gets its generator, which holds the draws of
+one batch only, with each listed batch size and with or without replication. Each query
+runs in a process of its own; memory is the rise of its peak during the query (Linux).
+"""
+
+import argparse
+import multiprocessing
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+import structlog
+import torch
+from _common import machine
+from _dense_sets import UNet, load_cracks
+from baal.active.heuristics import BALD
+from baal.bayesian.dropout import patch_module
+from baal.modelwrapper import ModelWrapper, TrainingArgs
+from torch.utils.data import TensorDataset
+
+from skbayes_al import BNNClassifier
+from skbayes_al.strategies import bald_sampling
+from skbayes_al.uncertainty import score_maps
+
+BAAL = {
+    "baal, batch 1": (1, False),
+    "baal, batch 4": (4, False),
+    "baal, replicated": (1, True),
+}
+
+
+def _megabytes(field: str) -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) / 1024
+
+
+def measure(who: str, model: BNNClassifier, X: np.ndarray, n_draws: int) -> tuple:
+    """Return the seconds, CPU seconds and megabytes of one query."""
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(40))
+    if who in BAAL:
+        size, replicate = BAAL[who]
+        settings = TrainingArgs(
+            batch_size=size, workers=0, use_cuda=False, replicate_in_memory=replicate
+        )
+        wrapper = ModelWrapper(patch_module(model.module_), settings)
+        pool = TensorDataset(torch.tensor(X[:, None]) / 255)
+
+    def query(n_rows: int, n_draws: int) -> None:
+        if who not in BAAL:
+            bald_sampling(model, X[:n_rows], n_samples=n_draws)
+            return
+        rows = torch.utils.data.Subset(pool, range(n_rows))
+        draws = wrapper.predict_on_dataset_generator(rows, n_draws, verbose=False)
+        BALD(reduction="mean")(draws)
+
+    before = _megabytes("VmRSS")
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    query(1, 2)  # loads the kernels
+    start = time.perf_counter(), time.process_time()
+    query(len(X), n_draws)
+    spent = time.perf_counter() - start[0], time.process_time() - start[1]
+    return *spent, _megabytes("VmHWM") - before
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--rows", type=int, default=16)
+    parser.add_argument("--draws", type=int, nargs="+", default=[20, 60])
+    parser.add_argument("--everywhere", action="store_true")
+    args = parser.parse_args()
+    X, y = load_cracks(args.data)
+    model = BNNClassifier(UNet, module__everywhere=args.everywhere, device="cpu")
+    model.set_params(max_epochs=15, batch_size=2, lr=0.01, random_state=0)
+    model.fit(X[:2], y[:2])
+    pool = X[2 : 2 + args.rows]
+
+    draws = model.predict_proba_samples(pool[:4], 20).transpose(1, 4, 2, 3, 0)
+    theirs, ours = (
+        BALD().compute_score(draws),
+        score_maps(model, pool[:4], n_samples=20),
+    )
+    print(f"{machine()}; {len(pool)} photos; dropout everywhere: {args.everywhere}")
+    print(
+        f"BALD maps on the same draws reach {theirs.max():.3f}, and differ by at most "
+        f"{abs(theirs - ours.bald).max():.1e}"
+    )
+    print(f"{'':18}{'draws':>6}{'s':>8}{'CPU s':>8}{'MiB':>8}")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["__main__"])
+    for n_draws in args.draws:
+        for who in ("ours", *BAAL):
+            with context.Pool(1) as worker:
+                wall, cpu, memory = worker.apply(measure, (who, model, pool, n_draws))
+            print(f"{who:18}{n_draws:6}{wall:8.2f}{cpu:8.2f}{memory:8.0f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
