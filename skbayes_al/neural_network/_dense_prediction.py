@@ -22,9 +22,9 @@ from ._prediction import PredictingNet
 from ._reading import Reader
 
 # Outputs of a group of draws on one chunk, and of the rows whose sums are under way.
-_GROUP_VALUES = {"cpu": 2**21, "gpu": 2**25}
-_BLOCK_VALUES = 2**21
-_MAX_TEXTS = 256
+_GROUP_VALUES = {"cpu": 2**20, "gpu": 2**25}
+_BLOCK_VALUES = 2**19
+_MIN_CHUNKS, _MAX_TEXTS = 4, 256
 # Each group costs one more pass, in which the fast sampler records the module.
 _MIN_GROUP, _MAX_GROUP = 4, 32
 
@@ -63,6 +63,13 @@ class DensePredictingNet(PredictingNet):
         outputs = self._chunk_size(1) * self.criterion_.outputs_per_row
         return min(max(budget // outputs, _MIN_GROUP), _MAX_GROUP)
 
+    def _chunk_size(self, n_rows: int, shapes: list[torch.Size] | None = None) -> int:
+        size = super()._chunk_size(n_rows, shapes)
+        given = self.get_params_for("iterator_valid")
+        # On large images, half the rows are as fast (benchmarks/dense_query.py).
+        halves = self._dense and not given and self.device_ == "cpu" and size < 16
+        return max(1, size // 2) if halves else size
+
     def _padded(self, x: Inputs, size: int) -> Inputs:
         # A large image is a chunk of its own, and a copy would double the work.
         return x if self._dense and self._takes_one_row else super()._padded(x, size)
@@ -88,9 +95,9 @@ class DensePredictingNet(PredictingNet):
         X, n_samples, n_distinct = self._plan(X, n_samples)
         shares = np.bincount(np.arange(n_samples) % n_distinct) / n_samples
         n_rows, chunk, names = X.shape[0], self._chunk_size(X.shape[0]), sorted(fields)
-        size = chunk * max(
-            1, _BLOCK_VALUES // (chunk * self.criterion_.outputs_per_row)
-        )
+        # Each block takes the groups' samplers anew, which costs a pass on one chunk.
+        outputs = chunk * self.criterion_.outputs_per_row
+        size = chunk * max(_MIN_CHUNKS, _BLOCK_VALUES // outputs)
         if self._padding:  # later rows may be far longer
             size = chunk * max(1, min(size, _MAX_TEXTS) // chunk)
         for start in range(0, n_rows, size):
@@ -131,7 +138,9 @@ class DensePredictingNet(PredictingNet):
         weights = torch.tensor(shares, dtype=proba.dtype).to(proba.device)
 
         def mean(values: Tensor) -> Tensor:
-            flat = values.flatten(2) * weights[:, None]  # a product may be in TF32
+            if np.ptp(shares) == 0:
+                return values.mean(1)
+            flat = values.flatten(2) * weights[:, None]  # a matmul may be in TF32
             return flat.sum(1).view(len(values), *values.shape[2:])
 
         means = [mean(proba)]

@@ -180,7 +180,7 @@ def test_maps_match_the_formulas(fitted, monkeypatch):
         "variation_ratios": 1 - p.mean(0).max(-1),
     }
     monkeypatch.setattr(_dense_prediction, "_BLOCK_VALUES", 1)
-    model = copy.copy(fitted).set_params(iterator_valid__batch_size=3)
+    model = copy.copy(fitted).set_params(iterator_valid__batch_size=1)
     maps = score_maps(model, X)
     assert expected["bald"].max() > 0.05
     for name in SCORES:
