@@ -4,6 +4,7 @@
 from ._estimates import ESTIMATES_MAKER, estimates_png
 from ._images import UncertainImagesDisplay
 from ._learning_curves import BayesianFrequentistDisplay, LearningCurveDisplay
+from ._maps import UncertaintyMapsDisplay
 from ._reliability import ReliabilityDisplay
 
 __all__ = [
@@ -11,4 +12,5 @@ __all__ = [
     "LearningCurveDisplay",
     "ReliabilityDisplay",
     "UncertainImagesDisplay",
+    "UncertaintyMapsDisplay",
 ]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._containers import count_rows, from_tensor, take_rows
+from .._draws import is_dense
 from .._utils import check_integer
 from ..strategies import bald_sampling
 
@@ -77,8 +78,12 @@ class UncertainImagesDisplay:
         UncertainImagesDisplay
         """
         n_instances = check_integer(n_instances, "n_instances")
+        if is_dense(estimator):
+            raise ValueError(
+                "The model gives each pixel a class. Use UncertaintyMapsDisplay."
+            )
         if count_rows(X_pool, "X_pool"):
-            _as_pictures(take_rows(X_pool, slice(0, 1)))  # refuse before the query
+            as_pictures(take_rows(X_pool, slice(0, 1)))  # refuse before the query
         positions = strategy(estimator, X_pool, n_instances=n_instances)
         images = take_rows(X_pool, positions)
         display = cls(images, titles=estimator.predict(images))
@@ -87,7 +92,7 @@ class UncertainImagesDisplay:
 
     def plot(self, ax: "Axes | None" = None, *, n_columns: int = 10) -> Self:
         """Draw the grid. See `from_estimator` for the arguments."""
-        pictures = _as_pictures(self.images)
+        pictures = as_pictures(self.images)
         titles = [""] * len(pictures) if self.titles is None else list(self.titles)
         if len(titles) != len(pictures):
             raise ValueError(f"Got {len(titles)} titles for {len(pictures)} images.")
@@ -111,7 +116,7 @@ class UncertainImagesDisplay:
         return self
 
 
-def _as_pictures(images: Any) -> np.ndarray:
+def as_pictures(images: Any) -> np.ndarray:
     """Return images with their channels last and their values from 0 to 1."""
     given = np.asarray(from_tensor(images))
     X = given

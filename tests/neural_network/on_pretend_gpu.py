@@ -17,7 +17,12 @@ from torch.utils.data import TensorDataset
 from skbayes_al import BNNRegressor, predict_proba_samples
 from skbayes_al.neural_network import _base, _skorch
 from skbayes_al.posteriors import Posterior
-from skbayes_al.strategies import badge_sampling, bald_sampling
+from skbayes_al.strategies import (
+    badge_sampling,
+    bald_sampling,
+    variation_ratios_sampling,
+)
+from skbayes_al.uncertainty import score_maps
 
 GPU = pretend_gpu.NAME
 SHORT = {
@@ -108,6 +113,26 @@ def test_a_recurrent_net_stays_in_float32(make, blobs):
     assert model.precision_ == "bfloat16"
     model.device_ = GPU
     assert model.precision_ == "float32"
+
+
+@pytest.mark.parametrize("kind", ["pixels", "tokens"])
+def test_maps_are_the_same_on_each_device(make, images, kind):
+    if kind == "pixels":
+        X, y = images[0][:6], (images[0][:6, ..., 0] > 99).astype(int)
+        layers = nn.Conv2d(3, 4, 1), nn.Dropout2d(), nn.Conv2d(4, 2, 1)
+        settings = {"augment": "flip_crop", "class_weight": "balanced"}
+    else:
+        X = {"ids": [np.arange(1, n) for n in range(3, 9)]}
+        y = [ids % 3 for ids in X["ids"]]
+        layers = nn.Embedding(9, 4, 0), nn.Dropout(), nn.Linear(4, 3)
+        settings = {"criterion": nn.CrossEntropyLoss, "calibration": "cv"}
+    model = make(nn.Sequential(*layers), device="auto", max_epochs=1, **settings)
+    maps, features = score_maps(model.fit(X, y), X), model.embed(X)
+    assert len(variation_ratios_sampling(model, X, 2, votes=True)) == 2
+    model = reload(model, "cpu")
+    assert_allclose(model.embed(X), features, atol=1e-5)
+    for name, expected in score_maps(model, X).items():
+        assert_allclose(maps[name], expected, atol=1e-5)
 
 
 class Shifted(nn.Sequential):

@@ -24,6 +24,7 @@ from torch.utils.data import TensorDataset
 from skbayes_al import BNNClassifier, predict_proba_samples, strategies, uncertainty
 from skbayes_al.metrics import expected_calibration_error
 from skbayes_al.neural_network import _dense_prediction
+from skbayes_al.plotting import UncertainImagesDisplay, UncertaintyMapsDisplay
 from skbayes_al.strategies._dense import row_scores
 from skbayes_al.uncertainty import score_maps
 
@@ -270,6 +271,29 @@ def test_equal_draws_warn_and_other_models_are_refused(fitted, blobs):
         score_maps(net(segmenter()), X)
     with pytest.raises(ValueError, match="score_maps needs"):
         score_maps(net(None, calibration=None).fit(*blobs), blobs[0])
+
+
+def test_the_display_draws_each_map(fitted, fitted_tagger):
+    plt = pytest.importorskip("matplotlib.pyplot")
+    plt.switch_backend("agg")
+    X = noise()
+    pool = TensorDataset(torch.tensor(X))
+    display = UncertaintyMapsDisplay.from_estimator(fitted, pool, n_instances=2)
+    assert_array_equal(display.positions_, strategies.bald_sampling(fitted, X, 2))
+    row = X[display.positions_[1:]]
+    draws = fitted.predict_proba_samples(row)
+    maps = (
+        fitted.predict(row),
+        uncertainty.expected_entropy(draws),
+        uncertainty.bald(draws),
+    )
+    for cell, expected in zip(display.axes_[1, 1:], maps, strict=True):
+        assert_allclose(cell.images[0].get_array(), expected[0], atol=1e-5)
+    plt.close(display.figure_)
+    with pytest.raises(ValueError, match="For tokens, print"):
+        UncertaintyMapsDisplay.from_estimator(fitted_tagger, {"ids": texts()[0]})
+    with pytest.raises(ValueError, match="Use UncertaintyMapsDisplay"):
+        UncertainImagesDisplay.from_estimator(fitted, X)
 
 
 def test_padding_counts_for_nothing(fitted_tagger):

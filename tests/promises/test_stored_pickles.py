@@ -34,6 +34,7 @@ from skbayes_al.experiments._protocols import PROTOCOLS
 from skbayes_al.posteriors import Posterior
 from skbayes_al.stopping import GuaranteedRecall, SettledPredictions
 from skbayes_al.strategies import auto_sampling, bald_sampling, relevance_sampling
+from skbayes_al.uncertainty import bald
 
 STORED = Path(__file__).with_name("stored")
 X = np.sin(np.arange(24 * 16.0) ** 2).reshape(24, 16)
@@ -108,6 +109,10 @@ def others():
     model = WeakLabelClassifier(weak_columns=["a", "b"], confidence_columns=["c", None])
     model.fit(take_rows(WEAK, slice(10)), NAMES[:10], X_unlabeled=WEAK)
     yield "3-weak-labels", (model, outputs(model, WEAK))
+    for name, (module, rows, y) in dense_examples().items():
+        net = BNNClassifier(module, max_epochs=5, calibration="cv", random_state=0)
+        learner = ActiveLearner(net, bald_sampling, take_rows(rows, slice(6)), y[:6])
+        yield f"3-{name}", (learner, outputs(net, rows), learner.query(rows, 3)[0])
     for name in STRATEGIES.split():
         model, y = BBVILogisticRegression(random_state=0), NAMES
         if name == "variance":
@@ -123,6 +128,17 @@ def others():
             wave = (torch.arange(w.numel()) % 17).square().sin().view(w.shape)
             w.detach().copy_((wave - wave.mean()) * 2 / w[0].numel() ** 0.5)
         yield f"1-thesis-{name}", (model, outputs(model, rows))
+
+
+def dense_examples():
+    layers, images = torch.nn, abs(X).reshape(24, 4, 4)
+    pixels = layers.Conv2d(1, 4, 1), layers.Dropout2d(), layers.Conv2d(4, 2, 1)
+    tokens = layers.Embedding(9, 4, 0), layers.Dropout(), layers.Linear(4, 3)
+    ids = [np.arange(row % 3 + 1, row % 5 + 4) for row in range(24)]
+    return {
+        "pixels": (layers.Sequential(*pixels), images, images > 0.5),
+        "tokens": (layers.Sequential(*tokens), {"ids": ids}, [i % 3 for i in ids]),
+    }
 
 
 def thesis_data(name):
@@ -263,6 +279,17 @@ def test_a_stored_model_of_weak_labels_predicts_as_it_did_and_goes_on():
     assert_allclose(outputs(model, WEAK), expected, rtol=1e-3, atol=1e-5)
     model.fit(take_rows(WEAK, slice(20)), NAMES[:20], X_unlabeled=WEAK)
     assert model.score(WEAK, NAMES) > 0.9
+
+
+@pytest.mark.parametrize("name", ["pixels", "tokens"])
+def test_a_stored_learner_of_pixels_or_tokens_picks_as_it_did_and_goes_on(name):
+    (learner, expected, picks), (_, rows, y) = load(f"3-{name}"), dense_examples()[name]
+    assert_allclose(outputs(learner.estimator, rows), expected, rtol=1e-3, atol=1e-5)
+    scores = bald(expected).reshape(len(y), -1)
+    scores = (scores**2).sum(1) / scores.sum(1)  # equal texts tie
+    assert_allclose(scores[learner.query(rows, 3)[0]], scores[picks], rtol=1e-3)
+    learner.teach(take_rows(rows, slice(6, 9)), y[6:9])
+    assert learner.estimator.n_samples_fit_ == sum(map(np.size, y[:9]))
 
 
 def test_a_stored_smoother_transforms_as_it_did():
