@@ -34,6 +34,14 @@ _MIN_AUGMENTED_STEPS = 500
 MAX_GROWTH = 100  # of the loss or the squared error, in a fit that has not diverged
 
 
+def annealing(done: float) -> float:
+    """Return the learning rate's factor, given the share of training that is done.
+
+    It rises over the first tenth, and falls to zero over the last half.
+    """
+    return min(10 * done, 1.0, 2 * (1 - done))
+
+
 class NetTraining(Training):
     """A skorch net's `Training`, built on its public methods and three callables.
 
@@ -59,6 +67,8 @@ class NetTraining(Training):
     ) -> None:
         self._net, self.X, self._y = net, X, y
         self.n_steps, self._held_out = 0, []
+        #: Called before each run of the loop, once its steps are known.
+        self.before_loop: Callable[[], None] = lambda: None
         self._prepare, self._rebuild, self._diagnose = prepare, rebuild, diagnose
         # The rows are split once, however often the loop runs.
         dataset = Dataset(X, y, length=len(y))
@@ -170,6 +180,7 @@ class NetTraining(Training):
         self.module.eval()  # so that the first step sets each layer's mode
         self.n_steps = self.n_epochs * len(self._train)
         self._first_epoch, self._epoch = len(net.history), 0
+        self.before_loop()
         with self._diagnose(self):
             net.notify("on_train_begin", X=self.X, y=self._y)
             with suppress(StopTraining):
@@ -197,11 +208,10 @@ class NetTraining(Training):
     def epoch(self) -> Iterator[None]:
         """Anneal the learning rate for one epoch, and check that its loss is finite.
 
-        The rate rises over the first tenth of training, and falls to zero over the
-        last half. It is put back each time, so that a later fit finds the user's own.
+        The rate is put back each time, so that a later fit finds the user's own.
         """
         done = (self._epoch + 0.5) / self.n_epochs
-        factor = min(10 * done, 1.0, 2 * (1 - done)) if self._anneals else 1
+        factor = annealing(done) if self._anneals else 1
         groups = self._net.optimizer_.param_groups if factor != 1 else []
         rates = [group["lr"] for group in groups]
         for group, rate in zip(groups, rates, strict=True):

@@ -40,6 +40,7 @@ from .._draws import (
     transform_measuring,
     unwrap,
 )
+from .._modal import PipedPool
 from ._query import Query
 from ._scoring import rows_per_chunk, take, take_chunks
 
@@ -93,6 +94,8 @@ class Features:
             steps = list(flattened(self._steps))
             self._steps = _fit_without_labels(steps, query)
             self._may_take_objects |= len(self._steps) < len(steps)
+        if not fitted and hasattr(estimator, "_embed_before_fit"):
+            self._embed = estimator._embed_before_fit(PipedPool(self._steps, query.X))
 
     def at(self, query: Query, positions: np.ndarray, progress: bool = False) -> Any:
         """Return the features at distinct positions in ``query.X``, in that order."""

@@ -1,0 +1,71 @@
+"""Features for a strategy's first picks, learnt from the pool before any label."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..._containers import from_tensor
+from ..._utils import check_integer
+from ...nn import AUGMENTATIONS, frozen, resolve_device, seeded
+from .._inputs import readable, row_hashes
+from .._modules import build_module
+from .._prediction import rows_per_pass
+from .._reading import as_rows
+from ._contrastive import MAX_STEPS, new_cnn
+from ._sample import DeviceRows, count_pool, take_pool
+
+_MIN_ROWS = 2000
+_MAX_PIXELS = 48 * 48  # of an image. Beyond it a query would take many minutes.
+
+
+def learn_embedding(net: Any, pool: Any) -> Callable[[Any], np.ndarray] | None:
+    """Return a function from rows to features, or None where pixels must do.
+
+    It is for the built-in CNN with a named ``augment``, on many small images. The net
+    is not changed, and a fit on the same pool reuses the work.
+    """
+    named = isinstance(net.augment, str) and net.augment in AUGMENTATIONS
+    usual = net.module is None and net.input_format != "raw" and net.max_epochs != 0
+    if not (named and usual) or (n_rows := count_pool(pool)) < _MIN_ROWS:
+        return None
+    device, settings = resolve_device(net.device), net.get_params_for("module")
+
+    def read(rows: Any) -> Any:
+        return as_rows(rows) or np.asarray(from_tensor(rows))
+
+    def settle(X: Any) -> tuple[Any, Any]:
+        how: Any = {"trains": True, "needs_dropout": False, "targets": None}
+        return build_module(None, settings, X, "image", 1, device, **how)[1:]
+
+    try:
+        with seeded(0, device):
+            shape = settle(read(take_pool(pool, np.arange(3))))[0].shape
+            if shape[1] * shape[2] > _MAX_PIXELS:
+                return None
+            X = read(take_pool(pool, net._pool_positions(n_rows, math.prod(shape))))
+            spec, survey = settle(X)
+    except (TypeError, ValueError):  # no images, or bad ones, which the caller names
+        return None
+
+    def on_device(X: Any) -> DeviceRows:
+        chunk = readable(X, spec)[:]
+        spec.check_finite(chunk, 0)
+        per_pass = rows_per_pass(device, survey.values_per_row, 1)
+        return DeviceRows(chunk, spec, device, per_pass)
+
+    sample = on_device(X)
+    n_steps = MAX_STEPS if net.max_epochs == "auto" else net.max_epochs
+    stage = net._contrastive(check_integer(n_steps, "max_epochs"), device)
+    module = new_cnn(sample, settings, stage.seed)
+    state = stage.train_cnn(sample, row_hashes(X, spec), settings)
+    module.load_state_dict(state, strict=False)
+
+    def features(rows: DeviceRows) -> np.ndarray:
+        with frozen(module):
+            return torch.cat([stage.features(module, x) for x in rows]).cpu().numpy()
+
+    center = features(sample).mean(0)
+    return lambda rows: features(on_device(read(rows))) - center
