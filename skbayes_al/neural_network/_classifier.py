@@ -41,13 +41,14 @@ from ._dense_calibration import DenseCalibration
 from ._dense_fitting import DenseNet, class_totals
 from ._diagnostics import check_adopted_classifier, check_adopted_tagger
 from ._inputs import row_hashes
+from ._pool import POOL_FOLD_EFFORT, PoolNet
 from ._temperature import HeldOutScores, calibrated, expect_map, get_map, set_map
 from ._training import NetTraining
 
 _N_HELD_OUT_DRAWS = 25
 
 
-class BNNClassifier(ClassifierMixin, DenseNet):
+class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
     """A skorch classifier that draws whole functions from its posterior.
 
     A draw is the same network for every row, batch and call. Given a 0/1 matrix of
@@ -70,8 +71,9 @@ class BNNClassifier(ClassifierMixin, DenseNet):
     calibration : {"auto", "cv"} or None, default="auto"
         "cv" gives the draws a temperature, chosen on held-out predictions from up to
         three further nets, and lets the data set the built-in MLP's weight decay. The
-        net itself trains on every row. "auto" is "cv" for the built-in nets, and None
-        for your own module. None leaves the module's probabilities as they are.
+        net itself trains on every row. "auto" is "cv" for the built-in nets and with
+        ``X_unlabeled``, and otherwise None, which leaves the module's probabilities as
+        they are.
     n_samples : int, default=100
         Number of draws behind each prediction.
     classes : array-like or None, default=None
@@ -227,7 +229,14 @@ class BNNClassifier(ClassifierMixin, DenseNet):
         self.verbose = verbose
         self.__dict__.update(kwargs)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_unlabeled: Any = None,
+    ) -> Self:
         """Train afresh, or from the last fit's weights if ``warm_start`` is set.
 
         If it fails or is interrupted, the model stays as it was.
@@ -240,11 +249,17 @@ class BNNClassifier(ClassifierMixin, DenseNet):
             None takes the labels that a Dataset or a dict carries.
         sample_weight : array-like of shape (n_rows,) or None, default=None
             A weight of 2 counts as two rows.
+        X_unlabeled : array-like, sparse matrix, Dataset, dict or None, default=None
+            Rows without labels, such as the pool, to learn from too. At most 10,000
+            are read. It needs ``augment``, one class a row, and the posterior
+            "dropout", "ensemble" or "map". See :doc:`/learning-from-the-pool`.
 
         Returns
         -------
         self
         """
+        if X_unlabeled is not None:
+            return self._fit_with_pool(X, y, sample_weight, X_unlabeled)
         return self._fit(X, y, sample_weight, partial=False)
 
     @available_if(can_continue)
@@ -405,11 +420,13 @@ class BNNClassifier(ClassifierMixin, DenseNet):
                 f"calibration must be 'auto', 'cv' or None; got {self.calibration!r}."
             )
         if self.calibration == "auto":  # an untrained net is waiting for load_params
-            return self.module is None and self.max_epochs != 0
+            return (self.module is None or self._has_used_pool) and self.max_epochs != 0
         return self.calibration == "cv"
 
     def _effort(self) -> float:
-        return FOLD_EFFORT if self.calibration is FOLD else 1.0
+        if self.calibration is not FOLD:
+            return 1.0
+        return FOLD_EFFORT if self._pool is None else POOL_FOLD_EFFORT
 
     def _choose_prior(
         self, module: nn.Module, X: Any, y: np.ndarray, weight: np.ndarray | None
@@ -447,7 +464,7 @@ class BNNClassifier(ClassifierMixin, DenseNet):
             fit=self._fit_fold,
             draw_logits=BNNClassifier._draw_logits,
         )
-        self._held_out = calibration.around_training(
+        self._held_out = self._with_pool(calibration).around_training(
             lambda: self._train_posterior(training), earlier, partial
         )
         self._held_out.store(self.module_)
