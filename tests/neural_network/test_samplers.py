@@ -22,6 +22,7 @@ from skbayes_al.nn._dropout import (
     _dense,
     _fast,
 )
+from skbayes_al.nn._dropout._masks import Drop
 from skbayes_al.nn._running import frozen
 from skbayes_al.nn._survey import survey
 
@@ -433,3 +434,14 @@ def test_recording_a_deep_net_does_not_hold_its_activations(device):
     with frozen(module):
         fast(x)
     assert max(n_held) == 1
+
+
+def test_masks_are_held_for_one_length_only():
+    def new():
+        return Masks({}, 7, range(5))
+
+    masks, cpu = new(), torch.device("cpu")
+    for length in (4, 9, 2, 9, 12, 1):
+        drop = Drop(0, 0.5, False, (1, length, 6))
+        assert masks.kept(drop, cpu).equal(new().kept(drop, cpu))
+    assert [kept.shape for kept in masks._kept.values()] == [(5, 1, 12, 6)]

@@ -1,8 +1,9 @@
 """The dropout masks that make up each draw, and a whole forward pass under them."""
 
 import math
+import operator
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -84,6 +85,16 @@ class Masks:
     def kept(self, drop: Drop, device: torch.device) -> Tensor:
         """Mark the units that each draw keeps, as (S, *drop.shape) booleans."""
         if drop not in self._kept:
+            # A set for each length of text would fill the memory, so a call keeps one,
+            # and shorter rows take its start.
+            for other in [
+                d for d in self._kept if replace(d, shape=drop.shape) == drop
+            ]:
+                if len(other.shape) == len(drop.shape) and all(
+                    map(operator.ge, other.shape, drop.shape)
+                ):
+                    return self._kept[other][(slice(None), *map(slice, drop.shape))]
+                del self._kept[other]
             kept = torch.from_numpy(self._generate(drop)).to(device)
             if kept.ndim == 5:  # channels last, like the images that it multiplies
                 kept = kept.movedim(2, -1).contiguous().movedim(-1, 2)
