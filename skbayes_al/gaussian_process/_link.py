@@ -59,12 +59,24 @@ class Link:
         """Return the probabilities (N, S, K) of logits moved by picks of ``values``."""
         if not self.softmax:
             return expit(logits[:, None] + self.spread * values.take(picks, axis=1))
-        # The classes share a spread, so the S K exponentials are products of a few.
-        factors = np.exp(np.clip(self.spread[0] * values, -300, 300))
-        odds = factors.take(picks, axis=1)
+        odds = self._factors(values, picks)
         odds *= self.probabilities(logits)[:, None]
         odds *= 1 / (odds @ np.ones(odds.shape[2]))[..., None]
         return odds
+
+    def summed(
+        self, logits: np.ndarray, values: np.ndarray, picks: np.ndarray
+    ) -> np.ndarray:
+        """Return the sum of `drawn` over the draws, (N, K), in fewer passes."""
+        if not self.softmax:
+            return self.drawn(logits, values, picks).sum(axis=1)
+        factors, odds = self._factors(values, picks), self.probabilities(logits)
+        shares = 1 / (factors @ odds[..., None])  # (N, S, 1)
+        return odds * (shares.swapaxes(1, 2) @ factors)[:, 0]
+
+    def _factors(self, values: np.ndarray, picks: np.ndarray) -> np.ndarray:
+        # The classes share a spread, so the S K exponentials are products of a few.
+        return np.exp(np.clip(self.spread[0] * values, -300, 300)).take(picks, axis=1)
 
     def expected(self, logits: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Approximate the draws' mean (N, K), given each row's latent variance."""

@@ -61,7 +61,20 @@ class Process(Functions):
             logits = self.link.logits(similarities @ self.regression.coefficients)
             yield start, rows, similarities, logits
 
+    def average(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
+        total = np.zeros((X.shape[0], self.width))
+        for _, rows, terms in self._terms(X, seed, n_draws):
+            total[rows] += self.link.summed(*terms)
+        return total / n_draws
+
     def _blocks(self, X: Any, seed: int, n_draws: int) -> Iterator[Block]:
+        for draws, rows, terms in self._terms(X, seed, n_draws):
+            yield draws, rows, self.link.drawn(*terms).swapaxes(0, 1)
+
+    def _terms(
+        self, X: Any, seed: int, n_draws: int
+    ) -> Iterator[tuple[slice, slice, tuple[np.ndarray, ...]]]:
+        """Yield some draws, some rows, and the arguments of `Link.drawn` for them."""
         for first in range(0, n_draws, 2 * _PAIRS):
             draw = partial(self._group, seed, first)
             group = self._cache.get(seed, first, draw, _MAX_KEPT)
@@ -71,10 +84,8 @@ class Process(Functions):
                 values = group.functions(rows, similarities).T
                 values = np.hstack([values, -values])
                 for i in range(0, len(logits), step):
-                    some = slice(i, i + step)
-                    block = self.link.drawn(logits[some], values[some], picks)
-                    at = slice(start + i, start + i + len(block))
-                    yield draws, at, block.swapaxes(0, 1)
+                    terms = logits[i : i + step], values[i : i + step], picks
+                    yield draws, slice(start + i, start + i + len(terms[0])), terms
 
     def _group(self, seed: int, first: int) -> _Group:
         """Return the draws from number ``first`` on, which depend on nothing else."""

@@ -237,10 +237,11 @@ def _without_own_centre(fit: Regression, some: np.ndarray) -> tuple[np.ndarray, 
     """
     values = fit.similarities(fit.centres[some])
     assert fit.precision is not None
-    prior, posterior = _inverse(fit.factor), _inverse(fit.precision)
+    prior = _column_squares(lapack.dtrtri(fit.factor, lower=True)[0])  # its diagonal
+    posterior = _inverse(fit.precision)
     shared = np.einsum("ij,ij->i", values, posterior[some])
     gain = shared / posterior.diagonal()[some]
-    rest = np.maximum(1 / prior.diagonal()[some] - _JITTER, 0)
+    rest = np.maximum(1 / prior[some] - _JITTER, 0)
     return gain[:, None] * fit.coefficients[some], gain * shared, rest
 
 

@@ -12,6 +12,7 @@ from modAL.models.base import BaseCommittee
 from sklearn.compose import TransformedTargetRegressor
 from tqdm.auto import tqdm
 
+from .._base import BayesianClassifier
 from .._containers import (
     NonFiniteRowError,
     RowError,
@@ -65,7 +66,9 @@ def score_candidates(
         scored = partial(dense_scores, query.learner, dense, query.n_samples)
         return map_chunks(query, scored, itemgetter(0), 1, progress)
     _, estimator = unwrap(query.learner)
-    if sampled := uses_draws(query, needs_draws):
+    # These models' predict_proba is the mean of their draws, and is quicker to get.
+    is_mean = isinstance(estimator, BayesianClassifier) and query.n_samples is None
+    if sampled := needs_draws or (uses_draws(query, needs_draws) and not is_mean):
         sample = chunk_sampler(query.learner, "predict_proba_samples", query.n_samples)
     else:
         check_method(estimator, "predict_proba")
