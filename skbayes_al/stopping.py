@@ -11,9 +11,9 @@ from scipy.special import gammaln
 from sklearn.base import is_regressor
 from sklearn.metrics import cohen_kappa_score
 
-from ._base import check_flags
+from ._base import check_flags, has_label
 from ._containers import copy_rows, count_rows, renumbering, take_rows, to_dense
-from ._draws import check_method, unwrap
+from ._draws import check_method, is_dense, unwrap
 from ._utils import Versioned, check_integer, check_number, check_share
 
 __all__ = ["GuaranteedRecall", "SettledPredictions"]
@@ -29,6 +29,7 @@ _MIN_NEW_LABELS = 10
 # of the unread rows, divided by the fewest misses that would break the target. On
 # simulated rankings 0.5 read the fewest rows, and 0.4 to 0.8 were within a point.
 _DRY_SHARE = 0.5
+_MAX_PIXELS = 10**6
 
 
 class SettledPredictions(Versioned):
@@ -42,7 +43,8 @@ class SettledPredictions(Versioned):
     For several tags a row, kappa's observed and chance disagreements are each summed
     over the tags. For a regressor, the agreement is 1 minus the root mean square
     change in the predictions, as a share of that between unrelated rows. With several
-    targets, the least settled one counts.
+    targets, the least settled one counts. With a label for each pixel or token, kappa
+    is over a fixed sample of a million of those.
 
     Parameters
     ----------
@@ -141,6 +143,10 @@ class SettledPredictions(Versioned):
         with renumbering(self._rows):
             # A step such as StandardScaler(copy=False) would write to the rows.
             predictions = to_dense(model.predict(copy_rows(self._X))).copy()
+        if is_dense(model):
+            labels = predictions[has_label(predictions)]
+            rng = np.random.default_rng(0)  # the same places at every check
+            return rng.choice(labels, min(len(labels), _MAX_PIXELS), replace=False)
         if predictions.shape[1:] == (1,):
             predictions = predictions.ravel()
         numeric = _is_regressor(model)

@@ -14,6 +14,10 @@ from .._utils import check_number
 _BINARIZE = (
     "For lists of tags, sklearn.preprocessing.MultiLabelBinarizer makes the 0/1 matrix."
 )
+_DENSE = (
+    "A label for each pixel needs a BNNClassifier with a module that returns "
+    "(n, C, H, W), alone or in an ActiveLearner."
+)
 # For each type of target that is not one class a row, a model that takes it.
 _TAKEN_BY = {
     "continuous": "For a number, use GPRegressor or BNNRegressor.",
@@ -66,9 +70,10 @@ def check_labels(y: Any, n_rows: int, *, allow_tags: bool = False) -> np.ndarray
         return y.astype(np.int64)
     if kind != "classes":
         wanted = " or a 0/1 matrix of tags" if allow_tags else ""
+        advice = _DENSE if y.ndim > 2 else _TAKEN_BY.get(kind, "")
         raise ValueError(
             f"Unknown label type: {kind}. This needs one class label a row{wanted}; "
-            f"y has shape {y.shape} and dtype {y.dtype}. {_TAKEN_BY.get(kind, '')}"
+            f"y has shape {y.shape} and dtype {y.dtype}. {advice}"
         )
     return column_or_1d(y, warn=True)
 

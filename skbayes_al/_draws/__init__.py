@@ -10,7 +10,7 @@ from ._chunks import (
     rows_that_fit,
     transform_measuring,
 )
-from ._dense import DrawSummary, is_dense, summarize_draws
+from ._dense import DrawSummary, dense_scores, is_dense, summarize_draws
 from ._sampling import chunk_sampler, predict_proba_samples, predict_samples
 from ._tags import class_or_tag_proba, is_multilabel
 from ._wrappers import (

@@ -93,3 +93,21 @@ def summarize_draws(
             parts = estimator._summaries(transform_by(steps, chunk), fields, n_samples)
             for rows, summary in parts:
                 yield slice(start + rows.start, start + rows.stop), summary
+
+
+def row_scores(maps: np.ndarray) -> np.ndarray:
+    """Return the mean of each row's scores, each weighted by itself.
+
+    A sum grows with a text's length, and a plain mean is ruled by the background. This
+    is unchanged when a row is repeated, or gains pixels or tokens that score 0.
+    """
+    scores = maps.reshape(len(maps), -1).astype(np.float64).clip(0)
+    return np.einsum("np,np->n", scores, scores) / np.maximum(scores.sum(1), 1e-300)
+
+
+def dense_scores(
+    model: Any, X: Any, score: str, n_samples: int | None = None
+) -> np.ndarray:
+    """Return the `row_scores` of the maps from this method of `DrawSummary`."""
+    parts = summarize_draws(model, X, [score], n_samples)
+    return np.hstack([row_scores(getattr(part, score)()) for _, part in parts])

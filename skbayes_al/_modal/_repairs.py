@@ -33,6 +33,7 @@ from .._containers import (
 )
 from .._draws import check_model_takes, has_transformers, is_dense, nested_estimators
 from . import _committees, _optimizer
+from ._dense import dense_measures
 from ._dropout import repair_dropout
 from ._exclude import with_exclude
 from ._unlabeled import with_piped_pool
@@ -45,6 +46,7 @@ def repair() -> None:
         "check_X_y": _check_lengths,
         "data_vstack": stack_rows,
         "retrieve_rows": _retrieve_rows,
+        **dense_measures(),
     }
     # Modules that modAL loads later import the helpers from these.
     for module_name, module in list(sys.modules.items()):

@@ -29,17 +29,9 @@ class DenseNet(DensePredictingNet):
 
     def _dense_labels(self, y: Any, n_rows: int) -> np.ndarray | None:
         """Read a ``y`` that can only hold such labels, or else return None."""
-        if self.initialized_ and not self._dense:
+        if (self.initialized_ or self.module is None) and not self._dense:
             return None
-        if self.module is None and not (getattr(y, "ndim", 0) > 2):
-            return None  # more likely columns of classes, or lists of tags
-        maps = read_dense_labels(y, n_rows, sure=self._dense)
-        if maps is not None and self.module is None:
-            raise ValueError(
-                f"y has shape {np.shape(y)}, {DENSE}, but the built-in nets give one a "
-                "row. Pass a module that returns (n, C, H, W) or (n, T, C)."
-            )
-        return maps
+        return read_dense_labels(y, n_rows, sure=self._dense)
 
     def _labeled_weight(self, y: np.ndarray, weight: Any) -> np.ndarray | None:
         if y.ndim < 2 or (labeled := has_label(y).reshape(len(y), -1).any(1)).all():

@@ -14,6 +14,8 @@ from ..nn import Inputs, Keywords, Survey, frozen, point_pass
 from ._padding import token_entry
 
 _IGNORE = 255  # in Pascal VOC, Cityscapes and most other sets' masks
+_WRAPPED = UNLABELED % 256  # what a cast to uint8 makes of it
+_MANY_STRAYS = 20  # more labels than outputs, as blurred edges give
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ def find_layout(module: nn.Module, survey: Survey, y: np.ndarray) -> Layout:
             place = fitting[0] if len(fitting) == 1 else _constant_end(module, survey)
             return Layout(len(size), place, has_padding)
     advice = (
-        "Resize its logits to the masks' size with torch.nn.functional.interpolate."
+        "Give the masks the images' height and width, or resize the logits with "
+        "torch.nn.functional.interpolate."
         if len(shape) == y.ndim > 2
         else "Masks must hold a class's number for each pixel, not a colour."
     )
@@ -65,7 +68,7 @@ def find_layout(module: nn.Module, survey: Survey, y: np.ndarray) -> Layout:
             "and lists of tags a 0/1 matrix from MultiLabelBinarizer."
         )
     elif y.ndim == 2:
-        advice = "Give y one entry for each output."
+        advice = "Give y an entry for each output, and do not flatten masks."
     sizes = ", ".join(map(str, wanted))
     usual = f"(n, {sizes}, C)" if y.ndim == 2 else f"(n, C, {sizes})"
     raise ValueError(
@@ -130,18 +133,18 @@ def dense_classes(
     elif labels == {0, _IGNORE} and n_classes == 2:  # a black and white picture
         strays = set()
     else:
-        strays = labels if len(labels) > n_classes else labels & {_IGNORE}
-    for mark in strays & {_IGNORE, -1}:
+        strays = labels if len(labels) > n_classes else labels & {_IGNORE, _WRAPPED}
+    if classes is None and len(labels) > n_classes + _MANY_STRAYS:
+        raise ValueError(
+            f"y holds {len(labels)} different labels, and the module has {n_outputs} "
+            "output(s). If the masks were blurred by resizing or by JPEG, threshold "
+            "them. Otherwise give the last layer one output per class."
+        )
+    for mark in strays & {_IGNORE, _WRAPPED, -1}:
         raise ValueError(
             f"y holds {mark:g}, and the module has {n_outputs} output(s). If {mark:g} "
             f"marks what has no label, write {UNLABELED} there: numpy.where(y == "
             f"{mark:g}, {UNLABELED}, y.astype(int)). If it is a class, list all "
             "classes with classes=[...]."
-        )
-    if classes is None and len(labels) > max(n_classes, 20):
-        raise ValueError(
-            f"y holds {len(labels)} different labels, and the module has {n_outputs} "
-            "output(s). If the masks were blurred by resizing or by JPEG, threshold "
-            "them. Otherwise give the last layer one output per class."
         )
     return find_classes(found, None) if classes is None else classes

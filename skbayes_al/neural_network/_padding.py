@@ -82,8 +82,9 @@ def aligned_labels(X: Any, y: np.ndarray, pad_token: int | None) -> np.ndarray:
     for row in np.flatnonzero((real & absent | beyond).any(1)):
         raise RowError(
             int(row),
-            f"has {lengths[row]} tokens, but y has {(~absent[row]).sum()} labels for "
-            f"it. Give each token a label, not each word, with {UNLABELED} for "
+            f"has {lengths[row]} tokens, with any padding, but y has "
+            f"{(~absent[row]).sum()} labels for it. "
+            f"Give each token a label, not each word, with {UNLABELED} for "
             "padding, special tokens and others that have none. A tokenizer's "
             "word_ids() tells which word a token is from.",
         )

@@ -58,6 +58,11 @@ def as_rows(X: Any) -> LazyRows | None:
     if isinstance(X, list) and X and is_dict(X[0]):  # a Dataset's items
         X = DatasetRows([X])
     if not (is_dataset(X) or is_dict(X)):
+        if isinstance(X, list) and len({len(r) for r in X if isinstance(r, list)}) > 1:
+            raise ValueError(
+                "The rows of X differ in length. For tokens, pass the tokenizer's "
+                "whole output, or a dict such as {'input_ids': X}."
+            )
         return None
     if not (n_rows := count_rows(X)):
         raise ValueError("X has 0 rows, and at least one is needed.")

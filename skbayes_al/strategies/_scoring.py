@@ -28,6 +28,7 @@ from .._draws import (
     check_method,
     chunk_sampler,
     class_or_tag_proba,
+    dense_scores,
     has_transformers,
     inner_bytes,
     lending,
@@ -36,7 +37,7 @@ from .._draws import (
     unwrap,
 )
 from ..uncertainty import bald, check_draws, reduce_draws
-from ._dense import DENSE_CHUNK_ROWS, dense_scores, refuse_dense
+from ._dense import DENSE_CHUNK_ROWS, refuse_dense
 from ._query import Query
 
 _MAX_OUTPUTS = 5_000_000
@@ -63,8 +64,10 @@ def score_candidates(
     if query.dense:
         if dense is None:
             refuse_dense()
-        scored = partial(dense_scores, query.learner, dense, query.n_samples)
-        return map_chunks(query, scored, itemgetter(0), 1, progress)
+        scored = partial(dense_scores, score=dense, n_samples=query.n_samples)
+        return map_chunks(
+            query, lambda X: scored(query.learner, X)[None], itemgetter(0), 1, progress
+        )
     _, estimator = unwrap(query.learner)
     # These models' predict_proba is the mean of their draws, and is quicker to get.
     is_mean = isinstance(estimator, BayesianClassifier) and query.n_samples is None

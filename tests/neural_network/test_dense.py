@@ -4,6 +4,7 @@ import copy
 import pickle
 import tracemalloc
 
+import modAL.uncertainty
 import numpy as np
 import pytest
 import torch
@@ -14,6 +15,7 @@ from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 from sklearn import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import cohen_kappa_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from skorch.dataset import ValidSplit
@@ -22,10 +24,11 @@ from torch.nn import functional as F
 from torch.utils.data import TensorDataset
 
 from skbayes_al import BNNClassifier, predict_proba_samples, strategies, uncertainty
+from skbayes_al._draws._dense import row_scores
 from skbayes_al.metrics import expected_calibration_error
 from skbayes_al.neural_network import _dense_prediction
 from skbayes_al.plotting import UncertainImagesDisplay, UncertaintyMapsDisplay
-from skbayes_al.strategies._dense import row_scores
+from skbayes_al.stopping import SettledPredictions
 from skbayes_al.uncertainty import score_maps
 
 SCORES = [name for name in uncertainty.__all__ if name != "score_maps"]
@@ -230,6 +233,29 @@ def test_picks_match_brute_force(fitted, name, options):
     assert_array_equal(picks, np.argsort(scores)[::-1])
 
 
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [("uncertainty", "variation_ratios"), ("margin", "margin"), ("entropy", "entropy")],
+)
+def test_modals_own_strategies_pick_rows(fitted, theirs, ours):
+    learner = ActiveLearner(fitted, getattr(modAL.uncertainty, f"{theirs}_sampling"))
+    expected = getattr(strategies, f"{ours}_sampling")(fitted, noise(), 3)
+    assert sorted(learner.query(noise(), n_instances=3)[0]) == sorted(expected)
+
+
+def test_predictions_settle_by_their_tokens(fitted_tagger):
+    ids, y = texts()
+    X, real = {"ids": ids}, padded(ids, 0) > 0
+    models = clone(fitted_tagger).set_params(max_epochs=2).fit(X, y), fitted_tagger
+    rule = SettledPredictions(X)
+    for model, n_labels in zip(models, (10, 100), strict=True):
+        rule.update(model, n_labels=n_labels)
+    kappa = cohen_kappa_score(*(model.predict(X)[real] for model in models))
+    assert rule.history == [(100, pytest.approx(kappa))] and kappa < 1
+    with pytest.raises(ValueError, match="rows of X differ in length"):
+        fitted_tagger.predict([row.tolist() for row in ids])
+
+
 def test_a_rows_score_ignores_its_length_and_its_background():
     row = np.random.default_rng(0).random((1, 9))
     for other in np.tile(row, 5), np.pad(row, ((0, 0), (0, 900))):
@@ -328,7 +354,7 @@ def test_labels_must_follow_tokens_and_a_failed_lesson_is_undone(fitted_tagger):
     learner.teach({"ids": ids[:3]}, y[:3])
     before = learner.predict_proba({"ids": ids})
     for wrong in y[5][:-1], [*y[5], 0]:
-        with pytest.raises(ValueError, match=r"Row 4 of X.* 7 tokens, but y has [68]"):
+        with pytest.raises(ValueError, match=r"Row 4 of X.* 7 tokens.*y has [68]"):
             learner.teach({"ids": ids[4:6]}, [y[4], wrong])
     assert_array_equal(learner.predict_proba({"ids": ids}), before)
     learner.teach({"ids": padded(ids[4:6], 0, 9)}, padded(y[4:6], 0, 9))
@@ -403,6 +429,7 @@ def test_a_softmax_is_not_taken_twice_and_absent_classes_keep_their_columns():
     [
         (segmenter(), lambda y: np.where(y == 2, 255, y), "y holds 255.*write -100"),
         (segmenter(), lambda y: y - 1 + (y == 2) * [0, 0, 0, 0, 1], "y holds -1"),
+        (segmenter(9), lambda y: np.where(y, y, -100).astype("u1"), "y holds 156"),
         (segmenter(), lambda y: y * 0 - 100, "holds no label"),
         (segmenter(), lambda y: y / 2, "Row 0 of y.*fractions"),
         (segmenter(), lambda y: np.where(y, y, np.nan), "NaN.*-100"),
@@ -416,7 +443,7 @@ def test_a_softmax_is_not_taken_twice_and_absent_classes_keep_their_columns():
         (segmenter(2), lambda y: y, "one output per class"),
         (segmenter(3, nn.Sigmoid()), lambda y: y, "ends in a sigmoid"),
         (segmenter(3, nn.Flatten()), lambda y: y[:, 0], "multiclass-multioutput"),
-        (None, lambda y: y, "built-in nets give one a row"),
+        (None, lambda y: y, "needs a BNNClassifier with a module"),
     ],
 )
 def test_bad_masks_are_named(module, change, message):
