@@ -104,8 +104,9 @@ class DensePredictingNet(PredictingNet):
             rows = slice(start, min(start + size, n_rows))
             block = X.view(rows) if isinstance(X, Reader) else X[rows]
             order = np.arange(len(block))
-            if self._padding and isinstance(block, Reader):  # to pad the chunks less
-                order = real_tokens(block, None)[1].argsort(kind="stable")
+            if self._padding and isinstance(block, Reader):
+                # Chunks are padded less, and the first one's dropout masks serve all.
+                order = (-real_tokens(block, None)[1]).argsort(kind="stable")
                 block = block.view(order)
             with renumbering(start + order):
                 means = self._means(block, names, shares)
