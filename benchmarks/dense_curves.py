@@ -38,7 +38,7 @@ from skbayes_al import BNNClassifier, strategies
 from skbayes_al.metrics import expected_calibration_error
 
 ARMS = ("random", "auto", "bald")
-SIZES = {"cracks": (2, 4, 8, 16), "wnut17": (50, 100, 200, 400)}
+SIZES = {"cracks": (2, 4, 8, 16), "wnut17": (100, 200, 400)}
 _N_TEST_PHOTOS = 40
 
 
