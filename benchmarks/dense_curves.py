@@ -118,10 +118,9 @@ def interval(values: pd.Series) -> str:
 
 def report(points: pd.DataFrame) -> pd.DataFrame:
     keys = ["set", "seed", "rows"]
-    random = points[points["arm"] == "random"].set_index(keys)["score"]
-    points = points.assign(
-        gain=points["score"] - points.join(random, keys, rsuffix="0")["score0"]
-    )
+    random = points["score"].where(points["arm"] == "random")
+    paired = random.groupby([points[key] for key in keys]).transform("max")
+    points = points.assign(gain=points["score"] - paired)
     return points.groupby(["set", "rows", "arm"]).agg(
         score=("score", interval),
         gain=("gain", interval),
