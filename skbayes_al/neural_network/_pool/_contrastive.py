@@ -31,7 +31,7 @@ from ._sample import DeviceRows
 from ._views import contrastive_view, laid_out
 
 MAX_STEPS = 500
-_TEMPERATURE = 0.5
+_TEMPERATURE, _PHOTO_TEMPERATURE = 0.5, 0.2
 _HIDDEN, _PROJECTED = 256, 64
 _N_PARTNERS = 5
 _SEARCHES = (0.4, 0.6, 0.8)  # when neighbours are found anew, as shares of the steps
@@ -41,11 +41,11 @@ _ROWS_PER_PARTNER = 50  # in a smaller sample, neighbours are often of another c
 _remembered: dict[tuple, State] = {}
 
 
-def contrastive_loss(z: Tensor) -> Tensor:
+def contrastive_loss(z: Tensor, temperature: float) -> Tensor:
     """Return the NT-Xent loss of (2 N, D) views, in which i and i + N are a pair."""
     z = F.normalize(z)
     own = torch.eye(len(z), dtype=torch.bool, device=z.device)
-    logits = (z @ z.T / _TEMPERATURE).masked_fill(own, -torch.inf)
+    logits = (z @ z.T / temperature).masked_fill(own, -torch.inf)
     partners = torch.arange(len(z), device=z.device).roll(len(z) // 2)
     return F.cross_entropy(logits, partners)
 
@@ -115,6 +115,9 @@ class Contrastive:
         n_partners = min(_N_PARTNERS, len(rows) // _ROWS_PER_PARTNER)
         searches = {round(share * self.n_steps) for share in _SEARCHES if n_partners}
         partners = torch.arange(len(rows), device=device)[:, None]
+        temperature = (
+            _PHOTO_TEMPERATURE if self.augment == "flip_crop" else _TEMPERATURE
+        )
         start_training(module)
         for step in range(self.n_steps):
             if step in searches:
@@ -126,7 +129,7 @@ class Contrastive:
             x = rows[torch.cat([some, partners[some, which]])]
             x = laid_out(contrastive_view(x, rows.spec, self.augment), rows.spec)
             optimizer.zero_grad()
-            contrastive_loss(head(self.features(module, x))).backward()
+            contrastive_loss(head(self.features(module, x)), temperature).backward()
             done = (step + 0.5) / self.n_steps
             optimizer.param_groups[0]["lr"] = self.lr * annealing(done)
             optimizer.step()
