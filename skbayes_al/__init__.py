@@ -41,16 +41,8 @@ def _part(name: str) -> Any:
     return _import_module(f".{name}", __name__)
 
 
-def _adapt_skorch_nets() -> None:
-    # Whoever has such a net has imported torch already.
-    _part("_draws").register_adapter(
-        "skorch", "NeuralNet", lambda net: _part("neural_network").StockNet(net)
-    )
-
-
 _utils.forward_removed_modules()
-_utils.when_imported(f"{__name__}._draws", _adapt_skorch_nets)
-_utils.when_imported("modAL", lambda: _part("_modal"))  # which repairs it
+_utils.when_imported("modAL", lambda: _part("_modal").repair())
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import typing
 
 import pytest
 
@@ -47,9 +48,20 @@ assert modAL.batch.data_vstack([frame, frame]).shape == (2, 1)
 @pytest.mark.parametrize(
     "first",
     [
-        "import skbayes_al.strategies",
         "import skbayes_al.weak_supervision",
-        "from skbayes_al import predict_samples",
+        # A finder that asks all the others, ours among them.
+        """
+import sys
+class Asking:
+    def find_spec(self, *args):
+        others = (f.find_spec(*args) for f in sys.meta_path if f is not self)
+        return next(filter(None, others), None)
+sys.meta_path.insert(0, Asking())
+import skbayes_al
+""",
+        # Without our hook.
+        "import sys; old = [*sys.meta_path]; import skbayes_al; sys.meta_path = old\n"
+        "import skbayes_al.strategies",
         # Looking for modAL does not import it, and must not use up the repair.
         "import importlib.util, skbayes_al; importlib.util.find_spec('modAL')",
     ],
@@ -80,6 +92,11 @@ with contextlib.suppress(SystemExit):
 loaded = {{name.partition(".")[0] for name in set(sys.modules) - before}}
 assert loaded - sys.stdlib_module_names == {{"skbayes_al"}}, loaded
 """)
+
+
+def test_type_hints_resolve():
+    hints = typing.get_type_hints(skbayes_al.GPClassifier.predict_proba_samples)
+    assert int in typing.get_args(hints["random_state"])
 
 
 def test_public_names():

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from skbayes_al._tables import is_free
-from skbayes_al._utils import _atomic, _shell, shell_line, write_atomically
+from skbayes_al._utils import _atomic, _shell, shell_words, write_atomically
 from skbayes_al.cli import main
 
 WINDOWS = SimpleNamespace(platform="win32")
@@ -24,14 +24,14 @@ WINDOWS = SimpleNamespace(platform="win32")
         ("ann,bo", '"ann,bo"'),
         ("--id=-a.b", '"--id=-a.b"'),
         ("my photos\\", r'"my photos\\"'),
-        ('5" & up', '"5"" & up"'),
+        ('5" & up', '--% "5"" & up"'),
         ("$(calc)", '--% "$(calc)"'),
-        ("", '""'),
+        ("", '--% ""'),
     ],
 )
 def test_a_word_is_quoted_for_cmd_and_powershell(monkeypatch, word, written):
     monkeypatch.setattr(_shell, "sys", WINDOWS)
-    assert shell_line("go", [word]) == f"go {written}"
+    assert shell_words(word) == written
 
 
 def test_the_mark_for_powershell_is_ignored_where_cmd_passes_it_on(capsys):

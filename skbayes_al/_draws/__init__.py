@@ -1,7 +1,7 @@
 """Predictions and posterior draws from any model, however it is wrapped."""
 
 # ruff: noqa: F401
-from ._adapters import ModelAdapter, Sampler, register_adapter
+from ._adapters import ModelAdapter, Sampler
 from ._cache import CachesDraws, DrawCache, lending, lent_cache
 from ._chunks import (
     PROBE_ROWS,

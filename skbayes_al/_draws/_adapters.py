@@ -1,6 +1,7 @@
 """Adapters, which add draws and features to another library's estimator."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -27,25 +28,14 @@ class ModelAdapter(BaseEstimator):
         raise NotImplementedError
 
 
-# Filled from above, since an adapter may need torch and this layer must not.
-_ADAPTERS: dict[tuple[str, str], Callable[[Any], ModelAdapter]] = {}
-
-
-def register_adapter(
-    module: str, name: str, adapt: Callable[[Any], ModelAdapter]
-) -> None:
-    """Use ``adapt`` for the instances of a class, which is not imported."""
-    _ADAPTERS[module, name] = adapt
-
-
 def adapted(estimator: Any, example: Callable[[], Any] | None) -> Any:
     """Wrap the estimator in its adapter, if it has one and no draws of its own."""
     methods = ("predict_proba_samples", "predict_samples")
-    for kind, adapt in _ADAPTERS.items():
-        if is_instance(estimator, *kind) and not any(
-            hasattr(estimator, method) for method in methods
-        ):
-            adapter = adapt(estimator)
-            adapter.example = example
-            return adapter
-    return estimator
+    if not is_instance(estimator, "skorch", "NeuralNet") or any(
+        hasattr(estimator, method) for method in methods
+    ):
+        return estimator
+    # By name, as this layer must not need torch. Whoever has such a net has loaded it.
+    adapter = import_module("...neural_network", __name__).StockNet(estimator)
+    adapter.example = example
+    return adapter

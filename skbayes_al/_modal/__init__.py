@@ -1,10 +1,16 @@
 """The repairs to modAL."""
 
-from ._repairs import repair
 from ._unlabeled import PipedPool
 from ._weights import routed
 
 __all__ = ["PipedPool", "repair", "routed"]
 
-# Importing modAL imports this part, and the reverse. Either way it is whole by now.
-repair()
+
+def repair() -> None:
+    """Import modAL, and repair it. A second call changes nothing."""
+    # In the order of modAL's own import, which calls this, or two threads could lock.
+    import modAL  # noqa: F401
+
+    from ._repairs import apply_repairs
+
+    apply_repairs()

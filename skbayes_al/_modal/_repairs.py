@@ -40,7 +40,7 @@ from ._unlabeled import with_piped_pool
 from ._weights import add_rows, forget_weights, is_weight, routed, with_weights
 
 
-def repair() -> None:
+def apply_repairs() -> None:
     """Apply the repairs. A second call changes nothing."""
     helpers = {
         "check_X_y": _check_lengths,

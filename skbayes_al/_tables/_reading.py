@@ -322,7 +322,9 @@ def _read_csv(table: Table, text: str, names: Record) -> Records:
             text = text[declared.end() :]  # a spreadsheet does not show this line
         mark = declared[1] if declared else _find_separator(table, text[:_PEEK], names)
         top = re.split("[\r\n]", text[:_PEEK], maxsplit=1)[0]
-        n_cells = text.count(mark) + text.count("\n") - top.count(mark) - 1  # no header
+        n_cells = text.count(mark) - top.count(mark)  # below the header
+        if mark in top and '"' not in text:  # each row has one more than its separators
+            n_cells += min(n_cells // top.count(mark), text.count("\n"))
         check_size(path, cells=n_cells, columns=top.count(mark))
         if mark not in ",\0":
             table.notes.append(f"separated by {_SEPARATORS.get(mark, repr(mark))}")

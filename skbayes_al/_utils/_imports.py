@@ -2,9 +2,11 @@
 
 import copy
 import sys
+import threading
 from collections.abc import Callable
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -20,14 +22,16 @@ def when_imported(name: str, act: Callable[[], object]) -> None:
 class _Watcher(MetaPathFinder):
     def __init__(self, name: str, act: Callable[[], object]) -> None:
         self._name, self._act = name, act
+        self._asking: set[int] = set()  # threads; another finder may ask this in turn
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if name != self._name:
+        if name != self._name or (thread := threading.get_ident()) in self._asking:
             return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec = next(
-            filter(None, (f.find_spec(name, path, target) for f in later)), None
-        )
+        self._asking.add(thread)
+        try:
+            spec = find_spec(name) if target is None else None  # None on a reload
+        finally:
+            self._asking.discard(thread)
         if spec is None or (loader := spec.loader) is None:
             return spec
 

@@ -2,12 +2,11 @@
 
 import copy
 from numbers import Integral
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
-if TYPE_CHECKING:  # `--help` must not wait for numpy
-    from numpy.random import Generator, RandomState
+import numpy as np
 
-RandomStateLike: TypeAlias = "int | RandomState | Generator | None"
+RandomStateLike: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
 
 def as_seed(random_state: RandomStateLike, *, advance: bool = True) -> int:
@@ -16,8 +15,6 @@ def as_seed(random_state: RandomStateLike, *, advance: bool = True) -> int:
     ``None`` takes fresh entropy. A generator is drawn from, or with
     ``advance=False`` a copy of it is.
     """
-    import numpy as np
-
     if random_state is None:
         return int(np.random.default_rng().integers(2**63))
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
@@ -33,7 +30,5 @@ def as_seed(random_state: RandomStateLike, *, advance: bool = True) -> int:
 
 def child_seed(seed: int, *keys: int) -> int:
     """Derive an independent 63-bit seed for one purpose, named by ``keys``."""
-    import numpy as np
-
     state = np.random.SeedSequence(seed, spawn_key=keys).generate_state(1, np.uint64)
     return int(state[0]) >> 1

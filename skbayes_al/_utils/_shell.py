@@ -3,13 +3,12 @@
 import re
 import shlex
 import sys
-from collections.abc import Sequence
 
 #: Makes PowerShell pass the rest of a line as it is. cmd passes it on, to be ignored.
 VERBATIM = "--%"
 
 
-def shell_word(word: str) -> str:
+def _quoted(word: str) -> str:
     """Quote a word where it needs it. On Windows, for both cmd and PowerShell."""
     if sys.platform != "win32":
         return shlex.quote(word)
@@ -20,8 +19,8 @@ def shell_word(word: str) -> str:
     return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""') + '"'
 
 
-def shell_line(program: str, words: Sequence[str]) -> str:
-    """Join a command's words. PowerShell would run a ``$(...)`` even in quotes."""
-    if sys.platform == "win32" and re.search(r"[$`\u201c-\u201e]", "".join(words)):
-        program += f" {VERBATIM}"
-    return " ".join([program, *map(shell_word, words)])
+def shell_words(*words: str) -> str:
+    """Join arguments. Even in quotes, PowerShell runs ``$(...)`` and drops quotes."""
+    is_odd = not all(words) or re.search(r'[$`"\u201c-\u201e]', "".join(words))
+    start = [VERBATIM] if is_odd and sys.platform == "win32" else []
+    return " ".join([*start, *map(_quoted, words)])

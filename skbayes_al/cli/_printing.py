@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from .._utils import shell_line
+from .._utils import shell_words
 from ..labeling import Job, Note, Progress
 
 
@@ -83,4 +83,4 @@ def command(
 
 def command_line(*words: object) -> str:
     """Return one of our commands, indented and quoted for this system's shell."""
-    return "  " + shell_line("skbayes-al", [*map(str, words)])
+    return f"  skbayes-al {shell_words(*map(str, words))}"

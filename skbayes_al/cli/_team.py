@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from .._tables import is_free
-from .._utils import count, listing, shell_word
+from .._utils import count, listing, shell_words
 from ..labeling import (
     Agreement,
     Job,
@@ -31,7 +31,7 @@ def say_team(session: Session) -> None:
         say(f"The team's files: {files}.")
     if unused := left_out(job, session.source):
         names = {person(x): x for x in [*unused.values(), job.by] if x}
-        team = shell_word(",".join(names[key] for key in sorted(names)))
+        team = shell_words(",".join(names[key] for key in sorted(names)))
         say(
             f"Warning: other people's files are not used: {listing(unused)}. To use "
             f"them, add --team {team} or list them under --labels."

@@ -166,7 +166,8 @@ class SklearnNet(NeuralNet):
         earlier = self.optimizer_
         self.__dict__.update(self._copy_trained_parts(device), device_=device)
         if earlier is not None:  # loading knows which of its state stays on the CPU
-            self.optimizer_.load_state_dict(earlier.state_dict())
+            with one_thread_on(device):
+                self.optimizer_.load_state_dict(earlier.state_dict())
 
     def __getstate__(self) -> dict[str, Any]:
         state = stamp(self.__dict__)

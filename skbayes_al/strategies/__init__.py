@@ -4,6 +4,7 @@ Each returns distinct positions in the pool passed to that call, best first, and
 changes no state.
 """
 
+from .._modal import repair as _repair
 from ._auto import auto_sampling
 from ._badge import badge_sampling
 from ._batchbald import batchbald_sampling
@@ -42,3 +43,5 @@ __all__ = [
     "variance_sampling",
     "variation_ratios_sampling",
 ]
+
+_repair()  # in case another library's import hook has bypassed ours

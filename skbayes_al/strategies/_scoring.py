@@ -25,6 +25,7 @@ from .._containers import (
 from .._draws import (
     PROBE_ROWS,
     DrawCache,
+    call_estimator,
     check_method,
     chunk_sampler,
     class_or_tag_proba,
@@ -69,8 +70,7 @@ def score_candidates(
             query, lambda X: scored(query.learner, X)[None], itemgetter(0), 1, progress
         )
     _, estimator = unwrap(query.learner)
-    # These models' predict_proba is the mean of their draws, and is quicker to get.
-    is_mean = isinstance(estimator, BayesianClassifier) and query.n_samples is None
+    is_mean = query.n_samples is None and _predicts_mean_draw(estimator)
     if sampled := needs_draws or (uses_draws(query, needs_draws) and not is_mean):
         sample = chunk_sampler(query.learner, "predict_proba_samples", query.n_samples)
     else:
@@ -79,6 +79,8 @@ def score_candidates(
     def predict(rows: Any) -> np.ndarray:
         if sampled:
             return check_draws(sample(rows))
+        if is_mean:
+            return check_draws([call_estimator(query.learner, "predict_proba", rows)])
         return check_draws([class_or_tag_proba(query.learner, rows)])
 
     n_draws = (query.n_samples or getattr(estimator, "n_samples", 0)) if sampled else 1
@@ -88,6 +90,14 @@ def score_candidates(
         outputs_per_row = int(n_draws) * len(classes)
     score = partial(score, multilabel=query.multilabel)
     return map_chunks(query, predict, score, outputs_per_row, progress)
+
+
+def _predicts_mean_draw(estimator: Any) -> bool:
+    """Tell whether ``predict_proba`` is a quicker way to the mean of the draws."""
+    return all(
+        getattr(type(estimator), name, None) is getattr(BayesianClassifier, name)
+        for name in ("predict_proba", "predict_proba_samples")
+    )
 
 
 def uses_draws(query: Query, needs_draws: bool) -> bool:

@@ -194,3 +194,16 @@ def test_a_learner_meets_new_classes_with_any_strategy(name):
         seed = np.append(seed, picks)
     assert len(set(seed)) == 36
     assert learner.score(X, Y) > 0.85
+
+
+def test_picks_by_doubt_follow_a_subclasss_own_draws():
+    class Reversed(GPClassifier):
+        def predict_proba_samples(self, X, *args, **kwargs):
+            return super().predict_proba_samples(-X, *args, **kwargs)
+
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    y = X.argmax(axis=1)
+    plain, own = (kind(random_state=0).fit(X, y) for kind in (GPClassifier, Reversed))
+    picks = strategies.margin_sampling(own, X, 5).tolist()
+    assert picks == strategies.margin_sampling(plain, -X, 5).tolist()
+    assert picks != strategies.margin_sampling(plain, X, 5).tolist()

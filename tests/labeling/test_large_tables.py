@@ -43,7 +43,7 @@ def test_decimals_at_a_glance_are_numbers_at_a_closer_look(cells):
 
 def test_too_many_cells_are_refused_before_they_are_parsed(tmp_path, monkeypatch):
     monkeypatch.setitem(_text.LIMITS, "cells", 30)
-    (path := tmp_path / "data.csv").write_text("a,b,c\n" + "1,2,3\n" * 10)
+    (path := tmp_path / "data.csv").write_text("a,b,c\n" + "1,2,3\n\n" * 10)
     assert _reading.read_table(path).frame.shape == (10, 3)
     path.write_text("a,b,c\n" + "1,2,3\n" * 11)
     monkeypatch.delattr(_reading, "_parse")

@@ -55,10 +55,6 @@ def test_mps_has_one_name(monkeypatch):
     assert resolve_device(torch.device("mps", 0)) == "mps"
 
 
-@pytest.mark.skipif(
-    not torch.__version__.startswith("2.13."),
-    reason="the pretence rests on torch 2.13's private API",
-)
 def test_threads_take_turns_on_a_device_that_needs_it(make, blobs, monkeypatch):
     inside, most = set(), []
 
@@ -103,6 +99,10 @@ def test_a_check_on_cuda_allows_for_tf32_and_no_more(monkeypatch):
     assert not _running.agree(exact * 1.03, exact)
 
 
+@pytest.mark.skipif(
+    not torch.__version__.startswith("2.13."),
+    reason="the pretence rests on torch 2.13's private API",
+)
 def test_on_a_pretended_gpu():
     script = Path(__file__).with_name("on_pretend_gpu.py")
     # This import mode lets the script find its neighbour.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..._tables import is_number
-from ..._utils import shell_word
+from ..._utils import shell_words
 from ._table import TableSource
 from ._weak_names import bare, is_refusal, name_key, unwrapped
 from ._weak_numbers import weak_confidences
@@ -93,10 +93,10 @@ def pointers(data: TableSource, task: str) -> Iterator[str]:
 
 
 def flag_with(flag: str, name: str) -> str:
-    """Write a flag with a column's name. Double quotes work in every shell, mostly."""
-    value = name if name.replace("_", "").isalnum() else f'"{name}"'
+    """Write a flag with a column's name. Most can have double quotes, in any shell."""
     if not set(name).isdisjoint('"$`!\\'):
-        value = shell_word(name)
+        return shell_words(*([f"{flag}={name}"] if name[0] == "-" else [flag, name]))
+    value = name if name.replace("_", "").isalnum() else f'"{name}"'
     return f"{flag}{'=' if name.startswith('-') else ' '}{value}"
 
 
