@@ -47,11 +47,15 @@ def with_piped_pool(estimator: Any, fit_kwargs: dict[str, Any]) -> dict[str, Any
     """Address ``X_unlabeled`` to the last step, to be transformed as ``X`` is."""
     path, last = "", estimator
     while isinstance(last, Pipeline):
+        if _NAME in (last.transform_input or ()):  # it transforms them itself
+            return fit_kwargs
         name, last = last.steps[-1]
         path += f"{name}__"
-    if not path or _NAME not in fit_kwargs or get_config()["enable_metadata_routing"]:
+    names = [key for key in (_NAME, path + _NAME) if key in fit_kwargs]
+    if not (path and names):
         return fit_kwargs
-    others = {key: value for key, value in fit_kwargs.items() if key != _NAME}
-    if (rows := fit_kwargs[_NAME]) is None:
+    others = {key: value for key, value in fit_kwargs.items() if key not in names}
+    if (rows := fit_kwargs[names[0]]) is None:
         return others
-    return others | {path + _NAME: PipedPool(estimator, rows)}
+    address = _NAME if get_config()["enable_metadata_routing"] else path + _NAME
+    return others | {address: PipedPool(estimator, rows)}

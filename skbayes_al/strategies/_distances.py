@@ -95,7 +95,8 @@ class Features:
             self._steps = _fit_without_labels(steps, query)
             self._may_take_objects |= len(self._steps) < len(steps)
         if not fitted and hasattr(estimator, "_embed_before_fit"):
-            self._embed = estimator._embed_before_fit(PipedPool(self._steps, query.X))
+            pool = PipedPool(self._steps, query.X)
+            self._embed = estimator._embed_before_fit(pool, query.n_candidates)
 
     def at(self, query: Query, positions: np.ndarray, progress: bool = False) -> Any:
         """Return the features at distinct positions in ``query.X``, in that order."""

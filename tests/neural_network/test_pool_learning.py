@@ -10,16 +10,19 @@ import scipy.sparse as sp
 import torch
 from modAL.models import ActiveLearner
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_moons
+from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from skorch.callbacks import Callback, Freezer
 from skorch.dataset import ValidSplit
 from torch import nn
 from torch.utils.data import Dataset, TensorDataset
 
-from skbayes_al.neural_network._pool import _contrastive, _first_picks, _net
+from skbayes_al.neural_network._pool import _contrastive, _first_picks, _net, _sample
+from skbayes_al.nn import _device
 from skbayes_al.posteriors import MAP
 from skbayes_al.strategies import auto_sampling
 
@@ -208,6 +211,58 @@ def test_the_cost_does_not_grow_with_the_pool(make, blobs, monkeypatch):
     assert_array_equal(learner.predict_proba(X), direct.predict_proba(X[:, :4] / 2))
 
 
+def test_the_pool_passes_a_pipelines_steps_however_it_is_given(make, blobs, pool):
+    X, y, pool = blobs[0][:9] + 100, blobs[1][:9], pool + 100
+
+    def piped(**settings):
+        net = make(dense, max_epochs=3)
+        return make_pipeline(StandardScaler(), net, **settings)
+
+    def taught(model, **given):
+        (learner := ActiveLearner(model, auto_sampling)).teach(X, y, **given)
+        return learner.predict_proba(pool)
+
+    expected = taught(piped(), X_unlabeled=pool)
+    assert_array_equal(taught(piped(), bnnclassifier__X_unlabeled=pool), expected)
+    with config_context(enable_metadata_routing=True):
+        for model in piped(), piped(transform_input=["X_unlabeled"]):
+            model[-1].set_fit_request(X_unlabeled=True)
+            assert_array_equal(taught(model, X_unlabeled=pool), expected)
+    with pytest.warns(UserWarning, match="skipped the steps of a Pipeline"):
+        raw = piped().fit(X, y, bnnclassifier__X_unlabeled=pool)
+    assert_array_equal(raw.predict_proba(pool), piped().fit(X, y).predict_proba(pool))
+
+
+def test_labelled_rows_are_known_despite_rounding(make, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(600, 30)).astype(np.float32)
+    sizes, build = [], _net.PseudoLabels
+    monkeypatch.setattr(
+        _net, "PseudoLabels", lambda *a: sizes.append(len(a[1])) or build(*a)
+    )
+    model = make_pipeline(PCA(4), make(dense, max_epochs=1))
+    ActiveLearner(model, auto_sampling).teach(X[:12], np.arange(12) % 3, X_unlabeled=X)
+    assert sizes == [588]
+
+
+def test_a_sparse_pool_is_made_dense_only_in_parts(make, monkeypatch):
+    X = sp.random_array((2000, 8000), density=0.001, random_state=0, format="csr")
+    sizes, dense_rows = [], type(X).toarray
+    monkeypatch.setattr(
+        type(X), "toarray", lambda x: sizes.append(x.shape[0]) or dense_rows(x)
+    )
+    model = make(max_epochs=1, module__hidden_sizes=(4,))
+    model.fit(X[:6], [0, 1] * 3, X_unlabeled=X)
+    assert 100 < max(sizes) < 600
+
+
+def test_minus_one_is_not_taken_for_a_class_in_silence(make, blobs, pool):
+    (X, y), model = blobs, make(max_epochs=1)
+    with pytest.warns(UserWarning, match="move them to X_unlabeled"):
+        model.fit(X, y - 1, X_unlabeled=pool)
+    model.fit(X, np.where(y, 1, -1), X_unlabeled=pool)
+    model.set_params(classes=[-1, 0, 1]).fit(X, y - 1, X_unlabeled=pool)
+
+
 def test_every_container_gives_the_arrays_fit(make, blobs, pool, tmp_path):
     X, y = blobs[0][:9], np.array(["cat", "dog", "owl"])[blobs[1][:9]]
     np.save(tmp_path / "pool.npy", before := pool.copy())
@@ -263,6 +318,24 @@ def test_frozen_layers_stay_as_they_are(make, blobs, pool, by_callback):
 class Watching(Callback):
     def on_train_begin(self, net, **kwargs):
         Watching.first = net.module_[0].weight.detach().clone()
+
+
+def test_a_trained_module_keeps_its_features(make, blobs, pool):
+    module = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), dense())
+    model = make(module, callbacks=[Watching()]).fit(*blobs, X_unlabeled=pool)
+    assert not torch.equal(Watching.first, module[0].weight)
+    model.set_params(module=(trained := model.module_)).fit(*blobs, X_unlabeled=pool)
+    assert torch.equal(Watching.first, trained[0].weight)
+
+
+def test_labels_of_one_class_leave_room_for_the_others(make, blobs, pool):
+    X, y = blobs[0][::3], blobs[1][::3]
+    model = make(calibration="auto", max_epochs=2)
+    proba = (
+        model.set_params(classes=[0, 1, 2]).fit(X, y, X_unlabeled=pool).predict_proba(X)
+    )
+    assert proba[:, 0].min() > 0.5
+    assert proba[:, 1:].min() > 0.02
 
 
 def test_a_fit_that_continues_keeps_its_weights_and_its_calibration(make, blobs, pool):
@@ -350,7 +423,10 @@ def test_first_picks_learn_features_that_the_fit_reuses(make, digits, monkeypatc
     learner = ActiveLearner(model, auto_sampling)
     by_pixels = learner.query(X, 12)[0]  # so small a pool is not worth the wait
     assert not runs
-    monkeypatch.setattr(_first_picks, "_MIN_ROWS", 500)
+    monkeypatch.setattr(_first_picks, "_MIN_ROWS", 499)
+    learner.query(X, 3, subsample=50)
+    auto_sampling(clone(model).set_params(posterior="laplace"), X, 3)
+    assert not runs
     before = pickle.dumps(model)
     picks, rows = learner.query(X, 12)
     assert set(picks) != set(by_pixels)
@@ -361,3 +437,19 @@ def test_first_picks_learn_features_that_the_fit_reuses(make, digits, monkeypatc
     X = np.where(np.arange(500)[:, None, None] == 7, np.nan, X)
     with pytest.raises(ValueError, match="Row 7 of"):
         auto_sampling(clone(model), X, 12)
+    auto_sampling(clone(model), X, 12, exclude=[7])
+    assert len(runs) == 2
+
+
+def test_first_picks_hold_the_lock_of_a_device_that_needs_it(make, images, monkeypatch):
+    held, take = [], _sample.DeviceRows.__getitem__
+
+    def spy(*args):
+        held.append(_device._GENERATORS._is_owned())
+        return take(*args)
+
+    monkeypatch.setattr(_sample.DeviceRows, "__getitem__", spy)
+    monkeypatch.setattr(_first_picks, "_MIN_ROWS", 30)
+    monkeypatch.setattr(_device, "_ONE_THREAD", ("cpu",))
+    auto_sampling(make(augment="affine", max_epochs=1), images[0], 2)
+    assert set(held) == {True}

@@ -9,7 +9,14 @@ import torch
 
 from ..._containers import from_tensor
 from ..._utils import check_integer
-from ...nn import AUGMENTATIONS, frozen, resolve_device, seeded
+from ...nn import (
+    AUGMENTATIONS,
+    frozen,
+    one_thread_on,
+    resolve_device,
+    resolve_precision,
+    seeded,
+)
 from .._inputs import readable, row_hashes
 from .._modules import build_module
 from .._prediction import rows_per_pass
@@ -21,7 +28,9 @@ _MIN_ROWS = 2000
 _MAX_PIXELS = 48 * 48  # of an image. Beyond it a query would take many minutes.
 
 
-def learn_embedding(net: Any, pool: Any) -> Callable[[Any], np.ndarray] | None:
+def learn_embedding(
+    net: Any, pool: Any, n_candidates: int
+) -> Callable[[Any], np.ndarray] | None:
     """Return a function from rows to features, or None where pixels must do.
 
     It is for the built-in CNN with a named ``augment``, on many small images. The net
@@ -29,24 +38,39 @@ def learn_embedding(net: Any, pool: Any) -> Callable[[Any], np.ndarray] | None:
     """
     named = isinstance(net.augment, str) and net.augment in AUGMENTATIONS
     usual = net.module is None and net.input_format != "raw" and net.max_epochs != 0
-    if not (named and usual) or (n_rows := count_pool(pool)) < _MIN_ROWS:
+    if not (named and usual) or n_candidates < _MIN_ROWS:
         return None
-    device, settings = resolve_device(net.device), net.get_params_for("module")
+    device = resolve_device(net.device)
+    with one_thread_on(device):
+        return _learn(net, pool, device)
 
-    def read(rows: Any) -> Any:
-        return as_rows(rows) or np.asarray(from_tensor(rows))
+
+def _read(rows: Any) -> Any:
+    return as_rows(rows) or np.asarray(from_tensor(rows))
+
+
+def _finite_rows(pool: Any, positions: np.ndarray) -> Any:
+    """Read some rows. A bad one is left out, and named only if it is a candidate."""
+    X = _read(take_pool(pool, positions))
+    if isinstance(X, np.ndarray) and X.dtype.kind == "f":
+        return X[np.isfinite(X.reshape(len(X), -1)).all(1)]
+    return X
+
+
+def _learn(net: Any, pool: Any, device: str) -> Callable[[Any], np.ndarray] | None:
+    n_rows, settings = count_pool(pool), net.get_params_for("module")
 
     def settle(X: Any) -> tuple[Any, Any]:
         how: Any = {"trains": True, "needs_dropout": False, "targets": None}
-        return build_module(None, settings, X, "image", 1, device, **how)[1:]
+        with seeded(0, device):
+            return build_module(None, settings, X, "image", 1, device, **how)[1:]
 
     try:
-        with seeded(0, device):
-            shape = settle(read(take_pool(pool, np.arange(3))))[0].shape
-            if shape[1] * shape[2] > _MAX_PIXELS:
-                return None
-            X = read(take_pool(pool, net._pool_positions(n_rows, math.prod(shape))))
-            spec, survey = settle(X)
+        shape = settle(_finite_rows(pool, np.arange(8)))[0].shape
+        if shape[1] * shape[2] > _MAX_PIXELS:
+            return None
+        X = _finite_rows(pool, net._pool_positions(n_rows, math.prod(shape)))
+        spec, survey = settle(X)
     except (TypeError, ValueError):  # no images, or bad ones, which the caller names
         return None
 
@@ -58,7 +82,8 @@ def learn_embedding(net: Any, pool: Any) -> Callable[[Any], np.ndarray] | None:
 
     sample = on_device(X)
     n_steps = MAX_STEPS if net.max_epochs == "auto" else net.max_epochs
-    stage = net._contrastive(check_integer(n_steps, "max_epochs"), device)
+    precision = resolve_precision(net.precision, device)
+    stage = net._contrastive(check_integer(n_steps, "max_epochs"), precision)
     module = new_cnn(sample, settings, stage.seed)
     state = stage.train_cnn(sample, row_hashes(X, spec), settings)
     module.load_state_dict(state, strict=False)
@@ -68,4 +93,9 @@ def learn_embedding(net: Any, pool: Any) -> Callable[[Any], np.ndarray] | None:
             return torch.cat([stage.features(module, x) for x in rows]).cpu().numpy()
 
     center = features(sample).mean(0)
-    return lambda rows: features(on_device(read(rows))) - center
+
+    def embed(rows: Any) -> np.ndarray:
+        with one_thread_on(device):
+            return features(on_device(_read(rows))) - center
+
+    return embed

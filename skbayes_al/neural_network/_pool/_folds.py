@@ -17,14 +17,10 @@ from skorch import NeuralNet
 
 from ...nn import CNN
 from .._calibration import Calibration
-from ._sample import Pool
+from ._sample import Pool, PoolMisleads
 
 _LEVEL = 0.05  # of the one-sided sign test
 _TILTS = np.linspace(-5, 5, 101)
-
-
-class PoolMisleads(Exception):
-    """Held-out labels are predicted better without the unlabelled rows."""
 
 
 def is_worse(n_lost: int, n_won: int) -> bool:

@@ -13,10 +13,10 @@ from torch import Tensor
 
 from ..._utils import check_integer, child_seed
 from ...nn import (
+    BATCH_NORMS,
     MLP,
     join_rows,
     pretrained_weights,
-    resolve_precision,
     row_shapes,
     run_module,
     start_training,
@@ -29,13 +29,14 @@ from .._temperature import HeldOutScores
 from .._training import NetTraining
 from ._contrastive import MAX_STEPS, Contrastive
 from ._first_picks import learn_embedding
-from ._folds import PoolCalibration, PoolMisleads
+from ._folds import PoolCalibration
 from ._pseudo_labels import PseudoLabels, soft_loss
 from ._sample import (
     MAX_ROWS,
     DeviceRows,
     NothingNew,
     Pool,
+    PoolMisleads,
     count_pool,
     sample_positions,
 )
@@ -45,8 +46,14 @@ from ._views import laid_out, student_view
 POOL_FOLD_EFFORT = 0.3
 _N_ROUNDS, _N_FOLD_ROUNDS = 4, 2  # of pseudo-labels
 _MAX_PRETRAINED_ROWS = 2000  # as each costs far more
+_POSTERIORS = (MCDropout, MAP, Ensemble)
 _PASSING = ("_pool", "_pseudo_labels")
 _SAMPLE_SEED, _CONTRASTIVE_SEED = 4, 5  # `child_seed` keys, after the folds'
+
+
+def _marks_unlabeled(y: np.ndarray) -> bool:
+    """Tell whether -1 seems to mean "no label", as in sklearn.semi_supervised."""
+    return y.dtype.kind in "if" and y.min() == -1 and not np.isin(y, (-1, 1)).all()
 
 
 class PoolNet(PredictingNet):
@@ -84,8 +91,7 @@ class PoolNet(PredictingNet):
                 "those rows. Pass augment='affine' for handwriting, 'flip_crop' for "
                 "photos, or a function that changes a batch but not its classes."
             )
-        kind = posterior_class(self.posterior)
-        if not issubclass(kind, MCDropout | MAP | Ensemble):
+        if not issubclass(kind := posterior_class(self.posterior), _POSTERIORS):
             raise ValueError(
                 f"{kind.__name__} does not take X_unlabeled. Use posterior='dropout', "
                 "'ensemble' or 'map', or leave X_unlabeled out."
@@ -110,6 +116,12 @@ class PoolNet(PredictingNet):
                 raise ValueError(
                     f"X_unlabeled needs one class a row, but y has shape {y.shape}. "
                     "For tags, pixels or tokens, leave X_unlabeled out."
+                )
+            if self.classes is None and _marks_unlabeled(y):
+                warnings.warn(
+                    "y holds -1, which is learnt as a class. If it marks unlabelled "
+                    "rows, move them to X_unlabeled. If not, list it in classes=[...].",
+                    stacklevel=5,
                 )
             if not self._has_used_pool:  # earlier folds were of another kind of net
                 self._held_out = None
@@ -149,26 +161,30 @@ class PoolNet(PredictingNet):
             return 64
         return check_integer(self.batch_size, "batch_size")
 
-    def _contrastive(self, n_steps: int, device: str) -> Contrastive:
+    def _contrastive(self, n_steps: int, precision: str) -> Contrastive:
         return Contrastive(
             self.augment if isinstance(self.augment, str) else self._augment,
             min(n_steps, MAX_STEPS),
             n_pairs=2 * self._batch_rows(),
             lr=DEFAULT_LR if is_sgd(self.optimizer) else self._lr(),
-            precision=resolve_precision(self.precision, device),
+            precision=precision,
             seed=self._pool_seed(_CONTRASTIVE_SEED),
         )
 
-    def _embed_before_fit(self, pool: Any) -> Callable[[Any], np.ndarray] | None:
+    def _embed_before_fit(
+        self, pool: Any, n_candidates: int
+    ) -> Callable[[Any], np.ndarray] | None:
         """Return features learnt from the pool, for a strategy's first picks."""
-        return learn_embedding(self, pool)
+        if not issubclass(posterior_class(self.posterior), _POSTERIORS):
+            return None  # no fit would reuse the work
+        return learn_embedding(self, pool, n_candidates)
 
     def _begin_run(self, pool: Pool, training: NetTraining) -> None:
         """Give a new module the pool's features, and start its pseudo-labels."""
         module, per_pass = self.module_, self._chunk_size(MAX_ROWS)
         rows = DeviceRows(pool.sample, self._inputs, self.device_, per_pass)
         if not training._continues and self._learns_features():
-            stage = self._contrastive(training.n_steps, self.device_)
+            stage = self._contrastive(training.n_steps, self.precision_)
             if self.module is None and isinstance(module, MLP):
                 stage.train(module, rows)  # not shared, as labels have set its scaling
             else:
@@ -183,9 +199,11 @@ class PoolNet(PredictingNet):
         self._pseudo_labels = PseudoLabels(training, rows, n_rounds, self._compute)
 
     def _learns_features(self) -> bool:
-        """Tell whether the module has none to lose: no pretrained or frozen layer."""
+        """Tell whether the module has none to lose: no trained or frozen layer."""
+        norms = [m for m in self.module_.modules() if isinstance(m, BATCH_NORMS)]
         return (
-            all(w.requires_grad for w in self.module_.parameters())
+            not any(m.num_batches_tracked for m in norms)
+            and all(w.requires_grad for w in self.module_.parameters())
             and not pretrained_weights(self.module_)
             and not any(isinstance(c, ParamMapper) for _, c in self.callbacks_)
         )

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from ..._containers import count_rows, inputs_of, renumbering, take_rows
 from ..._modal import PipedPool
 from ...nn import Inputs, State
-from .._inputs import Spec, row_hashes
-from .._reading import Chunk, as_rows
+from .._inputs import Spec, prepared, row_hashes
+from .._reading import as_rows
+from ._comparing import lie_apart, near_copies
 
 MAX_ROWS = 10_000
 _MAX_VALUES = 2**27  # 128 MiB of bytes, or 512 MiB of floats
@@ -43,10 +45,14 @@ class NothingNew(Exception):
     """The unlabelled rows are all among the labelled ones."""
 
 
+class PoolMisleads(Exception):
+    """The fit is better without the unlabelled rows. The message says why."""
+
+
 class Pool:
     """The unlabelled rows of one fit, shared with its folds and ensemble members."""
 
-    sample: Chunk
+    sample: Any  # an array, a sparse matrix or a dict of arrays
     hashes: np.ndarray
     #: The distinct rows of the sample that are not among the labelled ones.
     unlabeled: np.ndarray
@@ -75,27 +81,49 @@ class Pool:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             found = str(error).replace(" of X ", " of X_unlabeled ")
             raise kind(f"X_unlabeled cannot be used. {found}") from error
-        labeled = row_hashes(as_rows(X) or check(X), spec)
+        labeled = check(X)
+        known = np.isin(self.hashes, row_hashes(as_rows(X) or labeled, spec))
+        if _are_plain(self.sample, labeled, spec):
+            if self.sample.dtype.kind == "f":
+                known |= near_copies(self.sample, labeled)
+            if lie_apart(self.sample, labeled):
+                raise PoolMisleads(
+                    "The unlabelled rows lie far from the labelled ones, as when they "
+                    "have skipped the steps of a Pipeline (see its transform_input)"
+                )
         distinct = np.sort(np.unique(self.hashes, return_index=True)[1])
-        self.unlabeled = distinct[~np.isin(self.hashes[distinct], labeled)]
+        self.unlabeled = distinct[~known[distinct]]
         if len(self.unlabeled) < 2:
             raise NothingNew
         some = np.random.default_rng(0).permutation(self.unlabeled)[:_N_PROBED]
         self.probe = take_rows(self.sample, some)
 
 
-class DeviceRows:
-    """Rows on a device, from which batches are cut as the module takes them."""
+def _are_plain(rows: Any, labeled: Any, spec: Spec) -> bool:
+    """Tell whether both are dense arrays of numbers, not of tokens."""
+    dense = isinstance(rows, np.ndarray) and not sp.issparse(labeled)
+    return dense and not spec.any_length
 
-    def __init__(self, rows: Chunk, spec: Spec, device: str, per_pass: int) -> None:
-        self._rows = spec.tensor(rows, device)
+
+class DeviceRows:
+    """Rows on a device, from which batches are cut as the module takes them.
+
+    Sparse rows stay on the host, and are made dense a batch at a time.
+    """
+
+    def __init__(self, rows: Any, spec: Spec, device: str, per_pass: int) -> None:
+        self._is_sparse = sp.issparse(rows)
+        self._rows = rows if self._is_sparse else spec.tensor(rows, device)
         self.spec, self.device, self._per_pass = spec, device, per_pass
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return self._rows.shape[0] if self._is_sparse else len(self._rows)
 
     def __getitem__(self, rows: Tensor | slice) -> Inputs:
-        return self.spec.prepare(self._rows[rows], self.device)
+        if not self._is_sparse:
+            return self.spec.prepare(self._rows[rows], self.device)
+        where = rows if isinstance(rows, slice) else rows.cpu().numpy()
+        return prepared(self._rows[where], self.spec, self.device)
 
     def __iter__(self) -> Iterator[Inputs]:
         for start in range(0, len(self), self._per_pass):
@@ -103,4 +131,5 @@ class DeviceRows:
 
     def keep(self, rows: np.ndarray) -> None:
         """Drop all other rows."""
-        self._rows = self._rows[torch.from_numpy(rows).to(self.device)]
+        where = rows if self._is_sparse else torch.from_numpy(rows).to(self.device)
+        self._rows = self._rows[where]
