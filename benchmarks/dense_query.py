@@ -1,7 +1,7 @@
 """Time and memory of a BALD query for segmentation, beside baal's.
 
     pip install --no-deps baal==2.1.0 structlog torchmetrics lightning-utilities
-    python benchmarks/dense_query.py --data DIR [--rows 16] [--draws 20 60]
+    python benchmarks/dense_query.py --data DIR [--rows 8] [--draws 20 60]
 
 The pool is CrackForest photos, and the net the U-Net of _dense_sets.py, which names the
 source. Its dropout is on the lower levels, or with --everywhere after each block, which
@@ -14,13 +14,14 @@ import argparse
 import multiprocessing
 import re
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import structlog
 import torch
 from _common import machine
-from _dense_sets import UNet, load_cracks
+from _dense_sets import UNet, crop_and_flip, load_cracks
 from baal.active.heuristics import BALD
 from baal.bayesian.dropout import patch_module
 from baal.modelwrapper import ModelWrapper, TrainingArgs
@@ -73,14 +74,14 @@ def measure(who: str, model: BNNClassifier, X: np.ndarray, n_draws: int) -> tupl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--rows", type=int, default=16)
+    parser.add_argument("--rows", type=int, default=8)
     parser.add_argument("--draws", type=int, nargs="+", default=[20, 60])
     parser.add_argument("--everywhere", action="store_true")
     args = parser.parse_args()
     X, y = load_cracks(args.data)
     model = BNNClassifier(UNet, module__everywhere=args.everywhere, device="cpu")
-    model.set_params(max_epochs=15, batch_size=2, lr=0.01, random_state=0)
-    model.fit(X[:2], y[:2])
+    model.set_params(max_epochs=150, lr=0.01, class_weight={1: 8}, random_state=0)
+    model.set_params(augment=crop_and_flip).fit(X[:2], y[:2])
     pool = X[2 : 2 + args.rows]
 
     draws = model.predict_proba_samples(pool[:4], 20).transpose(1, 4, 2, 3, 0)
@@ -95,11 +96,14 @@ def main() -> None:
     )
     print(f"{'':18}{'draws':>6}{'s':>8}{'CPU s':>8}{'MiB':>8}")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["__main__"])
+    context.set_forkserver_preload(
+        ["baal.modelwrapper", "baal.active.heuristics", "skbayes_al.neural_network"]
+    )
     for n_draws in args.draws:
         for who in ("ours", *BAAL):
-            with context.Pool(1) as worker:
-                wall, cpu, memory = worker.apply(measure, (who, model, pool, n_draws))
+            with ProcessPoolExecutor(1, context) as worker:
+                job = worker.submit(measure, who, model, pool, n_draws)
+                wall, cpu, memory = job.result()
             print(f"{who:18}{n_draws:6}{wall:8.2f}{cpu:8.2f}{memory:8.0f}", flush=True)
 
 
