@@ -80,6 +80,12 @@ def _row(row: Any) -> np.ndarray:
 
 
 def _checked(maps: np.ndarray) -> np.ndarray:
+    if maps.dtype.kind == "U" and (width := maps.dtype.itemsize // 4) < 4:
+        cut = str(UNLABELED)[:width]
+        _refuse(
+            maps == cut,
+            f"{cut!r}, which may be {UNLABELED} cut short. Give y dtype=object",
+        )
     if maps.dtype.kind in "UO":
         maps = maps.astype(object)
         _refuse(pd.isna(maps), f"NaN or None. Mark what has no label with {UNLABELED}")

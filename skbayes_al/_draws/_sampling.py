@@ -152,6 +152,13 @@ def _in_chunks(
             chunk = np.asarray(sample(rows, n_samples, seed))
         if start == 0:
             draws = np.empty((len(chunk), n_rows, *chunk.shape[2:]), chunk.dtype)
+        if chunk.ndim == 4 and (extra := np.size(chunk, 2) - np.size(draws, 2)):
+            # Texts were padded to their own chunk's longest.
+            padding = (0, 0), (0, 0), (0, abs(extra)), (0, 0)
+            if extra > 0:
+                draws = np.pad(draws, padding)
+            else:
+                chunk = np.pad(chunk, padding)
         draws[:, start:stop], start = chunk, stop
     return draws
 

@@ -66,6 +66,8 @@ def check_model_takes(model: Any, X: Any) -> None:
     if isinstance(first, ModelAdapter):
         first.example = partial(_first_rows, transformers, X)
         first.measure()
+    if isinstance(X, list) and not transformers and hasattr(first, "_check_pool"):
+        first._check_pool(X)
     if not (is_dict(X) or is_dataset(X) or is_frame(X)):
         return
     if transformers:

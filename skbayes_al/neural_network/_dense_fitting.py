@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from .._base import (
     UNLABELED,
     check_sample_weight,
+    distinct_labels,
     has_label,
     read_dense_labels,
     with_width,
@@ -18,7 +19,7 @@ from ._batches import Batches
 from ._class_order import named_outputs, output_names
 from ._dense import DenseCategorical
 from ._dense_augment import augmented_with_labels, refuse_random_rows
-from ._dense_layout import dense_classes, find_layout
+from ._dense_layout import dense_classes, find_layout, refuse_marks
 from ._dense_prediction import DensePredictingNet
 from ._padding import aligned_labels, guess_pad_token
 from ._reading import declared_pad_token
@@ -41,11 +42,23 @@ class DenseNet(DensePredictingNet):
             raise ValueError(f"y holds no label: it is {UNLABELED} everywhere.")
         return weight
 
+    def _build(self, X: Any, y: np.ndarray, weight: np.ndarray | None) -> None:
+        self._rows_in_build = X
+        super()._build(X, y, weight)
+        del self._rows_in_build
+
     def _dense_likelihood(
         self, module: nn.Module, survey: Survey, y: np.ndarray, listed: Any
     ) -> DenseCategorical:
         layout = find_layout(module, survey, y)
         self._check_posterior_takes(DENSE, "'mean_field'")
+        pad_token = declared_pad_token(module)
+        if layout.has_padding:
+            if pad_token is None:
+                pad_token = guess_pad_token(self._rows_in_build, y)
+            # What fills y at padding is no class.
+            y = aligned_labels(self._rows_in_build, y, pad_token)
+            self._labeled_weight(y, None)  # refuses labels that all lay on padding
         self._width = width = layout.as_rows(survey.output)[0].numel()
         if not self._training:  # an ensemble's members share them
             names = output_names(module, width)
@@ -55,20 +68,18 @@ class DenseNet(DensePredictingNet):
         likelihood = DenseCategorical(
             survey, layout, self.classes_, self.max_epochs == 0, named
         )
-        known = self.criterion_.pad_token if self._training else None
-        likelihood.pad_token = declared_pad_token(module) if known is None else known
+        likelihood.pad_token = (
+            self.criterion_.pad_token if self._training else pad_token
+        )
         return likelihood
 
     def _aligned(self, X: Any, y: np.ndarray) -> np.ndarray:
         if not self._dense:
             return y
         refuse_random_rows(X)
-        likelihood = self.criterion_
         if not self._padding:
             return np.where(has_label(y), y, UNLABELED) if y.dtype.kind in "ifO" else y
-        if likelihood.pad_token is None:
-            likelihood.pad_token = guess_pad_token(X, y)
-        y = aligned_labels(X, y, likelihood.pad_token)
+        y = aligned_labels(X, y, self.criterion_.pad_token)
         self._labeled_weight(y, None)  # refuses labels that all lay on padding
         return y
 
@@ -101,6 +112,7 @@ class DenseNet(DensePredictingNet):
             y = aligned_labels(rows, y, self.criterion_.pad_token)
         weight = check_sample_weight(sample_weight, len(y))
         self._labeled_weight(y, weight)  # refuses a y with no label
+        refuse_marks({*distinct_labels(y).tolist()} - {*self.classes_}, self._width)
         predicted = self.predict(X)
         if self._padding:
             predicted = with_width(predicted, y.shape[1], UNLABELED)

@@ -15,6 +15,7 @@ from ._padding import token_entry
 
 _IGNORE = 255  # in Pascal VOC, Cityscapes and most other sets' masks
 _WRAPPED = UNLABELED % 256  # what a cast to uint8 makes of it
+_MARKS = {_IGNORE, _WRAPPED, -1}
 _MANY_STRAYS = 20  # more labels than outputs, as blurred edges give
 
 
@@ -130,21 +131,26 @@ def dense_classes(
         return np.arange(n_classes).astype(dtype)
     elif labels <= set(names):
         return np.unique(names)
-    elif labels == {0, _IGNORE} and n_classes == 2:  # a black and white picture
+    elif labels in ({0, _IGNORE}, {-1, 1}) and n_classes == 2:
         strays = set()
     else:
-        strays = labels if len(labels) > n_classes else labels & {_IGNORE, _WRAPPED}
+        strays = labels
     if classes is None and len(labels) > n_classes + _MANY_STRAYS:
         raise ValueError(
             f"y holds {len(labels)} different labels, and the module has {n_outputs} "
             "output(s). If the masks were blurred by resizing or by JPEG, threshold "
             "them. Otherwise give the last layer one output per class."
         )
-    for mark in strays & {_IGNORE, _WRAPPED, -1}:
+    refuse_marks(strays, n_outputs)
+    return find_classes(found, None) if classes is None else classes
+
+
+def refuse_marks(strays: set[Any], n_outputs: int) -> None:
+    """Refuse labels that are no class, and usually stand for a missing one."""
+    for mark in strays & _MARKS:
         raise ValueError(
             f"y holds {mark:g}, and the module has {n_outputs} output(s). If {mark:g} "
             f"marks what has no label, write {UNLABELED} there: numpy.where(y == "
             f"{mark:g}, {UNLABELED}, y.astype(int)). If it is a class, list all "
             "classes with classes=[...]."
         )
-    return find_classes(found, None) if classes is None else classes

@@ -88,5 +88,16 @@ def aligned_labels(X: Any, y: np.ndarray, pad_token: int | None) -> np.ndarray:
             "padding, special tokens and others that have none. A tokenizer's "
             "word_ids() tells which word a token is from.",
         )
+    # One filler may stand for padding. Anything else shows that the labels are shifted.
+    stray, unused = has_label(y) & ~real, (real & ~has_label(y)).any(1)
+    if stray.any():
+        odd = (stray & (y != y[stray][0])).any(1)
+        for row in np.flatnonzero(odd | (stray.any(1) & unused)):
+            raise RowError(
+                int(row),
+                "has labels on padding or special tokens, so y seems to be out of line "
+                f"with it. Pad y on the same side as X, and put {UNLABELED} at each "
+                "such token.",
+            )
     y[~real] = UNLABELED
     return y

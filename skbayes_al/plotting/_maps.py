@@ -5,7 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._containers import count_rows, is_dataset, is_dict, read_rows, take_rows
+from .._containers import (
+    count_rows,
+    from_tensor,
+    is_dataset,
+    is_dict,
+    read_rows,
+    take_rows,
+)
 from .._draws import unwrap
 from .._utils import check_integer
 from ..strategies import bald_sampling
@@ -25,7 +32,7 @@ class UncertaintyMapsDisplay:
     Parameters
     ----------
     images : array-like of shape (n, H, W), (n, H, W, C) or (n, C, H, W)
-        On any scale, which all share.
+        On any scale, which all share. Channels are averaged unless there are three.
     maps : Bunch
         What `skbayes_al.uncertainty.score_maps` gives for the images.
     classes : array-like of shape (n_classes,), default=None
@@ -147,6 +154,12 @@ def _check_maps(maps: Any, images: Any) -> np.ndarray:
             f"This draws a label for each pixel, but the maps have shape {shape}. For "
             "tokens, print the values that score_maps gives."
         )
+    images = np.asarray(from_tensor(images))
+    if images.ndim == 4:
+        if images.shape[1:3] != shape[1:] and images.shape[2:] == shape[1:]:
+            images = np.moveaxis(images, 1, -1)
+        if images.shape[1:3] == shape[1:] and images.shape[-1] != 3:
+            images = images.mean(-1)
     pictures = as_pictures(images)
     if len(pictures) != shape[0]:
         raise ValueError(f"Got maps of {shape[0]} images for {len(pictures)} images.")

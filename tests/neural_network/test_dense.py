@@ -1,6 +1,7 @@
 """A label for each pixel or token."""
 
 import copy
+import gc
 import pickle
 import tracemalloc
 
@@ -197,15 +198,31 @@ def test_maps_match_the_formulas(fitted, monkeypatch):
         uncertainty.bald(draws)
 
 
-def test_memory_does_not_grow_with_the_draws():
+def test_memory_does_not_grow_with_the_draws(monkeypatch):
     X, y = pictures(4, (40, 40))
-    model, peaks = net(segmenter()).fit(X, y), []
-    for n_samples in (64, 256):
+    model, peaks, live, done, traced = net(segmenter()).fit(X, y), [], [], [], []
+    reduce = BNNClassifier._group_means
+
+    def spy(*args):
+        """Measure all live tensors, which tracemalloc cannot see."""
+        done.append(len(args[-1]))
+        if sum(done) == n_samples:
+            traced.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+            tensors = (x for x in gc.get_objects() if type(x) is torch.Tensor)
+            live.append(sum(x.numel() for x in tensors))
+        return reduce(*args)
+
+    monkeypatch.setattr(BNNClassifier, "_group_means", spy)
+    for n_samples in (64, 192):
+        done.clear()
+        gc.collect()
         tracemalloc.start()
         strategies.bald_sampling(model, X, n_samples=n_samples)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < 1.2 * peaks[0] < 64 * X.size * 3 * 4
+        peaks.append((traced.pop(), live.pop()))
+    more_draws = 128 * X.size * 3
+    assert peaks[1][0] - peaks[0][0] < 4 * more_draws / 10
+    assert peaks[1][1] - peaks[0][1] < more_draws / 10
 
 
 @pytest.mark.parametrize(
@@ -315,6 +332,11 @@ def test_the_display_draws_each_map(fitted, fitted_tagger):
     )
     for cell, expected in zip(display.axes_[1, 1:], maps, strict=True):
         assert_allclose(cell.images[0].get_array(), expected[0], atol=1e-5)
+    plt.close(display.figure_)
+    bands = np.stack([row - 1, row + 1], axis=1)
+    display = UncertaintyMapsDisplay(bands, score_maps(fitted, row)).plot()
+    shown = display.axes_[0, 0].images[0].get_array()
+    assert_allclose(shown, (row[0] - row.min()) / np.ptp(row), atol=1e-5)
     plt.close(display.figure_)
     with pytest.raises(ValueError, match="For tokens, print"):
         UncertaintyMapsDisplay.from_estimator(fitted_tagger, {"ids": texts()[0]})
@@ -582,3 +604,32 @@ def test_a_hugging_face_token_classifier_goes_in_as_it_is():
     )
     assert 0 < model.history[-1, "valid_acc"] <= 1 and model.temperature_ != 1
     assert model.classes_.tolist() == [0, 1, 2]
+
+
+def test_marks_of_missing_labels_are_never_classes(fitted):
+    X, y = pictures()
+    with pytest.raises(ValueError, match="y holds 255"):
+        fitted.score(X, np.where(y, y, 255))
+    with pytest.raises(ValueError, match="y holds -1"):
+        net(segmenter()).fit(X, y - 1)
+    with pytest.raises(ValueError, match="dtype=object"):
+        net(segmenter()).fit(X, np.array(["bg", "fg", -100], "U2")[y])
+    assert net(segmenter(2)).fit(X, np.sign(y - 0.5)).classes_.tolist() == [-1, 1]
+
+
+def test_a_filler_at_padding_is_ignored_and_shifted_labels_are_refused():
+    ids, y = texts()
+    model = net(tagger()).fit(padded(ids, 0), padded([TAGS[row] for row in y], "PAD"))
+    assert model.classes_.tolist() == sorted(TAGS)
+    with pytest.raises(ValueError, match=r"Row 0 of X.*out of line"):
+        model.fit(padded(ids, 0)[:, ::-1], padded(y, -100))
+    with pytest.raises(ValueError, match="rows of X differ in length"):
+        strategies.random_sampling(net(tagger()), [row.tolist() for row in ids])
+
+
+def test_a_pipelines_chunks_may_differ_in_length(fitted_tagger):
+    tokenize = FunctionTransformer(lambda rows: {"ids": [[*map(int, r)] for r in rows]})
+    model = make_pipeline(tokenize, fitted_tagger)
+    for rows in ["123"] * 8 + ["4"], ["12"] * 8 + ["4567"]:
+        expected = fitted_tagger.predict_proba_samples(tokenize.transform(rows))
+        assert_allclose(predict_proba_samples(model, rows), expected, atol=1e-5)
