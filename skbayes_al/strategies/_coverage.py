@@ -41,8 +41,9 @@ def coverage_sampling(
     labelled and picked rows. Predictions play no part, so it can pick the first rows.
 
     Rows are compared by the model's ``embed``, else by what its transformers give,
-    else by their scaled columns. A random 4,096 candidates are considered, or four for
-    each pick.
+    else by their scaled columns. An unfitted built-in CNN with ``augment`` may first
+    learn features from the pool: see :doc:`/learning-from-the-pool`. A random 4,096
+    candidates are considered, or four for each pick.
 
     Parameters
     ----------

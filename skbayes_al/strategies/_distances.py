@@ -20,6 +20,7 @@ from tqdm.auto import tqdm
 
 from .._base import ColumnStatistics, fit_scaling
 from .._containers import (
+    DatasetRows,
     check_finite,
     check_no_gaps,
     check_numeric_columns,
@@ -82,6 +83,10 @@ class Features:
             isinstance(estimator, BaseEstimator)
             and get_tags(estimator).input_tags.allow_nan
         )
+        # Elsewhere a list of dicts may be meant for a DictVectorizer.
+        self._takes_items = (
+            isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.dict
+        )
         self._columns: list[Any] | None = None
         # A wrapper may hold transformers of its own, and trees may take categories.
         self._may_take_objects = (
@@ -136,6 +141,8 @@ class Features:
     def _as_matrix(self, rows: Any) -> Any:
         if sp.issparse(rows):
             return sp.csr_array(rows, dtype=np.float64)
+        if self._takes_items and isinstance(rows, list) and is_dict(rows[0]):
+            rows = DatasetRows([rows])
         if is_dataset(rows) or is_dict(rows):
             rows = _side_by_side(rows)
         if is_frame(rows):

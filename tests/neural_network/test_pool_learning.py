@@ -305,6 +305,12 @@ def test_texts_of_any_length_are_told_from_the_labelled_ones(make, monkeypatch):
     assert model.score(pool, [0, 1] * 10) > 0.9
 
 
+def test_the_first_picks_from_a_list_of_tokenised_texts_are_random(make):
+    rows = [{"input_ids": [1] * n, "attention_mask": [1] * n} for n in range(1, 9)]
+    with pytest.warns(UserWarning, match="picks are random.*hold tokens"):
+        assert len(set(auto_sampling(make(Words), rows, 3))) == 3
+
+
 @pytest.mark.parametrize("by_callback", [False, True])
 def test_frozen_layers_stay_as_they_are(make, blobs, pool, by_callback):
     module = dense()
