@@ -32,7 +32,7 @@ MODEL = "model.pkl"  # each version has its own
 ROUND = """
 import sys, time
 from pathlib import Path
-from skbayes_al.labeling import Job, Session
+from skbayes_al.labeling._session import Job, Session
 session = Session(Job(Path(sys.argv[1]), labels=[Path(sys.argv[2])]))
 session.embed()
 start = time.process_time()
