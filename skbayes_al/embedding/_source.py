@@ -167,13 +167,20 @@ def _on_hub(name: str, kind: str) -> Source:
 
 def _download(name: str, kind: str) -> Path:
     """Keep to the revision already here, so features hold still during a project."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache, utils
+    from huggingface_hub import (
+        constants,
+        snapshot_download,
+        try_to_load_from_cache,
+        utils,
+    )
 
     class Bar(utils.tqdm):  # the Hub's own would stay, even if nothing is fetched
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **options | {"disable": None, "leave": False})
 
-    fetch = partial(snapshot_download, name, tqdm_class=Bar)
+    # Given a commit, some releases ask the Hub for its files even when offline.
+    offline = constants.HF_HUB_OFFLINE
+    fetch = partial(snapshot_download, name, tqdm_class=Bar, local_files_only=offline)
     config = try_to_load_from_cache(name, "config.json")
     folder = Path(config).parent if isinstance(config, str) else None
     # Many models come in several formats, so ask for second choices only afterwards.

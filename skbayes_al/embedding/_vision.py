@@ -23,6 +23,8 @@ def pixel_function(source: Source, processor: Any, device: str) -> Prepare:
 
     def processed(images: list[np.ndarray]) -> Tensor:
         options = {"do_resize": False, "do_center_crop": False, "return_tensors": "pt"}
+        # With torchvision, a processor warns of read-only arrays, such as PIL's.
+        images = [np.array(image) for image in images]
         found = processor(images, input_data_format="channels_last", **options)
         return found["pixel_values"].to(device, torch.float32)
 

@@ -25,6 +25,7 @@ from ..nn import (
     agree,
     deep_copy,
     frozen,
+    is_device_fault,
     run_module,
     snapshot,
     start_training,
@@ -172,10 +173,18 @@ def state_sampler(
         return run_module(module, x.clone(), NoiseOff(module), state)
 
     def sample(x: Inputs) -> Tensor:
+        nonlocal values_per_row
         at_once = _BATCHED_VALUES // (len(x) * values_per_row) if values_per_row else 1
-        if at_once < _MIN_BATCHED_STATES:
-            return torch.stack([run(state, x) for state in states])
-        return torch.vmap(run, (0, None), chunk_size=at_once)(stacked, x)
+        if at_once >= _MIN_BATCHED_STATES:
+            try:
+                return torch.vmap(run, (0, None), chunk_size=at_once)(stacked, x)
+            except RuntimeError as error:
+                if is_device_fault(error):
+                    raise
+                # What vmap covers depends on the device and the batch, so the trial at
+                # fit cannot tell. It refuses cuDNN's BatchNorm in channels-last.
+                values_per_row = None
+        return torch.stack([run(state, x) for state in states])
 
     return sample
 

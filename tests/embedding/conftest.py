@@ -18,8 +18,9 @@ def user_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _no_bfloat16_units(monkeypatch):
+def _true_float32(monkeypatch):
     """Let "auto" mean float32 on every machine, as the tolerances here assume."""
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     monkeypatch.setattr("skbayes_al.nn._precision.has_bfloat16_units", lambda _: False)
 
 

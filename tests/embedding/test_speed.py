@@ -106,7 +106,7 @@ def test_writes_go_by_the_clock_not_by_the_batch(text, monkeypatch, seconds, siz
 
 def test_padding_to_few_shapes_changes_no_feature(text, monkeypatch):
     texts = ["a " * n for n in range(1, 15)]
-    embedder = TextEmbedder(text, batch_size=1, cache=False)
+    embedder = TextEmbedder(text, batch_size=1, cache=False, device="cpu")
     shapes, pool = set(), _networks.pool_tokens
 
     def spy(hidden, *others):

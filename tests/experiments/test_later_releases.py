@@ -133,8 +133,10 @@ def scaled_net(**settings):
     ],
 )
 def test_a_stored_comparison_of_a_default_model_ends_as_it_did_given_the_old_default(
-    name, make, argument, value, tmp_path
+    name, make, argument, value, tmp_path, monkeypatch
 ):
+    for gpu in (torch.cuda, torch.backends.mps):  # the stored runs are from a CPU
+        monkeypatch.setattr(gpu, "is_available", lambda: False)
     out = shutil.copytree(STORED / name, tmp_path / "run")
     journal = out / "steps.jsonl"
     journal.write_text(journal.read_text().splitlines(keepends=True)[0])

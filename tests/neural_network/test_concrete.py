@@ -40,7 +40,7 @@ def test_a_draw_scales_each_input_by_a_concrete_variable(layer, temperature):
     draws = (
         model.set_params(input_format="raw").fit(X, np.arange(41)).predict_samples(X)
     )
-    weights = model.module_[0].weight.detach().numpy().ravel() * model.y_scale_
+    weights = model.module_[0].weight.numpy(force=True).ravel() * model.y_scale_
     rate = model.posterior_.rates_["0"]
     kept = (draws[:, 1:] - draws[:, :1]) / weights * (1 - rate)
     for level in (0.1, 0.5, 0.9):

@@ -256,3 +256,20 @@ def test_hmc_refuses_before_it_trains(params, n_rows, message):
     model = short("hmc", max_epochs=10**6, **params)
     with pytest.raises(ValueError, match=message):
         model.fit(np.ones((n_rows, 4)), np.arange(n_rows) % 3)
+
+
+def test_states_run_one_by_one_where_vmap_refuses_a_batch(blobs, monkeypatch):
+    X, y = blobs
+    model = short("sgmcmc", nn.Linear(4, 3), device="cpu").fit(X, y)
+    expected, errors = model.predict_proba_samples(X), []
+
+    def refuse(*args, **kwargs):
+        raise RuntimeError(errors.pop())
+
+    monkeypatch.setattr(torch, "vmap", refuse)
+    errors.append("NYI: querying is_contiguous inside of vmap")
+    np.testing.assert_allclose(model.predict_proba_samples(X), expected, atol=1e-6)
+    assert not errors
+    errors.append("CUDA error: no kernel image is available")
+    with pytest.raises(RuntimeError, match="no kernel image"):
+        model.predict_proba_samples(X)

@@ -88,7 +88,7 @@ def test_a_log_uniform_prior_prunes_what_a_gaussian_one_keeps():
     sizes = {}
     for prior in ("gaussian", "log_uniform"):
         model.set_params(posterior__prior=prior, random_state=0).fit(X, y)
-        weights = model.module_.weight.detach().numpy()[0] * model.y_scale_
+        weights = model.module_.weight.numpy(force=True)[0] * model.y_scale_
         assert weights[0] == pytest.approx(1, abs=0.3)
         sizes[prior] = np.median(abs(weights[1:]))
     assert sizes["log_uniform"] < sizes["gaussian"] / 3

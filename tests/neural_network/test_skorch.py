@@ -246,7 +246,9 @@ def test_a_child_forked_during_another_threads_fit_can_fit(make, blobs):
 
     threading.Thread(target=hold).start()
     started.wait()
-    child = multiprocessing.get_context("fork").Process(target=make().fit, args=blobs)
+    # Adam asks CUDA for its state even on a CPU, which a forked child cannot do.
+    model = make(optimizer=torch.optim.SGD)
+    child = multiprocessing.get_context("fork").Process(target=model.fit, args=blobs)
     child.start()
     done.set()
     child.join(120)
