@@ -7,7 +7,7 @@ All methods have the same weights, float32 and one thread. Times are the process
 CPU time. The quick methods take turns, and their median counts. baal's time is in
 proportion to the rows, so it gets one batch of 64, its best size in `query_speed.py`.
 
-The rounds of prescreening were chosen on other rows and other seeds. `_queries.py`
+The settings of prescreening were chosen on other rows and other seeds. `_queries.py`
 says how to install baal, and `_common.py` names the data's sources.
 """
 

@@ -2,11 +2,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_array_equal
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import BayesianRidge, LogisticRegression
+from torch import nn
 
 from skbayes_al import BNNClassifier
 from skbayes_al.strategies import (
@@ -122,3 +124,57 @@ def test_a_small_ensemble_runs_each_member_once_a_row():
         bald_sampling(model, X, 10, prescreen=prescreen)
         counts.append(sum(seen))
     assert counts[0] == counts[1] >= len(X)
+
+
+def convolutional(early, late):
+    """Fit a net with these dropout rates, and list the draws and rows of its calls."""
+    torch.manual_seed(0)
+    module = nn.Sequential(
+        *(nn.Unflatten(1, (1, 6)), nn.Conv1d(1, 4, 2), nn.ReLU(), nn.Dropout(early)),
+        *(nn.Conv1d(4, 8, 2), nn.ReLU(), nn.Flatten(), nn.Dropout(late)),
+        nn.Linear(32, 2),
+    )
+    model = BNNClassifier(module, max_epochs=10, lr=0.01, device="cpu", random_state=0)
+    model.fit(POOL[:60], POOL[:60, 0] > 0)
+    draw, calls = model.predict_proba_samples, []
+
+    def spy(*args, **kwargs):
+        draws = draw(*args, **kwargs)
+        calls.append(draws.shape[:2])
+        return draws
+
+    model.predict_proba_samples = spy
+    return model, calls
+
+
+def test_rough_draws_are_those_of_the_net_without_dropout_before_convolutions():
+    model, _ = convolutional(0.3, 0.5)
+    exact = model.predict_proba_samples(POOL[:9])
+    with model.posterior_._roughly():
+        rough = model.predict_proba_samples(POOL[:9])
+    assert_array_equal(model.predict_proba_samples(POOL[:9]), exact)
+    assert not np.allclose(rough, exact, atol=0.01)
+    model.module_[3].p = 0.0
+    assert_array_equal(rough, model.predict_proba_samples(POOL[:9]))
+
+
+def test_only_a_shortlist_runs_the_convolutions_once_a_draw():
+    model, calls = convolutional(0.05, 0.5)
+    picks = bald_sampling(model, POOL, 20, prescreen=True)
+    assert calls == [(100, 2000), (100, 120)]
+    assert_array_equal(picks, bald_sampling(model, POOL, 20))
+    assert_array_equal(bald_sampling(model, POOL, 3, prescreen=True), picks[:3])
+
+
+def test_rough_draws_that_miss_most_of_the_spread_give_way_to_halving():
+    model, calls = convolutional(0.5, 1e-6)
+    picks = bald_sampling(model, POOL, 20, prescreen=True)
+    assert calls[2:] == [(8, 2000), (28, 431), (100, 93)]
+    assert set(picks) < set(bald_sampling(model, POOL, 100))
+
+
+@pytest.mark.parametrize("rates", [(0.0, 0.5), (0.5, 0.0)])
+def test_a_net_with_one_kind_of_dropout_is_halved(rates):
+    model, calls = convolutional(*rates)
+    bald_sampling(model, POOL, 20, prescreen=True)
+    assert calls == [(8, 2000), (28, 431), (100, 93)]

@@ -20,7 +20,9 @@ from ._dropout import (
     Masks,
     NoiseOff,
     PlainSampler,
+    Sites,
     point_pass,
+    rough_sites,
 )
 from ._keywords import Inputs, Keywords, join_rows, row_shapes, tensors_of
 from ._memory import limits_of

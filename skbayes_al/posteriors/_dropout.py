@@ -1,6 +1,9 @@
 """Monte Carlo dropout."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from torch import nn
 
@@ -10,13 +13,17 @@ from ..nn import (
     Inputs,
     Masks,
     PlainSampler,
+    Sites,
     Survey,
     frozen,
     is_device_fault,
+    rough_sites,
 )
 from ._base import Sampler
 from ._prior import LengthScale, WeightDecayPosterior
 from ._training import Likelihood
+
+_ROUGH = ContextVar("rough", default=False)
 
 
 def _not_sampled(layers: list[str]) -> str:
@@ -70,6 +77,8 @@ class MCDropout(WeightDecayPosterior):
 
     name = "dropout"
     _needs_dropout = True
+    #: The dropout that `_roughly` keeps, if that is cheaper than all of it.
+    _rough_sites: Sites | None = None
 
     def __init__(
         self, *, length_scale: LengthScale = "auto", sampler: str = "auto"
@@ -95,13 +104,26 @@ class MCDropout(WeightDecayPosterior):
                 stacklevel=2,
             )
         self.sampler_ = self._choose_sampler(module, survey.input)
+        if self.sampler_ == "fast":
+            with frozen(module):
+                self._rough_sites = rough_sites(module, self._sites, survey.input)
         super()._adapt(module, survey, likelihood)
 
     def draw(self, module: nn.Module, seed: int, draws: range) -> Sampler:
-        masks = Masks(self._sites, seed, draws)
+        sites = self._rough_sites if _ROUGH.get() else None
+        masks = Masks(sites or self._sites, seed, draws)
         if self.sampler_ == "plain":
             return PlainSampler(module, masks)
         return FastSampler(module, masks, fall_back=self.sampler == "auto")
+
+    @contextmanager
+    def _roughly(self) -> Iterator[None]:
+        """Let this thread's draws leave out the dropout before convolutions."""
+        token = _ROUGH.set(True)
+        try:
+            yield
+        finally:
+            _ROUGH.reset(token)
 
     def _choose_sampler(self, module: nn.Module, x: Inputs) -> str:
         if self.sampler == "plain":

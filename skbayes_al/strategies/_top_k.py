@@ -51,8 +51,8 @@ def bald_sampling(
     progress : bool, default=False
         Show a progress bar.
     prescreen : bool, default=False
-        Sift the pool with a few draws, and spend all draws only on its best rows.
-        That takes about a fifth of the draws, and may miss some of the exact picks.
+        Rank the pool roughly, and spend all draws only on its best rows. That is
+        faster where draws are costly, and may miss some of the exact picks.
 
     Returns
     -------
