@@ -229,15 +229,15 @@ def main() -> None:
         for net, each in nets.items():
             jobs[f"fit {net.__name__}"] = each.fits
             jobs[f"BALD {net.__name__}"] = each.queries
-        for posterior in ("dropout", "mean_field", "laplace"):
-            loop = partial(table_loop, posterior, size.table, device)
-            jobs[f"a round on a table, {posterior}"] = loop
         if "transformers" not in lacking:
             folder = Path(scratch)
             jobs["embed photos"] = partial(
                 image_embeddings, folder, size.photos, device
             )
             jobs["embed texts"] = partial(text_embeddings, folder, size.texts, device)
+        for posterior in ("dropout", "mean_field", "laplace"):
+            loop = partial(table_loop, posterior, size.table, device)
+            jobs[f"a round on a table, {posterior}"] = loop
         for job in filter(re.compile(args.only).search, jobs):
             try:
                 rows += table_rows(job, jobs[job](), args.repeats)
