@@ -43,6 +43,7 @@ from ._scaling import (
     find_words,
     fit_scaling,
     is_code,
+    packed,
 )
 from ._targets import (
     check_flags,

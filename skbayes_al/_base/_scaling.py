@@ -193,8 +193,9 @@ def _sound_values(X: np.ndarray) -> tuple[np.ndarray, ...]:
     sorted offsets from the centres, and whether each column had a sentinel.
     """
     ordered = np.sort(X, axis=0)
-    repeats = np.diff(ordered, axis=0, prepend=np.nan) == 0
-    values = np.sort(np.where(repeats, np.nan, ordered), axis=0)
+    values = ordered.copy("F")
+    values[1:][ordered[1:] == ordered[:-1]] = np.nan
+    values.sort(axis=0)
     n_values = np.isfinite(values).sum(axis=0)
     few, doubt = n_values < _FEW, 1 + _FEW / n_values
     # Of a handful of rows, two often lie so close that the others seem far off.
@@ -205,8 +206,10 @@ def _sound_values(X: np.ndarray) -> tuple[np.ndarray, ...]:
     # Of a few values, half may be sentinels.
     spread = _quantile(distances, np.where(few, 0.25, 0.5))
 
-    far = _FAR * spread * doubt
-    broken = (offsets < -_reach(-offsets[::-1], far)) | (offsets > _reach(offsets, far))
+    far, broken = _FAR * spread * doubt, np.zeros_like(offsets, dtype=bool)
+    some = np.fmax.reduce(distances) > far  # few columns reach so far
+    x, far = offsets[:, some], far[some]
+    broken[:, some] = (x < -_reach(-x[::-1], far)) | (x > _reach(x, far))
     # In a column of two values, only the other columns can tell that one is a sentinel.
     codes = np.setdiff1d(values[broken], [0, 1])
     coded = (n_values == 2) & (offsets != 0) & np.isin(values, codes)
@@ -215,8 +218,9 @@ def _sound_values(X: np.ndarray) -> tuple[np.ndarray, ...]:
     widest = spread.max(initial=0, where=varies) or np.inf
     spread = np.where(varies, spread, np.fmin(widest, spread / (2 * _FAR * doubt)))
     broken |= coded
-    offsets = np.sort(np.where(broken, np.nan, offsets), axis=0)
-    return centre, spread, doubt, offsets, broken.any(axis=0)
+    known, offsets[broken] = np.asarray(broken.any(axis=0)), np.nan
+    offsets[:, known] = np.sort(offsets[:, known], axis=0)
+    return centre, spread, doubt, offsets, known
 
 
 def _quantile(ordered: np.ndarray, share: Any) -> np.ndarray:
@@ -243,6 +247,14 @@ def _common_spread(spreads: np.ndarray, skewed: np.ndarray) -> float:
 def dense(X: Any) -> np.ndarray:
     """Return an array's or a sparse array's rows as an array."""
     return X.toarray() if sp.issparse(X) else X
+
+
+def packed(X: np.ndarray) -> sp.csr_array:
+    """Return a chunk of rows as a CSR array, several times as fast as scipy does."""
+    places = np.flatnonzero(X != 0).astype(np.int32)
+    starts = np.searchsorted(places, np.arange(len(X) + 1) * X.shape[1])
+    entries = X.ravel()[places], places % X.shape[1], starts.astype(np.int32)
+    return sp.csr_array(entries, X.shape)
 
 
 def extremes(X: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -84,7 +84,7 @@ def fit_regression_by_groups(
         errors, variance = _leave_out(factor, targets, groups)
         mean, variance = targets - errors, np.maximum(variance - noises, 0)
     else:
-        fit = _inducing(rows, targets, noises, prior, rows[centres])[0]
+        fit = _inducing(rows, targets, noises, prior, rows[centres])
         mean, variance = (
             np.zeros_like(targets),
             np.full(len(targets), prior.variance(rows)),
@@ -94,9 +94,7 @@ def fit_regression_by_groups(
             out, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
             if not len(left := np.intersect1d(centres, kept)):
                 continue
-            part = _inducing(
-                rows[kept], targets[kept], noises[kept], prior, rows[left]
-            )[0]
+            part = _inducing(rows[kept], targets[kept], noises[kept], prior, rows[left])
             for some in np.array_split(out, -(-len(out) // _CHUNK)):
                 values = part.similarities(rows[some])
                 mean[some] = values @ part.coefficients

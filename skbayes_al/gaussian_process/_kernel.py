@@ -6,8 +6,9 @@ tag.
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,10 +21,12 @@ from .._base import (
     extremes,
     fit_scaling,
     keeping_classes,
+    packed,
 )
 from .._containers import NonFiniteRowError
 
 _CHUNK = 2**19  # numbers in a working array
+_MAX_FILLED = 0.05  # of the values; a sparse product takes five times as long for each
 _N_FREQUENCIES = 512
 _MAX_WIDTH = 4096  # wider rows are hashed to this many columns before they are drawn
 
@@ -76,7 +79,9 @@ def fit_metric(X: Any, targets: np.ndarray, weight: np.ndarray, tags: bool) -> M
     scaling = keeping_classes(fit_scaling(X), X, targets)
     columns = ColumnStatistics(scaling(X), weight)
     weights = unit_variance(columns, columns.relevance(targets, not tags))
-    return Metric(None if sp.issparse(X) else columns.mean, weights, scaling)
+    # Centring only spares a column from cancellation, so categories keep their zeros.
+    origin = np.where(columns.mean**2 > columns.variance, columns.mean, 0)
+    return Metric(None if sp.issparse(X) else origin, weights, scaling)
 
 
 def unit_variance(columns: ColumnStatistics, relevance: np.ndarray) -> np.ndarray:
@@ -87,8 +92,17 @@ def unit_variance(columns: ColumnStatistics, relevance: np.ndarray) -> np.ndarra
     return weights / (np.linalg.norm(columns.mean) or 1)
 
 
+def thinned(rows: Any) -> Any:
+    """Return an array that is nearly all zeros as a CSR array, for quicker products."""
+    if sp.issparse(rows) or rows.size > 2**30:
+        return rows
+    sample = rows[:: 1 + len(rows) // 8]
+    return packed(rows) if (sample != 0).sum() < _MAX_FILLED * sample.size else rows
+
+
 def squared_distances(A: Any, B: Any) -> np.ndarray:
     """Return the squared distances between the rows of two arrays or CSR arrays."""
+    A = thinned(A)
     squares = safe_sparse_dot(A, B.T, dense_output=True)
     squares *= -2
     squares += row_norms(A, squared=True)[:, None]
@@ -96,9 +110,11 @@ def squared_distances(A: Any, B: Any) -> np.ndarray:
     return np.maximum(squares, 0, out=squares)
 
 
-def kernel(squares: np.ndarray, length_scale: float) -> np.ndarray:
+def kernel(
+    squares: np.ndarray, length_scale: float, out: np.ndarray | None = None
+) -> np.ndarray:
     """Turn squared distances into the rational quadratic 1 / (1 + d^2 / l^2)."""
-    values = squares + length_scale**2
+    values = np.add(squares, length_scale**2, out=out)
     return np.divide(length_scale**2, values, out=values)
 
 
@@ -127,7 +143,8 @@ class RationalQuadratic:
     jitter: ClassVar[float] = 1e-4
 
     def __call__(self, A: Any, B: Any) -> np.ndarray:
-        return kernel(squared_distances(A, B), self.length_scale)
+        squares = squared_distances(A, B)
+        return kernel(squares, self.length_scale, out=squares)
 
     def variance(self, rows: Any) -> float:
         return 1.0
@@ -161,13 +178,20 @@ class PriorFunctions:
         """Return the rows with few enough columns for a random weight on each."""
         return rows if self._hash is None else rows @ self._hash
 
+    def mixed(self, shares: np.ndarray) -> Self:
+        """Return the functions' linear combinations, by (m, n) ``shares``."""
+        other = copy(self)
+        other._weights = shares @ self._weights
+        return other
+
     def _phases(self, rows: Any) -> np.ndarray:
         return self.narrowed(rows) @ self._frequencies
 
     def __call__(self, rows: Any) -> np.ndarray:
         """Return the functions' values, as (n, N)."""
         # numpy's sines are several times as fast in single precision.
-        phases = (self._phases(rows) - self._origin).astype(np.float32)
+        phases = np.empty((rows.shape[0], _N_FREQUENCIES), np.float32)
+        np.subtract(self._phases(rows), self._origin, out=phases)
         waves = np.empty((len(phases), 2, _N_FREQUENCIES))
         waves[:, 0], waves[:, 1] = np.cos(phases), np.sin(phases)
         return self._weights @ waves.reshape(len(phases), -1).T

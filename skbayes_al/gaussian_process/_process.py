@@ -1,6 +1,6 @@
 """The fitted process: how its parts are fitted in turn, and its draws on new rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,9 +16,15 @@ from ._groups import (
     group_sums,
     row_worth,
 )
-from ._kernel import Metric, RationalQuadratic
+from ._kernel import Metric, RationalQuadratic, thinned
 from ._link import BLOCK, Link, base_rates, fit_link
-from ._regression import MAX_CENTRES, Regression, choose_settings, fit_regression
+from ._regression import (
+    MAX_CENTRES,
+    Deviations,
+    Regression,
+    choose_settings,
+    fit_regression,
+)
 
 _PAIRS = 50  # mirrored pairs of draws in a group
 _FUNCTIONS = 256  # functions that a group's logits share, unless K is greater
@@ -34,7 +40,7 @@ class _Group(NamedTuple):
     Sharing the stock between draws keeps its cost from growing with the classes.
     """
 
-    functions: Callable[[Any, np.ndarray], np.ndarray]
+    functions: Deviations
     picks: np.ndarray  # (S, K), positions among the functions and then their negatives
 
 
@@ -56,8 +62,11 @@ class Process(Functions):
 
     def _chunks(self, X: Any) -> Iterator[tuple[int, Any, np.ndarray, np.ndarray]]:
         """Yield each chunk's start, rows in the metric, kernel and mean logits."""
+        kernel, centres = self.regression.kernel, self.regression.centres
         for start, rows in self.metric.chunks(X):
-            similarities = self.regression.similarities(rows)
+            if sp.issparse(rows := thinned(rows)) and not sp.issparse(centres):
+                centres = np.asfortranarray(centres)  # or each product would copy them
+            similarities = kernel(rows, centres)
             logits = self.link.logits(similarities @ self.regression.coefficients)
             yield start, rows, similarities, logits
 
@@ -96,8 +105,24 @@ class Process(Functions):
         deals = [rng.permutation(n) for _ in range(0, _PAIRS, per_stock)]
         picks = np.reshape(deals, (-1, k))[:_PAIRS]
         picks += n * rng.integers(2, size=picks.shape)
+        functions = self.regression.draw(n, rng)
+        if self.link.softmax and per_stock == _PAIRS:
+            functions, picks = _differences(functions, picks)
+            n = picks.max() + 1
         picks = np.stack([picks, (picks + n) % (2 * n)], axis=1).reshape(-1, k)
-        return _Group(self.regression.draw(n, rng), picks)
+        return _Group(functions, picks)
+
+
+def _differences(functions: Deviations, picks: np.ndarray) -> _Group:
+    """Return the same softmax from fewer functions, if no two picks share one.
+
+    Each class's deviation is taken relative to the first's, which leaves that one 0.
+    """
+    (n_draws, k), n = picks.shape, picks.size
+    signs = np.vstack([np.eye(n), -np.eye(n)])[picks]  # (S, K, n)
+    shares = np.vstack([np.zeros(n), *(signs[:, 1:] - signs[:, :1])])
+    others = np.arange(1, len(shares)).reshape(n_draws, k - 1)
+    return _Group(functions.mixed(shares), np.insert(others, 0, 0, axis=1))
 
 
 def fit_process(

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
+from scipy.linalg import blas, cho_solve, cholesky, lapack, solve_triangular
 
 from ._kernel import Kernel, RationalQuadratic, kernel, squared_distances
 
@@ -31,6 +31,22 @@ class HeldOut(NamedTuple):
     mean: np.ndarray  # (N, K)
     variance: np.ndarray  # (N,), under the kernel as it is
     amplitude: np.ndarray  # (K,), the prior deviation that fits the errors' size
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """Functions from the prior, less what the data explain of them."""
+
+    prior: Any
+    update: np.ndarray  # (M, n)
+
+    def __call__(self, rows: Any, similarities: np.ndarray) -> np.ndarray:
+        """Return the values (n, N) at rows with these `Regression.similarities`."""
+        return self.prior(rows) - self.update.T @ similarities.T
+
+    def mixed(self, shares: np.ndarray) -> "Deviations":
+        """Return linear combinations of a classifier's functions, by (m, n) shares."""
+        return Deviations(self.prior.mixed(shares), self.update @ shares.T)
 
 
 @dataclass(frozen=True)
@@ -67,13 +83,8 @@ class Regression:
             return rest
         return rest + _explained(self.precision, similarities)
 
-    def draw(
-        self, n: int, rng: np.random.Generator
-    ) -> Callable[[Any, np.ndarray], np.ndarray]:
-        """Draw n deviations from the mean, by Matheron's rule (Wilson et al. 2020).
-
-        The result takes rows and their `similarities`, and gives values (n, N).
-        """
+    def draw(self, n: int, rng: np.random.Generator) -> Deviations:
+        """Draw n deviations from the mean, by Matheron's rule (Wilson et al. 2020)."""
         prior = self.kernel.draw(self.centres, n, rng)
         seen = prior(self.centres).T  # (M, n)
         normal = rng.standard_normal(seen.shape)
@@ -82,7 +93,7 @@ class Regression:
         update = _solve(self.factor, seen)
         if self.precision is not None:
             update += solve_triangular(self.precision, normal, lower=True, trans="T")
-        return lambda rows, similarities: prior(rows) - update.T @ similarities.T
+        return Deviations(prior, update)
 
 
 def choose_settings(
@@ -160,15 +171,12 @@ def fit_regression(
     if centres is None:
         fit, fitted, leverage, rest = _exact(rows, targets, noise, prior)
     else:
-        fit, fitted, leverage, rest = _inducing(
-            rows, targets, noise, prior, rows[centres]
-        )
+        fit = _inducing(rows, targets, noise, prior, rows[centres])
         # A centre that stayed without its row would be free to chase the other rows.
-        gone = np.flatnonzero(left_out[centres] == 1)
-        at = centres[gone]
-        shift, fall, rest[at] = _without_own_centre(fit, gone)
-        fitted[at] -= shift
-        leverage[at] -= fall / noise[at]
+        gone = np.full(len(noise), -1)
+        gone[centres] = np.where(left_out[centres] == 1, np.arange(len(centres)), -1)
+        fitted, explained, rest = _without_own_centres(fit, rows, gone)
+        leverage = explained / noise
     own = left_out * leverage
     mean = (fitted - own[:, None] * targets) / (1 - own[:, None])
     variance = rest + leverage * noise / (1 - own)
@@ -194,55 +202,62 @@ def _exact(rows: Any, targets: np.ndarray, noise: np.ndarray, prior: Kernel) -> 
 
 def _inducing(
     rows: Any, targets: np.ndarray, noise: np.ndarray, prior: Kernel, centres: Any
-) -> _Fitted:
+) -> Regression:
     """Fit the deterministic training conditional, in time linear in the rows."""
-
-    def chunks() -> Iterator[tuple[slice, np.ndarray]]:
-        for start in range(0, len(noise), _CHUNK):
-            some = slice(start, start + _CHUNK)
-            yield some, prior(rows[some], centres)
-
     matrix = prior(centres, centres)
     factor = _factor(matrix.copy(), _JITTER)
     pull = np.zeros((len(matrix), targets.shape[1]))
-    for some, values in chunks():
-        root = np.sqrt(noise[some, None])
+    for some in _chunks(len(noise)):
+        root, values = np.sqrt(noise[some, None]), prior(rows[some], centres)
         values /= root
-        matrix += values.T @ values
+        # This adds to the one half that `_factor` reads.
+        matrix = blas.dsyrk(1, values.T, 1, matrix.T, lower=True, overwrite_c=True).T
         pull += values.T @ (targets[some] / root)
     # With very many rows, rounding in the sum outgrows a fixed jitter.
     precision = _factor(matrix, _JITTER + 1e-15 * matrix.trace())
     coefficients = _solve(precision, pull)
+    return Regression(centres, prior, coefficients, factor, precision=precision)
 
-    fit = Regression(centres, prior, coefficients, factor, precision=precision)
-    fitted, leverage, rest = (np.empty_like(a) for a in (targets, noise, noise))
-    for some, values in chunks():
-        fitted[some] = values @ coefficients
-        leverage[some] = _explained(precision, values) / noise[some]
-        rest[some] = prior.variance(rows[some]) - _explained(factor, values)
-    return fit, fitted, leverage, np.maximum(rest, 0)
+
+def _without_own_centres(
+    fit: Regression, rows: Any, gone: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Predict each row as if the coefficient number ``gone`` were 0, unless that is -1.
+
+    Return the means, their variances, and the variance that the other centres do not
+    explain. A centre that is gone must be the row itself.
+    """
+    assert fit.precision is not None
+    prior = _column_squares(lapack.dtrtri(fit.factor, lower=True)[0])
+    root = lapack.dtrtri(fit.precision, lower=True)[0]  # of the posterior's covariance
+    posterior = _column_squares(root)
+    mean = np.empty((len(gone), fit.coefficients.shape[1]))
+    variance, rest = np.empty(len(gone)), 1 / prior[gone] - _JITTER
+    for some in _chunks(len(gone)):
+        values, own = fit.similarities(rows[some]), gone[some]
+        if len(whole := np.flatnonzero(own < 0)):
+            total = fit.kernel.variance(rows[some][whole])
+            rest[some][whole] = total - _explained(fit.factor, values[whole])
+        mean[some] = values @ fit.coefficients
+        white = _whitened(fit.precision, values)
+        shared = np.einsum("ij,ji->j", white, root.T[own]) * (own >= 0)
+        gain = shared / posterior[own]
+        mean[some] -= gain[:, None] * fit.coefficients[own]
+        variance[some] = _column_squares(white) - gain * shared
+    return mean, variance, np.maximum(rest, 0)
+
+
+def _chunks(n_rows: int) -> Iterator[slice]:
+    return (slice(start, start + _CHUNK) for start in range(0, n_rows, _CHUNK))
+
+
+def _whitened(factor: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return solve_triangular(factor, values.T, lower=True, check_finite=False)
 
 
 def _explained(factor: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return v' inv(L L') v for each row v of ``values``, where L is ``factor``."""
-    white = solve_triangular(factor, values.T, lower=True, check_finite=False)
-    return _column_squares(white)
-
-
-def _without_own_centre(fit: Regression, some: np.ndarray) -> tuple[np.ndarray, ...]:
-    """At some centres, find what changes if each one's own coefficient is fixed at 0.
-
-    Return the falls in the mean and in its variance, and the variance that the other
-    centres do not explain.
-    """
-    values = fit.similarities(fit.centres[some])
-    assert fit.precision is not None
-    prior = _column_squares(lapack.dtrtri(fit.factor, lower=True)[0])  # its diagonal
-    posterior = _inverse(fit.precision)
-    shared = np.einsum("ij,ij->i", values, posterior[some])
-    gain = shared / posterior.diagonal()[some]
-    rest = np.maximum(1 / prior[some] - _JITTER, 0)
-    return gain[:, None] * fit.coefficients[some], gain * shared, rest
+    return _column_squares(_whitened(factor, values))
 
 
 def _factor(matrix: np.ndarray, diagonal: np.ndarray | float) -> np.ndarray:

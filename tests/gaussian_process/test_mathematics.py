@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from scipy.special import logit, softmax
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RationalQuadratic
 
 from skbayes_al import GPClassifier
-from skbayes_al.gaussian_process import _kernel, _regression
+from skbayes_al.gaussian_process import _kernel, _process, _regression
 from skbayes_al.gaussian_process._link import Link
 from skbayes_al.gaussian_process._regression import fit_regression
 
@@ -64,6 +65,33 @@ class TestRegression:
             mean, variance = dense(ROWS[[i]], kept, noise)
             np.testing.assert_allclose(held.mean[i], mean[0], atol=1e-7)
             assert held.variance[i] == pytest.approx(variance.item())
+
+
+def test_categories_are_multiplied_without_their_zeros(monkeypatch):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(100, size=400)
+    X = np.c_[1e9 + codes % 3 + rng.normal(size=400), np.eye(100)[codes]]
+    model = GPClassifier(random_state=0).fit(X[:100], codes[:100] % 3)
+    rows = model._posterior.metric(X)
+    assert sp.issparse(_kernel.thinned(rows))
+    np.testing.assert_allclose(KERNEL(rows, rows[:9]), k(rows, rows[:9]))
+    monkeypatch.setattr(_kernel, "_MAX_FILLED", 0)
+    plain = GPClassifier(random_state=0).fit(X[:100], codes[:100] % 3)
+    wanted = plain.predict_proba_samples(X, 4)
+    monkeypatch.undo()
+    np.testing.assert_allclose(model.predict_proba_samples(X, 4), wanted, atol=1e-6)
+
+
+def test_differences_of_functions_give_the_same_softmax():
+    fit, _ = fit_regression(ROWS, TARGETS, NOISE, KERNEL, np.ones(30))
+    functions, near = fit.draw(6, np.random.default_rng(0)), fit.similarities(NEW)
+    picks = np.array([[4, 6, 2], [11, 1, 9]])
+    values = functions(NEW, near)
+    wanted = softmax(np.vstack([values, -values])[picks], axis=1)
+    fewer = _process._differences(functions, picks)
+    values = fewer.functions(NEW, near)
+    assert len(values) == 5
+    np.testing.assert_allclose(softmax(values[fewer.picks], axis=1), wanted)
 
 
 def test_hashing_wide_rows_keeps_the_priors_covariance():

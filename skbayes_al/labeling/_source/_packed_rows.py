@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from ..._base import packed
+
 _MAX_UNPACKED = 2**23  # values; a smaller table gains little
 _CHUNK = 2**21  # values that are made at once
 _MIN_GROWTH = 3  # features for each column, below which packing saves little
@@ -40,13 +42,5 @@ def encoded(encoder: Any, frame: pd.DataFrame) -> Any:
         return encoder.transform(frame)
     step = max(_CHUNK // (width + frame.shape[1]), 1)
     chunks = (frame.iloc[at : at + step] for at in range(0, len(frame), step))
-    parts = [_packed(encoder.transform(chunk)) for chunk in chunks]
+    parts = [packed(encoder.transform(chunk)) for chunk in chunks]
     return PackedRows(sp.vstack(parts, "csr"))
-
-
-def _packed(X: np.ndarray) -> sp.csr_array:
-    # Several times as fast as scipy's own conversion.
-    places = np.flatnonzero(X != 0).astype(np.int32)
-    starts = np.searchsorted(places, np.arange(len(X) + 1) * X.shape[1])
-    entries = X.ravel()[places], places % X.shape[1], starts.astype(np.int32)
-    return sp.csr_array(entries, X.shape)
