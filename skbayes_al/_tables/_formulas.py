@@ -20,6 +20,8 @@ def escape(text: str) -> str:
 def escape_all(cells: list[str]) -> list[str]:
     """`escape` each cell. Most columns need one search, and no look at each."""
     joined = "\0".join(["", *cells, ""])
+    if not any(sign in joined for sign in "=+@-"):
+        return cells
     is_safe = joined.count("\0") == len(cells) + 1 and not _SUSPECT.search(joined)
     return cells if is_safe else [*map(escape, cells)]
 

@@ -12,7 +12,7 @@ import statistics
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -120,23 +120,32 @@ def _fill(table: Table, records: Records, names: Record) -> None:
     for check in (_check_last, _check_first):
         if known is None and len(body) > 2:
             check(table, records, body)
-    width = max(len(records[index]) for index in [start, *body])
-    check_size(path, columns=width, cells=width * len(body))
-    cells = np.full((len(body) + 1, width), "", dtype=object)
-    for target, index in zip(cells, [start, *body], strict=True):
-        record = target[: len(records[index])] = records[index]
-        if table.separator and not is_empty(record[len(header) :]):
-            raise ValueError(
-                f"{path}, row {index + 1}: there are {len(record)} cells, but the "
-                f"header in row {start + 1} has {len(header)}. Name every column, put "
-                f"quotes around cells with {table.separator!r}, or give --header-row."
-            )
-    kept = {i: cells[0, i] for i in range(width) if not is_empty(cells[:, i])}
+    cells = _cells(table, records, start, body)
+    kept = {i: column[0] for i, column in enumerate(cells.T) if not is_empty(column)}
     named = _name_columns(kept, notes)
     cells = cells[1:, list(kept)]
     table.frame = pd.DataFrame(cells, None, list(named), dtype=object, copy=False)
     table.typed = {name for name, index in named.items() if index in table.typed}
     table.rows = [rows[index - 1] if rows else index + 1 for index in body]
+
+
+def _cells(table: Table, records: Records, start: int, body: list[int]) -> np.ndarray:
+    """Return the header and the body as one array, with the short rows filled up."""
+    used = [records[index] for index in [start, *body]]
+    width, n_named = max(map(len, used)), len(used[0])
+    check_size(table.path, columns=width, cells=width * len(body))
+    if table.separator and width > n_named:
+        for index in body:
+            if not is_empty((record := records[index])[n_named:]):
+                raise ValueError(
+                    f"{table.path}, row {index + 1}: there are {len(record)} cells, "
+                    f"but the header in row {start + 1} has {n_named}. Name every "
+                    f"column, put quotes around cells with {table.separator!r}, or "
+                    "give --header-row."
+                )
+    full = (r if len(r) == width else [*r, *[""] * (width - len(r))] for r in used)
+    cells = np.fromiter(chain.from_iterable(full), object, len(used) * width)
+    return cells.reshape(len(used), width)
 
 
 def _with_vectors(table: Table, records: Records, body: list[int]) -> list[int]:
@@ -153,7 +162,7 @@ def _with_vectors(table: Table, records: Records, body: list[int]) -> list[int]:
 
 
 def _used(records: Records) -> list[int]:
-    return [index for index, record in enumerate(records) if not is_empty(record)]
+    return [i for i, r in enumerate(records) if (r and r[0].strip()) or not is_empty(r)]
 
 
 def _name_columns(header: dict[int, str], notes: list[str]) -> dict[str, int]:
@@ -354,6 +363,8 @@ def _find_separator(table: Table, text: str, names: Record) -> str:
     """Return the separator that fits most rows to their header, or NUL for none."""
     scores, allowed, row = {"\0": 0.0}, {"\0": 0.0}, table.header_row
     for mark in _SEPARATORS:
+        if mark not in text:
+            continue
         whole = list(islice(_split(text, mark), SAMPLE + (row or 0)))
         parsed = filter(None, _split(text, mark, skipinitialspace=True))
         named = find_named(records := list(islice(parsed, SAMPLE)), names)

@@ -39,9 +39,10 @@ def _words(header: str) -> str:
 
 def reference_columns(table: Table) -> dict[str, str]:
     """Return the header of each field, or nothing unless the rows are references."""
-    found = {}
+    found, headers = {}, {header: _words(header) for header in table.frame}
     for name, pattern in _HEADERS.items():
-        fitting = (h for h in table.frame if re.fullmatch(pattern, _words(h)))
+        fits = re.compile(pattern).fullmatch
+        fitting = (header for header, words in headers.items() if fits(words))
         if (header := next(fitting, None)) is not None:
             found[name] = header
     if "title" not in found or not {"abstract", "doi"} & set(found):

@@ -70,7 +70,7 @@ class Table:
 
     def numbers(self, column: str) -> np.ndarray | None:
         """Return a column as floats with NaN for gaps, or None if it isn't numeric."""
-        codes, distinct = pd.factorize(self.frame[column])
+        codes, distinct = pd.factorize(self.frame[column].to_numpy())
         cells = distinct.tolist()
         if (values := plain_numbers(cells, column in self.typed)) is None:
             if any(map(is_word, cells)):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 
 from .._utils import check_not_in_use, write_atomically
@@ -65,8 +66,11 @@ def as_cells(frame: pd.DataFrame) -> list[list[str]]:
 
 def _columns(frame: pd.DataFrame) -> Iterator[list[str]]:
     for _, column in frame.items():
-        cells = column.tolist()
-        if set(map(type, cells)) != {str}:
+        if column.dtype == np.float64:  # rounded ones repeat, and spelling is slow
+            codes, bits = pd.factorize(column.to_numpy().view(np.int64))
+            texts = [repr(x) if x == x else "" for x in bits.view(float).tolist()]
+            cells = np.array(texts, dtype=object)[codes].tolist()
+        elif set(map(type, cells := column.tolist())) != {str}:
             cells = column.astype(str).astype(object).where(column.notna(), "").tolist()
         yield cells
 
@@ -81,9 +85,19 @@ def frame_lines(frame: pd.DataFrame) -> list[bytes]:
     lines = _lines([map(escape, map(str, frame.columns))])
     step = max(_CELLS_AT_ONCE // max(frame.shape[1], 1), _MIN_ROWS_AT_ONCE)
     for start in range(0, len(frame), step):
-        columns = _columns(frame.iloc[start : start + step])
-        lines += _lines(zip(*map(escape_all, columns), strict=True))
+        columns = [*map(escape_all, _columns(frame.iloc[start : start + step]))]
+        rows = zip(*columns, strict=True)
+        if len(columns) < 2 or any(map(_needs_quotes, columns)):
+            lines += _lines(rows)
+        else:
+            text = "\n".join(map(",".join, rows))
+            lines += text.encode(errors="backslashreplace").split(b"\n")
     return lines
+
+
+def _needs_quotes(cells: list[str]) -> bool:
+    text = "".join(cells)
+    return any(mark in text for mark in ',"\r\n')
 
 
 def _lines(rows: Iterable[Iterable[str]]) -> list[bytes]:

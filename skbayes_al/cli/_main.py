@@ -1,6 +1,7 @@
 """The parser's root, and the turning of failures into messages."""
 
 import argparse
+import atexit
 import gc
 import signal
 import sys
@@ -49,8 +50,11 @@ def main(argv: Sequence[str] | None = None) -> int:
                 undo.callback(signal.signal, signal.SIGTERM, handler)
             if not args.runs_long:
                 # The collector would scan a table's rows again and again, and in vain.
-                undo.callback(gc.set_threshold, *gc.get_threshold())
-                gc.set_threshold(100_000)
+                if argv is None:  # the process is ours, and soon ends
+                    atexit.register(gc.freeze)
+                else:
+                    undo.callback(gc.set_threshold, *gc.get_threshold())
+                gc.set_threshold(1_000_000)
             args.command(args)
     except KeyboardInterrupt:
         _say(f"interrupted. {args.interrupted}".strip())

@@ -220,7 +220,7 @@ def _check_has_classes(task: Task | type[Task], copy_to: Path | None) -> None:
 
 def _write(frame: pd.DataFrame, out: Path, extreme: str | None) -> None:
     write_predictions(out, frame)
-    n = Counter(frame["source"])
+    n = Counter(frame["source"].value_counts().to_dict())
     text = f"Wrote {count(len(frame), 'label')} to {out}"
     if extreme is not None:
         text += f", {ADJECTIVES[extreme]} first"

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from skbayes_al._tables import _reading, _text, _writing, are_decimals, read_number
 from skbayes_al._tables._formulas import escape
 from skbayes_al.labeling import Job, Session
-from skbayes_al.labeling._source import _packed_rows
+from skbayes_al.labeling._source import _dates, _packed_rows
 
 CELLS = st.text('=+-@ 1.,";\r\n\0\té', max_size=5)
 
@@ -31,6 +31,26 @@ def test_a_frame_is_written_alike_in_pieces(monkeypatch):
     frame = pd.DataFrame({"x": [-0.5, np.nan, 3.0] * 100, "y": ["a", None, "=1"] * 100})
     monkeypatch.setattr(_writing, "_CELLS_AT_ONCE", 1)
     assert _writing.frame_lines(frame) == [b"x,y", *[b"-0.5,a", b",", b"3.0,'=1"] * 100]
+
+
+def test_floats_are_spelt_as_pandas_spells_them():
+    column = pd.Series([0.0, -0.0, 0.1 + 0.2, 1e-5, 1e16, np.inf, np.nan, 0.0])
+    lines = column.to_frame("x").assign(y="a").to_csv(index=False).encode().split()
+    assert _writing.frame_lines(column.to_frame("x").assign(y="a")) == lines
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.from_regex(_dates._SMALL_NUMBER, fullmatch=True))
+def test_a_small_number_is_no_date_at_a_closer_look(cell):
+    assert not _dates._split(cell)[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "iso2022_jp"])
+def test_bytes_below_128_may_still_need_decoding(tmp_path, encoding):
+    text = "id,text\n" + "1,the first letters are あいうえお\n" * 20
+    (path := tmp_path / "data.csv").write_bytes(text.encode(encoding))
+    assert path.read_bytes().isascii()
+    assert _text.read_text(path)[0] == text
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

@@ -263,7 +263,10 @@ def note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -
 
 def _has_decimal_commas(cells: pd.Series, numbers: np.ndarray) -> bool:
     sample = cells.to_numpy()[:_SAMPLE].tolist()
-    read = float if are_decimals([*filter(None, sample)]) else _with_point
+    is_plain = are_decimals([*filter(None, sample)])
+    if is_plain and any(len(cell.partition(".")[2]) not in (0, 3) for cell in sample):
+        return False  # such a point marks no thousands
+    read = float if is_plain else _with_point
     return any(
         read(cell) != number
         for cell, number in zip(sample, numbers[:_SAMPLE].tolist(), strict=True)

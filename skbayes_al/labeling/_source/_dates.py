@@ -39,6 +39,7 @@ _PACKED = re.compile(
 )
 _SERIAL = re.compile(r"[1-6]\d{4}([.,]\d+)?")  # a spreadsheet's days, 1927 to 2091
 _UNIX = re.compile(r"(1\d{9}|[6-9]\d{8})(\d{3})?(\.\d+)?")  # seconds or milliseconds
+_SMALL_NUMBER = re.compile(r"-?\d{1,4}(?:\.\d+)?")  # which no pattern above takes
 # Under these names, such counts are dates. An amount may look like a serial number.
 _SERIAL_NAME = re.compile(
     r"(?<!to )\b(date|datetime|datum|fecha|timestamp|dob)\b"
@@ -102,6 +103,8 @@ def find_dates(name: str, cells: pd.Series) -> Dates | None:
     """Read a column of strings if it holds dates, bar a few remarks."""
     filled = [*filter(None, cells.tolist())]
     sample = [*dict.fromkeys(filled[:: 1 + len(filled) // 200])][:30]
+    if all(map(_SMALL_NUMBER.fullmatch, sample)):
+        return None
     words = re.sub(r"([a-z])([A-Z])|[\W_]+", r"\1 \2", name).lower()
     # As pandas writes dates to JSON: whole seconds, counted in milliseconds.
     is_unix = _UNIX_NAME.search(words) or all(

@@ -46,9 +46,10 @@ class GroupFinder:
         else:
             y = pd.factorize(labels[rows])[0]
         found = []
-        for name, cells in self._cells.iloc[rows][self._names].items():
+        columns = self._cells.iloc[rows][self._names].to_numpy().T
+        for name, cells in zip(self._names, columns, strict=True):
             is_named = _GROUP_NAME.search(name) is not None
-            agrees = _agreement(cells.to_numpy(), y) >= _MIN_AGREEMENT
+            agrees = _agreement(cells, y) >= _MIN_AGREEMENT
             if not (is_named or agrees):
                 continue
             if name not in self._resemblances:
@@ -95,6 +96,8 @@ class GroupFinder:
 
 def _agreement(cells: np.ndarray, y: np.ndarray) -> float:
     """Say how far rows with one value share a label, or 0 if too few tell."""
+    if len(cells) - len(set(cells)) < _MIN_PAIRS:
+        return 0.0
     codes = pd.factorize(cells)[0]
     rows = np.flatnonzero(cells != "")
     rows = rows[np.argsort(codes[rows], kind="stable")]

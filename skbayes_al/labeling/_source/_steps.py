@@ -46,6 +46,9 @@ class ColumnsStep(Stateless):
         self.columns = columns
 
     def _take(self, X: Any) -> list[pd.Series]:
+        return [X.iloc[:, place] for place in self._places(X)]
+
+    def _places(self, X: Any) -> list[int]:
         if not isinstance(X, pd.DataFrame):
             raise TypeError(
                 f"This model takes a DataFrame with columns such as {self.columns}; "
@@ -56,7 +59,7 @@ class ColumnsStep(Stateless):
         places |= {name: i for i, name in reversed([*enumerate(names)])}  # the first
         if missing := [name for name in self.columns if name not in places]:
             raise ValueError(f"X lacks the columns {missing}; it has {names}.")
-        return [X.iloc[:, places[name]] for name in self.columns]
+        return [places[name] for name in self.columns]
 
 
 class NumberColumns(ColumnsStep):
@@ -79,9 +82,13 @@ class NumberColumns(ColumnsStep):
 
     def transform(self, X: Any) -> np.ndarray:
         """Return an array of shape (n_rows, n_columns)."""
-        commas = [name in self.decimal_commas for name in self.columns]
-        units = [(self.units or {}).get(name, "") for name in self.columns]
-        numbers = np.column_stack([*map(_floats, self._take(X), commas, units)])
+        places = self._places(X)
+        if set((frame := X.iloc[:, places]).dtypes) == {np.dtype(float)}:
+            numbers = np.ascontiguousarray(frame)
+        else:
+            commas = [name in self.decimal_commas for name in self.columns]
+            units = [(self.units or {}).get(name, "") for name in self.columns]
+            numbers = np.column_stack([*map(_floats, self._take(X), commas, units)])
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
