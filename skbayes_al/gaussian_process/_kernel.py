@@ -184,6 +184,12 @@ class PriorFunctions:
         other._weights = shares @ self._weights
         return other
 
+    def in_float32(self) -> Self:
+        """Return the functions, summed in no more precision than their sines have."""
+        other = copy(self)
+        other._weights = self._weights.astype(np.float32)
+        return other
+
     def _phases(self, rows: Any) -> np.ndarray:
         return self.narrowed(rows) @ self._frequencies
 
@@ -192,6 +198,7 @@ class PriorFunctions:
         # numpy's sines are several times as fast in single precision.
         phases = np.empty((rows.shape[0], _N_FREQUENCIES), np.float32)
         np.subtract(self._phases(rows), self._origin, out=phases)
-        waves = np.empty((len(phases), 2, _N_FREQUENCIES))
-        waves[:, 0], waves[:, 1] = np.cos(phases), np.sin(phases)
+        waves = np.empty((len(phases), 2, _N_FREQUENCIES), self._weights.dtype)
+        np.cos(phases, out=waves[:, 0])
+        np.sin(phases, out=waves[:, 1])
         return self._weights @ waves.reshape(len(phases), -1).T

@@ -29,6 +29,8 @@ from ._regression import (
 _PAIRS = 50  # mirrored pairs of draws in a group
 _FUNCTIONS = 256  # functions that a group's logits share, unless K is greater
 _MAX_KEPT = 10  # groups kept for the next call
+# From this many rows, a mean sums the prior in float32, which moves it by up to 1e-7.
+_MANY_ROWS = 2048
 _MAX_WORTH = 50  # rows, for which one distinct row can count in the calibration
 _NEGLIGIBLE = 1e-100  # share of the largest weight; dividing by less could overflow
 
@@ -72,7 +74,7 @@ class Process(Functions):
 
     def average(self, X: Any, seed: int, n_draws: int) -> np.ndarray:
         total = np.zeros((X.shape[0], self.width))
-        for _, rows, terms in self._terms(X, seed, n_draws):
+        for _, rows, terms in self._terms(X, seed, n_draws, len(total) >= _MANY_ROWS):
             total[rows] += self.link.summed(*terms)
         return total / n_draws
 
@@ -81,16 +83,18 @@ class Process(Functions):
             yield draws, rows, self.link.drawn(*terms).swapaxes(0, 1)
 
     def _terms(
-        self, X: Any, seed: int, n_draws: int
+        self, X: Any, seed: int, n_draws: int, quick: bool = False
     ) -> Iterator[tuple[slice, slice, tuple[np.ndarray, ...]]]:
         """Yield some draws, some rows, and the arguments of `Link.drawn` for them."""
         for first in range(0, n_draws, 2 * _PAIRS):
             draw = partial(self._group, seed, first)
-            group = self._cache.get(seed, first, draw, _MAX_KEPT)
-            picks = group.picks[: n_draws - first]
+            functions, picks = self._cache.get(seed, first, draw, _MAX_KEPT)
+            if quick:
+                functions = replace(functions, prior=functions.prior.in_float32())
+            picks = picks[: n_draws - first]
             draws, step = slice(first, first + len(picks)), -(-BLOCK // picks.size)
             for start, rows, similarities, logits in self._chunks(X):
-                values = group.functions(rows, similarities).T
+                values = functions(rows, similarities).T
                 values = np.hstack([values, -values])
                 for i in range(0, len(logits), step):
                     terms = logits[i : i + step], values[i : i + step], picks

@@ -41,6 +41,14 @@ def test_a_draw_is_one_function(y):
     np.testing.assert_array_equal(stored.predict_proba_samples(pool, 130), draws)
 
 
+@pytest.mark.parametrize("y", [Y, Y % 2, X[:, :3] > 0], ids=["four", "two", "tags"])
+def test_the_mean_for_many_rows_is_the_draws_up_to_rounding(y):
+    model = fit(y=y[:60])
+    found = model.predict_proba(np.tile(X, (_process._MANY_ROWS // len(X) + 1, 1)))
+    wanted = model.predict_proba_samples(X).mean(axis=0)
+    assert np.abs(found.reshape(-1, *wanted.shape) - wanted).max() < 2e-7
+
+
 def test_weights_repeats_order_and_sparsity_change_nothing():
     counts = np.arange(60) % 3
     rows = np.random.default_rng(0).permutation(np.arange(60).repeat(counts))
