@@ -21,8 +21,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
-from skbayes_al import BBVILogisticRegression, BNNClassifier
-from skbayes_al.strategies import _coverage, auto_sampling, coverage_sampling
+from skbayes_al import BBVILogisticRegression, BNNClassifier, GPClassifier
+from skbayes_al.strategies import _auto, _coverage, auto_sampling, coverage_sampling
 from skbayes_al.strategies import random_sampling as at_random
 from skbayes_al.strategies._distances import _sketch
 
@@ -119,6 +119,24 @@ def test_auto_spreads_its_picks_along_the_boundary():
     picked = X[auto_sampling(model, X, 5, random_state=0)]
     assert abs(picked[:, 0]).max() < 0.1
     assert np.diff(np.sort(picked[:, 1])).min() > 0.15
+
+
+def test_a_process_with_many_labels_draws_for_few_rows_and_picks_alike(monkeypatch):
+    X, y = make_blobs(1500, centers=3, cluster_std=2, random_state=0)
+    model = make_pipeline(StandardScaler(), GPClassifier(random_state=0))
+    model.fit(X[:200], y[:200])
+    monkeypatch.setattr(_auto, "_SHORTLIST", 100)
+    wanted = auto_sampling(model, X, 10, exclude=range(200))
+
+    posterior, sizes = model[-1]._posterior, []
+    average = posterior.average
+    posterior.average = lambda X, *draws: sizes.append(len(X)) or average(X, *draws)
+    monkeypatch.setattr(_auto, "_PRESCREEN_LABELS", 200)
+    assert_array_equal(auto_sampling(model, X, 10, exclude=range(200)), wanted)
+    assert sum(sizes) == 200
+    X[700, 1] = np.nan
+    with pytest.raises(ValueError, match="700"):
+        auto_sampling(model, X, 10, exclude=range(200))
 
 
 def test_auto_beats_random_on_digits():

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,29 @@ from modAL.models.base import BaseCommittee
 from sklearn.base import BaseEstimator, is_regressor
 
 from .._containers import from_tensor
-from .._draws import is_dense, is_multilabel, unwrap
+from .._draws import call_estimator, is_dense, is_multilabel, unwrap
 from .._utils import RandomStateLike
+from ..gaussian_process import GPClassifier
 from ..uncertainty import reduce_draws
 from ._coverage import cover_rows, random_instead
 from ._distances import NoDistancesError, is_fitted
 from ._mending import mend_labels
 from ._query import Query
 from ._regression import cover_draws
-from ._scoring import mean_proba, perturbed, score_candidates, select_best
+from ._scoring import map_chunks, mean_proba, score_candidates, select_best
 
-_ENTRY = np.dtype([("position", np.intp), ("doubt", float)])
+_ENTRY = np.dtype([("position", np.intp), ("doubt", float), ("noise", float)])
 _SHORTLIST = 2048
 _PER_PICK = 8
 # The shortlist is sampled: in a huge pool, the top-scoring rows would all be alike.
 _POWER = 4.0
+# Prescreening keeps this many shortlists. From this many labels, they held at least 93%
+# of the true one on five real sets; with 100 labels, only 78% on MNIST.
+_KEPT, _PRESCREEN_LABELS = 2, 500
 _ROWS_TO_WEIGH_TAGS = 1024
 _LEAST_DOUBT = 1e-12  # so that a model with no doubts still covers the pool
+
+_Chunks = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
 def auto_sampling(
@@ -50,6 +57,9 @@ def auto_sampling(
     doubt. Until the model is fitted to two classes, this is `coverage_sampling`. If the
     model takes rows that are not numbers, such as raw text, it warns and picks by doubt
     alone, or at first at random.
+
+    If a `GPClassifier` has 500 labels or more, and there are over about 12,000
+    candidates, its mean function narrows them to about 4,000 before it draws.
 
     With tags, the doubt is the sum of ``p * (1 - p)`` over the tags, each divided by
     its total over the pool, so that rare tags count as much as common ones.
@@ -116,25 +126,59 @@ def auto_sampling(
             return random_instead(query, error, stacklevel=3)
     if getattr(unwrap(learner)[1], "_trusts_sources", False):
         return mend_labels(query, X_labeled, progress)
-    noise, ties = query.rng.spawn(2)
-    size = max(_SHORTLIST, _PER_PICK * query.n_instances)
-    score = _doubt_score(query)
-
-    def entries() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        chunks = score_candidates(
-            query, score, needs_draws=False, progress=progress, dense="margin_doubt"
-        )
-        for positions, doubt in chunks:
-            doubt = np.maximum(doubt, _LEAST_DOUBT)
-            rows = np.rec.fromarrays([positions, doubt], dtype=_ENTRY)
-            yield rows, perturbed(doubt, _POWER, noise)
-
-    shortlist, _ = select_best(entries(), size, ties)
+    shortlist = _shortlist(query, progress)
     try:
         return cover_rows(query, shortlist["position"], shortlist["doubt"], X_labeled)
     except NoDistancesError as error:
         warnings.warn(f"The picks go by doubt alone. {error}", stacklevel=2)
     return shortlist["position"][: query.n_instances].copy()
+
+
+def _shortlist(query: Query, progress: bool) -> np.ndarray:
+    """Sample rows in proportion to a power of their doubt, and return their entries."""
+    noise, ties = query.rng.spawn(2)
+    size = max(_SHORTLIST, _PER_PICK * query.n_instances)
+    score = _doubt_score(query)
+    doubts = partial(score_candidates, score=score, needs_draws=False)
+
+    def fresh(positions: np.ndarray) -> np.ndarray:
+        return noise.gumbel(size=len(positions))
+
+    if not _can_prescreen(query, _KEPT * size):
+        chunks = doubts(query, progress=progress, dense="margin_doubt")
+        return select_best(_entries(chunks, fresh), size, ties)[0]
+
+    def at_mean(rows: Any) -> np.ndarray:
+        return call_estimator(query.learner, "predict_proba_point", rows)[None]
+
+    # A row keeps its noise, so the second round finds nearly what one round would.
+    chunks = map_chunks(
+        query, at_mean, partial(score, multilabel=False), None, progress
+    )
+    kept = select_best(_entries(chunks, fresh), _KEPT * size, ties)[0]
+    kept = kept[kept["position"].argsort()]
+    chunks = doubts(query.at(rows := kept["position"]), progress=False)
+    entries = _entries(chunks, lambda at: kept["noise"][rows.searchsorted(at)])
+    return select_best(entries, size, ties)[0]
+
+
+def _entries(chunks: _Chunks, noise_at: Callable[[np.ndarray], np.ndarray]) -> _Chunks:
+    """Yield entries with keys whose highest are a sample, if the noise is Gumbel's."""
+    for positions, doubt in chunks:
+        doubt, noise = np.maximum(doubt, _LEAST_DOUBT), noise_at(positions)
+        rows = np.rec.fromarrays([positions, doubt, noise], dtype=_ENTRY)
+        yield rows, _POWER * np.log(doubt) + noise
+
+
+def _can_prescreen(query: Query, n_kept: int) -> bool:
+    """Tell whether a process's mean function is a good and much quicker first guide."""
+    estimator = unwrap(query.learner)[1]
+    return (
+        type(estimator) is GPClassifier
+        and not query.multilabel
+        and estimator.n_samples_fit_ >= _PRESCREEN_LABELS
+        and query.n_candidates >= 3 * n_kept
+    )
 
 
 def _tells_classes_apart(learner: Any) -> bool:
