@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 from ._cells import as_text, filled, fold, from_western
 from ._formulas import escape, unescape
-from ._numbers import are_decimals, is_number, is_word, read_number
+from ._numbers import are_decimals, is_number, is_word, plain_numbers, read_number
 from ._old_row_numbers import convert_row_numbers, unconfirmed_row_numbers
 from ._reading import TOTAL, Table, read_table
 from ._references import DOI, REFERENCE_TEXT, YEAR

@@ -183,7 +183,7 @@ def _name_columns(header: dict[int, str], notes: list[str]) -> dict[str, int]:
 
 def _under_titles(records: Records) -> int:
     """Return the first record that is neither empty nor short enough for a title."""
-    sample = list(islice((i for i, r in enumerate(records) if filled(r)), SAMPLE))
+    sample = list(islice((i for i, r in enumerate(records) if not is_empty(r)), SAMPLE))
     rows = [filled(records[index]) for index in sample]
     for k, index in enumerate(sample[:-1]):
         cells, below = rows[k], [len(row) for row in rows[k + 1 :]]

@@ -202,7 +202,9 @@ def _write(
             f"the tasks, export them as JSON to {filled}, and run:"
         )
     else:
-        write_rows(filled := out, frame.map(cut_short), _described(session), job.task)
+        cells = np.frompyfunc(cut_short, 1, 1)(frame.to_numpy(object))  # map is slower
+        frame = pd.DataFrame(cells, columns=frame.columns, dtype=object)
+        write_rows(filled := out, frame, _described(session), job.task)
         if images:
             sheet = out.with_suffix(".html")
             write_sheet(sheet, data, rows, f"Images to label in {out.name}")

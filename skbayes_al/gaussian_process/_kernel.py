@@ -168,8 +168,8 @@ class PriorFunctions:
         # The kernel is the mean of exp(-t d^2 / l^2) over an exponential t.
         bands = np.arange(_N_FREQUENCIES) + rng.random(_N_FREQUENCIES)
         t = -np.log1p(-bands / _N_FREQUENCIES)
-        noise = rng.standard_normal((min(width, _MAX_WIDTH), _N_FREQUENCIES))
-        self._frequencies = noise * (np.sqrt(2 * t) / length_scale)
+        self._frequencies = rng.standard_normal((min(width, _MAX_WIDTH), len(t)))
+        self._frequencies *= np.sqrt(2 * t) / length_scale
         self._weights = rng.standard_normal((n, 2 * len(t))) / np.sqrt(len(t))
         # Dense rows are centred and sparse ones are not; both get the same draws.
         self._origin = self._phases(centres[:1])

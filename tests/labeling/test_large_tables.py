@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from skbayes_al._tables import _reading, _text, _writing, are_decimals, read_number
 from skbayes_al._tables._formulas import escape
 from skbayes_al.labeling import Job, Session
-from skbayes_al.labeling._source import _dates, _packed_rows
+from skbayes_al.labeling._source import _columns, _copies, _dates, _packed_rows
 
 CELLS = st.text('=+-@ 1.,";\r\n\0\té', max_size=5)
 
@@ -59,6 +59,27 @@ def test_decimals_at_a_glance_are_numbers_at_a_closer_look(cells):
     assert are_decimals(["12", "-3.50"])
     if are_decimals(cells):
         assert [read_number(cell)[0] for cell in cells] == [*map(float, cells)]
+
+
+@pytest.mark.parametrize("last", ["-3.5", "7", "2.000", "", "1,5"])
+def test_plain_decimals_are_read_as_at_a_closer_look(tmp_path, last):
+    rows = [f"{i};{cell}" for i, cell in enumerate(["12", "", "3.25", "40", last])]
+    (path := tmp_path / "data.csv").write_text("\n".join(["id;x", *rows]))
+    table = _reading.read_table(path)
+    found = _columns._plain_decimals(table.frame["x"])
+    if "," in last:
+        assert found is None
+    else:
+        np.testing.assert_array_equal(found, _columns.column_numbers(table, "x"))
+    assert _columns._plain_decimals(pd.Series(["1.234", "12"])) is None  # or 1,234
+
+
+def test_a_wide_tables_copies_are_equal_in_every_column():
+    X = np.random.default_rng(0).normal(size=(20, 100))
+    assert len({*_copies.cell_codes(pd.DataFrame(X), [])}) == 20
+    X[1], X[2, :-1] = X[0], X[0, :-1]
+    codes = _copies.cell_codes(pd.DataFrame(X), [])
+    assert codes[0] == codes[1] != codes[2]
 
 
 def test_too_many_cells_are_refused_before_they_are_parsed(tmp_path, monkeypatch):

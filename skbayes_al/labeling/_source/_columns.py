@@ -14,6 +14,7 @@ from ..._tables import (
     are_decimals,
     column_unit,
     is_word,
+    plain_numbers,
     read_number,
     without_unit,
 )
@@ -130,6 +131,8 @@ def read_columns(
             role, used[name] = DATE, dates.real
             orders |= {name: dates.order} if dates.order else {}
             _note_dates(table, name, dates)
+        elif (numbers := _plain_decimals(cells)) is not None:
+            role = guess_role(name, cells, numbers)
         else:
             if (unit := column_unit(table, name)) is not None:
                 numbers = column_numbers(table, name, unit)
@@ -148,7 +151,9 @@ def read_columns(
                 units[name] = unit
                 cells, factors = without_unit(cells, unit, [])
                 numbers = numbers / factors
-            commas += [name] if _has_decimal_commas(cells, numbers) else []
+            # Plain decimals have no ``unit``, not even "".
+            if unit is not None and _has_decimal_commas(cells, numbers):
+                commas.append(name)
         elif role in (CATEGORY, TEXT):
             used[name] = cells
     pass_on_notes(table, notes)
@@ -166,6 +171,13 @@ def read_columns(
     by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
     frame = pd.DataFrame(used, table.frame.index)
     return Columns(frame, by_role, commas, vectors, orders, units, marks, sweeps)
+
+
+def _plain_decimals(column: pd.Series) -> np.ndarray | None:
+    """Read a column such as 12, -3.5 and gaps, with no units or commas to look for."""
+    filled = [*filter(None, cells := column.tolist())]
+    is_plain = are_decimals(filled[:1]) and are_decimals(filled)
+    return plain_numbers(cells, has_point=False) if is_plain else None
 
 
 def _are_marks(X: np.ndarray) -> bool:
@@ -263,10 +275,7 @@ def note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -
 
 def _has_decimal_commas(cells: pd.Series, numbers: np.ndarray) -> bool:
     sample = cells.to_numpy()[:_SAMPLE].tolist()
-    is_plain = are_decimals([*filter(None, sample)])
-    if is_plain and any(len(cell.partition(".")[2]) not in (0, 3) for cell in sample):
-        return False  # such a point marks no thousands
-    read = float if is_plain else _with_point
+    read = float if are_decimals([*filter(None, sample)]) else _with_point
     return any(
         read(cell) != number
         for cell, number in zip(sample, numbers[:_SAMPLE].tolist(), strict=True)
@@ -281,7 +290,8 @@ def _with_point(cell: str) -> float | None:
 def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
     """Return NUMBER, CATEGORY or TEXT, or the reason to leave the column out."""
     stripped = [*map(str.strip, cells.tolist())]
-    n_filled, values = len(stripped) - stripped.count(""), dict.fromkeys(stripped)
+    values = dict.fromkeys(stripped)
+    n_filled = len(stripped) - (stripped.count("") if "" in values else 0)
     if len(values) < 2:
         return "the same in every row" if n_filled else "empty"
     distinct = [*filter(None, values)]

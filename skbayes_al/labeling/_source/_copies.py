@@ -16,6 +16,7 @@ from ._steps import TextColumns
 from ._table import TableSource
 
 _MAX_COINCIDENCE = 1e-3
+_FIRST_COLUMNS = 32  # which mostly tell a wide table's rows apart
 
 
 def first_copies(ids: list[str], content: np.ndarray) -> np.ndarray:
@@ -74,6 +75,9 @@ def cell_codes(frame: pd.DataFrame, text_columns: list[str]) -> np.ndarray:
     if text_columns and frame.duplicated(text_columns).mean() < 0.5:
         frame = frame.select_dtypes(exclude="datetime")
     codes = np.arange(len(frame))
+    head = frame.iloc[:, :_FIRST_COLUMNS]
+    if frame.shape[1] > 2 * _FIRST_COLUMNS and not head.duplicated().any():
+        return codes
     if not (repeated := frame.duplicated(keep=False).to_numpy()).any():
         return codes
     rows, log_chance = frame[repeated], np.zeros(repeated.sum())
