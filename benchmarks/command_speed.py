@@ -73,6 +73,7 @@ def make_tables(folder: Path, scale: int) -> None:
     for name, (sizes, grows) in TABLES.items():
         sizes[grows] *= scale
         n_rows, n_numbers, n_categories, n_classes, n_labels = sizes
+        n_numbers = min(n_numbers, 19_999)  # with the ids, that is the limit
         rng = np.random.default_rng(0)
         y = rng.integers(n_classes, size=n_rows)
         centres = rng.normal(size=(n_classes, n_numbers))
