@@ -100,21 +100,19 @@ def thinned(rows: Any) -> Any:
     return packed(rows) if (sample != 0).sum() < _MAX_FILLED * sample.size else rows
 
 
-def squared_distances(A: Any, B: Any) -> np.ndarray:
+def squared_distances(A: Any, B: Any, plus: float = 0.0) -> np.ndarray:
     """Return the squared distances between the rows of two arrays or CSR arrays."""
     A = thinned(A)
     squares = safe_sparse_dot(A, B.T, dense_output=True)
     squares *= -2
-    squares += row_norms(A, squared=True)[:, None]
+    squares += row_norms(A, squared=True)[:, None] + plus
     squares += row_norms(B, squared=True)
-    return np.maximum(squares, 0, out=squares)
+    return np.maximum(squares, plus, out=squares)
 
 
-def kernel(
-    squares: np.ndarray, length_scale: float, out: np.ndarray | None = None
-) -> np.ndarray:
+def kernel(squares: np.ndarray, length_scale: float) -> np.ndarray:
     """Turn squared distances into the rational quadratic 1 / (1 + d^2 / l^2)."""
-    values = np.add(squares, length_scale**2, out=out)
+    values = squares + length_scale**2
     return np.divide(length_scale**2, values, out=values)
 
 
@@ -143,8 +141,8 @@ class RationalQuadratic:
     jitter: ClassVar[float] = 1e-4
 
     def __call__(self, A: Any, B: Any) -> np.ndarray:
-        squares = squared_distances(A, B)
-        return kernel(squares, self.length_scale, out=squares)
+        values = squared_distances(A, B, plus=self.length_scale**2)
+        return np.divide(self.length_scale**2, values, out=values)  # `kernel`, in place
 
     def variance(self, rows: Any) -> float:
         return 1.0

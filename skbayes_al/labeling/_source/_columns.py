@@ -175,6 +175,8 @@ def read_columns(
 
 def _plain_decimals(column: pd.Series) -> np.ndarray | None:
     """Read a column such as 12, -3.5 and gaps, with no units or commas to look for."""
+    if len(column) > _SAMPLE:  # then it is quicker to read only the distinct cells
+        return None
     filled = [*filter(None, cells := column.tolist())]
     is_plain = are_decimals(filled[:1]) and are_decimals(filled)
     return plain_numbers(cells, has_point=False) if is_plain else None
