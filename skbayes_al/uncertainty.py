@@ -10,15 +10,13 @@ without holding its draws.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
 
 from ._base import put_rows
 from ._containers import NonFiniteRowError, count_rows, from_tensor, renumbering
@@ -38,8 +36,6 @@ __all__ = [
 _TINY = np.finfo(np.float64).tiny
 # A block and its temporaries stay in the processor's cache.
 _BLOCK_ENTRIES = 2**16
-_MIN_SHARED_BLOCKS = 16  # fewer do not repay starting threads
-_MAX_THREADS = 4  # more would wait for the interpreter's lock
 # Wide enough for half precision, and far too narrow for logits or swapped axes.
 _SUM_TOLERANCE = 0.01
 _ROUNDING = 1e-6  # by which a mean of probabilities may pass 1 in float32
@@ -396,8 +392,8 @@ def reduce_draws(
     draws = check_draws(draws)
     n_samples, n_rows, n_classes = draws.shape
     step = max(1, _BLOCK_ENTRIES // (n_samples * n_classes))
-
-    def reduce(start: int) -> np.ndarray:
+    scores = np.empty(n_rows)
+    for start in range(0, n_rows, step):
         block = draws[:, start : start + step].astype(np.float64, order="C")
         with np.errstate(invalid="ignore", over="ignore"):
             mean = block.sum(axis=0) / n_samples
@@ -409,21 +405,5 @@ def reduce_draws(
         if not valid.all() or block.min() < 0:
             valid &= (block >= 0).all(axis=(0, 2))
             raise BadDrawsError(start + int(valid.argmin()))
-        return score(block, mean)
-
-    starts = range(0, n_rows, step)
-    if len(starts) < _MIN_SHARED_BLOCKS or (n_threads := _thread_limit()) == 1:
-        return np.concatenate([np.empty(0), *map(reduce, starts)])
-    with ThreadPoolExecutor(n_threads) as pool:
-        return np.concatenate([np.empty(0), *pool.map(reduce, starts)])
-
-
-def _thread_limit() -> int:
-    """Follow numpy's own limit, which users and parallel jobs set."""
-    limits = [library["num_threads"] for library in _blas().info()]
-    return min(_MAX_THREADS, min(limits, default=1))
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+        scores[start : start + step] = score(block, mean)
+    return scores

@@ -8,9 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from scipy.stats import entropy, mode
-from threadpoolctl import threadpool_limits
 
-from skbayes_al import uncertainty
 from skbayes_al.uncertainty import (
     bald,
     expected_entropy,
@@ -166,19 +164,3 @@ def test_tensors_and_no_rows(score):
     draws = draws.softmax(dim=2)
     assert_array_equal(score(draws), score(draws.detach().numpy()))
     assert score(np.empty((3, 0, 2))).shape == (0,)
-
-
-def test_threads_change_no_score_and_name_the_first_bad_row(monkeypatch):
-    draws = np.random.default_rng(0).dirichlet(np.ones(4), (8, 200))
-    monkeypatch.setattr(uncertainty, "_BLOCK_ENTRIES", 100)
-    expected = uncertainty.bald(draws)
-    monkeypatch.setattr(uncertainty, "_thread_limit", lambda: 3)
-    np.testing.assert_array_equal(uncertainty.bald(draws), expected)
-    draws[2, [77, 190]] = np.nan
-    with pytest.raises(ValueError, match="row 77 "):
-        uncertainty.bald(draws)
-
-
-def test_scores_keep_to_numpys_limit_on_threads():
-    with threadpool_limits(1):
-        assert uncertainty._thread_limit() == 1
