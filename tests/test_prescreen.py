@@ -1,3 +1,4 @@
+import copy
 from functools import partial
 
 import numpy as np
@@ -171,6 +172,14 @@ def test_rough_draws_that_miss_most_of_the_spread_give_way_to_halving():
     picks = bald_sampling(model, POOL, 20, prescreen=True)
     assert calls[2:] == [(8, 2000), (28, 431), (100, 93)]
     assert set(picks) < set(bald_sampling(model, POOL, 100))
+
+
+def test_a_net_on_a_gpu_is_halved():
+    model, calls = convolutional(0.05, 0.5)
+    on_gpu = copy.copy(model)  # its draws still come from the model on the CPU
+    on_gpu.device_ = "cuda"
+    bald_sampling(on_gpu, POOL, 20, prescreen=True)
+    assert calls == [(8, 2000), (28, 431), (100, 93)]
 
 
 @pytest.mark.parametrize("rates", [(0.0, 0.5), (0.5, 0.0)])

@@ -37,9 +37,9 @@ def best_rows(
     if check_flag(prescreen, "prescreen"):
         estimator = unwrap(query.learner)[1]
         posterior: Any = getattr(estimator, "posterior_", None)
-        if getattr(posterior, "_rough_sites", None) and (
-            found := _shortlisted(query, scored, posterior._roughly)
-        ):
+        # On a GPU, scoring all the rough draws takes longer than halving does.
+        rough = getattr(posterior, "_rough_sites", None) and estimator.device_ == "cpu"
+        if rough and (found := _shortlisted(query, scored, posterior._roughly)):
             return found
         n_draws = query.n_samples or _own_draws(estimator)
         if not isinstance(n_draws, int | np.integer):

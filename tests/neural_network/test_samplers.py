@@ -415,6 +415,16 @@ def test_draws_pass_through_a_norm_together(norm, device):
     assert fast._can_batch
 
 
+def test_draws_pass_through_a_convolution_together_in_bfloat16(device):
+    layers = [nn.Conv2d(2, 4, 1), nn.Dropout(), nn.Conv2d(4, 4, 3), nn.Conv2d(4, 4, 1)]
+    module = nn.Sequential(*layers, nn.Flatten(), nn.Linear(64, 3)).to(device)
+    x = torch.randn(9, 2, 6, 6).to(device)
+    plain, fast = samplers(module, x)
+    with frozen(module), torch.autocast(device, torch.bfloat16):
+        torch.testing.assert_close(fast(x).float(), plain(x).float(), atol=0.03, rtol=0)
+    assert fast._can_batch
+
+
 def test_recording_a_deep_net_does_not_hold_its_activations(device):
     outputs, n_held = [], []
 

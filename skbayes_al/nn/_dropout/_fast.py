@@ -17,7 +17,7 @@ from .._precision import unreduced
 from .._running import agree, find_all
 from ._dense import DenseChain, WeightCache, fuse_dense
 from ._masks import Drop, Group, Masks, PlainSampler
-from ._tape import CannotSplit, Noisy, TapeEntry, record
+from ._tape import CONVOLUTIONS, CannotSplit, Noisy, TapeEntry, record
 
 # Values in a group's largest tensor. A CPU is fastest within its cache, while a GPU
 # is held back by the number of launches.
@@ -120,10 +120,10 @@ class FastSampler:
                 results = [self._masks.apply(step.op, x, group)]
             elif len(inputs[0]) == 1:
                 results = [y[None] for y in _call(step, *(x[0] for x in inputs))]
-            elif _is_row_norm(step):
+            elif _takes_each_row_alone(step):
                 rows = inputs[0].flatten(0, 1)  # (G N, C, ...)
-                normed = step.op(rows, *step.args[1:], **step.kwargs)
-                results = [normed.unflatten(0, inputs[0].shape[:2])]
+                output = step.op(rows, *step.args[1:], **step.kwargs)
+                results = [output.unflatten(0, inputs[0].shape[:2])]
             else:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "There is a performance drop")
@@ -135,12 +135,18 @@ class FastSampler:
         return values
 
 
-def _is_row_norm(step: TapeEntry) -> bool:
-    """Find norms that take each row alone. torch.vmap refuses them channels-last."""
-    by_row = step.op is F.group_norm or (
+def _takes_each_row_alone(step: TapeEntry) -> bool:
+    """Find the calls that can take a group's draws as further rows.
+
+    torch.vmap refuses norms in channels-last, and a convolution's bias in bfloat16.
+    """
+    if len(step.inputs) != 1 or not step.args or step.args[0] is not step.inputs[0]:
+        return False
+    if step.op in CONVOLUTIONS:  # with fewer axes, it has no rows
+        return len(step.inputs[0].shape) == CONVOLUTIONS[step.op]
+    return step.op is F.group_norm or (
         step.op is F.batch_norm and not step.kwargs["training"]
     )
-    return by_row and len(step.inputs) == 1 and step.args[0] is step.inputs[0]
 
 
 def _call(step: TapeEntry, *inputs: Tensor) -> list[Tensor]:

@@ -1,18 +1,11 @@
 """Finding the dropout that makes draws costly, which a rough ranking can do without."""
 
-import torch
 from torch import nn
 
 from .._keywords import Inputs
 from ._calls import Sites
 from ._masks import Drop, Masks
-from ._tape import Noisy, record
-
-_CONVOLUTIONS = {
-    getattr(torch, f"{name}{n_axes}d")
-    for name in ("conv", "conv_transpose")
-    for n_axes in (1, 2, 3)
-}
+from ._tape import CONVOLUTIONS, Noisy, record
 
 
 def rough_sites(module: nn.Module, sites: Sites, x: Inputs) -> Sites | None:
@@ -22,10 +15,11 @@ def rough_sites(module: nn.Module, sites: Sites, x: Inputs) -> Sites | None:
     """
     steps, _ = record(module, Masks(sites, 0, range(1)), x)
     convolved: set[Noisy] = set()
-    costly, cheap = set(), set()
+    costly: set[int] = set()
+    cheap: set[int] = set()
     for step in reversed(steps):
         feeds = not convolved.isdisjoint(step.outputs)
-        if feeds or step.op in _CONVOLUTIONS:
+        if feeds or step.op in CONVOLUTIONS:
             convolved.update(step.inputs)
         if isinstance(step.op, Drop):
             (costly if feeds else cheap).add(step.op.site)

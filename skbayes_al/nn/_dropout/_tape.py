@@ -35,6 +35,12 @@ _FORM_ONLY = {
     "numel",
     "size",
 }
+#: Each with the number of axes in a batch of its inputs.
+CONVOLUTIONS = {
+    getattr(torch, f"{name}{n}d"): n + 2
+    for name in ("conv", "conv_transpose")
+    for n in (1, 2, 3)
+}
 _AUGMENTED = {
     f"__i{name}__" for name in ("add", "sub", "mul", "truediv", "pow", "and", "or")
 }
