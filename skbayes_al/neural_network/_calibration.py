@@ -24,6 +24,9 @@ from ._temperature import HeldOutScores
 FOLD = object()
 #: The share of ``max_epochs="auto"``'s steps that such a net takes.
 FOLD_EFFORT = 0.5
+#: The default CNN's share, up to so many classes. With more classes, or in a dense net,
+#: such short folds have not learnt enough, and leave the net too timid.
+CNN_FOLD_EFFORT, FEW_CLASSES = 0.2, 10
 _N_SIZED = 100  # rows on which two nets' logits are compared in size
 _FOLD_SEEDS = 3  # their `child_seed` key, after the three in _base.py
 _MAX_FOLD_VALUES = 2**28  # of a set too large to hold, a fold takes a sample

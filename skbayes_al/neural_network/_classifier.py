@@ -23,11 +23,12 @@ from .._base import (
     likeliest,
 )
 from .._utils import RandomStateLike
-from ..nn import Survey, point_pass
+from ..nn import CNN, Survey, point_pass
+from ..posteriors import MCDropout
 from ._auto_prior import choose_length_scale
 from ._base import can_continue
 from ._bernoulli import Bernoulli, are_tags, tag_weights
-from ._calibration import FOLD, FOLD_EFFORT, Calibration
+from ._calibration import CNN_FOLD_EFFORT, FEW_CLASSES, FOLD, FOLD_EFFORT, Calibration
 from ._categorical import Categorical
 from ._class_order import (
     follow_listed_order,
@@ -426,7 +427,18 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
     def _effort(self) -> float:
         if self.calibration is not FOLD:
             return 1.0
-        return FOLD_EFFORT if self._pool is None else POOL_FOLD_EFFORT
+        if self._pool is not None:
+            return POOL_FOLD_EFFORT
+        usual = (
+            isinstance(self.module_, CNN)
+            and isinstance(self.posterior_, MCDropout)
+            and self.optimizer is torch.optim.Adam
+            and self.lr == "auto"
+            and self.augment is None
+            and not self._multilabel
+            and self._n_outputs <= FEW_CLASSES
+        )
+        return CNN_FOLD_EFFORT if usual else FOLD_EFFORT
 
     def _choose_prior(
         self, module: nn.Module, X: Any, y: np.ndarray, weight: np.ndarray | None

@@ -20,7 +20,9 @@ from skbayes_al import BNNClassifier
 from skbayes_al._base import stratified_folds
 from skbayes_al.neural_network._auto_prior import noise_share
 from skbayes_al.neural_network._temperature import HeldOutScores, get_map
+from skbayes_al.neural_network._training import NetTraining
 from skbayes_al.nn._builtin import CNN
+from skbayes_al.posteriors import MCDropout
 
 
 def noisy(n_rows, seed=0):
@@ -208,3 +210,20 @@ def test_a_cnns_temperature_allows_for_the_size_of_its_folds_logits(monkeypatch)
 
     monkeypatch.setattr(BNNClassifier, "_draw_logits", timid_folds)
     np.testing.assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "settings", "epochs"),
+    [(3, {}, 20), (11, {}, 50), (3, {"lr": 1e-4}, 50)],
+)
+def test_a_cnns_folds_are_short_only_where_that_does_no_harm(
+    n_classes, settings, epochs, monkeypatch
+):
+    X = np.random.default_rng(0).random((22, 8, 8))
+    planned, loop = [], NetTraining._loop
+    monkeypatch.setattr(MCDropout, "_min_steps", 100)
+    monkeypatch.setattr(
+        NetTraining, "_loop", lambda t: planned.append(t.n_epochs) or loop(t)
+    )
+    BNNClassifier(random_state=0, **settings).fit(X, np.arange(22) % n_classes)
+    assert planned == [100, epochs, epochs, epochs]
