@@ -1,6 +1,6 @@
-"""The ends of the thesis's random curves, by one fit each on random labels.
+"""The end of a thesis study's random curve, by one fit on random labels.
 
-    python benchmarks/thesis_end_points.py --data DIR [cats-dogs] [cifar10]
+    python benchmarks/thesis_end_points.py --data DIR cifar10
 
 The net, its training and the score are the protocol's. A set's row is added to
 results/thesis/end_points.csv when its fit ends, and is not computed again. A fit that
@@ -23,7 +23,7 @@ from skbayes_al import BNNClassifier
 from skbayes_al._utils import write_atomically
 from skbayes_al.experiments._protocols import PROTOCOLS, point_accuracy
 
-LABELS = {"cats-dogs": 2600, "cifar10": 39_100}
+LABELS = {"cifar10": 39_100}
 RESULTS = Path(__file__).parent / "results" / "thesis" / "end_points.csv"
 
 
