@@ -174,6 +174,25 @@ def test_rough_draws_that_miss_most_of_the_spread_give_way_to_halving():
     assert set(picks) < set(bald_sampling(model, POOL, 100))
 
 
+class TwoBranches(nn.Module):
+    def __init__(self, late):
+        super().__init__()
+        self.table = nn.Sequential(nn.Linear(6, 8), nn.Dropout(), nn.Linear(8, 2))
+        self.signal = nn.Sequential(
+            *(nn.Conv1d(1, 4, 2), nn.Dropout(), nn.Conv1d(4, 2, 2), nn.Flatten()),
+            *(nn.Dropout(late), nn.Linear(8, 2)),
+        )
+
+    def forward(self, x):
+        return self.table(x) + self.signal(x[:, None])
+
+
+@pytest.mark.parametrize("late", [0.0, 0.5])
+def test_no_branch_loses_all_its_dropout(late):
+    model = BNNClassifier(TwoBranches(late), max_epochs=1).fit(POOL[:4], [0, 1, 0, 1])
+    assert (model.posterior_._rough_sites is None) == (late == 0)
+
+
 def test_a_net_on_a_gpu_is_halved():
     model, calls = convolutional(0.05, 0.5)
     on_gpu = copy.copy(model)  # its draws still come from the model on the CPU

@@ -218,7 +218,8 @@ def _sound_values(X: np.ndarray) -> tuple[np.ndarray, ...]:
     widest = spread.max(initial=0, where=varies) or np.inf
     spread = np.where(varies, spread, np.fmin(widest, spread / (2 * _FAR * doubt)))
     broken |= coded
-    known, offsets[broken] = np.asarray(broken.any(axis=0)), np.nan
+    offsets[broken] = np.nan
+    known = np.asarray(broken.any(axis=0))
     offsets[:, known] = np.sort(offsets[:, known], axis=0)
     return centre, spread, doubt, offsets, known
 

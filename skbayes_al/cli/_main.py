@@ -50,10 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
                 undo.callback(signal.signal, signal.SIGTERM, handler)
             if not args.runs_long:
                 # The collector would scan a table's rows again and again, and in vain.
-                if argv is None:  # the process is ours, and soon ends
+                if argv is None:  # nor need it scan the libraries at exit
                     atexit.register(gc.freeze)
-                else:
-                    undo.callback(gc.set_threshold, *gc.get_threshold())
+                undo.callback(gc.set_threshold, *gc.get_threshold())
                 gc.set_threshold(1_000_000)
             args.command(args)
     except KeyboardInterrupt:

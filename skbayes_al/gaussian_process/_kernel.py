@@ -27,6 +27,7 @@ from .._containers import NonFiniteRowError
 
 _CHUNK = 2**19  # numbers in a working array
 _MAX_FILLED = 0.05  # of the values; a sparse product takes five times as long for each
+_MIN_THINNED = 16  # fewer rows do not repay a copy of the product's other side
 _N_FREQUENCIES = 512
 _MAX_WIDTH = 4096  # wider rows are hashed to this many columns before they are drawn
 
@@ -94,7 +95,7 @@ def unit_variance(columns: ColumnStatistics, relevance: np.ndarray) -> np.ndarra
 
 def thinned(rows: Any) -> Any:
     """Return an array that is nearly all zeros as a CSR array, for quicker products."""
-    if sp.issparse(rows) or rows.size > 2**30:
+    if sp.issparse(rows) or len(rows) < _MIN_THINNED or rows.size > 2**30:
         return rows
     sample = rows[:: 1 + len(rows) // 8]
     return packed(rows) if (sample != 0).sum() < _MAX_FILLED * sample.size else rows

@@ -29,7 +29,8 @@ from ._regression import (
 _PAIRS = 50  # mirrored pairs of draws in a group
 _FUNCTIONS = 256  # functions that a group's logits share, unless K is greater
 _MAX_KEPT = 10  # groups kept for the next call
-# From this many rows, a mean sums the prior in float32, which moves it by up to 1e-7.
+# From this many rows, a mean sums the prior in float32. That moves it by about 1e-7
+# with 100 draws, and by 1e-6 with two.
 _MANY_ROWS = 2048
 _MAX_WORTH = 50  # rows, for which one distinct row can count in the calibration
 _NEGLIGIBLE = 1e-100  # share of the largest weight; dividing by less could overflow

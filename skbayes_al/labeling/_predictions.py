@@ -30,7 +30,8 @@ def predictions_table(
     if labels is None or own is None:
         labels = own = np.full(len(data.ids), "", dtype=object)
     frame: Any = predictions.frame(labels[rows]).set_axis(rows)
-    (is_listed := labels != "")[rows] = True
+    is_listed = labels != ""
+    is_listed[rows] = True
     frame = frame.reindex(np.flatnonzero(is_listed))
     labels, own = labels[frame.index], own[frame.index]
     frame["label"] = np.where(labels != "", labels, frame["label"])

@@ -429,7 +429,7 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
             return 1.0
         if self._pool is not None:
             return POOL_FOLD_EFFORT
-        usual = (
+        usual = (  # other settings may learn more slowly
             isinstance(self.module_, CNN)
             and isinstance(self.posterior_, MCDropout)
             and self.optimizer is torch.optim.Adam

@@ -26,9 +26,10 @@ _SHORTLIST = 2048
 _PER_PICK = 8
 # The shortlist is sampled: in a huge pool, the top-scoring rows would all be alike.
 _POWER = 4.0
-# Prescreening keeps this many shortlists. From this many labels, they held at least 93%
-# of the true one on five real sets; with 100 labels, only 78% on MNIST.
-_KEPT, _PRESCREEN_LABELS = 2, 500
+_KEPT = 2  # the rows that prescreening keeps, in shortlists
+# From this many labels, those rows held at least 93% of the true shortlist on five real
+# sets. With 100 labels they held only 78% on MNIST.
+_PRESCREEN_LABELS = 500
 _ROWS_TO_WEIGH_TAGS = 1024
 _LEAST_DOUBT = 1e-12  # so that a model with no doubts still covers the pool
 

@@ -3,28 +3,33 @@
 from torch import nn
 
 from .._keywords import Inputs
+from .._running import find_all
 from ._calls import Sites
 from ._masks import Drop, Masks
 from ._tape import CONVOLUTIONS, Noisy, record
 
 
 def rough_sites(module: nn.Module, sites: Sites, x: Inputs) -> Sites | None:
-    """Switch off the calls that a convolution follows; None if that is none or all.
+    """Switch off the calls that a convolution follows, so that it runs only once.
 
-    The convolutions then run once, and not once a draw. Call it inside `frozen`.
+    Return None if there is no such call, or if a branch of the net would be left with
+    no dropout, and so hide its doubt. Call it inside `frozen`.
     """
-    steps, _ = record(module, Masks(sites, 0, range(1)), x)
+    steps, output = record(module, Masks(sites, 0, range(1)), x)
     convolved: set[Noisy] = set()
-    costly: set[int] = set()
-    cheap: set[int] = set()
+    bare = set(find_all(Noisy, output))  # reach the output past no dropout
+    costly = set()
     for step in reversed(steps):
-        feeds = not convolved.isdisjoint(step.outputs)
-        if feeds or step.op in CONVOLUTIONS:
+        is_convolved = not convolved.isdisjoint(step.outputs)
+        is_bare = not bare.isdisjoint(step.outputs)
+        if is_convolved or step.op in CONVOLUTIONS:
             convolved.update(step.inputs)
-        if isinstance(step.op, Drop):
-            (costly if feeds else cheap).add(step.op.site)
-    if not (costly and cheap):
+        if not isinstance(step.op, Drop):
+            bare.update(step.inputs if is_bare else ())
+        elif is_convolved:
+            if is_bare:
+                return None
+            costly.add(step.op.site)
+    if not costly:
         return None
-    return {
-        k: None if site and site[0] in costly else site for k, site in sites.items()
-    }
+    return {key: None if s and s[0] in costly else s for key, s in sites.items()}
