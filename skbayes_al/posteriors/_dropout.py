@@ -103,10 +103,7 @@ class MCDropout(WeightDecayPosterior):
                 f"{_not_sampled(survey.guarded)} Call an nn.Dropout in both modes.",
                 stacklevel=2,
             )
-        self.sampler_ = self._choose_sampler(module, survey.input)
-        if self.sampler_ == "fast":
-            with frozen(module):
-                self._rough_sites = rough_sites(module, self._sites, survey.input)
+        self.sampler_, self._rough_sites = self._choose_sampler(module, survey.input)
         super()._adapt(module, survey, likelihood)
 
     def draw(self, module: nn.Module, seed: int, draws: range) -> Sampler:
@@ -125,12 +122,14 @@ class MCDropout(WeightDecayPosterior):
         finally:
             _ROUGH.reset(token)
 
-    def _choose_sampler(self, module: nn.Module, x: Inputs) -> str:
+    def _choose_sampler(self, module: nn.Module, x: Inputs) -> tuple[str, Sites | None]:
+        """Name the sampler, and find the dropout that its rough draws keep."""
         if self.sampler == "plain":
-            return "plain"
+            return "plain", None
+        trial = FastSampler(module, Masks(self._sites, 0, range(2)), fall_back=False)
         try:
             with frozen(module):
-                FastSampler(module, Masks(self._sites, 0, range(2)), fall_back=False)(x)
+                tape = trial.try_out(x)
         except RuntimeError as error:
             if is_device_fault(error):
                 raise
@@ -139,5 +138,5 @@ class MCDropout(WeightDecayPosterior):
                     f"sampler='fast' cannot split this module, because {error}. Use "
                     "sampler='auto'."
                 ) from error
-            return "plain"
-        return "fast"
+            return "plain", None
+        return "fast", rough_sites(self._sites, *tape)

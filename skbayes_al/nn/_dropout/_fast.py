@@ -45,14 +45,21 @@ class FastSampler:
 
     def __call__(self, x: Inputs) -> Tensor:
         try:
-            return self._draw(x)
+            return self._draw(x, *record(self._module, self._masks, x))
         except CannotSplit:
             if not self._fall_back:
                 raise
         return self._plain(x)
 
-    def _draw(self, x: Inputs) -> Tensor:
-        steps, output = record(self._module, self._masks, x)
+    def try_out(self, x: Inputs) -> tuple[list[TapeEntry], Noisy | Tensor]:
+        """Return the module's tape and its output, or raise if it cannot be split."""
+        tape = record(self._module, self._masks, x)
+        self._draw(x, *tape)
+        return tape
+
+    def _draw(
+        self, x: Inputs, steps: list[TapeEntry], output: Noisy | Tensor
+    ) -> Tensor:
         n_draws = len(self._masks.draws)
         if isinstance(output, Tensor):
             draws = output.expand(n_draws, *output.shape)

@@ -1,21 +1,21 @@
 """Finding the dropout that makes draws costly, which a rough ranking can do without."""
 
-from torch import nn
+from torch import Tensor
 
-from .._keywords import Inputs
 from .._running import find_all
 from ._calls import Sites
-from ._masks import Drop, Masks
-from ._tape import CONVOLUTIONS, Noisy, record
+from ._masks import Drop
+from ._tape import CONVOLUTIONS, Noisy, TapeEntry
 
 
-def rough_sites(module: nn.Module, sites: Sites, x: Inputs) -> Sites | None:
+def rough_sites(
+    sites: Sites, steps: list[TapeEntry], output: Noisy | Tensor
+) -> Sites | None:
     """Switch off the calls that a convolution follows, so that it runs only once.
 
     Return None if there is no such call, or if a branch of the net would be left with
-    no dropout, and so hide its doubt. Call it inside `frozen`.
+    no dropout, and so hide its doubt.
     """
-    steps, output = record(module, Masks(sites, 0, range(1)), x)
     convolved: set[Noisy] = set()
     bare = set(find_all(Noisy, output))  # reach the output past no dropout
     costly = set()
