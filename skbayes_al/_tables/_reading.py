@@ -162,7 +162,7 @@ def _with_vectors(table: Table, records: Records, body: list[int]) -> list[int]:
 
 
 def _used(records: Records) -> list[int]:
-    return [i for i, r in enumerate(records) if (r and r[0].strip()) or not is_empty(r)]
+    return [index for index, record in enumerate(records) if not is_empty(record)]
 
 
 def _name_columns(header: dict[int, str], notes: list[str]) -> dict[str, int]:

@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import chardet
+
 LIMITS = {"bytes": 10**9, "rows": 5_000_000, "columns": 20_000, "cells": 60_000_000}
 VECTORS = "numbers in vectors"
 LIMITS[VECTORS] = 400_000_000  # 1.6 GB as float32
@@ -51,11 +53,6 @@ def import_extra(module: str, path: Path) -> Any:
 def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
     """Return a file's text, and a note if its encoding was guessed."""
     content = path.read_bytes()
-    # UTF-16 and the Japanese ISO-2022 may have only such bytes too.
-    if not encoding and content.isascii() and not (0 in content or 0x1B in content):
-        return content.decode(), []
-    import chardet
-
     try:
         found = chardet.detect(
             content,

@@ -83,12 +83,14 @@ class NumberColumns(ColumnsStep):
     def transform(self, X: Any) -> np.ndarray:
         """Return an array of shape (n_rows, n_columns)."""
         places = self._places(X)
-        if set((frame := X.iloc[:, places]).dtypes) == {np.dtype(float)}:
+        frame = X.iloc[:, places]
+        if set(frame.dtypes) == {np.dtype(float)}:
             numbers = np.ascontiguousarray(frame)
         else:
             commas = [name in self.decimal_commas for name in self.columns]
             units = [(self.units or {}).get(name, "") for name in self.columns]
-            numbers = np.column_stack([*map(_floats, self._take(X), commas, units)])
+            columns = (column for _, column in frame.items())
+            numbers = np.column_stack([*map(_floats, columns, commas, units)])
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
