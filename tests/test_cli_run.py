@@ -10,9 +10,11 @@ import pandas as pd
 import psutil
 import pytest
 import torch
+from sklearn.datasets import load_digits
 
+from skbayes_al import GPClassifier
 from skbayes_al.cli import main
-from skbayes_al.experiments import _runner, load_results
+from skbayes_al.experiments import _runner, compare_strategies, load_results
 from skbayes_al.experiments._command import _cpu_jobs
 from skbayes_al.experiments._folder import Folder
 from skbayes_al.experiments._report import report_of
@@ -48,6 +50,8 @@ def test_digits_prints_tables_and_writes_a_portable_folder(
     gain = 50 * (means["bald"] - means["random"])
     assert float(shown) == pytest.approx(gain, abs=0.005 + 1e-9)
     assert "28/28" in progress
+    savings = printed.partition("Labels to reach random sampling's best accuracy")[2]
+    assert all(f"\n{arm} " in savings for arm in means.index.drop("random"))
     report = (out / "report.md").read_text()
     assert "not the protocol's 100" in report
     for name in ["curves.png", "bayesian_vs_frequentist.png", "uncertain.png"]:
@@ -58,6 +62,32 @@ def test_digits_prints_tables_and_writes_a_portable_folder(
 
     assert status(*DIGITS, "--epochs", 4) == 1
     assert "max_epochs was 3 and is now 4" in capsys.readouterr().err
+
+
+def test_the_demo_compares_the_defaults_and_leads_with_the_saving(tmp_path, capsys):
+    command = ["run", "demo", "--repeats", 2, "--jobs", 1, "--out", tmp_path]
+    assert status(*command, "--steps", 2) == 0
+    capsys.readouterr()
+    assert status(*command, "--steps", 4) == 0
+    first = " ".join(capsys.readouterr().out.strip().split("\n\n")[0].split())
+
+    X, y = load_digits(return_X_y=True)
+    test, train = np.split(np.random.RandomState(0).permutation(len(y)), [600])
+    rows = X[train] / 16, y[train], X[test] / 16, y[test]
+    expected = compare_strategies(
+        GPClassifier(), ["auto", "random"], *rows, n_steps=4, n_repeats=2
+    )
+    pd.testing.assert_frame_equal(load_results(tmp_path), expected)
+
+    means = expected.pivot_table("accuracy", "n_labels", "strategy")
+    target, best = means["random"].max(), means["random"].idxmax()
+    needed = np.ceil(np.interp(target, means["auto"], means.index))
+    assert first.startswith(
+        f"auto reached random sampling's best accuracy ({target:.1%} at {best} labels)"
+        f" with {needed:.0f} labels: {1 - needed / best:.0%} fewer (95% interval"
+    )
+    assert first in (tmp_path / "report.md").read_text()
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_mnist_is_reported_beside_the_thesis_even_in_part(tmp_path, capsys):
@@ -111,6 +141,9 @@ def test_files_are_refreshed_during_a_run(tmp_path, monkeypatch):
         ("run digits --steps 500", "at most 117 steps"),
         ("run digits --strategy bold", "'bald'"),
         ("run digits --strategy variance", "'variance' does not work for class"),
+        ("run demo --epochs 3", "takes no --epochs"),
+        ("run demo --precision auto", "takes no --epochs, --precision"),
+        ("run demo --device cuda", "on the CPU"),
         ("run digits --source file", "takes no --source"),
         ("run digits --out file", "file is not a folder"),
         ("run digits --out file/below", "file is not a folder"),

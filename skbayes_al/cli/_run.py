@@ -23,8 +23,10 @@ def add_commands(commands: Any) -> None:
     )
     run.add_argument(
         "protocol",
-        choices=["digits", "mnist", "cats-dogs", "cifar10"],
-        help="digits takes about a minute; the others are the thesis's long studies",
+        choices=["digits", "mnist", "cats-dogs", "cifar10", "demo"],
+        help="demo shows how many labels the default strategy saves, and digits "
+        "compares seven strategies on a small net: each takes about a minute, with no "
+        "download. The others are long CNN studies",
     )
     run.add_argument(
         "--source", metavar="FILE", help="a local archive, in place of the download"
@@ -35,7 +37,7 @@ def add_commands(commands: Any) -> None:
         metavar="NAME",
         action="append",
         help="such as bald, entropy, frequentist_entropy or random; give it once for "
-        "each (default: the protocol's seven)",
+        "each (default: the protocol's)",
     )
     for flag, minimum, meaning in [
         ("--steps", 0, "rounds of labelling"),

@@ -3,15 +3,18 @@
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import joblib
 import psutil
+from sklearn.metrics import get_scorer
 
+from ..gaussian_process import GPClassifier
 from ..neural_network import BNNClassifier
 from ..nn import count_devices, is_out_of_memory, resolve_device
 from ._describe import describe
 from ._folder import Folder, check_free
-from ._protocols import ARMS, PROTOCOLS, point_accuracy, protocol_arms
+from ._protocols import PROTOCOLS, point_accuracy, protocol_arms
 from ._publish import publish
 from ._report import ProtocolReport
 from ._runner import run_study
@@ -35,23 +38,38 @@ def run_protocol(
 ) -> str:
     """Run what ``out`` still lacks and return its tables. None means the default."""
     protocol = PROTOCOLS[name]
-    arms = protocol_arms(list(dict.fromkeys(strategies or ARMS)))
-    model = dict(protocol.model)
+    arms = protocol_arms(list(dict.fromkeys(strategies or protocol.arms)))
+    model = dict(protocol.model or {})
     if epochs is not None:
         model["max_epochs"] = epochs
     if precision is not None:
         model["precision"] = precision
-    if scheduler is None:  # a cluster's workers each resolve it
+    if protocol.model is None:
+        if model or device not in ("auto", "cpu"):
+            raise ValueError(
+                f"{name} fits a Gaussian process on the CPU, so it takes no --epochs, "
+                "--precision or --device. For a neural network, run digits."
+            )
+        device = "cpu"
+    elif scheduler is None:  # a cluster's workers each resolve it
         device = resolve_device(device)
     check_free(out)  # before a download
     data = protocol.load(source)
     classes = list(range(len(data.class_names)))
+    X_train, X_test = data.X_train, data.X_test
+    estimator: Any
+    if protocol.model is None:
+        estimator, scorer = GPClassifier(), get_scorer("accuracy")
+        X_train, X_test = (X.reshape(len(X), -1) for X in (X_train, X_test))
+    else:
+        estimator = BNNClassifier(classes=classes, device=device, **model)
+        scorer = point_accuracy
     study = Study(
-        BNNClassifier(classes=classes, device=device, **model),
+        estimator,
         arms=arms,
-        scorers={"accuracy": point_accuracy},
-        train=(data.X_train, data.y_train),
-        test=(data.X_test, data.y_test),
+        scorers={"accuracy": scorer},
+        train=(X_train, data.y_train),
+        test=(X_test, data.y_test),
         n_initial=protocol.n_initial,
         n_instances=protocol.n_instances,
         n_steps=protocol.n_steps if n_steps is None else n_steps,

@@ -1,4 +1,4 @@
-"""The named experiments. Each pins every setting, so no default can move it.
+"""The named experiments. All but ``demo`` pin every setting of their model.
 
 A run's folder records these settings and the names of the functions and classes in
 them. Changing or renaming one stops existing folders from resuming. A setting may be
@@ -35,18 +35,19 @@ ARMS = (
 
 @dataclass(frozen=True)
 class Protocol:
-    """``model`` holds BNNClassifier's arguments."""
+    """``model`` holds BNNClassifier's arguments, or None for ``GPClassifier()``."""
 
     title: str
     credit: str
     load: Callable[[Any], Bunch]
-    model: dict[str, Any]
+    model: dict[str, Any] | None
     n_initial: int
     n_instances: int
     n_steps: int
     subsample: int | None
     n_repeats: int = 3
     targets: tuple[float, ...] = ()
+    arms: tuple[str, ...] = ARMS
 
 
 def protocol_arms(names: list[str]) -> dict[str, Strategy]:
@@ -121,8 +122,8 @@ class DigitsMLP(torch.nn.Sequential):
 def _load_digits(source: Any) -> Bunch:
     if source is not None:
         raise ValueError(
-            "digits comes with scikit-learn and takes no --source. For your own "
-            "data, use skbayes_al.experiments.compare_strategies."
+            "This protocol uses scikit-learn's digits and takes no --source. For your "
+            "own data, use skbayes_al.experiments.compare_strategies."
         )
     digits = load_digits()
     X, y = (digits.images / 16).astype(np.float32), digits.target.astype(np.int64)
@@ -136,10 +137,25 @@ def _load_digits(source: Any) -> Bunch:
     )
 
 
+_DIGITS_CREDIT = "Alpaydin and Kaynak's optical digits, as bundled with scikit-learn"
+
 PROTOCOLS = {
+    "demo": Protocol(
+        title="Digits, with the default GPClassifier",
+        credit=_DIGITS_CREDIT,
+        load=_load_digits,
+        model=None,
+        n_initial=20,
+        n_instances=10,
+        n_steps=18,
+        subsample=None,
+        n_repeats=20,
+        targets=(0.9, 0.95),
+        arms=("auto", "random"),
+    ),
     "digits": Protocol(
         title="Digits",
-        credit="Alpaydin and Kaynak's optical digits, as bundled with scikit-learn",
+        credit=_DIGITS_CREDIT,
         load=_load_digits,
         model=_COMMON
         | _KERAS_ADAM

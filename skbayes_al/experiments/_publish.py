@@ -5,6 +5,7 @@ import os
 import warnings
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.utils import Bunch
 
@@ -17,6 +18,7 @@ from ..plotting import (
 from ._folder import CURVES, REPORT, UNCERTAIN, VERSUS, Folder
 from ._protocols import ARMS
 from ._report import ProtocolReport, Report, report_of
+from ._saving import Saving
 
 _CAPTIONS = {
     CURVES: "Learning curves",
@@ -93,7 +95,25 @@ def _curves(report: Report, band: tuple[float, float]) -> Figure | None:
         LearningCurveDisplay.from_results(
             report.results, strategies=shown, metric=score.metric, band=band, ax=ax
         )
+        if len(score.savings) == 1:
+            _mark_saving(ax, *score.savings.values())
     return figure
+
+
+def _mark_saving(ax: Axes, saving: Saving) -> None:
+    """Draw an arrow from random sampling's best point to where the strategy has it."""
+    if (saved := saving.fraction(saving.labels)) < 0.01:
+        return
+    start, end = (saving.baseline_labels, saving.target), (saving.labels, saving.target)
+    arrow = {"arrowstyle": "->", "shrinkA": 0, "shrinkB": 0}
+    ax.annotate("", end, start, arrowprops=arrow)
+    ax.annotate(
+        f"{saved:.0%} fewer labels",
+        ((start[0] + end[0]) / 2, saving.target),
+        (0, 3),
+        textcoords="offset points",
+        ha="center",
+    )
 
 
 def _versus(report: Report, band: tuple[float, float]) -> Figure | None:

@@ -1,6 +1,7 @@
 """A run's results as Markdown, and a protocol's beside the published figures."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,11 @@ from ._score_tables import ScoreTables, table
 _METHOD = (
     "Area is the curve's mean height. Intervals are Student's t over the repeats, "
     "paired."
+)
+_SAVING_METHOD = (
+    "Labels saved: the target is random sampling's best mean score. A strategy reaches "
+    "it where its mean curve, interpolated between steps, rises to it and stays there. "
+    "The interval covers the variation between repeats, not that of the test set."
 )
 
 
@@ -45,19 +51,26 @@ class Report:
 
     def brief(self) -> str:
         """Give the tables for the terminal."""
-        return "\n\n".join(self._tables("simple", ""))
+        headlines = [textwrap.fill(line, 80) for line in self._headlines()]
+        return "\n\n".join([*headlines, *self._tables("simple", "")])
 
     def markdown(self, figures: dict[str, str]) -> str:
         """Give the whole report. ``figures`` maps file names to captions."""
         lines = self._setting()
+        if any(score.savings for score in self.scores):
+            lines.append(_SAVING_METHOD)
         if len(kinds := sorted(device_kinds(self.folder.curves))) > 1:
             lines.append(f"**The steps ran on a mix of devices:** {', '.join(kinds)}.")
-        parts = [f"# {self.title}", "\n".join(f"- {line}" for line in lines)]
+        parts = [f"# {self.title}", *self._headlines()]
+        parts.append("\n".join(f"- {line}" for line in lines))
         parts += self._tables("pipe", "## ")
         parts += self._beside_published()
         parts += ["## Figures"] * bool(figures)
         parts += [f"![{caption}]({name})" for name, caption in figures.items()]
         return "\n\n".join(parts) + "\n"
+
+    def _headlines(self) -> list[str]:
+        return [line for score in self.scores for line in score.headline()]
 
     def _tables(self, style: str, heading: str) -> list[str]:
         return [
@@ -116,14 +129,20 @@ class ProtocolReport(Report):
         super().__init__(folder)
 
     def _setting(self) -> list[str]:
-        settings, epochs = self.settings, self.settings["model"]["max_epochs"]
-        usual = self.protocol.model["max_epochs"]
+        settings = self.settings
         lines = [
             f"Data: {self.protocol.credit}; {settings['n_train']:,} training and "
             f"{settings['n_test']:,} test images (checksum `{settings['data']}`).",
             f"{self._sizes()} The whole protocol has "
             f"{self.protocol.n_repeats} repeats of {self.protocol.n_steps} steps; "
             f"the curves in this folder have reached {self._reached()}.",
+        ]
+        if self.protocol.model is None:
+            model = "Model: `GPClassifier()`, with its defaults."
+            return [*lines, model, _METHOD, self._cost()]
+        epochs = settings["model"]["max_epochs"]
+        usual = self.protocol.model["max_epochs"]
+        lines += [
             f"Epochs: {epochs}"
             + ("." if epochs == usual else f", **not the protocol's {usual}**."),
             f"Accuracy is from one pass with dropout off. {_METHOD}",

@@ -8,14 +8,15 @@ import pandas as pd
 from tabulate import tabulate
 
 from ..metrics import learning_curves
-from ._summary import paired_difference, summarize
+from ._saving import Saving, label_saving
+from ._summary import paired_curves, paired_difference, summarize
 
 _MAX_ROWS = 12
 Rows = list[dict[str, Any]]
 
 
 class ScoreTables:
-    """Means, areas and paired differences. Accuracy is shown in per cent."""
+    """Labels saved, means, areas and paired differences. Accuracy is in per cent."""
 
     def __init__(
         self, results: pd.DataFrame, metric: str, targets: Sequence[float]
@@ -25,6 +26,34 @@ class ScoreTables:
         curves = learning_curves(results, metric)
         self.means = pd.DataFrame({arm: c.mean(axis=1) for arm, c in curves.items()})
         self.summary = summarize(results, targets=targets, baseline=None, metric=metric)
+        self.repeats = results.groupby("strategy")["repeat"].agg(set)
+        self.savings: dict[str, Saving] = {}
+        for arm in curves:
+            if arm != "random" and self._are_paired(arm, "random"):
+                paired = paired_curves(results, arm, "random", metric)
+                if len(paired[0]) > 1:
+                    self.savings[arm] = label_saving(*paired)
+
+    def headline(self) -> list[str]:
+        """Give the saving as a sentence, if only one strategy has one."""
+        if len(self.savings) != 1:
+            return []
+        ((arm, saving),) = self.savings.items()
+        target = (
+            f"random sampling's best {self.metric} ({self.score(saving.target)}"
+            f"{'%' * self.in_percent} at {saving.baseline_labels:,} labels)"
+        )
+        if math.isinf(saving.labels):
+            return [f"{arm} ended below {target}, so no saving was found."]
+        saved = saving.fraction(saving.labels)
+        change = f"{abs(saved):.0%} {'fewer' if round(saved, 2) >= 0 else 'more'}"
+        interval = "one repeat, so no interval"
+        if saving.n_repeats > 1:
+            interval = f"95% interval of the saving: {_interval(saving)}"
+        return [
+            f"{arm} reached {target} with {saving.labels:,.0f} labels: {change} "
+            f"({interval})."
+        ]
 
     def parts(self, style: str, heading: str) -> list[str]:
         """Return each table after its title, in one of tabulate's styles."""
@@ -35,6 +64,7 @@ class ScoreTables:
             f"Mean test {self.metric}{' (%)' * self.in_percent}": self._means(style),
             f"{area} under the curve{of}": self._areas(),
             f"Paired differences in area{unit}": self._differences(),
+            f"Labels to reach random sampling's best {self.metric}": self._savings(),
         }
         return [
             text
@@ -81,15 +111,35 @@ class ScoreTables:
             for arm, row in self.summary.iterrows()
         ]
 
+    def _savings(self) -> Rows:
+        if self.headline():
+            return []
+        rows = []
+        for arm, saving in self.savings.items():
+            reached = math.isfinite(saving.labels)
+            rows.append(
+                {
+                    "strategy": arm,
+                    "target": self.score(saving.target),
+                    "random": saving.baseline_labels,
+                    "labels": f"{saving.labels:.0f}" if reached else "not reached",
+                    "saved": _saved(saving, saving.labels),
+                    "95% interval": _interval(saving),
+                }
+            )
+        return rows
+
+    def _are_paired(self, arm: str, baseline: str) -> bool:
+        return bool(self.repeats[arm] & self.repeats.get(baseline, set()))
+
     def _differences(self) -> Rows:
         arms = list(self.means)
         usual = "random" if "random" in arms else arms[0]
         pairs = [(arm, usual) for arm in arms if arm != usual]
         pairs += [(arm, f"frequentist_{arm}") for arm in arms]
-        repeats = self.results.groupby("strategy")["repeat"].agg(set)
         rows = []
         for arm, baseline in pairs:
-            if baseline not in arms or not repeats[arm] & repeats[baseline]:
+            if not self._are_paired(arm, baseline):
                 continue
             if (baseline, arm) in pairs and baseline == usual:
                 continue  # the same pair, the other way round
@@ -109,6 +159,18 @@ class ScoreTables:
                 }
             )
         return rows
+
+
+def _saved(saving: Saving, labels: float) -> str:
+    return "<0%" if math.isinf(labels) else f"{saving.fraction(labels):z.0%}"
+
+
+def _interval(saving: Saving) -> str:
+    if saving.n_repeats == 1:
+        return "one repeat"
+    if math.isinf(saving.fewest):
+        return "<0%"
+    return f"{_saved(saving, saving.most)} to {_saved(saving, saving.fewest)}"
 
 
 def _digits(value: float, n: int, sign: str = "") -> str:

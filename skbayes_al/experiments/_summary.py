@@ -106,6 +106,26 @@ def paired_difference(
     return pd.Series(_pair(results, strategy, baseline, metric, level))
 
 
+def paired_curves(
+    results: pd.DataFrame, strategy: str, baseline: str, metric: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return two strategies' curves, on the repeats and label counts that both have."""
+    # Repeats first, or one that only one side has begun would cut the others short.
+    sides = [results[results["strategy"] == name] for name in (strategy, baseline)]
+    if repeats := set(sides[0]["repeat"]) & set(sides[1]["repeat"]):
+        first, second = (
+            learning_curves(side[side["repeat"].isin(repeats)], metric)[name]
+            for name, side in zip((strategy, baseline), sides, strict=True)
+        )
+        first, second = first.align(second, join="inner")
+        if not first.empty:
+            return first, second
+    raise ValueError(
+        "The strategies have no repeat and n_labels in common, so they cannot be "
+        "paired. Run them with the same settings."
+    )
+
+
 def _pair(
     results: pd.DataFrame,
     strategy: str,
@@ -115,20 +135,8 @@ def _pair(
 ) -> dict[str, float]:
     if check_number(level, "level") >= 1:
         raise ValueError(f"level must lie between 0 and 1; got {level!r}.")
-    # Repeats first, or one that only one side has begun would cut the others short.
-    sides = [results[results["strategy"] == name] for name in (strategy, baseline)]
-    gaps = pd.DataFrame()
-    if repeats := set(sides[0]["repeat"]) & set(sides[1]["repeat"]):
-        first, second = (
-            learning_curves(side[side["repeat"].isin(repeats)], metric)[name]
-            for name, side in zip((strategy, baseline), sides, strict=True)
-        )
-        gaps = (first - second).dropna()
-    if gaps.empty:
-        raise ValueError(
-            "The strategies have no repeat and n_labels in common, so they cannot be "
-            "paired. Run them with the same settings."
-        )
+    first, second = paired_curves(results, strategy, baseline, metric)
+    gaps = first - second
     areas = [area_under_learning_curve(gaps.index, gaps[repeat]) for repeat in gaps]
     n, mean, margin = len(areas), float(np.mean(areas)), np.nan
     if n > 1:
