@@ -1,14 +1,14 @@
-"""A short run of the user of ``benchmarks/page_hasty.py``, on the real command."""
+"""A short run of the user of ``benchmarks/claims/hasty_user.py``, on the command."""
 
 from pathlib import Path
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_file_holds_just_what_a_hasty_user_meant(page, project, monkeypatch):
-    monkeypatch.syspath_prepend(BENCHMARKS)
-    from _hasty_user import HastyUser
-    from page_user import Server
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks.shared.hasty_user import HastyUser
+    from benchmarks.shared.page_user import Server
 
     project.messages(n_rows=150)
     flags = ["--classes", project.classes(), "--model", "builtin"]

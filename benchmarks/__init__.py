@@ -1,0 +1,1 @@
+"""The scripts behind the manual's figures. README.md is their index."""

@@ -1,0 +1,1 @@
+"""How many labels the strategies and models save."""

@@ -1,0 +1,1 @@
+"""The models and checks behind the commands and the page."""

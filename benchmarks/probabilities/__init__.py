@@ -1,0 +1,1 @@
+"""How good the models' probabilities and posteriors are."""

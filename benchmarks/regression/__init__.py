@@ -1,0 +1,1 @@
+"""The regressors' errors, intervals and picks."""

@@ -1,0 +1,1 @@
+"""Modules that the benchmarks share. None of them is a script."""

@@ -1,0 +1,1 @@
+"""The thesis's studies that ``skbayes-al run`` does not cover."""

@@ -1,0 +1,1 @@
+"""Learning from a language model's answers, or from a team's."""
