@@ -89,8 +89,9 @@ class CommandHelp(SphinxDirective):
 
 def link_to_gallery(app, name, source):
     """Point links to the scripts, which work in a clone, at their pages."""
-    text = source[0].replace("](../examples)", f"]({GALLERY}/index.rst)")
-    source[0] = re.sub(r"\]\(\.\./examples/(\w+)\.py\)", rf"]({GALLERY}/\1.rst)", text)
+    text = source[0].replace("](../examples)", f"](/{GALLERY}/index.rst)")
+    script = r"\]\((?:\.\./)+examples/(\w+)\.py\)"
+    source[0] = re.sub(script, rf"](/{GALLERY}/\1.rst)", text)
 
 
 def skip_inherited(app, what, name, member, skip, options):

@@ -12,6 +12,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import torch
 from modAL.models import ActiveLearner
 from PIL import Image
 from sklearn.datasets import load_digits
@@ -23,7 +24,8 @@ from skbayes_al.strategies import auto_sampling
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(skbayes_al.__file__).parent
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("docs/*/*.md")])
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 FENCE = re.compile(r"^```(\S*).*\n((?s:.*?))^```$", re.MULTILINE)
 NOT_RUN = "# Not run by the tests"
 
@@ -38,9 +40,13 @@ def blocks(page, *languages):
     ]
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
 def pages_with(*languages):
     pages = [page for page in PAGES if blocks(page, *languages)]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
+    return pytest.mark.parametrize("page", pages, ids=name_of)
 
 
 @pytest.fixture(autouse=True)
@@ -86,6 +92,7 @@ def readers_images():
 @pages_with("python", "py")
 def test_a_pages_python_runs(page):
     names = readers_data()
+    torch.manual_seed(0)  # for the weights of a page's own module
     for block in blocks(page, "python", "py"):
         code = compile(block, str(page), "exec")
         if block.lstrip().startswith(NOT_RUN):
@@ -93,7 +100,9 @@ def test_a_pages_python_runs(page):
         if "ImageEmbedder(" in block:
             names |= readers_images()
         exec(code, names)
-    if page.stem in ("README", "quickstart"):
+    if page.stem == "README":
+        names |= {"X_test": names["X"][1200:], "y_test": names["y"][1200:]}
+    if page.stem in ("README", "python-loop"):
         assert len(set(names["asked"])) == len(names["asked"]) > 0
         assert names["learner"].score(names["X_test"], names["y_test"]) > 0.85
     if page.stem == "own-net":
@@ -132,13 +141,36 @@ def test_a_pages_commands_have_valid_flags(argv, monkeypatch):
         main(argv)
 
 
-@commands(r"python (benchmarks/[^`&|>#\n]+)", lambda page: page.read_text("utf-8"))
+@commands(r"python -m (benchmarks\.[a-z][^`&|>#\n]+)", lambda p: p.read_text("utf-8"))
 def test_a_pages_benchmarks_exist_and_have_its_flags(argv):
-    code = (ROOT / argv[0]).read_text("utf-8")
-    for helper in re.findall(r"^ *(?:from|import) (_[a-z]\w*)", code, re.MULTILINE):
-        code += (ROOT / "benchmarks" / f"{helper}.py").read_text("utf-8")
+    code = (ROOT / f"{argv[0].replace('.', '/')}.py").read_text("utf-8")
+    for helper in re.findall(r"benchmarks\.shared\.(\w+) import", code):
+        code += (ROOT / f"benchmarks/shared/{helper}.py").read_text("utf-8")
     flags = {word.partition("=")[0] for word in argv if word.startswith("--")}
     assert flags <= set(re.findall(r'"(--[\w-]+)"', code))
+
+
+def test_each_benchmark_is_quoted_by_its_topics_page():
+    scripts = set(ROOT.glob("benchmarks/*/[!_]*.py")) - set(ROOT.glob("*/shared/*"))
+    assert scripts
+    for script in scripts:
+        topic = script.parent.name
+        page = ROOT / f"docs/measurements/{topic.replace('_', '-')}.md"
+        command = rf"benchmarks\.{topic}\.{script.stem}\b"
+        assert re.search(command, page.read_text("utf-8")), script
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/index.md"])
+def test_every_guide_has_a_way_in(name):
+    linked = re.findall(r"guides/([\w-]+)\.md\)", (ROOT / name).read_text("utf-8"))
+    assert set(linked) == {page.stem for page in ROOT.glob("docs/guides/*.md")}
+
+
+@pytest.mark.parametrize("name", ["README.md", "benchmarks/README.md"])
+def test_links_outside_the_sphinx_build_lead_to_files(name):
+    links = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / name).read_text("utf-8"))
+    assert links
+    assert [link for link in links if not ((ROOT / name).parent / link).exists()] == []
 
 
 @pytest.mark.parametrize(
@@ -157,7 +189,7 @@ def test_docstring_examples_give_what_they_show(name):
 
 def test_the_api_page_lists_every_public_name():
     listed = []
-    for block in blocks(ROOT / "docs/api.md", "{eval-rst}"):
+    for block in blocks(ROOT / "docs/reference/api.md", "{eval-rst}"):
         module = import_module(re.search(r"module:: (\S+)", block)[1])
         listed += [getattr(module, name) for name in re.findall(r"   (\w+)\n", block)]
     parts = [part.name for part in pkgutil.iter_modules(skbayes_al.__path__)]
