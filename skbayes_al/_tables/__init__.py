@@ -16,6 +16,7 @@ from ._writing import (
     BOM,
     as_cells,
     csv_lines,
+    file_digest,
     frame_lines,
     is_free,
     refusal,

@@ -8,7 +8,7 @@ _VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*")  # a number, a date or a time
 
 
 def fold(text: str) -> str:
-    """Drop the differences of case and spacing."""
+    """Normalise case and spacing."""
     return " ".join(text.replace("\ufeff", "").split()).casefold()
 
 
@@ -34,7 +34,7 @@ def is_value(cell: str) -> bool:
 
 
 def as_text(value: object) -> str:
-    """Spell a stored value as a CSV file would."""
+    """Format a stored value as a CSV file would."""
     if value is None or value != value:
         return ""
     if isinstance(value, float):

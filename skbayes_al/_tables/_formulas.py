@@ -1,4 +1,4 @@
-"""Keeping text that a spreadsheet would run as a formula from being run."""
+"""Escaping text that a spreadsheet would run as a formula (CSV injection)."""
 
 import re
 
@@ -18,7 +18,7 @@ def escape(text: str) -> str:
 
 
 def escape_all(cells: list[str]) -> list[str]:
-    """`escape` each cell. Most columns need one search, and no look at each."""
+    """`escape` each cell. Most columns need only one search of the joined cells."""
     joined = "\0".join(["", *cells, ""])
     if not any(sign in joined for sign in "=+@-"):
         return cells

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 import numpy as np
 
-_GAPS = re.compile(
+_MISSING = re.compile(
     r"|n/?a|n\.a\.|nan|<na>|null|\\n|none|nil|missing|unknown|[-+]?inf(inity)?"
     r"|\?|[-.\u2013\u2014]{1,3}|#(n/a|div/0!|value!|num!|ref!|name\?|null!)"
 )
 _UNIT = r"[$€£¥₹]|EUR|USD|GBP|CHF"
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"([-+]?)(?:(?:{_UNIT}) ?)?([-+]?[\d.,][\d.,' eE+-]*?) ?(%|{_UNIT})?"
 )
 _PLAIN = str.maketrans("\u2212\u2019\xa0\u202f\u2009", "-'   ") | {
@@ -40,16 +40,17 @@ Readings = tuple[float | None, float | None]
 def read_number(cell: str) -> Readings:
     """Return the cell's value if the decimal mark is a point, and if it is a comma.
 
-    A reading is None where the cell cannot be a number with that mark. A gap is NaN.
+    A reading is None where the cell cannot be a number with that mark. A missing value
+    is NaN.
     """
     text = cell.strip().translate(_PLAIN)
-    if _GAPS.fullmatch(text.casefold()):
+    if _MISSING.fullmatch(text.casefold()):
         return math.nan, math.nan
     if text[0] + text[-1] == "()":  # an accountant's negative
         text = f"-{text[1:-1]}"
     elif text[-1] == "-":
         text = f"-{text[:-1]}"
-    if len(text) > 60 or not (match := _DRESSED.fullmatch(text)):
+    if len(text) > 60 or not (match := _FORMATTED.fullmatch(text)):
         return None, None
     text, scale = match[1] + match[2], 100 if match[3] == "%" else 1
     point, comma = (
@@ -63,8 +64,8 @@ def read_number(cell: str) -> Readings:
     return point, comma
 
 
-def is_gap(cell: str) -> bool:
-    return len(cell := cell.strip()) < 10 and bool(_GAPS.fullmatch(cell.casefold()))
+def is_missing(cell: str) -> bool:
+    return len(cell := cell.strip()) < 10 and bool(_MISSING.fullmatch(cell.casefold()))
 
 
 def is_word(cell: str) -> bool:
@@ -76,7 +77,7 @@ def is_number(cell: str) -> bool:
 
 
 def are_decimals(cells: list[str]) -> bool:
-    """Tell at a glance whether all cells are such as 12 or -3.5, and none is empty."""
+    """Tell quickly whether all cells are like 12 or -3.5, and none is empty."""
     text = ";".join([*cells, ""])
     return text.count(";") == len(cells) and bool(_DECIMALS.fullmatch(text))
 

@@ -1,7 +1,8 @@
-"""Converting the row numbers in labels files that the first release wrote.
+"""Converting the row numbers in labels files that release 0.1.0 wrote.
 
-That release took some first rows for a header or for units, and joined some lines.
-The reader sets `Table.recounted` for the tables that it may have counted so.
+That release took some first rows for a header or for units, joined some lines, and
+skipped rows that held only a list. The reader sets `Table.recounted` for the tables
+that may be affected.
 """
 
 from collections.abc import Callable
@@ -37,7 +38,6 @@ def unconfirmed_row_numbers(data: Table) -> str:
     """Say why the bare row numbers of a labels file can't be trusted."""
     first = " ".join(data.frame.iloc[0])[:60]
     return (
-        f"its cells don't show which rows its ids mean, and an earlier release may "
-        f"have numbered {data.path} otherwise. Id 1 is now row {data.rows[0]} "
-        f"({first!r})"
+        "its cells don't show which rows its ids mean, and skbayes-al 0.1.0 may have "
+        f"numbered {data.path} differently. Id 1 is row {data.rows[0]} ({first!r})"
     )

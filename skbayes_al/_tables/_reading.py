@@ -30,7 +30,7 @@ from ._typed import read_json_lines, read_parquet
 from ._vectors import read_vector_cells
 from ._xlsx import read_xlsx
 
-_PEEK = 2_000_000  # the characters that settle a layout
+_PEEK = 2_000_000  # characters used to detect the layout
 _MAX_SHARED = 2**16
 # Ties go to the first: commas are common inside cells, tabs and semicolons are not.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
@@ -84,7 +84,9 @@ def read_table(
         records = (read_json_lines if is_json else _read_csv)(table, text, names)
         table.recounted |= bool(fenced) and table.separator == "\0"
     if names and records and "".join(records[0][:1]).startswith("\xef\xbb\xbf"):
-        table.notes.append("a spreadsheet opened it as Western text, which is undone")
+        table.notes.append(
+            "repaired UTF-8 text that a spreadsheet had opened as Windows-1252"
+        )
         records = [list(map(from_western, record)) for record in records]
     _fill(table, records, names)
     read_vector_cells(table)
@@ -152,7 +154,7 @@ def _with_vectors(table: Table, records: Records, body: list[int]) -> list[int]:
     """Add the rows that hold only a vector, and drop the skipped rows' vectors."""
     has_one = np.any([~np.isnan(x[:, 0]) for x in table.vectors.values()], axis=0)
     bare = [i + 1 for i in np.flatnonzero(has_one).tolist() if is_empty(records[i + 1])]
-    # Earlier releases skipped them, but opened no table that had only labels besides.
+    # Release 0.1.0 skipped such rows, but refused a table of only labels and vectors.
     if body and bare and bare[0] < body[-1]:
         table.recounted |= list(map(fold, records[0])) != ["label"]
     if len(body := sorted(body + bare)) < len(has_one):
@@ -201,7 +203,7 @@ def _under_titles(records: Records) -> int:
 
 
 def _step_back(records: Records, start: int) -> int:
-    """Take the row above for a header with nameless columns, if this one is data."""
+    """If this row is data, take the row above as a header with nameless columns."""
     titles, blank = _used(records[:start]), not _used(records[start + 1 : start + 2])
     if not titles or titles[-1] < start - 1 - blank:  # some files double all line ends
         return start
@@ -259,7 +261,7 @@ def _is_like_its_cells(name: str, cells: list[str]) -> bool:
 def _check_header(table: Table, records: Records, start: int, body: list[int]) -> None:
     """Refuse a guessed header of values, and point out one that may be a title."""
     names = filled(records[start])
-    told = f"row {start + 1} ({listing(names, 4)})"
+    phrase = f"row {start + 1} ({listing(names, 4)})"
     below = zip_longest(*(records[index] for index in body[:SAMPLE]), fillvalue="")
     columns = [
         (x.strip(), filled(c)) for x, c in zip(records[start], below, strict=False)
@@ -267,21 +269,21 @@ def _check_header(table: Table, records: Records, start: int, body: list[int]) -
     is_series = _is_series(columns)
     if not is_series and _is_data(names, records[body[0]][0].strip()):
         raise ValueError(
-            f"{table.path} has no header: {told} holds values. Add a row of column "
+            f"{table.path} has no header: {phrase} holds values. Add a row of column "
             f"names above them, or give --header-row {start + 1}."
         )
     add = "if it is data, add a row of column names above it"
     wordy = len(" ".join(names).split()) > 1 or body[0] > start + 1
     if wordy and all(is_empty(records[index][1:]) for index in body[:SAMPLE]):
         advice = f"if that is a title, give --header-row {body[0] + 1}"
-        table.notes.append(f"the header is {told}; {advice}; {add}")
+        table.notes.append(f"the header is {phrase}; {advice}; {add}")
     elif not is_series and any(
         _is_like_its_cells(name, cells)
         for name, cells in columns
         # Several whole numbers that passed for a header are years or a count.
         if not name.isdecimal() or sum(map(str.isdecimal, names)) == 1
     ):
-        table.notes.append(f"the header is {told}; {add}")
+        table.notes.append(f"the header is {phrase}; {add}")
 
 
 def _check_last(table: Table, records: Records, body: list[int]) -> None:
@@ -293,9 +295,9 @@ def _check_last(table: Table, records: Records, body: list[int]) -> None:
             if column[0].strip() not in ("", word):
                 values = np.array(list(map(read_number, column)), dtype=float)
                 sure &= np.isclose(values[0], np.nansum(values[1:], axis=0)).any()
-        _margin(table, body, body[-1], "totals", sure)
+        _drop_or_note(table, body, body[-1], "totals", sure)
     elif body[-1] > body[-2] + 1 and is_empty(last[1:]) and not is_empty(rows[0][1:]):
-        _margin(table, body, body[-1], "a footnote", False)
+        _drop_or_note(table, body, body[-1], "a footnote", False)
 
 
 def _check_first(table: Table, records: Records, body: list[int]) -> None:
@@ -308,14 +310,16 @@ def _check_first(table: Table, records: Records, body: list[int]) -> None:
         sure = all(_UNIT.fullmatch(column[0].strip()) for column in words)
         sure &= not any(is_word(cell) for column in words for cell in column[1:])
         table.recounted |= not sure and odd == words
-        _margin(table, body, body[0], "units or headers", sure)
+        _drop_or_note(table, body, body[0], "units or headers", sure)
 
 
-def _margin(table: Table, body: list[int], at: int, kind: str, drop: bool) -> None:
+def _drop_or_note(
+    table: Table, body: list[int], at: int, kind: str, drop: bool
+) -> None:
     if drop:
         body.remove(at)
-    told = "skipped row {} as {}" if drop else "kept row {}; remove it if it is {}"
-    table.notes.append(told.format(at + 1, kind))
+    phrase = "skipped row {} as {}" if drop else "kept row {}; remove it if it is {}"
+    table.notes.append(phrase.format(at + 1, kind))
 
 
 def _read_csv(table: Table, text: str, names: Record) -> Records:
@@ -351,7 +355,7 @@ def _split(text: str, separator: str, **options: Any) -> Any:
 
 
 def _sharing_cells(records: Iterable[list[str]]) -> Iterator[list[str]]:
-    """Hold a cell that repeats only once. Each string takes over 50 bytes."""
+    """Intern repeated cells, since each string takes over 50 bytes."""
     known: dict[str, str] = {}
     for record in records:
         if len(known) > _MAX_SHARED:

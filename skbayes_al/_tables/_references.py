@@ -54,14 +54,14 @@ def read_references(table: Table, text: str) -> bool:
     table.frame, table.references = frame[["id", *_SHOWN]].copy(), records
     table.rows = list(range(1, len(records) + 1))
     kinds = sorted({"PubMed" if is_pubmed(record) else "RIS" for record in records})
-    told = f"{count(len(records), 'reference')} in {' and '.join(kinds)} format"
+    phrase = f"{count(len(records), 'reference')} in {' and '.join(kinds)} format"
     if n_bare := int((frame["abstract"] == "").sum()):
-        told += f", {n_bare:,} with no abstract"
+        phrase += f", {n_bare:,} with no abstract"
     if any(labels := list(map(_label, records))):
         table.frame["label"] = pd.Series(labels, dtype=object)
         n_labels = sum(map(bool, labels))
-        told += f", {n_labels:,} with a decision in their notes (for --label label)"
-    table.notes.append(told)
+        phrase += f", {n_labels:,} with a decision in their notes (for --label label)"
+    table.notes.append(phrase)
     return True
 
 
@@ -80,7 +80,7 @@ def cells_of(record: str, names: Iterable[str] = _TAGS) -> dict[str, str]:
     for name, tags in wanted.items():
         found = [fields[tag] for tag in tags if tag in fields]
         if pattern := {"year": YEAR, "doi": DOI}.get(name):
-            # In a publisher's link there is no telling where a DOI ends.
+            # In a publisher's link, it is unclear where a DOI ends.
             plain = (v for x in found for v in x if not _OTHER_LINK.match(v))
             match = pattern.search(" ".join(plain))
             cells[name] = match[0] if match else ""
@@ -96,7 +96,7 @@ def cells_of(record: str, names: Iterable[str] = _TAGS) -> dict[str, str]:
 def _ids(frame: pd.DataFrame) -> list[str]:
     """Name the records by their content, so that exports can be sorted and extended.
 
-    Earlier releases numbered the lines, and their ids must match none of these.
+    Release 0.1.0 numbered an export's lines, and those ids must match none of these.
     """
     ids, seen = [], Counter[str]()
     for cells in frame.drop(columns="keywords").itertuples(index=False):

@@ -104,7 +104,7 @@ def split_records(path: Path, text: str, notes: list[str]) -> list[str]:
 
 
 def _tidy(text: str) -> str:
-    """Unify line ends and tags, and part files that were joined with no line end."""
+    """Unify line ends and tags, and split files that were joined with no line end."""
     text = re.sub(r"\r+\n?", "\n", text.replace("\x1a", ""))
     text = text.replace("\ufeff", "").replace("\xef\xbb\xbf", "")
     # A word processor makes other spaces and dashes.

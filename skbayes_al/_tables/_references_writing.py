@@ -1,6 +1,5 @@
 """Writing references as RIS, and never over a file that is not ours and unchanged."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,9 +8,9 @@ from ._references import DOI, YEAR, cells_of
 from ._references_columns import reference_cells, reference_columns
 from ._references_records import fields_of, is_pubmed
 from ._table import Table
-from ._writing import BOM, is_free, refusal
+from ._writing import BOM, file_digest, is_free, refusal
 
-# RIS allows this header, and importers pass over it. The digest is of all that follows.
+# RIS allows this header, and importers ignore it. The digest is of all that follows.
 _PROVIDER = b"Provider: skbayes-al v1/"
 _CONTENT = 'Content: text/plain; charset="utf-8"\n\n'
 _FROM_CELLS = {
@@ -74,7 +73,7 @@ def check_can_write_ris(path: Path) -> None:
 
 
 def _header(body: bytes) -> bytes:
-    return BOM + _PROVIDER + hashlib.sha256(body).hexdigest()[:12].encode() + b"\r\n"
+    return BOM + _PROVIDER + file_digest(body).encode() + b"\r\n"
 
 
 def _from_pubmed(record: str) -> str:
@@ -107,7 +106,7 @@ def _from_table(table: Table, rows: Sequence[int]) -> list[str]:
 
 
 def _names(authors: str) -> list[str]:
-    """Split a cell of authors. A comma parts them only where it follows initials."""
+    """Split a cell of authors. A comma separates them only after initials."""
     if authors.startswith(("['", '["')):  # a list, as pandas writes it
         return [m[2] for m in re.finditer(r"""(['"])(.+?)\1[,\]]""", authors)]
     if ";" in authors:

@@ -12,7 +12,7 @@ import pandas as pd
 from ._cells import fold
 from ._numbers import is_word, marks_shown, plain_numbers, read_number
 
-SAMPLE = 200  # the rows that settle a layout
+SAMPLE = 200  # rows used to detect the layout
 
 Record = Sequence[str]
 Records = Sequence[Record]
@@ -38,7 +38,7 @@ class Table:
     unread: list[str] = field(default_factory=list)  # columns of bytes or odd lists
     # For each column of lists, the `rows` that hold [] and not null. Both cells are "".
     empty_lists: dict[str, list[int]] = field(default_factory=dict)
-    recounted: bool = False  # the first release may have numbered the rows otherwise
+    recounted: bool = False  # release 0.1.0 may have numbered the rows differently
 
     def find(self, name: str) -> str | None:
         """Return the header that is ``name``, or else the first like it in any case."""
@@ -49,7 +49,7 @@ class Table:
 
     @property
     def vector_columns(self) -> list[str]:
-        """The columns of vectors, sound or not. Some are in ``frame`` too, as text."""
+        """The columns of vectors, valid or not. Some are in ``frame`` too, as text."""
         return [*self.vectors, *self.vector_faults]
 
     @property
@@ -69,7 +69,7 @@ class Table:
         return self.frame[column].mask(is_empty, "[]")
 
     def numbers(self, column: str) -> np.ndarray | None:
-        """Return a column as floats with NaN for gaps, or None if it isn't numeric."""
+        """Return a column as floats (NaN if missing), or None if it isn't numeric."""
         codes, distinct = pd.factorize(self.frame[column].to_numpy())
         cells = distinct.tolist()
         if (values := plain_numbers(cells, column in self.typed)) is None:
@@ -90,18 +90,19 @@ class Table:
         if len(marks := own or ({"."} if column in self.typed else self._marks)) == 1:
             return min(marks)
         cell = cells[at := unsure.argmax()]
-        told = f"{cell!r} in the column {column!r}"
+        phrase = f"{cell!r} in the column {column!r}"
         # Readings that differ by one factor are alike once the feature is scaled.
         scaled = len(set((point[unsure] / comma[unsure]).round(3))) == 1
         if own or not (is_csv or (scaled and not np.nansum(abs(point[~unsure])))):
             raise ValueError(
                 f"{self.path}, row {self.rows[(self.frame[column] == cell).argmax()]}: "
-                f"{told} could be {point[at]:g} or {comma[at]:g}. Save the column "
-                "without thousands marks, or with four decimals, or save it as xlsx."
+                f"{phrase} could be {point[at]:g} or {comma[at]:g}. Save the column "
+                "without thousands separators, or with four decimals, or save it as "
+                "xlsx."
             )
         mark = "." if is_csv or "." in cell else ","
         if "," in cell or not is_csv:
-            self.notes.append(f"{told} is read as {read_number(cell)[mark == ',']:g}")
+            self.notes.append(f"{phrase} is read as {read_number(cell)[mark == ',']:g}")
         return mark
 
     @cached_property

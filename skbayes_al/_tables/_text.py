@@ -23,8 +23,9 @@ def check_size(path: Path, **sizes: int) -> None:
     for unit, size in sizes.items():
         if size > LIMITS[unit]:
             raise ValueError(
-                f"{path} is too large: it holds over {LIMITS[unit]:,} {unit}, which "
-                "is the limit. Save a part of it, with no stray cells far outside."
+                f"{path} is too large: it holds over {LIMITS[unit]:,} {unit}, which is "
+                "the limit. Save a part of it, and delete any stray cells far outside "
+                "the table."
             )
 
 

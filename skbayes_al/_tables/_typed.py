@@ -134,7 +134,7 @@ def _read_parquet_vectors(
 
 
 def _has_row_of_only(records: Records, columns: list[str]) -> bool:
-    """Tell whether a release that left these columns out skipped a row as empty."""
+    """Tell whether release 0.1.0, which left these columns out, skipped a row."""
     others = [i for i, name in enumerate(records[0]) if name not in columns]
     return bool(columns) and any(
         is_empty(row[i] for i in others) and not is_empty(row) for row in records[1:]
@@ -153,7 +153,7 @@ def _from_frame(table: Table, frame: pd.DataFrame, unread: list[str]) -> Records
         is_coded = column.dtype == "category"
         codes, values = pd.factorize(column) if is_coded else (slice(-1), column)
         try:
-            cells = np.array([*map(_spell, values), ""], dtype=object)
+            cells = np.array([*map(_cell_text, values), ""], dtype=object)
         except (TypeError, UnicodeDecodeError):
             nested.append(name)
             continue
@@ -168,12 +168,12 @@ def _from_frame(table: Table, frame: pd.DataFrame, unread: list[str]) -> Records
     check_size(table.path, bytes=sum(sum(map(len, cells)) for cells in columns))
     table.unread = [x for x in map(_header, nested) if x not in table.vector_columns]
     if table.unread:
-        told = listing(table.unread)
-        table.notes.append(f"left out columns of lists or bytes: {told}")
+        phrase = listing(table.unread)
+        table.notes.append(f"left out columns of lists or bytes: {phrase}")
     return list(zip(*columns, strict=True)) or [()] * (len(table.rows) + 1)
 
 
-def _spell(value: object) -> str:
+def _cell_text(value: object) -> str:
     if isinstance(value, np.ndarray | dict):
         raise TypeError
     if isinstance(value, list):  # of tags

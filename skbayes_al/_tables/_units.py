@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils import listing
-from ._numbers import is_gap, is_number
+from ._numbers import is_missing, is_number
 from ._table import Table
 
 _SAMPLE = 2000
@@ -79,8 +79,8 @@ def column_unit(table: Table, name: str) -> str | None:
     cells = table.frame[name].to_numpy()
     sample = cells[:: 1 + len(cells) // _SAMPLE].tolist()
     if not re.search(r"[^-+.,\deE]", "".join([cell[:40] for cell in sample])):
-        return ""  # plain numbers, at a glance
-    found = [_split(cell) for cell in sample if not is_gap(cell)]
+        return ""  # plain numbers
+    found = [_split(cell) for cell in sample if not is_missing(cell)]
     units = Counter(unit for _, unit in found if unit)
     n_bare = sum(not unit and is_number(cell) for cell, unit in found)
     if not units or units.total() + n_bare < (1 - _MAX_ODD) * len(found):
@@ -105,11 +105,12 @@ def column_unit(table: Table, name: str) -> str | None:
 
 
 def without_unit(
-    cells: pd.Series, unit: str, notes: list[str]
+    cells: pd.Series, unit: str, notes: list[str], problems: list[str]
 ) -> tuple[pd.Series, np.ndarray]:
-    """Return cells less their units, and the factors that bring them to ``unit``.
+    """Return cells without their units, and the factors that convert to ``unit``.
 
-    A few cells whose unit does not convert get NaN, and a note. More raise an error.
+    A few cells whose unit does not convert get NaN, and a line in ``problems``. More
+    raise an error.
     """
     if not unit:
         return cells, np.ones(len(cells))
@@ -124,15 +125,17 @@ def without_unit(
         np.nan if _are_unsure(usable) else factors[usable[0]] if usable else 1.0
     )
     by_row = np.array([factors[other] for other in units])
-    is_filled = np.array([not is_gap(str(x)) for x in distinct], dtype=bool)[codes]
+    is_filled = np.array([not is_missing(str(x)) for x in distinct], dtype=bool)[codes]
     if len(odd := cells[np.isnan(by_row) & is_filled]):
-        told = f"such as {str(odd.iloc[0])[:40]!r}, can't be converted to {unit}"
+        phrase = f"such as {str(odd.iloc[0])[:40]!r}, can't be converted to {unit}"
         if len(odd) > 2 * _MAX_ODD * is_filled.sum():  # a sample chose the unit
             raise ValueError(
-                f"The cells of the column {cells.name!r}, {told}, in which the model "
-                f"has that column. Write them in {unit}."
+                f"The cells of the column {cells.name!r}, {phrase}, the unit that the "
+                f"model was trained on. Write them in {unit}."
             )
-        notes.append(f"some cells of {cells.name!r}, {told}, and are taken as empty")
+        problems.append(
+            f"some cells of {cells.name!r}, {phrase}, and are taken as empty"
+        )
     if converted := [other for other in usable if other != unit]:
         notes.append(f"in {cells.name!r}, converted {listing(converted)} to {unit}")
     return pd.Series(numbers, cells.index, object, cells.name), by_row

@@ -5,16 +5,16 @@ from itertools import islice
 
 import numpy as np
 
-from ._numbers import is_gap
+from ._numbers import is_missing
 from ._table import SAMPLE, Table
 from ._text import VECTORS, check_size
 
 # Fewer integers are tags, such as [3, 17]. The smallest quantised embeddings have 8.
 _MIN_INTEGERS = 8
-_SHORT = 16  # under this, lists of many lengths are no embeddings gone wrong
+_SHORT = 16  # shorter lists of varying lengths are not damaged embeddings
 _TOKENS = re.compile(r"(?i).*(_ids|_mask)")  # a tokenizer's output, padded to one width
 _TYPE_NAMES = re.compile(r"np\.\w+\(|array\(|tensor\(|(dtype|device|shape)=.*", re.S)
-_SPELT = re.compile(
+_PRINTED = re.compile(
     r"(array\(|tensor\()?[\[{]{1,2}\s*(np\.|[-+]?\.?\d|-?inf|nan)", re.I
 )
 _TO_SPACES = str.maketrans("[]{}),", "      ")
@@ -49,7 +49,7 @@ def add_vectors(
             table,
             name,
             at,
-            "holds a gap, NaN or something else that is no finite number",
+            "holds a missing value, NaN or something else that is not a finite number",
         )
     if not has_one.all():
         check_size(table.path, **{VECTORS: len(lengths) * width})
@@ -59,15 +59,15 @@ def add_vectors(
     return None
 
 
-def add_fault(table: Table, name: str, at: int, fault: str, cure: str = "") -> None:
+def add_fault(table: Table, name: str, at: int, fault: str, advice: str = "") -> None:
     table.vector_faults[name] = (
         f"{table.path}, row {table.rows[at]}: the vector in the column {name!r} "
-        f"{fault}. {cure or 'Correct it'}, or leave the column out with --ignore."
+        f"{fault}. {advice or 'Correct it'}, or leave the column out with --ignore."
     )
 
 
 def as_floats(items: object) -> np.ndarray | None:
-    """Return a flat list of numbers, or of their spellings, as float32."""
+    """Return a flat list of numbers, or of numeric strings, as float32."""
     try:
         with np.errstate(over="ignore"):  # refused as infinite
             values = np.array(items, dtype=np.float32)
@@ -79,22 +79,24 @@ def as_floats(items: object) -> np.ndarray | None:
 def read_vector_cells(table: Table) -> None:
     """Read the columns with cells such as "[0.1, -0.2]", as Python and numpy print.
 
-    The cells stay in the frame, since stamps and saved models may rest on them.
+    The cells stay in the frame, since stamps and saved models may depend on them.
     """
     for name, cells in zip(table.frame, table.frame.to_numpy().T, strict=True):
-        first = islice((cell for cell in cells if cell and not is_gap(cell)), 5)
-        if any(_SPELT.match(cell.strip()) for cell in first):
-            _read_spelt(table, name, cells)
+        first = islice((cell for cell in cells if cell and not is_missing(cell)), 5)
+        if any(_PRINTED.match(cell.strip()) for cell in first):
+            _read_printed(table, name, cells)
 
 
-def _read_spelt(table: Table, name: str, cells: np.ndarray) -> None:
+def _read_printed(table: Table, name: str, cells: np.ndarray) -> None:
     sample = cells[cells != ""][:SAMPLE]
-    parsed = [parse_vector(_before_cut(cell)) for cell in sample if not is_gap(cell)]
+    parsed = [
+        parse_vector(_before_cut(cell)) for cell in sample if not is_missing(cell)
+    ]
     if 2 * sum(x is None for x in parsed) > len(parsed):  # such as "[1] See above"
         return
     whole = not any(re.search(r"\d\.|\de", cell) for cell in sample)
     is_cut = np.array([_before_cut(cell) != cell for cell in cells])
-    rows = [as_floats([]) if is_gap(cell) else parse_vector(cell) for cell in cells]
+    rows = [as_floats([]) if is_missing(cell) else parse_vector(cell) for cell in cells]
     lengths = np.array([0 if x is None else len(x) for x in rows])
     if is_cut.any() and not _TOKENS.fullmatch(name) and not lengths.any():
         width = 1  # none is left whole
@@ -104,8 +106,8 @@ def _read_spelt(table: Table, name: str, cells: np.ndarray) -> None:
         values = np.concatenate([x for x in rows if x is not None])
         add_vectors(table, name, lengths, values, width)
     elif is_cut[at]:
-        cure = "Save the table again as Parquet"
-        add_fault(table, name, at, "was cut short when the file was saved", cure)
+        advice = "Save the table again as Parquet"
+        add_fault(table, name, at, "was cut short when the file was saved", advice)
     else:
         add_fault(table, name, at, f"is {cells[at][:40]!r}, not a list of numbers")
 

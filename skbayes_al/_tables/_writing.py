@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -51,6 +52,11 @@ def write_file(path: Path, content: str | bytes) -> None:
     write_atomically(path, content)
 
 
+def file_digest(content: bytes) -> str:
+    """Return the short hash by which a file that we wrote is known to be unedited."""
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
 def refusal(
     path: Path, why: str, advice: str = "Move it, or choose another --out."
 ) -> FileExistsError:
@@ -66,7 +72,7 @@ def as_cells(frame: pd.DataFrame) -> list[list[str]]:
 
 def _columns(frame: pd.DataFrame) -> Iterator[list[str]]:
     for _, column in frame.items():
-        if column.dtype == np.float64:  # rounded ones repeat, and spelling is slow
+        if column.dtype == np.float64:  # rounded ones repeat, and repr is slow
             codes, bits = pd.factorize(column.to_numpy().view(np.int64))
             texts = [repr(x) if x == x else "" for x in bits.view(float).tolist()]
             cells = np.array(texts, dtype=object)[codes].tolist()

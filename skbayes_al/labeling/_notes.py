@@ -12,7 +12,7 @@ class Note(NamedTuple):
 
 
 class Notes(list[Note]):
-    """The notes so far. A listener hears each as it is made, before the slow work."""
+    """The notes so far. The listener gets each at once, before any slow work."""
 
     def __init__(self, listener: Callable[[Note], None] | None = None) -> None:
         self._listener = listener

@@ -46,13 +46,13 @@ from ._task import TASKS, Task
 
 # Unpickling stops before this, so it can mark a file as ours without being run.
 _MARK = b"\nsaved by skbayes-al predict, format %d\n"
-# 2 added the Pipeline's attribute `labeling_`, 3 the audit's premises, 4 steps for
-# vectors, dates and weights, 5 GPRegressor and `extreme`, and 6 weak labels.
+# Format 2 added the Pipeline's attribute `labeling_`, 3 the audit's premises, 4 steps
+# for vectors, dates and weights, 5 GPRegressor and `extreme`, and 6 weak labels.
 _FORMAT = 6
 _COMPARED_ROWS = 2000
 _UNCHECKED = (
-    "The release that saved it did not check that its audit was a whole random sample. "
-    "To check that, save it again with predict --save-model."
+    "This model is from skbayes-al 0.1.0, which did not check that the audit was a "
+    "complete random sample. To check that, save it again with predict --save-model."
 )
 
 
@@ -60,13 +60,13 @@ _UNCHECKED = (
 class SavedModel:
     """A fitted Pipeline, with what it takes to use it on other data.
 
-    A threshold must pass all the ``audits``, and ``premises`` says what they lack.
-    ``reference`` tells whether new rows are like the old. Format 1 had none of these.
-    ``extreme`` is max or min, if it was saved in a search for the best number.
+    A threshold must pass all the ``audits``, and ``premises`` lists their caveats.
+    ``reference`` detects drift in new rows. Format 1 had none of these. ``extreme`` is
+    max or min, if it was saved in a search for the best number.
 
     If it learnt from weak labels, ``audits`` are for rows with all their columns, and
-    ``audits_without`` for rows with none. `reading` chooses, and fills in ``said``.
-    ``ranges`` has the usual numbers of each source that gives numbers.
+    ``audits_without`` for rows with none. `reading` chooses between them, and fills in
+    ``weak_values``. ``ranges`` has the usual numbers of each source that gives numbers.
     """
 
     pipeline: Pipeline
@@ -76,12 +76,14 @@ class SavedModel:
     reference: Reference | None = None
     audits: list[Outcomes] | None = None
     premises: Sequence[str] = ()
-    is_first_format: bool = False
+    is_format_1: bool = False
     extreme: str | None = None
     audits_without: list[Outcomes] | None = None
     habits: SourceHabits | None = None
     ranges: dict[str, list[float]] = field(default_factory=dict)
-    said: dict[str, np.ndarray] = field(default_factory=dict)  # by the model's headers
+    weak_values: dict[str, np.ndarray] = field(
+        default_factory=dict
+    )  # by the model's headers
 
     @classmethod
     def of(cls, session: Session, max_error: float | None = None) -> Self:
@@ -119,7 +121,7 @@ class SavedModel:
         found = find_sources(inputs.sources if inputs else [], data)
         if inputs is None:
             return self, data
-        said = {}
+        weak_values = {}
         for source, column in found.items():
             assert isinstance(data, TableSource)
             answers = column.answers(data.table, not self.task.noun)
@@ -127,36 +129,38 @@ class SavedModel:
             notes.add(describe_matches(column.name, answers, labels))
             if not any(labels):
                 continue
-            said[source.name], sure = labels, column.confidences(data.table)
+            weak_values[source.name], sure = labels, column.confidences(data.table)
             if source.confidence and sure is not None and not np.isnan(sure).all():
-                said[source.confidence] = sure
+                weak_values[source.confidence] = sure
         if isinstance(data, TableSource):
             data = replace(data, weak=tuple(found.values()))
         wanted = [header for source in inputs.sources for header in source.headers]
-        lacking = listing(header for header in wanted if header not in said)
+        lacking = listing(header for header in wanted if header not in weak_values)
         audits, premises = self.audits, list(self.premises)
         if not lacking:
             notes.add("The model uses the weak labels, as when it was made.")
         else:
             notes.add(
-                f"{data.path} has nothing under {lacking}, so the model does without, "
-                "and is likely less accurate. If it has another header here, name it "
-                "with --weak-label or --weak-confidence."
+                f"{data.path} has nothing under {lacking}, so the model does without "
+                "it, and is likely less accurate. If it has another header here, name "
+                "it with --weak-label or --weak-confidence."
             )
             audits = self.audits_without
-            if said and audits:
+            if weak_values and audits:
                 audits = []
                 premises.append(
                     f"Its audit covers rows with all of {listing(wanted)}, and rows "
                     f"with none. Add {lacking}, or take the others out."
                 )
-        return replace(self, audits=audits, premises=premises, said=said), data
+        return replace(
+            self, audits=audits, premises=premises, weak_values=weak_values
+        ), data
 
     def threshold(self, max_error: float) -> float:
         """Return the confidence from which to accept an answer for a new row."""
         check_max_error(max_error, self.task, self.audits is not None)
         lowest = threshold(audits := self.audits or [], max_error)
-        # A row that is more doubtful than any in the audit may well be of a new kind.
+        # A row with less confidence than any in the audit may be out of distribution.
         return max([lowest, *(one.confidence.min(initial=1) for one in audits[-1:])])
 
     def to_bytes(self) -> bytes:
@@ -208,7 +212,7 @@ class SavedModel:
             pipeline.steps[-1] = name, copy.copy(net.set_params(device=device))
         if version == 1:
             task = TASKS["classes"](tuple(pipeline.classes_))
-            return cls(pipeline, task, is_first_format=True)
+            return cls(pipeline, task, is_format_1=True)
         facts = dict(pipeline.labeling_)
         if version == 2:
             audit = facts.pop("audit")
@@ -218,7 +222,7 @@ class SavedModel:
         kept = {
             name: facts.pop(name) for name in ("id_column", "max_error", "premises")
         }
-        if version < 5 and kind == "number":  # its bounds stay as they were
+        if version < 5 and kind == "number":  # keep its normal interval
             facts["is_normal"] = True
         kept["extreme"] = facts.pop("extreme", None)
         without, habits = facts.pop("audits_without", None), facts.pop("habits", None)
@@ -240,9 +244,9 @@ class SavedModel:
         progress: Progress | None = None,
         features: Path | None = None,
     ) -> tuple[np.ndarray, Predictions, bool]:
-        """Return new data's readable rows, their predictions, and if they are alike.
+        """Return the readable rows, their predictions, and whether there is no drift.
 
-        The audit vouches only for rows like the old.
+        The audit's guarantee holds only without drift.
         """
         inputs = self._inputs
         encoder = self.pipeline[0] if inputs is None else inputs.features[0]
@@ -259,26 +263,30 @@ class SavedModel:
         )
         if self.reference is not None:
             changes += [] if changes else self.reference.changes(X)
-        elif self.is_first_format and (frame is None or encoding.text_columns):
+        elif self.is_format_1 and (frame is None or encoding.text_columns):
             notes.add(
-                "This model was saved by an earlier release, which kept nothing to "
-                "compare new text or images with. Check that they are of the same kind."
+                "This model is in format 1, so new text or images can't be checked for "
+                "drift. Check that they are of the same kind."
             )
         elif frame is None or encoding.text_columns or steps_of(encoder, VectorColumn):
             notes.add(
-                "This model was made from too few rows to compare new ones with. Check "
-                "that they are of the same kind."
+                "This model was made from too few rows to check new ones for drift. "
+                "Check that they are of the same kind."
             )
         if inputs is not None:
             X = inputs.features[1:].transform(X) if len(inputs.features) > 1 else X
             changes += [] if changes else self._source_changes(inputs, X, rows)
-            X = inputs.beside(X, {name: x[rows] for name, x in self.said.items()})
+            X = inputs.beside(
+                X, {name: x[rows] for name, x in self.weak_values.items()}
+            )
         outputs = self.task.outputs(self.pipeline[1:], X, np.arange(len(rows)))
         predictions = Predictions(self.task, outputs)
         if self.audits and not changes:
             confidence = predictions.frame()["confidence"].to_numpy()
             if is_less_sure(self.audits[-1], confidence):
-                changes = ["the model is in doubt about more of them than in its audit"]
+                changes = [
+                    ("the model is less confident about them than about its audit rows")
+                ]
         if changes:
             notes.warn(
                 f"The new rows look unlike those that the model was made from: "
@@ -291,13 +299,17 @@ class SavedModel:
         self, inputs: WeakInputs, X: Any, rows: np.ndarray
     ) -> list[str]:
         """Catch a column that is out of order, half filled, rescaled or just poorer."""
-        if self.habits is None or not self.said:
-            return list(rescaled(self.ranges, self.said))
+        if self.habits is None or not self.weak_values:
+            return list(rescaled(self.ranges, self.weak_values))
         some = np.random.default_rng(0).permutation(len(rows))[:_COMPARED_ROWS]
         outputs = self.task.outputs(self.pipeline[1:], inputs.beside(X, {}), some)
-        said = {name: values[rows[some]] for name, values in self.said.items()}
-        labels = {name: said[name] for name, _ in inputs.columns if name in said}
-        sure = {name: said[x] for name, x in inputs.columns if x in said}
+        weak_values = {
+            name: values[rows[some]] for name, values in self.weak_values.items()
+        }
+        labels = {
+            name: weak_values[name] for name, _ in inputs.columns if name in weak_values
+        }
+        sure = {name: weak_values[x] for name, x in inputs.columns if x in weak_values}
         return list(self.habits.changes(labels, sure, self.task.best(outputs)))
 
 

@@ -59,7 +59,7 @@ class Task(ABC):
     @staticmethod
     @abstractmethod
     def tidy(label: str) -> str:
-        """Return a typed label as it is kept, or raise if it can't be one."""
+        """Normalise a typed label, or raise if it is invalid."""
 
     @classmethod
     def renamed(cls, label: str, rename: Callable[[str], str]) -> str:
@@ -85,7 +85,7 @@ class Task(ABC):
     @staticmethod
     @abstractmethod
     def estimator(job: Job, on_pixels: bool) -> tuple[Any, str]:
-        """Return the default model, unfitted, and words for it."""
+        """Return the default model, unfitted, and its description."""
 
     @abstractmethod
     def y(self, labels: Sequence[str]) -> np.ndarray:
@@ -109,11 +109,11 @@ class Task(ABC):
 
     @abstractmethod
     def describe(self, outputs: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
-        """Return the model's view of these labels, as columns of predictions.csv."""
+        """Return the confidence in these labels, as columns of predictions.csv."""
 
     @abstractmethod
     def doubt(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Score how wrong each label looks, from outputs that did not learn from it."""
+        """Score how wrong each label looks, given held-out outputs."""
 
     def matrix(self, labels: Iterable[str], names: Sequence[str]) -> np.ndarray:
         """Say which of the names each label has, as an array (N, C)."""
@@ -217,10 +217,8 @@ class Tags(Classes):
         return np.array([join_tags(names[row]) for row in chosen], dtype=object)
 
     def describe(self, outputs: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
-        view, chosen = (
-            super().describe(outputs, labels),
-            self.matrix(labels, self.names),
-        )
+        view = super().describe(outputs, labels)
+        chosen = self.matrix(labels, self.names)
         view["confidence"] = np.where(chosen, outputs, 1 - outputs).prod(axis=1)
         view["uncertainty"] += entr(1 - outputs).sum(axis=1)
         view.loc[chosen.all(axis=1), ["runner_up", "runner_up_confidence"]] = np.nan
@@ -237,7 +235,7 @@ class Tags(Classes):
 
 @dataclass(frozen=True)
 class Number(Task):
-    """A number a row. Outputs are the mean, the deviation and the 95% interval.
+    """A number a row. Outputs are the mean, standard deviation and 95% interval.
 
     If it ``is_normal``, the interval is 1.96 deviations either way, whatever the model.
     """
@@ -304,7 +302,7 @@ class Number(Task):
         return pd.DataFrame(columns)
 
     def doubt(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        # Not a z-score: a wild label inflates the deviations of folds that include it.
+        # Not a z-score: an outlier inflates the deviations of folds that include it.
         return np.abs(self.y(list(labels)) - outputs[:, 0])
 
 
@@ -312,7 +310,7 @@ TASKS: dict[str, type[Task]] = {t.name: t for t in (Classes, Tags, Number)}
 
 
 def _rounded(values: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """Write numbers down to the third digit of their standard deviations."""
+    """Format numbers to the third significant digit of their standard deviations."""
     # A smaller one, such as a positive target's lower bound, keeps its first digit.
     sizes = np.where(values, np.minimum(deviations, 100 * np.abs(values)), deviations)
     sizes = np.maximum(sizes, deviations / 1e6)
@@ -323,7 +321,7 @@ def _rounded(values: np.ndarray, deviations: np.ndarray) -> np.ndarray:
 
 
 def _net(job: Job) -> Any:
-    # Only now: torch is slow to load.
+    # Imported here, since torch is slow to load.
     from ..neural_network import BNNClassifier, BNNRegressor
 
     net = BNNRegressor if job.task == "number" else BNNClassifier

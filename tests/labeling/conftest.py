@@ -42,7 +42,7 @@ class User:
         return rows["id"].tolist()
 
     def unstamp(self, path):
-        """Make a file as it would be if typed by hand, or by an earlier release."""
+        """Make a file as it would be if typed by hand, or by release 0.1.0."""
         self.read(path).drop(columns=["by", "record"]).to_csv(path, index=False)
 
     def given(self):

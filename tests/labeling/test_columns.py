@@ -106,7 +106,7 @@ def test_a_flag_that_agrees_with_a_few_labels_is_still_a_feature(user):
 
 def test_empty_rows_that_row_numbers_pass_over_are_counted(user):
     Path("data.csv").write_text("size,kind\n1,a\n,\n\n2,b\n4,a\n\n")
-    assert "They pass over 2 rows" in user.run("suggest data.csv")
+    assert "They skip 2 rows" in user.run("suggest data.csv")
     assert sorted(user.read("next.csv")["id"]) == ["1", "2", "3"]
 
 

@@ -140,7 +140,7 @@ def test_a_label_that_follows_the_date_is_learnt(user, labels):
 def test_unclear_dates_are_left_out_with_the_cure(user):
     write(weekend(DAYS), size=NOISE, sent=DAYS.dt.strftime("01/%m/%Y"))
     output = user.run("suggest data.csv")
-    assert "Not used (dates with two readings): sent" in output
+    assert "Not used (ambiguous dates): sent" in output
     assert "Write the dates like 2024-03-31" in output
 
 

@@ -117,7 +117,7 @@ def test_encodings_are_read_and_faulty_files_are_named(user, monkeypatch):
     assert "over 100 bytes" in user.run("suggest docs", status=1)
 
 
-def test_a_named_encoding_spares_unicode_files(user):
+def test_a_named_encoding_does_not_apply_to_unicode_files(user):
     write({"a.txt": "Привет".encode("koi8-r"), "b.txt": "Привет"})
     assert set(opened(encoding="koi8-r")[0].table.frame["text"]) == {"Привет"}
 

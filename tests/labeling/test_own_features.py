@@ -151,7 +151,7 @@ def test_an_array_that_was_never_in_order_is_pointed_out(user, data):
     assert "Warning" not in user.run(line)
 
 
-def test_rows_in_doubt_may_be_moved_only_into_their_order(user):
+def test_suspect_rows_may_be_moved_only_into_their_order(user):
     frame, line = user.messages(120), "suggest data.csv --features x.npy"
     np.save("x.npy", vectors(list(user.truth.values())))
     frame.sample(frac=1, random_state=0).to_csv("data.csv", index=False)

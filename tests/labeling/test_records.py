@@ -194,7 +194,7 @@ def test_order_and_reasons_outlast_sorting_pasting_and_a_lost_status(user):
             assert getattr(after, name).tolist() == getattr(before, name).tolist()
 
 
-def test_a_sorted_search_stands_where_it_did(user):
+def test_sorting_a_search_changes_nothing(user):
     user.messages(300)
     files = []
     for name in ["next.csv", *(f"next-{i}.csv" for i in range(2, 5))]:
@@ -226,7 +226,7 @@ def test_a_picked_row_cannot_be_made_an_audit_row(user):
     [
         (lambda x: x.str[:-3], "row 2: the record .* is damaged"),
         (lambda x: x.str.replace("v1/", "v3/"), "newer skbayes-al"),
-        (lambda x: x[0], "row 3: this record is that of the row"),
+        (lambda x: x[0], "row 3: the record cell belongs to the row"),
         (lambda x: x[::-1].tolist(), "left out of a sort"),
     ],
 )

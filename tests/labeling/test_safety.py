@@ -103,7 +103,7 @@ def test_a_table_s_own_labels_need_no_id_and_bear_another_status(user, flags):
     frame.assign(status=["audit"] * 2 + [""] * 118).to_csv("data.csv", index=False)
     output = user.run(f"predict data.csv --labels data.csv {flags}")
     assert "7 labels to learn" in output and "of 2 audit rows" in output
-    assert "Not used (marks of skip and audit): status" in output
+    assert "Not used (statuses, such as skip and audit): status" in output
 
 
 def test_audit_rows_copied_without_their_status_are_pointed_out(user):
@@ -178,7 +178,7 @@ def test_a_table_s_own_status_is_read_as_a_labels_file_s(user):
     frame.assign(status=["Skipped"] * 2 + ["NA"] * 118).to_csv("data.csv", index=False)
     output = user.run("predict data.csv --labels data.csv")
     assert "7 labels to learn" in output
-    assert "Not used (marks of skip and audit): status" in output
+    assert "Not used (statuses, such as skip and audit): status" in output
 
 
 def test_an_id_saved_as_a_decimal_still_agrees_with_its_column(user):

@@ -35,7 +35,7 @@ def test_a_correction_and_an_undo_touch_only_ones_own_answer():
 
 
 @pytest.mark.parametrize("other", ["cat", "dog"])
-def test_an_undo_with_no_name_spares_another_pages_label_of_that_round(other):
+def test_an_undo_with_no_name_keeps_another_pages_label_of_that_round(other):
     first, second = store("a.csv", writes=True), store("b.csv", writes=True)
     first.label(0, "cat"), second.label(0, other)
     shutil.copy("a.csv", "copy.csv")
@@ -55,7 +55,7 @@ def test_someone_who_forgot_their_name_withdraws_no_colleagues_answer():
 
 
 @pytest.mark.parametrize("later", ["cat", "dog"])
-def test_withdrawing_the_datas_label_spares_later_typed_ones(user, later):
+def test_withdrawing_the_datas_label_keeps_later_typed_ones(user, later):
     user.read("data.csv").assign(kind="cat").to_csv("data.csv", index=False)
     store("labels.csv", writes=True, label_column="kind").forget(0)
     assert store("labels.csv", label_column="kind").answers.label[0] == ""
@@ -114,7 +114,7 @@ def test_no_answer_is_lost_whatever_the_order_of_files_and_lines(user, seed):
                 ruled[row] = pages["ann"].rule(row, label)
         else:
             one.follow()
-        if step == 40:  # a sync program's spare copy
+        if step == 40:  # a sync program's conflicted copy
             shutil.copy("labels-bob.csv", "labels-bob (conflicted copy).csv")
     files = sorted(Path().glob("labels-*.csv"))
     pasted = pd.concat(map(user.read, files)).sample(frac=1, random_state=seed)

@@ -17,16 +17,16 @@ from ._folder import (
     misplaced_copies,
 )
 from ._headers import MARKS, STATUSES, match_columns
-from ._machine_made import flag_with
 from ._new_data import encoder_input, find_sources
 from ._parts import ALL, Parts, split_rows, splitting_columns
 from ._pool import PoolSource
 from ._steps import Flatten, Stateless
-from ._table import TableSource, open_table, pass_on_notes
+from ._table import TableSource, open_table
 from ._text_features import note_unread_texts
 from ._vectors import VectorColumn
 from ._weak_classes import find_classes
 from ._weak_columns import WeakColumn
+from ._weak_hints import flag_with
 from ._weak_names import NameMatcher, is_refusal, name_key
 from ._weak_numbers import weak_confidences, weak_numbers
 

@@ -84,7 +84,7 @@ class Source:
         return []
 
     def moved(self, name: str, label: str) -> list[int]:
-        """Return the rows that an unknown id with this label could have become."""
+        """Return the rows that an unknown id with this label could have moved to."""
         return []
 
 

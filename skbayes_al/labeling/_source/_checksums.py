@@ -1,4 +1,4 @@
-"""Short checksums of rows' content, by which a record knows its row.
+"""Short checksums of rows' content, which tie a record to its row.
 
 A checksum is ``SIZE-DIGEST``, where the size counts columns or bytes. Labels files hold
 them, so how they are computed must never change.
@@ -139,9 +139,9 @@ class CellChecksums:
 def checksums_beside_vectors(
     table: Table, shown: list[str], as_cells: list[str], earlier: list[list[str]]
 ) -> CellChecksums:
-    """Leave vectors out, so that labels outlive them, unless only they identify a row.
+    """Leave vectors out, so that they can be replaced, unless only they identify rows.
 
-    Earlier releases covered ``as_cells``, which has the vectors that they read as text.
+    Older stamps may cover ``as_cells``, which includes the vectors written as text.
     ``earlier`` lists what was shown before weak labels were hidden.
     """
     digests = {
@@ -149,11 +149,11 @@ def checksums_beside_vectors(
         for name in sorted(table.vectors)
     }
     head = table.frame.head(1000)
-    is_told = any(
+    is_identified = any(
         2 * head[name].nunique() > len(head) and not head[name].str.isdecimal().all()
         for name in shown
     )
-    layouts = [shown, [*shown, *digests]][:: 1 if is_told else -1]
+    layouts = [shown, [*shown, *digests]][:: 1 if is_identified else -1]
     table = replace(table, frame=table.frame.assign(**digests))
     layouts += [as_cells, *([*x, *digests] for x in earlier)]
     return CellChecksums(table, *layouts)

@@ -12,12 +12,12 @@ from .._notes import Note, Notes
 from ._columns import Columns, note_roles, read_columns
 from ._leaks import find_leaks, is_only_labelled
 from ._likely_groups import GroupFinder, check_groups
-from ._machine_made import check_not_repeated, flag_with, pointers
 from ._table import TableSource
+from ._weak_hints import check_not_repeated, flag_with, weak_label_hints
 
 
 class ColumnChoice:
-    """Leaves out columns that give the answer away, and says so when that changes."""
+    """Leaves out columns that leak the label, and says so when that changes."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class ColumnChoice:
         """Return the columns for these labels: the same object, until they change.
 
         Give the audit's labels too. A model can learn a leak from fewer labels than it
-        takes to prove one, and the audit would then flatter it.
+        takes to prove one, and the audit would then overstate its accuracy.
         """
         if self._labels is None or not np.array_equal(labels, self._labels):
             found = find_leaks(self._job, self._all, labels, self._split)
@@ -50,32 +50,32 @@ class ColumnChoice:
                 self._chosen = self._all.without(leaks)
             if self._labels is None:
                 note_roles(self._data, self._chosen.by_role, self._notes)
-                if self._all.sweeps:
-                    self._notes.add(f"  {self._how_to_keep_a_sweep()}")
-                for pointer in pointers(self._data, self._job.task):
-                    self._notes.warn(pointer)
+                if self._all.counters:
+                    self._notes.add(f"  {self._how_to_keep_a_counter()}")
+                for hint in weak_label_hints(self._data, self._job.task):
+                    self._notes.warn(hint)
             self._note_leaks(leaks, labels)
             self._note_groups(labels)
             self._labels = labels
         has_vectors = self._has_features or self._chosen.vectors
         if self._chosen.frame.columns.empty and not has_vectors:
             cause = "If one holds text, name it with --text."
-            if self._all.sweeps:
-                cause = f"{self._how_to_keep_a_sweep()} {cause}"
+            if self._all.counters:
+                cause = f"{self._how_to_keep_a_counter()} {cause}"
             if leaks := list(self._warnings):
                 cause = (
-                    f"All that it has, {listing(leaks)}, gives the answer away. If "
-                    "new rows will have it before they are labelled, add "
+                    f"All that it has, {listing(leaks)}, gives the answer away (target "
+                    "leakage). If new rows will have it before they are labelled, add "
                     f"{_keep(leaks[0])}."
                 )
             raise ValueError(f"{self._data.path} has no column to learn from. {cause}")
         return self._chosen
 
-    def _how_to_keep_a_sweep(self) -> str:
+    def _how_to_keep_a_counter(self) -> str:
         return " ".join(
             f"The column {name} goes up in steps of 1, like a row counter. If it is a "
             f"setting or a measurement, add {_keep(name)}."
-            for name in self._all.sweeps
+            for name in self._all.counters
         )
 
     def _note_leaks(self, leaks: list[str], labels: np.ndarray) -> None:

@@ -20,13 +20,13 @@ from ..._tables import (
 )
 from ..._utils import count, listing
 from .._notes import Notes
-from ._dates import CURE, ORDERS, Dates, find_dates, read_dates
+from ._dates import DATE_ADVICE, ORDERS, Dates, find_dates, read_dates
 from ._headers import are_statuses
 from ._table import TableSource, pass_on_notes
 
 NUMBER, CATEGORY, TEXT, VECTOR = "number", "category", "text", "vector"
-DATE, UNCLEAR = "date", "dates with two readings"
-EMBEDDED = "shown only, as the vectors stand for it"
+DATE, UNCLEAR = "date", "ambiguous dates"
+EMBEDDED = "shown only, as the vectors replace it"
 IDENTIFIER, LEAK = "an identifier", "gives the answer away"
 WEAK = "weak"
 MAX_CATEGORIES = 100
@@ -62,9 +62,9 @@ class Columns:
     """The columns to learn from. In ``frame``, those of numbers hold floats.
 
     Those of dates hold datetime64, and ``date_orders`` says how they were written.
-    ``vectors`` are not in ``frame``. Each has the shape (n_rows, width). ``marks``
-    names those of only 0 and 1, which may be the labels, one-hot. ``sweeps`` names
-    those left out as row counters by their values alone, which may be settings.
+    ``vectors`` are not in ``frame``. Each has the shape (n_rows, width). ``one_hot``
+    names those of only 0 and 1, which may be the labels. ``counters`` names those left
+    out as row counters by their values alone, which may be settings.
     """
 
     frame: pd.DataFrame
@@ -73,11 +73,11 @@ class Columns:
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
     date_orders: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # of numbers such as 40 mm
-    marks: list[str] = field(default_factory=list)
-    sweeps: list[str] = field(default_factory=list)
+    one_hot: list[str] = field(default_factory=list)
+    counters: list[str] = field(default_factory=list)
 
     def without(self, leaks: list[str]) -> "Columns":
-        """Return these columns, less some that give the answer away."""
+        """Return these columns, without some that leak the label."""
         by_role = defaultdict(list, {LEAK: leaks})
         for role, names in self.by_role.items():
             by_role[role] += [name for name in names if name not in leaks]
@@ -92,13 +92,13 @@ class Columns:
 def read_columns(
     data: TableSource, notes: Notes, has_features: bool = False
 ) -> Columns:
-    """Give each column a role, by its cells alone. ``--features`` stand for text."""
+    """Give each column a role, by its cells alone. ``--features`` replace text."""
     table = data.table
     label_column, status_column = table.find("label"), table.find("status")
     by_role: dict[str, list[str]] = defaultdict(list)
     used: dict[str, pd.Series | np.ndarray] = {}
     commas, orders, units = [], dict[str, str](), dict[str, str]()
-    sweeps = []
+    counters = []
     vectors = data.vectors  # or an error, if one that is not ignored is faulty
     for name in table.headers:
         cells, numbers, unit = table.frame.get(name), None, None
@@ -119,12 +119,12 @@ def read_columns(
         elif name in data.text:
             role = TEXT if cells.str.strip().any() else "empty"
         elif name == status_column and are_statuses(cells):
-            role = "marks of skip and audit"
+            role = "statuses, such as skip and audit"
         elif _VERSION_NAME.search(name) and cells.str.count(r"\.").max() > 1:
             role = guess_role(name, cells, None)  # 1.2.10 is no date
         elif (dates := find_dates(name, cells)) and not dates.is_clear:
             role = UNCLEAR
-            notes.warn(f"{_unclear(table, name, dates)} It is not used. {CURE}")
+            notes.warn(f"{_unclear(table, name, dates)} It is not used. {DATE_ADVICE}")
         elif dates and len(pd.unique(dates.real)) < 2:
             role = "the same in every row"
         elif dates:
@@ -141,7 +141,7 @@ def read_columns(
             role = TEXT if numbers is None else NUMBER
         elif role == IDENTIFIER and numbers is not None:
             is_named = _ID_NAME.search(name) or name.lower() in _INDEX_NAMES
-            sweeps += [] if is_named else [name]
+            counters += [] if is_named else [name]
         elif name in data.keep and role not in (NUMBER, CATEGORY, TEXT, DATE, VECTOR):
             notes.warn(f"--keep has no effect on {name}, which is not used ({role}).")
         by_role[role].append(name)
@@ -149,7 +149,7 @@ def read_columns(
             used[name] = numbers
             if unit:
                 units[name] = unit
-                cells, factors = without_unit(cells, unit, [])
+                cells, factors = without_unit(cells, unit, [], [])
                 numbers = numbers / factors
             # Plain decimals have no ``unit``, not even "".
             if unit is not None and _has_decimal_commas(cells, numbers):
@@ -160,8 +160,8 @@ def read_columns(
     for role in (NUMBER, CATEGORY, DATE, VECTOR):  # so that their order changes nothing
         by_role[role].sort()
     vectors = {name: vectors[name] for name in by_role[VECTOR]}
-    marks = [name for name, X in vectors.items() if _are_marks(X)]
-    widths = [X.shape[1] for name, X in vectors.items() if name not in marks]
+    one_hot = [name for name, X in vectors.items() if _are_binary(X)]
+    widths = [X.shape[1] for name, X in vectors.items() if name not in one_hot]
     if has_features or max(widths, default=0) >= MIN_EMBEDDING:
         for name in [name for name in by_role[TEXT] if name not in data.text]:
             by_role[TEXT].remove(name)
@@ -170,11 +170,15 @@ def read_columns(
     # A subject goes before a body, whose end may be cut.
     by_role[TEXT].sort(key=lambda name: (table.frame[name].str.len().sum(), name))
     frame = pd.DataFrame(used, table.frame.index)
-    return Columns(frame, by_role, commas, vectors, orders, units, marks, sweeps)
+    return Columns(frame, by_role, commas, vectors, orders, units, one_hot, counters)
 
 
 def _plain_decimals(column: pd.Series) -> np.ndarray | None:
-    """Read a column such as 12, -3.5 and gaps, with no units or commas to look for."""
+    """Read a column of only cells like 12, -3.5 and "", or return None.
+
+    This fast path skips the checks for units, remarks and decimal commas, and halves
+    the time for a wide table.
+    """
     if len(column) > _SAMPLE:  # then it is quicker to read only the distinct cells
         return None
     filled = [*filter(None, cells := column.tolist())]
@@ -182,7 +186,7 @@ def _plain_decimals(column: pd.Series) -> np.ndarray | None:
     return plain_numbers(cells, has_point=False) if is_plain else None
 
 
-def _are_marks(X: np.ndarray) -> bool:
+def _are_binary(X: np.ndarray) -> bool:
     filled = np.flatnonzero(~np.isnan(X[:, 0]))
     return bool(np.isin(X[filled[:: 1 + len(filled) // _SAMPLE]], (0, 1)).all())
 
@@ -190,7 +194,7 @@ def _are_marks(X: np.ndarray) -> bool:
 def column_numbers(table: Table, name: str, unit: str = "") -> np.ndarray | None:
     """Read a column of numbers, even with remarks in up to a tenth of its cells."""
     if unit:
-        cells, factors = without_unit(table.frame[name], unit, table.notes)
+        cells, factors = without_unit(table.frame[name], unit, table.notes, table.notes)
         bare = replace(table, frame=table.frame.assign(**{name: cells}))
         numbers = column_numbers(bare, name)
         return None if numbers is None else numbers * factors
@@ -201,7 +205,7 @@ def column_numbers(table: Table, name: str, unit: str = "") -> np.ndarray | None
     if share > 0.1:
         return None
     if share == 0 and (numbers := table.numbers(name)) is not None:
-        return numbers  # without a look at each cell of a long column
+        return numbers  # without checking each cell of a long column
     odd = cells.isin([c for c in set(filled) if is_word(c)])
     numbers = replace(table, frame=cells.mask(odd, "").to_frame()).numbers(name)
     if odd.any() and numbers is not None:  # not a category that is mostly None
@@ -216,7 +220,7 @@ def column_dates(table: Table, name: str, usual: str | None) -> np.ndarray:
     """Read new rows' dates, whose order in a model's own data was ``usual``."""
     dates = read_dates(table.frame[name], usual)
     if not dates.is_clear:
-        raise ValueError(f"{table.path}: {_unclear(table, name, dates)} {CURE}")
+        raise ValueError(f"{table.path}: {_unclear(table, name, dates)} {DATE_ADVICE}")
     _note_dates(table, name, dates)
     return dates.real
 
@@ -271,7 +275,7 @@ def note_roles(data: TableSource, by_role: dict[str, list[str]], notes: Notes) -
         text = "  Ids are row numbers, from 1: keep the order, and add rows at the end."
         rows = data.table.rows
         if n_skipped := rows[-1] - rows[0] + 1 - len(rows):
-            text += f" They pass over {count(n_skipped, 'row')} with no data."
+            text += f" They skip {count(n_skipped, 'row')} with no data."
         notes.add(text)
 
 
@@ -321,7 +325,7 @@ def guess_role(name: str, cells: pd.Series, numbers: np.ndarray | None) -> str:
 
 
 def _are_codes(name: str, distinct: Any, numbers: np.ndarray) -> bool:
-    """Spot whole numbers that are no amounts, by a leading zero or by the name."""
+    """Spot integers that are categorical codes, by a leading zero or by the name."""
     if (np.nan_to_num(numbers) % 1).any():
         return False
     # Ages and times such as 07 and 0930 are padded too, but are shorter than postcodes.

@@ -1,4 +1,4 @@
-"""Finding the rows that are copies, which need only one label between them."""
+"""Finding duplicate rows (copies), which need only one label between them."""
 
 import os
 from collections import defaultdict
@@ -35,7 +35,7 @@ def first_copies(ids: list[str], content: np.ndarray) -> np.ndarray:
 def table_copies(
     data: TableSource, frame: pd.DataFrame, text_columns: list[str]
 ) -> np.ndarray:
-    """Return, for each row, the one that stands for its copies.
+    """Return, for each row, the one that represents its copies.
 
     Of the references to one paper, that is the one with the most text to judge by.
     """

@@ -11,16 +11,16 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from ..._utils import Versioned
-from ._dates import CURE, ORDERS, read_dates
+from ._dates import DATE_ADVICE, ORDERS, read_dates
 from ._steps import ColumnsStep
 
 _YEAR = 365.2425
-# Days that a column must span, for later dates to fall where earlier ones did.
+# Days that a column must span to get each cyclic feature.
 _MIN_FOR_WEEK, _MIN_FOR_SEASON, _WHOLE_YEAR = 13, 120, 330
 
 
 class DateColumns(ColumnsStep):
-    """Take columns of a DataFrame as days since 1970 in local time, with NaN for gaps.
+    """Take columns of a DataFrame as days since 1970 in local time, or NaN.
 
     ``orders`` says how the training data wrote a column's dates, such as "dmy". That
     holds for cells such as 01/02/2024, unless the other new cells show another order.
@@ -39,13 +39,13 @@ class DateColumns(ColumnsStep):
         if not dates.is_clear:
             raise ValueError(
                 f"{cells[dates.unclear].iloc[0]!r} in the column {name!r} can be read "
-                f"as more than one date. {CURE}"
+                f"as more than one date. {DATE_ADVICE}"
             )
         if usual and dates.order and dates.order != usual:
             warnings.warn(
                 f"The column {name!r} has the {ORDERS[dates.order]}, and had the "
                 f"{ORDERS[usual]} in training. Rows that do not show their order would "
-                f"be misread. {CURE}",
+                f"be misread. {DATE_ADVICE}",
                 stacklevel=2,
             )
         if (odd := dates.odd | dates.unclear).any():
@@ -71,7 +71,7 @@ class DateFeatures(Versioned, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: np.ndarray) -> np.ndarray:
-        """Return the features, which are zeros for a gap."""
+        """Return the features, which are zeros for a missing date."""
         return np.hstack([*map(_features, X.T, self.calendars_)], dtype=np.float32)
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 from ..._tables import read_number
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-CURE = "Write the dates like 2024-03-31."
+DATE_ADVICE = "Write the dates like 2024-03-31."
 MAX_ODD = 0.1  # the share of a column's cells that may be something else
 
 _MONTHS = (
@@ -66,7 +66,7 @@ _FIRST_YEAR = 1940  # of those that are written with two digits
 _EARLY = 12 / 30.4  # the share of days whose number could be a month's
 # Both are round guesses.
 _MANY = 100  # distinct days, from which the reading with the fewest years is right
-_CHANCE = 1e-3  # of luck, below which day and month are swapped back
+_CHANCE = 1e-3  # the p-value below which day and month are swapped back
 
 Fields = tuple[str, ...]
 
@@ -75,9 +75,10 @@ Fields = tuple[str, ...]
 class Dates:
     """A column's dates, with NaT for each cell that holds none or is ``unclear``.
 
-    ``odd`` marks the cells that are neither dates nor gaps. ``order`` is that of cells
-    such as 01/02/2024, if there are any and it is known. It ``is_assumed`` if the
-    cells alone did not settle it. ``swapped`` marks the cells that were put right.
+    ``odd`` marks the cells that are neither dates nor missing. ``order`` is that of
+    cells such as 01/02/2024, if there are any and it is known. It ``is_assumed`` if the
+    cells alone did not settle it. ``swapped`` marks the cells whose day and month were
+    swapped back.
     """
 
     values: np.ndarray
@@ -95,12 +96,12 @@ class Dates:
 
     @property
     def is_clear(self) -> bool:
-        """Whether so few cells have two readings that they can count as gaps."""
+        """Whether so few cells are ambiguous that they can count as missing."""
         return bool(self.unclear.sum() <= MAX_ODD * (~np.isnat(self.values)).sum())
 
 
 def find_dates(name: str, cells: pd.Series) -> Dates | None:
-    """Read a column of strings if it holds dates, bar a few remarks."""
+    """Read a column of strings if it holds dates, apart from a few remarks."""
     filled = [*filter(None, cells.tolist())]
     sample = [*dict.fromkeys(filled[:: 1 + len(filled) // 200])][:30]
     if all(map(_SMALL_NUMBER.fullmatch, sample)):
@@ -141,7 +142,7 @@ def read_dates(cells: pd.Series, usual: str | None = None) -> Dates:
     places, days = pd.factorize(pd.Series([day for day, _ in parts], dtype=object))
     found = _read_days(list(days), usual)
     odd = found.odd[places]
-    odd[odd] = [not _is_gap(str(text)) for text in texts[odd]]
+    odd[odd] = [not _is_missing(str(text)) for text in texts[odd]]
     times = np.array([seconds for _, seconds in parts], dtype="m8[s]")
     rows = places[codes]
     return replace(
@@ -154,7 +155,7 @@ def read_dates(cells: pd.Series, usual: str | None = None) -> Dates:
 
 
 def _read_days(days: list[Fields], usual: str | None) -> Dates:
-    """Read a column's distinct days, which settle each other's order."""
+    """Read a column's distinct days, inferring the day-month order from them all."""
     readings = {order: _days(days, order) for order in ORDERS}
     is_fixed = np.array([bool(day and _own_order(day)) for day in days], dtype=bool)
     free = {order: x[~is_fixed] for order, x in readings.items()}
@@ -185,7 +186,7 @@ def month_number(word: str) -> int:
 
 
 def _fitting(readings: dict[str, np.ndarray]) -> list[str]:
-    """Return the orders that fit these distinct days, bar a few slips."""
+    """Return the orders that fit these distinct days, apart from a few typos."""
     valid = {order: ~np.isnat(days) for order, days in readings.items()}
     orders = [
         order
@@ -206,7 +207,7 @@ def _fitting(readings: dict[str, np.ndarray]) -> list[str]:
 
 
 def _swap_chance(days: np.ndarray, is_fixed: np.ndarray) -> float:
-    """Say how likely it is by luck that just the days up to the 12th were converted.
+    """Return the probability that, by chance, only days up to the 12th are converted.
 
     A spreadsheet that expects the other order converts those, with day and month
     swapped, and leaves the rest as text.
@@ -289,5 +290,5 @@ def _is_far(day: Fields) -> bool:
     return bool({"0000", "0001", "1900", "2999", "3000", "9999"} & set(day))
 
 
-def _is_gap(text: str) -> bool:
+def _is_missing(text: str) -> bool:
     return text.strip() in ("NaT", "0") or bool(np.isnan(read_number(text)[0] or 0))

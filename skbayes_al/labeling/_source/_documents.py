@@ -142,13 +142,13 @@ def _open_documents(
     texts, faults, guesses = {}, [], defaultdict(list)
     for name, size in zip(ids, sizes, strict=True):
         try:
-            texts[name], told = _read(job.data / name, size, job.encoding)
+            texts[name], encoding_notes = _read(job.data / name, size, job.encoding)
         except ValueError as error:
             faults.append(f"{name} ({error})")
             continue
         if _EXPORT.match(texts[name]):
             raise ValueError(f"{job.data / name} {_HOW_TO_JOIN}")
-        for note in told:
+        for note in encoding_notes:
             guesses[note.partition(" (")[0]].append((name, note))
     if not texts:
         raise ValueError(f"No document in {job.data} can be read: {listing(faults)}")
@@ -168,12 +168,12 @@ def _read(path: Path, size: int, encoding: str | None) -> tuple[str, list[str]]:
     if size > MAX_FILE_BYTES:
         raise ValueError(f"it is over {MAX_FILE_BYTES // 10**6} MB")
     try:
-        text, told = read_text(path, encoding)
+        text, encoding_notes = read_text(path, encoding)
     except OSError as error:
         raise ValueError(error.strerror) from error
     except ValueError as error:
         # A text that was cut to a number of bytes can end in half a character.
-        text, told = path.read_bytes().decode("utf-8-sig", "replace"), []
+        text, encoding_notes = path.read_bytes().decode("utf-8-sig", "replace"), []
         if "\ufffd" in (text := text.removesuffix("\ufffd")):
             raise ValueError("it is not text, or needs another --encoding") from error
     # Converters leave the odd NUL, and binary files are full of them.
@@ -181,4 +181,4 @@ def _read(path: Path, size: int, encoding: str | None) -> tuple[str, list[str]]:
         raise ValueError("it is not plain text")
     if not (text := re.sub(r"\r\n?", "\n", text.replace("\0", "")).strip()):
         raise ValueError("it is empty")
-    return text, told
+    return text, encoding_notes

@@ -1,4 +1,4 @@
-"""Telling whether new rows are unlike those that a model was made from.
+"""Drift detection: are new rows unlike those that a model was made from?
 
 Shapes: N rows of both samples, P splits of them into old and new, and T sets of rows.
 """
@@ -23,14 +23,14 @@ from ._steps import CategoryColumns, NumberColumns
 _KEPT_ROWS = 500
 _TESTED_ROWS = 2000
 _USUAL = 0.05  # the share of old rows that count as far from the others
-_UNUSUAL = 0.25  # the share of new rows from which to say so
+_UNUSUAL = 0.25  # the share of far new rows that counts as drift
 _FAR_DEVIATIONS = 3.0
 # The true split must beat all the shuffled ones but one, which chance does 2 in 300.
 _N_SPLITS = 300
 # These two bound the time that `new_share` takes.
 _COMPARED_ROWS = 1000  # of each sample
 _COMPARED_COLUMNS = 300
-# Round numbers that span parts of 2% to a half. They bear on power, not false alarms.
+# Round numbers that span parts of 2% to a half. They affect power, not false alarms.
 _CUTS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5])
 _NEIGHBORS = (10, 40, 160)
 _FEW = 10  # distinct rows, whose repeats are taken at face value; a guess
@@ -54,7 +54,7 @@ class Reference:
 
     @classmethod
     def of(cls, encoding: Encoding) -> Self | None:
-        """Take the sample, unless the rows are too few to tell anything by."""
+        """Take the sample, or return None if there are too few rows."""
         rows = np.random.default_rng(0).permutation(np.flatnonzero(encoding.ready))
         dates = steps_of(encoding.encoder, DateFeatures)
         n_skipped = sum(step.n_features_out_ for step in dates)
@@ -76,7 +76,7 @@ class Reference:
         return reference
 
     def changes(self, X: Any) -> list[str]:
-        """Say so if many rows are far from the sample, or a part of them is new."""
+        """Report if many rows are far from the sample, or some are of a new kind."""
         new = _flat(X[_sample(X, _TESTED_ROWS)])[:, self.n_skipped :]
         old, new = self.X, _like(new, self.X)
         rate = new.shape[0] / X.shape[0]  # at which a large group's rows were sampled
@@ -256,7 +256,7 @@ def column_changes(encoder: Any, frame: pd.DataFrame) -> list[str]:
 
 
 def _many(odd: np.ndarray, group_size: float = 1.0) -> bool:
-    """Tell whether a large share of rows is odd, and not by the luck of a few."""
+    """Tell whether the share of odd rows is large, and statistically significant."""
     n_odd, n_all = round(odd.sum() / group_size), np.ceil(len(odd) / group_size)
     chance = stats.binom.sf(n_odd - 1, n_all, _USUAL)
     return bool(odd.mean() >= _UNUSUAL and chance < 0.003)

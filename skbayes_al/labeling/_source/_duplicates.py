@@ -1,4 +1,4 @@
-"""Finding the references that are one paper, as different databases give it.
+"""Deduplicating references: finding one paper's records from different databases.
 
 Asking twice costs a minute, and a wrong match can lose a paper. So a match needs
 evidence beyond the title, and any sign of two papers forbids it.
@@ -41,7 +41,13 @@ _GREEK = {
 }
 _LATIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "&": "and"})
 _NOT_SURNAMES = {"van", "von", "de", "der", "den", "la", "al", "anonymous", "anon"}
-_NOT_SURNAMES |= {"no", "author", "name", "available", "unknown"}  # Scopus's gap
+_NOT_SURNAMES |= {
+    "no",
+    "author",
+    "name",
+    "available",
+    "unknown",
+}  # Scopus's placeholder
 _PLAIN = _GREEK | _LATIN
 
 
@@ -86,7 +92,7 @@ class _Paper:
 
     @cached_property
     def first_author(self) -> set[str]:
-        """The words of the name, but for initials and particles."""
+        """The words of the name, without initials and particles."""
         name = re.split(r"[;,|]| and ", self.cells["authors"])[0]
         words = _words(re.sub(r"(?<=\S) [A-Z]{1,3}\b", "", name))
         return {w for w in words if len(w.encode()) > 1} - _NOT_SURNAMES

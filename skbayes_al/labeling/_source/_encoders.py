@@ -37,7 +37,7 @@ _BESIDE_TFIDF = 0.1
 def choose_encoding(
     job: Job, data: Source, columns: Columns | None, notes: Notes
 ) -> Encoding:
-    """Take a pool's own features, the model asked for, or the best to be had."""
+    """Take a pool's own features, the model asked for, or the best available."""
     if isinstance(data, PoolSource):
         encoding = Encoding(FunctionTransformer(), data, None)
         encoding.X, encoding.ready[:], encoding.pending[:] = data.X, True, False
@@ -45,7 +45,9 @@ def choose_encoding(
     if columns is not None and isinstance(data, TableSource):
         columns = set_names_apart(columns, data.text)
         if names := columns.by_role[NAMES]:
-            notes.add(f"  Read apart from the text, as names: {listing(names, 20)}")
+            notes.add(
+                f"  Encoded separately from the text, as names: {listing(names, 20)}"
+            )
     return _table_or_images(job, data, with_features(job, data, columns, notes), notes)
 
 
@@ -103,7 +105,7 @@ def builtin_encoding(
 
 
 def change_columns(job: Job, old: Encoding, columns: Columns, notes: Notes) -> Encoding:
-    """Return the encoding of other columns. Only a changed text is embedded anew."""
+    """Return the encoding of other columns. Only a changed text is re-embedded."""
     assert old.columns is not None
     own = {
         n: X for n, X in old.columns.vectors.items() if n not in columns.by_role[LEAK]
@@ -144,7 +146,7 @@ def encode_table(path: Path, ignore: Sequence[str] = ()) -> Any:
 
 
 def _has_extra() -> bool:
-    try:  # without importing it, which a full cache makes needless
+    try:  # without importing it, which a full cache avoids
         return find_spec("transformers") is not None
     except ImportError:
         return False

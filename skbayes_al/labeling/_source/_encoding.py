@@ -25,17 +25,17 @@ from ._vectors import VectorColumn, fit_smoother, is_embedding
 
 _TEXTS = "text", "sentences"  # the second only for long texts
 OWN = "vectors"  # starts the name of a branch that is an embedding of the user's
-# Smoothing is done anew in every run, in time that grows with rows times graph rows.
+# Smoothing is recomputed in every run, in time that grows with rows times graph rows.
 _SMOOTHED_ROWS = range(200, 100_001)
 _GRAPH_ROWS = 12_000
-_FIRST_INSTALMENT = 32
-_INSTALMENT_SECONDS = 1.0
+_FIRST_CHUNK = 32
+_CHUNK_SECONDS = 1.0
 
 Progress = Callable[[int, int], None]  # rows done, and rows in all
 
 
 class Encoding:
-    """The features of the data's rows, filled in by instalments.
+    """The features of the data's rows, computed in chunks.
 
     ``encoder`` turns raw rows into ``X``: image paths, or the rows of ``frame``. ``X``
     is None until a row is ``ready``, and holds zeros for the others. ``pending`` marks
@@ -85,7 +85,7 @@ class Encoding:
 
     @property
     def blocks(self) -> list[slice]:
-        """What to weigh as wholes: each embedding, the text, the rest, and names."""
+        """The column ranges with a weight each: embeddings, text, the rest, names."""
         own = [at for name, at in self.branches.items() if name.startswith(OWN)]
         own += [self.branches[name] for name in _TEXTS if name in self.branches]
         names = [self.branches[NAMES]] if NAMES in self.branches else []
@@ -94,7 +94,7 @@ class Encoding:
 
     @cached_property
     def copies(self) -> np.ndarray:
-        """For each row, the one that stands for all of its exact copies."""
+        """For each row, the one that represents all of its exact copies."""
         codes = np.arange(len(self.ready))
         if isinstance(self.data, FolderSource):
             codes = file_codes(self.data)
@@ -109,18 +109,18 @@ class Encoding:
                 self.X = encoded(self.encoder, self.frame)
                 self.ready[:], self.pending[:] = True, False
             return
-        if self.frame is not None:  # texts of like length share a batch, unpadded
+        if self.frame is not None:  # batch texts by length, to reduce padding
             texts = self.frame[self.text_columns[-1]].iloc[rows]
             rows = rows[np.argsort(texts.str.len().to_numpy(), kind="stable")]
-        size = _FIRST_INSTALMENT
+        size = _FIRST_CHUNK
         while len(rows):
             start = time.perf_counter()
             self._encode(rows[:size])
             rows = rows[size:]
             if progress is not None:
                 progress(int((~self.pending).sum()), len(self.pending))
-            quick = time.perf_counter() - start < _INSTALMENT_SECONDS
-            size = min(2 * size, 4096) if quick else max(size // 2, _FIRST_INSTALMENT)
+            quick = time.perf_counter() - start < _CHUNK_SECONDS
+            size = min(2 * size, 4096) if quick else max(size // 2, _FIRST_CHUNK)
 
     def _encode(self, rows: np.ndarray) -> None:
         if self.frame is not None:

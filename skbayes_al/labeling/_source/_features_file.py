@@ -24,7 +24,7 @@ _SAVE = "Save an array of numbers, with a row for each row of DATA, by numpy.sav
 def with_features(
     job: Job, data: Source, columns: Columns | None, notes: Notes
 ) -> Columns | None:
-    """Add any ``--features`` as a column of vectors, and point out gaps in those."""
+    """Add any ``--features`` as a column of vectors, and warn of missing vectors."""
     if job.features is not None:
         if columns is None:
             columns = Columns(
@@ -36,11 +36,11 @@ def with_features(
         X = read_features(job.features, data, notes)
         columns = replace(columns, vectors={name: X, **columns.vectors})
     for name, X in columns.vectors.items() if columns else ():
-        note_gaps(name, X, data, notes)
+        note_missing_vectors(name, X, data, notes)
     return columns
 
 
-def note_gaps(name: str, X: np.ndarray, data: Source, notes: Notes) -> None:
+def note_missing_vectors(name: str, X: np.ndarray, data: Source, notes: Notes) -> None:
     """Name the rows that have no vector, and raise if that is all of them."""
     if (gaps := np.isnan(X[:, 0])).all():
         raise ValueError(f"No row of {data.path} has a vector as {name!r}.")
@@ -142,13 +142,13 @@ def _by_id(path: Path, data: Source) -> np.ndarray:
         )
     if data.is_numbered and "0" in ids:
         raise ValueError(
-            f"--features {path} counts its ids from 0, and {data.path} has none, so "
-            "its rows count from 1. Give it the column id too."
+            f"--features {path} counts its ids from 0, but {data.path} has no id "
+            "column, so its rows count from 1. Add the same id column to the data."
         )
     places = ids.get_indexer(pd.Index(data.ids).str.strip())
     if len(lost := np.flatnonzero(places < 0)):
         raise ValueError(
             f"--features {path} lacks {count(len(lost), 'id')} of {data.path}: "
-            f"{listing(data.ids[row] for row in lost)}. Its own are {listing(ids)}."
+            f"{listing(data.ids[row] for row in lost)}. Its ids are {listing(ids)}."
         )
     return found[0][places]

@@ -29,7 +29,7 @@ SUFFIXES = {
     *(".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff"),
     ".webp",
 }
-_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir"}  # which hold shadows of the real files
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir"}  # which hold metadata named like the files
 UNSORTED = "unsorted"
 _NOT_CLASSES = re.compile(r"_?(un(sorted|labell?ed)|to[ _-]?(sort|label|do))", re.I)
 _SPLIT = re.compile(r"(train|test)(ing)?(_?set)?|val(id(ation)?)?|dev|eval", re.I)
@@ -85,7 +85,7 @@ class FolderSource(Files):
 
 @dataclass
 class Contents:
-    """The paths of a folder's visible files, sorted, and its closed subfolders."""
+    """The paths of a folder's visible files, sorted, and its unreadable subfolders."""
 
     folder: Path
     names: list[str]
@@ -177,7 +177,7 @@ def folder_labels(
         if name in labels and "/" in rest:
             deeper.append(name)
     if are_splits and tops:
-        notes.add(f"Taken as parts of the data, not classes: {listing(sorted(tops))}")
+        notes.add(f"Taken as splits of the data, not classes: {listing(sorted(tops))}")
     if passed:
         where = listing(sorted(passed))
         notes.add(f"Taken as not yet labelled: the {noun}s in {where}")

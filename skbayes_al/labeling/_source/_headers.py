@@ -39,9 +39,8 @@ def match_columns(headers: Iterable[str], data: Table) -> dict[str, str]:
     for header in sorted((h for h in headers if not _TAKEN.fullmatch(h)), key=rank):
         name = unescape(header)
         while True:
-            if (
-                column := name if name in free else alike.get(fold(name), name)
-            ) in free:
+            column = name if name in free else alike.get(fold(name), name)
+            if column in free:
                 found[header] = column
                 del free[column]
             if header in found or not fold(name).endswith(_SUFFIX):
@@ -51,5 +50,5 @@ def match_columns(headers: Iterable[str], data: Table) -> dict[str, str]:
 
 
 def are_statuses(cells: Iterable[str]) -> bool:
-    """Tell whether every cell could stand under a labels file's ``status``."""
+    """Tell whether every cell is a valid ``status`` for a labels file."""
     return all(fold(cell) in STATUSES for cell in set(cells))

@@ -23,7 +23,7 @@ _PLAIN_EVERY = 15
 
 
 def plain_english(texts: Sequence[str]) -> float:
-    """Return the share that is English at a glance, which saves loading the library."""
+    """Return the share that is obviously English, without loading py3langid."""
     found = [
         not _is_other_script(text)
         and _PLAIN_EVERY * len(_PLAIN.findall(text.lower())) >= len(text.split())
@@ -65,7 +65,7 @@ def _is_other_script(text: str) -> bool:
 
 
 def _guess(text: str) -> tuple[str, float]:
-    """Return the likeliest language but English, and its log odds against English."""
+    """Return the likeliest other language, and its log odds against English."""
     scores = dict(py3langid.rank(text))
     english = max(scores.pop(language) for language in _AS_ENGLISH)
     language = max(scores, key=scores.__getitem__)

@@ -14,14 +14,15 @@ from scipy.special import entr, gammaln
 
 from .._job import Job
 from ._columns import DATE, MAX_CATEGORIES, NUMBER, TEXT, Columns, are_postcodes
-from ._conversions import is_binned, is_converted
+from ._numeric_leaks import is_binned, is_converted
 from ._steps import _category
 
 _GENERIC_LABEL = re.compile(r"[-+\d.]+|yes|no|true|false|.")
 _SEPARATORS = re.compile("[;\uff1b,|]")
 # Labels may have been corrected since. This is a share of a constant guess's errors.
 _MAX_ERRORS = 0.1
-# How unlikely a match must be by luck: for the same values, and for any recoding.
+# The log probability of a chance match must be below these: for the same values, and
+# for any recoding.
 _COPY_CHANCE, _RECODING_CHANCE = np.log(1e-3), np.log(1e-4)
 _ORDER_CHANCE = np.log(1e-8)
 # A coarser coding must hold this share of the labels' entropy.
@@ -40,14 +41,14 @@ def find_leaks(
     target = _Labels(job, labels[rows], split)
     numbers, texts = set(columns.by_role[NUMBER]), set(columns.by_role[TEXT])
     dates = set(columns.by_role[DATE])
-    for name in columns.marks:
+    for name in columns.one_hot:
         X = columns.vectors[name][rows]
         keys = [None if np.isnan(x[0]) else np.packbits(x > 0).tobytes() for x in X]
         codes, values = pd.factorize(np.array(keys, dtype=object))
         if len(values) and target.is_recoded(name, codes, values, is_text=True):
             yield name
     for name, cells in columns.frame.iloc[rows].items():
-        if name in dates:  # a day's rows may share a label for honest reasons
+        if name in dates:  # a day's rows may legitimately share a label
             if target.follows_gaps(name, cells.notna().to_numpy()):
                 yield name
             continue
@@ -59,7 +60,7 @@ def find_leaks(
             codes, values = target.encode(cells.to_numpy())
         if not len(values):
             continue
-        # An address is known before its label, even if it settles that.
+        # An address is known before its label, even if it determines that.
         is_recoded = target.is_recoded(name, codes, values, name in texts) and (
             name in numbers or not are_postcodes(name, columns.frame[name])
         )
@@ -69,18 +70,18 @@ def find_leaks(
             if is_recoded or target.is_filled_for_one(codes):
                 yield name
         elif is_only_labelled(columns.frame[name], is_labelled) or (
-            # A cause may settle or order a number too, so that alone is no leak.
+            # A real feature may determine or order a number too, so that is no proof.
             (is_recoded or target.is_ordered(codes, name in numbers))
             and (
                 _is_withheld(columns.frame[name], is_labelled)
-                or target.is_restated(codes, values, is_recoded)
+                or target.is_derived(codes, values, is_recoded)
             )
         ):
             yield name
 
 
 def is_only_labelled(cells: pd.Series, is_labelled: np.ndarray) -> bool:
-    """Tell whether only labelled rows have a value, and too many for luck."""
+    """Tell whether only labelled rows have a value, and too many for chance."""
     is_filled = _are_filled(cells)
     if is_filled[~is_labelled].any():
         return False
@@ -88,7 +89,7 @@ def is_only_labelled(cells: pd.Series, is_labelled: np.ndarray) -> bool:
 
 
 def _is_withheld(cells: pd.Series, is_labelled: np.ndarray) -> bool:
-    """Tell whether unlabelled rows have gaps or a placeholder, unlike labelled ones."""
+    """Tell whether mostly unlabelled rows are empty, or hold a placeholder."""
     unread, read = cells[~is_labelled], cells[is_labelled]
     if unread.empty:
         return False
@@ -104,7 +105,7 @@ def _are_filled(cells: pd.Series) -> np.ndarray:
 
 
 class _Labels:
-    """The labels given. A column comes as ``codes`` of ``values``, with -1 for gaps."""
+    """The labels given. A column comes as ``codes`` of ``values``, -1 if missing."""
 
     def __init__(
         self, job: Job, labels: np.ndarray, split: Callable[[str], list[str]]
@@ -140,7 +141,7 @@ class _Labels:
             return False
         if not all(map(_GENERIC_LABEL.fullmatch, set(self.keys[y[same]]))):
             return True
-        # A column of 0 and 1, or of yes and no, may match a few labels by luck.
+        # A column of 0 and 1, or of yes and no, may match a few labels by chance.
         chance = -len(y) * _entropy(np.bincount(y))
         return bool(same.all() and chance < _COPY_CHANCE)
 
@@ -155,7 +156,7 @@ class _Labels:
             self.job.task == "number" and n_labels > MAX_CATEGORIES
         ):
             return False
-        # Equal texts and equal measurements have equal labels for honest reasons.
+        # Equal texts and equal measurements legitimately have equal labels.
         if is_fine and (is_text or (is_number and (values % 1).any())):
             return False
         counts = np.bincount(
@@ -166,23 +167,23 @@ class _Labels:
         alone = self.is_target | np.array([w in words for w in self.words], dtype=bool)
         hits = (counts @ self.has[:, alone]).T  # (C, values)
         sides = np.stack([hits, counts.sum(axis=1) - hits], axis=2)
-        # Gaps may be rows that nobody has labelled, or a code of their own.
+        # Missing values may be rows that nobody has labelled, or a code of their own.
         for start in (1, 0) if counts[0].any() else (1,):
             table = counts[start:]
             # A symptom is filled in for some classes, and a leak for nearly all.
             if (covered := np.mean(table.sum(axis=0)[self.y] > 0)) < 0.5:
                 continue
             for tables in (table[None], sides[:, start:]):
-                for found in tables[_rows_give_columns(tables)]:
+                for found in tables[_rows_determine_columns(tables)]:
                     if not (is_number and _is_measurement(found[1 - start :])):
                         return True
             information = _entropy(table.sum(axis=1)) / (_entropy(table.sum(0)) or 1)
             may_be_coarse = covered > 0.95 and information >= _MIN_INFORMATION
-            if may_be_coarse and _rows_give_columns(table.T[None])[0]:
+            if may_be_coarse and _rows_determine_columns(table.T[None])[0]:
                 return True
         return False
 
-    def is_restated(
+    def is_derived(
         self, codes: np.ndarray, values: np.ndarray, is_recoded: bool
     ) -> bool:
         """Tell whether a column that follows the numbers was made from them."""
@@ -213,12 +214,12 @@ class _Labels:
         ).reshape(2, -1)
         hits = (counts @ self.has)[:, (counts[1] @ self.has).argsort()[-1:]].T
         sides = np.stack([hits, counts.sum(axis=1) - hits], axis=2)
-        return bool(_rows_give_columns(sides).any())
+        return bool(_rows_determine_columns(sides).any())
 
     def is_ordered(self, codes: np.ndarray, is_number: bool) -> bool:
-        """Tell whether the column rises or falls with the labels, bar a few.
+        """Tell whether the column rises or falls with nearly all the labels.
 
-        A rescaled, rounded or binned copy does, but so may a cause.
+        A rescaled, rounded or binned copy does, but so may a real feature.
         """
         x, y = codes[codes >= 0], self.numbers[self.y[codes >= 0]]
         sizes = np.bincount(x), np.unique(y, return_counts=True)[1]
@@ -231,14 +232,14 @@ class _Labels:
         n_allowed = _MAX_ERRORS * (len(x) - max(n.max() for n in sizes)) / 2
         for signed in (x, -x):
             n_errors = _n_out_of_order(signed[np.lexsort((signed, y))], n_allowed)
-            luck = chance + 2 * n_errors * np.log(len(x))
-            if n_errors <= n_allowed and luck < _ORDER_CHANCE:
+            log_p = chance + 2 * n_errors * np.log(len(x))
+            if n_errors <= n_allowed and log_p < _ORDER_CHANCE:
                 return True
         return False
 
 
-def _rows_give_columns(tables: np.ndarray) -> np.ndarray:
-    """Say of each contingency table whether a case's row settles its column."""
+def _rows_determine_columns(tables: np.ndarray) -> np.ndarray:
+    """Say of each contingency table whether a case's row determines its column."""
     sizes, totals = tables.sum(axis=2), tables.sum(axis=1)
     n_cases, best = totals.sum(axis=1), tables.max(axis=2)
     n_errors = n_cases - best.sum(axis=1)

@@ -79,7 +79,7 @@ class GroupFinder:
         places = np.flatnonzero(np.diff(codes[rows]) == 0)
         places = places[codes[rows[places]] < len(sizes) - 1]
         places = rng.permutation(places)[:_MAX_PAIRS]
-        # Compare with the next group, not with any: rows of like age are alike too.
+        # Compare with the next group, not with any: rows of similar age are alike too.
         beyond = np.cumsum(sizes)[codes[rows[places]]]
         trios = rows[np.r_[places, places + 1, beyond]]
         others = [*self._columns.by_role[NUMBER], *self._columns.by_role[CATEGORY]]
@@ -95,7 +95,7 @@ class GroupFinder:
 
 
 def _agreement(cells: np.ndarray, y: np.ndarray) -> float:
-    """Say how far rows with one value share a label, or 0 if too few tell."""
+    """Score how often rows with one value share a label, or 0 with too few pairs."""
     if len(cells) - len(set(cells)) < _MIN_PAIRS:
         return 0.0
     codes = pd.factorize(cells)[0]
@@ -108,7 +108,7 @@ def _agreement(cells: np.ndarray, y: np.ndarray) -> float:
         apart = 2 * y.var()
     else:
         apart = 1 - ((np.bincount(y) / len(y)) ** 2).sum()
-        # Where one class prevails, most pairs agree by luck.
+        # Where one class prevails, most pairs agree by chance.
         apart *= len(places) * apart >= _MIN_PAIRS
     return 1 - _distance(y[rows[places]], y[rows[places + 1]]) / apart if apart else 0.0
 

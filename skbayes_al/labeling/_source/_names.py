@@ -22,7 +22,7 @@ _PLAIN_WORD = re.compile(r"[^\d@/\\_]+")
 
 
 class HashedLetters(Stateless):
-    """Give short texts 256 dense features of their letter groups. Models hold it."""
+    """Hash character n-grams into 256 dense features. Saved models hold this step."""
 
     def transform(self, X: Sequence[str]) -> np.ndarray:
         """Return rows of length 1."""

@@ -1,4 +1,4 @@
-"""Giving a saved encoder new data under the names, and as the types, that it knows."""
+"""Converting new data to the column names and types that a saved encoder expects."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from ._base import Source
 from ._columns import TEXT, column_dates, column_numbers, read_columns
 from ._date_steps import DateColumns
 from ._encoding import steps_of
-from ._features_file import note_gaps, read_features
+from ._features_file import note_missing_vectors, read_features
 from ._steps import ColumnsStep, NumberColumns, TextColumns
 from ._table import TableSource, pass_on_notes
 from ._vectors import VectorColumn, with_vectors
@@ -99,7 +99,7 @@ def _vectors(
     if features is not None:
         if len(lacking := [name for name in widths if name not in found]) != 1:
             raise ValueError(
-                "--features gives a model the one column of vectors that DATA lacks, "
+                "--features can supply exactly one column of vectors that DATA lacks, "
                 f"and this model needs {listing(map(repr, lacking)) or 'none'}."
             )
         found[lacking[0]] = read_features(features, data, notes)
@@ -111,7 +111,7 @@ def _vectors(
                 f"{got}. Make them as you made those that it learnt from, and give "
                 f"them with --features, or as the column {name!r}."
             )
-        note_gaps(name, found[name], data, notes)
+        note_missing_vectors(name, found[name], data, notes)
     return found
 
 
@@ -120,7 +120,7 @@ def find_sources(
 ) -> dict[WeakColumn, WeakColumn]:
     """Return the data's columns for those of a model's sources that it has.
 
-    Columns that the flags name stand for the sources of their names, or else in turn.
+    Columns that the flags name are matched to the sources by name, or else in order.
     """
     if not isinstance(data, TableSource):
         return {}

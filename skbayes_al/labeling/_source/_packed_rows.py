@@ -1,4 +1,4 @@
-"""Dense features that are mostly zeros, as of categories, kept without those zeros."""
+"""Dense features that are mostly zeros, such as one-hot ones, stored as CSR."""
 
 from typing import Any
 

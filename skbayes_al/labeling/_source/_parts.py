@@ -16,7 +16,7 @@ from ._table import TableSource
 MAX_PARTS = 100
 ALL = "all"  # the part that holds every row
 _EMPTY = "(empty)"
-_GLANCE = 2000  # rows
+_SAMPLE = 2000  # rows
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def splitting_columns(source: Source) -> list[str]:
     """Name the columns that look fit for `split_rows`, by some of their cells."""
     if not isinstance(source, TableSource):
         return []
-    frame = source.table.frame.iloc[:: 1 + len(source.ids) // _GLANCE]
+    frame = source.table.frame.iloc[:: 1 + len(source.ids) // _SAMPLE]
     most = min(MAX_PARTS, len(frame) // 2)
     return [c for c in source.columns if 1 < len(_split(frame[c], c).names) <= most]
 

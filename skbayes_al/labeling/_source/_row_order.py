@@ -27,14 +27,14 @@ def advice(data: Source) -> str:
 
 
 def check_order(path: Path, X: np.ndarray, data: Source, notes: Notes) -> None:
-    """Refuse rows that moved since the file's first use. Before that, compare them."""
+    """Refuse rows that moved since the file's first use, and warn if they mismatch."""
     keys, stat, cache = _keys(data), path.stat(), Cache(True)
     name = digest("order", str(path.resolve()), stat.st_mtime_ns, stat.st_size)
-    kept = dict(cache.read([name])).get(name, b"")  # a byte for doubt, then the keys
-    was_in_doubt, old = kept[:1] != b"\0", np.frombuffer(kept[1:], keys.dtype)
-    in_doubt = was_in_doubt and _is_unrelated(X, data)
-    # Rows that were in doubt may be moved, if that puts them right.
-    if len(old) == len(keys) and (in_doubt or not was_in_doubt):
+    kept = dict(cache.read([name])).get(name, b"")  # a byte for is_suspect, then keys
+    was_suspect, old = kept[:1] != b"\0", np.frombuffer(kept[1:], keys.dtype)
+    is_suspect = was_suspect and _is_unrelated(X, data)
+    # Rows whose order was suspect may be moved, if that fixes it.
+    if len(old) == len(keys) and (is_suspect or not was_suspect):
         alone = ~pd.Index(keys).duplicated(keep=False)
         moved = (keys != old) & alone & np.isin(keys, old) & np.isin(old, keys)
         if moved.any():
@@ -43,16 +43,16 @@ def check_order(path: Path, X: np.ndarray, data: Source, notes: Notes) -> None:
                 f"them, so {data.ids[moved.argmax()]!r} would get another row's "
                 f"features. {advice(data)}"
             )
-    if in_doubt:
+    if is_suspect:
         notes.warn(
-            f"{path} may be in another order than {data.path}: {data.noun}s with like "
-            f"features {'look' if data.has_images else 'read'} no more alike than any "
-            f"others. If the features are of something else, go on. If not: "
-            f"{advice(data)}"
+            f"{path} may be in another order than {data.path}: {data.noun}s with "
+            f"similar features {'look' if data.has_images else 'read'} no more alike "
+            "than random pairs. If the features describe something else, ignore this. "
+            f"If not: {advice(data)}"
         )
-    if was_in_doubt:
+    if was_suspect:
         with cache.writing() as keep:
-            keep(name, bytes([in_doubt]) + keys.tobytes())
+            keep(name, bytes([is_suspect]) + keys.tobytes())
 
 
 def _keys(data: Source) -> np.ndarray:
@@ -66,14 +66,14 @@ def _keys(data: Source) -> np.ndarray:
 
 
 def _is_unrelated(X: np.ndarray, data: Source) -> bool:
-    """Test whether nearest neighbours in ``X`` fail to have like texts or pictures."""
+    """Test whether nearest neighbours in ``X`` fail to have similar texts or images."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(X[:, 0])))
     if len(rows := rows[:_SEARCHED]) < _MIN_PAIRS:
         return False
     centred = X[rows] - X[rows].mean(axis=0)
     nearness = cosine_similarity(centred[:_PAIRS], centred)
     np.fill_diagonal(nearness, -np.inf)
-    seen = _looks(data, np.r_[rows[:_PAIRS], rows[nearness.argmax(axis=1)]])
+    seen = _display_features(data, np.r_[rows[:_PAIRS], rows[nearness.argmax(axis=1)]])
     if seen is None:
         return False
     alike = cosine_similarity(seen[: len(nearness)], seen[len(nearness) :])
@@ -83,7 +83,7 @@ def _is_unrelated(X: np.ndarray, data: Source) -> bool:
     return bool(gains.mean() < 3 * gains.std() / np.sqrt(len(gains)))
 
 
-def _looks(data: Source, rows: np.ndarray) -> Any:
+def _display_features(data: Source, rows: np.ndarray) -> Any:
     """Return rough features of what a person sees, or None if that is not a text."""
     if data.has_images:
         pixels = np.zeros((len(rows), 4 * 4 * 3))

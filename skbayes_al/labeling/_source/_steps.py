@@ -19,8 +19,8 @@ from ..._images import UnreadableImageError, read_image
 from ..._tables import read_number, without_unit
 from ..._utils import Versioned
 
-# What pandas reads as a gap, so that a cell means the same however it was read.
-_GAPS = {
+# What pandas reads as missing, so that a cell means the same however it was read.
+_MISSING = {
     *("", "#n/a", "#n/a n/a", "#na", "-nan", "<na>", "n/a", "na", "nan", "nat"),
     *("none", "null"),
 }
@@ -63,11 +63,11 @@ class ColumnsStep(Stateless):
 
 
 class NumberColumns(ColumnsStep):
-    """Take columns of a DataFrame as floats, with NaN for gaps.
+    """Take columns of a DataFrame as floats, with NaN for missing values.
 
     Cells that pandas left as text, such as "$1,200", are read as the command reads
-    them. ``decimal_commas`` names the columns in which that one would be 1.2. A
-    cell such as "4 cm" is converted to its column's unit in ``units``.
+    them. ``decimal_commas`` names the columns in which that one would be 1.2. A cell
+    such as "4 cm" is converted to its column's unit in ``units``.
     """
 
     def __init__(
@@ -95,7 +95,7 @@ class NumberColumns(ColumnsStep):
 
 
 class RobustNumbers(Versioned, TransformerMixin, BaseEstimator):
-    """Bring sentinels and long tails in, as the estimators do. NaN stays a gap."""
+    """Shrink sentinel values and long tails, as the estimators do. NaN stays NaN."""
 
     def fit(self, X: np.ndarray, y: Any = None) -> Self:
         """Find each column's limits."""
@@ -189,7 +189,7 @@ class Flatten(Stateless):
 
 def _text(cell: Any) -> str:
     text = str(cell).translate(_AS_TYPED).strip()
-    return "" if text.casefold() in _GAPS else text
+    return "" if text.casefold() in _MISSING else text
 
 
 def gap_words(cells: pd.Series) -> list[str]:
@@ -227,11 +227,10 @@ def _floats(column: pd.Series, comma: bool, unit: str) -> np.ndarray:
         return np.nan
 
     odd: list[Any] = []
-    notes: list[str] = []
-    column, factors = without_unit(column, unit, notes)
-    for note in notes:
-        if "taken as empty" in note:
-            warnings.warn(f"{note[0].upper()}{note[1:]}.", stacklevel=2)
+    problems: list[str] = []
+    column, factors = without_unit(column, unit, [], problems)
+    for problem in problems:
+        warnings.warn(f"{problem[0].upper()}{problem[1:]}.", stacklevel=2)
     codes, cells = pd.factorize(column.astype(object), use_na_sentinel=False)
     numbers = np.array([*map(read, cells)], dtype=float)[codes] * factors
     if odd:

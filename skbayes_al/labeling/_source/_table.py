@@ -43,7 +43,7 @@ class TableSource(Source):
 
     @property
     def hidden(self) -> list[str]:
-        """The weak sources' columns, which would sway a person."""
+        """The weak sources' columns, which would bias an annotator."""
         return [header for column in self.weak for header in column.headers]
 
     @property
@@ -72,12 +72,12 @@ class TableSource(Source):
 
     @cached_property
     def checksums(self) -> Checksums:
-        cells, earlier = self._cell_columns, self._once_shown()
+        cells, earlier = self._cell_columns, self._earlier_layouts()
         if not self.table.vector_columns:
             return CellChecksums(self.table, self.columns, *earlier)
         return checksums_beside_vectors(self.table, self.columns, cells, earlier)
 
-    def _once_shown(self) -> list[list[str]]:
+    def _earlier_layouts(self) -> list[list[str]]:
         """Return what `columns` may have been, before some of today's were hidden."""
         hidden, vectors = self.hidden, self.table.vector_columns
         sets = chain.from_iterable(combinations(hidden, n) for n in range(len(hidden)))
@@ -136,7 +136,7 @@ def open_table(job: Job, notes: Notes) -> TableSource:
     if job.id_column is not None:
         id_column = _find(table, job.id_column, "--id")
     elif id_column and id_column in map(table.find, [*job.ignore, job.group or ""]):
-        # Sound ids stay the ids, since labels files may already hold them.
+        # Valid ids stay the ids, since labels files may already hold them.
         id_column = None if _id_fault(table, id_column) else id_column
     if job.label_column is not None:
         label_column = _find(table, job.label_column, "--label")
@@ -171,10 +171,10 @@ def open_table(job: Job, notes: Notes) -> TableSource:
     if id_column is None:
         ids = [str(i + 1) for i in range(n_rows)]
     elif fault := _id_fault(table, id_column):
-        cure = "leave out --id" if job.id_column else "add --ignore id"
+        advice = "leave out --id" if job.id_column else "add --ignore id"
         raise ValueError(
             f"{table.path}: the column {id_column!r} {fault}. Each row needs an id of "
-            f"its own: put that right, name another column with --id, or {cure} to "
+            f"its own: correct that, name another column with --id, or {advice} to "
             "number the rows."
         )
     else:
@@ -200,13 +200,13 @@ def pass_on_notes(table: Table, notes: Notes) -> None:
 
 
 def _find(table: Table, name: str, flag: str) -> str:
-    cure = "Name another column."
+    advice = "Name another column."
     if flag in ("--label", "--weak-label"):
-        cure += " If these mark tags, write the tags' names instead, as in a;b."
+        advice += " If these mark tags, write the tags' names instead, as in a;b."
     if (found := table.find_vectors(name)) and flag not in ("--ignore", "--keep"):
         raise ValueError(
             f"{flag} {name}: that column holds vectors, which can only be features. "
-            + cure
+            + advice
         )
     found = found or table.find(name)
     is_unread = fold(name) in map(fold, table.unread)
@@ -215,7 +215,7 @@ def _find(table: Table, name: str, flag: str) -> str:
     if found is None and is_unread:
         raise ValueError(
             f"{flag} {name}: that column holds bytes, or lists that are neither tags "
-            f"nor vectors. {cure}"
+            f"nor vectors. {advice}"
         )
     if found is None:
         raise ValueError(

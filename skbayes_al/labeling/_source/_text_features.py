@@ -23,7 +23,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # sentences. The cut between them is a guess.
 _LONG_TEXT = 40  # words
 _DOCUMENT = 400  # words: more than an abstract, for which one pass is enough
-_CUT = 200  # words, about, in the 256 tokens that earlier releases read
+_CUT = 200  # words, about, in the 256 tokens that long_texts="cut" reads
 _REAL_SHARE, _FEW = 0.1, 0.01
 _SAMPLE = 2000
 # Scripts without spaces: Chinese and Japanese; Thai, Lao, Tibetan, Burmese and Khmer.
@@ -34,21 +34,20 @@ _NO_WORDS = re.compile(f"[{_HAN}{_UNSPACED}\u0900-\u0dff]")
 
 
 class CommonLetters(Versioned, TransformerMixin, BaseEstimator):
-    """Give the TF-IDF of the commonest letter groups, to go beside an embedder's.
+    """TF-IDF of the commonest character n-grams, to go beside an embedder's features.
 
-    Saved models hold this step. Its settings are from trials on short texts in five
-    languages.
+    Saved models hold this step. Its settings were tuned on texts in five languages.
     """
 
     def fit(self, X: Sequence[str], y: Any = None) -> Self:
-        """Choose the groups, from the starts of some of the texts."""
+        """Choose the n-grams, from the starts of some of the texts."""
         texts = [text[:2000] for text in _sample(pd.DataFrame({"text": X}), ["text"])]
         tfidf = letter_tfidf().set_params(ngram_range=(1, 3), max_features=1000)
         self.tfidf_ = tfidf.fit(texts)
         return self
 
     def transform(self, X: Sequence[str]) -> np.ndarray:
-        """Return dense rows that are as long as the multilingual model's."""
+        """Return dense rows with the same norm as the multilingual model's."""
         texts = [text[:MAX_CHARACTERS] for text in X]
         return self.tfidf_.transform(texts).toarray() * np.float32(np.sqrt(384))
 
@@ -122,7 +121,7 @@ def note_unread_texts(
 
 
 def _not_english(texts: list[str], notes: Notes) -> str:
-    """Say so if a real share is not English. Of fewer that can't be read, warn."""
+    """Describe any sizeable share that is not English, or warn of other scripts."""
     if plain_english(texts) <= 1 - _REAL_SHARE:
         share, code = other_languages(texts)
         if share >= _REAL_SHARE:
@@ -167,7 +166,7 @@ def word_tfidf(columns: Columns) -> TfidfVectorizer:
 
 
 def letter_tfidf() -> TfidfVectorizer:
-    # Letters, not words: they bear typing slips, and suit any language.
+    # Character n-grams tolerate typos, and suit any language.
     return TfidfVectorizer(
         analyzer="char_wb",
         ngram_range=(2, 4),

@@ -32,7 +32,7 @@ class VectorColumn(ColumnsStep):
 
     @classmethod
     def of(cls, name: str, X: np.ndarray) -> Self:
-        """Return the step that gives these vectors the size of an embedder's."""
+        """Return the step that scales these vectors like an embedder's."""
         squares = np.einsum("nd,nd->n", X, X, dtype=np.float64) / X.shape[1]
         squares = squares[squares > 0]
         unit = float(np.sqrt(np.median(squares))) if len(squares) else 1.0

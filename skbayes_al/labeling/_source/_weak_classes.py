@@ -19,9 +19,9 @@ _SMALL = 30  # answers, among which a class may well come only once
 _RARE = 1 / 2000  # of the answers: a rarer name is taken to be made up
 # Of a class's answers: "billing issue" is rarer, and "very positive" is not.
 _VARIANT = 0.05
-_DOUBTS = {"none", "unknown", "unclear", "uncertain", "undetermined", "missing"}
+_UNSURE_WORDS = {"none", "unknown", "unclear", "uncertain", "undetermined", "missing"}
 _USUAL = 0.2  # of the answers, from which such a word is a class and not a refusal
-_JOINTS = {"or", "and", "either", "both", "maybe", "&", "+"}
+_CONJUNCTIONS = {"or", "and", "either", "both", "maybe", "&", "+"}
 _PRONOUNS = {"i", "this", "it", "it's", "that", "the"}
 
 
@@ -44,14 +44,14 @@ def find_classes(
     names = {
         min(spelt, key=lambda name: (-spelt[name], name)): counts[key]
         for key, spelt in spellings.items()
-        if counts[key] >= (_USUAL * n_answers if key in _DOUBTS else least)
+        if counts[key] >= (_USUAL * n_answers if key in _UNSURE_WORDS else least)
     }
     names = {name: n for name, n in names.items() if not matcher.exact(name)}
     found: dict[str, str] = {}
     # A source may wrap every name, as in "1. billing". Labels then tell what is meant.
     if len(known) > 1 and not any(counts[name_key(name)] for name in known):
         names = {name: n for name, n in names.items() if not matcher.named(name)}
-    # Shortest first, so that a wordy answer meets the names that it may hold.
+    # Shortest first, so that a wordy answer is compared with the names inside it.
     for size in sorted({len(tokens(name)) for name in names}):
         shorter = NameMatcher({name: name for name in (*known, *found)})
         for name in (name for name in names if len(tokens(name)) == size):
@@ -80,7 +80,7 @@ def _is_variant(name: str, held: set[str], counts: Counter[str]) -> bool:
     if not held:
         return False
     rest = set(tokens(name)).difference(*map(tokens, held))
-    is_list = len(held) > 1 and rest <= _JOINTS
+    is_list = len(held) > 1 and rest <= _CONJUNCTIONS
     is_sentence = ":" in name or name.lower().split()[0] in _PRONOUNS
     usual = max(counts[name_key(other)] for other in held)
     return is_list or is_sentence or counts[name_key(name)] < _VARIANT * usual

@@ -34,7 +34,7 @@ class WeakColumn:
 
 
 def _with_points(table: Table, name: str) -> pd.Series:
-    """Respell plain numbers, since it can take the whole table to read 1,250."""
+    """Rewrite numbers with decimal points: reading 1,250 can take the whole table."""
     cells = table.frame[name]
     if cells.str.contains("%").any() or (values := table.numbers(name)) is None:
         return cells
@@ -51,11 +51,11 @@ def weak_columns(
         if (header := find(name, flag)) in uses:
             raise ValueError(
                 f"{flag} {name}: that column {uses[header]}. It can't be both, since a "
-                "weak source is hidden, and is no feature or true label."
+                "weak column is hidden, and is neither a feature nor a true label."
             )
         uses[header] = f"is already named by {flag}"
         return header
 
     labels = [claimed(name, "--weak-label") for name in job.weak_labels]
-    sureness = [claimed(name, "--weak-confidence") for name in job.weak_confidences]
-    return tuple(WeakColumn(*pair) for pair in zip_longest(labels, sureness))
+    confidences = [claimed(name, "--weak-confidence") for name in job.weak_confidences]
+    return tuple(WeakColumn(*pair) for pair in zip_longest(labels, confidences))

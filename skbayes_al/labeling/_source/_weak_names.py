@@ -27,11 +27,13 @@ _LEAD = re.compile(
     r"s?\**(?: is| are| would be|(?=\s*[:=])))[\s:=,*]+)+"
 )
 _REASON = re.compile(r"\n|[.!]\s+(?=[A-Z])|\s[-\u2013\u2014]+\s|,? (?:because|since) ")
-_SURENESS = re.compile(  # as in "(0.9)", "(high confidence)" or "| Confidence: 90%"
+_CONFIDENCE = re.compile(  # as in "(0.9)", "(high confidence)" or "| Confidence: 90%"
     r"(?i)(?<=\S)(?:\s*[(\[](?:[01]\.\d+|[\w %]{0,12}confiden[\w :=.%]{0,16})[)\]]"
     r"|\s*[,|]\s*confidence\b[\w :=.%]{0,16})\W{0,3}$"
 )
-_ASIDES = re.compile("confiden|prob|certain|reason|rationale|expla|thought|justif")
+_OTHER_FIELDS = re.compile(
+    "confiden|prob|certain|reason|rationale|expla|thought|justif"
+)
 _WRAPPING = " \t\r\n\"'`*\u2018\u2019\u201c\u201d\u00ab\u00bb"
 _REFUSAL = re.compile(
     r"(?i)^\W*(n/?a|n\.a|nan|null|nil|error|timeout|timed out|refused|refusal|unsure"
@@ -59,7 +61,7 @@ def tokens(text: str) -> tuple[str, ...]:
 
 
 def name_key(text: str) -> str:
-    """Return what the spellings of a name share, as in card_arrival and CardArrival."""
+    """Normalise a name, so that card_arrival and CardArrival are equal."""
     return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(tokens(text))) or text.strip()
 
 
@@ -94,7 +96,9 @@ def unwrapped(answer: str) -> str:
             if isinstance(value, dict):
                 fields = {str(name).lower(): item for name, item in value.items()}
                 named = [fields[name] for name in _FIELDS if name in fields]
-                rest = [x for name, x in fields.items() if not _ASIDES.search(name)]
+                rest = [
+                    x for name, x in fields.items() if not _OTHER_FIELDS.search(name)
+                ]
                 value = [*named, *rest, *fields.values(), None][0]
             if isinstance(value, list | tuple | set):
                 return ";".join(map(str, value)) or ";"
@@ -108,7 +112,7 @@ def bare(answer: str) -> str:
     if (lead := _LEAD.match(text)) and lead.end() < len(text):
         text = text[lead.end() :]
     text = _REASON.split(text.strip(_WRAPPING).removeprefix("- "))[0]
-    text = _SURENESS.sub("", text)
+    text = _CONFIDENCE.sub("", text)
     text = re.sub(r"^\[([^][]*)\]$", r"\1", re.sub(r"\s\((\S+\s){2}.*", "", text))
     return text.strip(_WRAPPING).rstrip(".!\u3002").strip(_WRAPPING) or answer.strip()
 
@@ -136,9 +140,9 @@ class _Mention(NamedTuple):
 
 
 class NameMatcher:
-    """Matches answers to classes. ``meanings`` has the class that each name stands for.
+    """Matches answers to classes. ``meanings`` maps each name to its class.
 
-    That is "" for a name that is known, and stands for none.
+    That is "" for a name that is known, and means no class.
     """
 
     def __init__(self, meanings: Mapping[str, str]) -> None:
@@ -178,7 +182,7 @@ class NameMatcher:
         return next(iter(found)) if len(found) == 1 else ""
 
     def several(self, answer: str) -> list[str] | None:
-        """Return an answer's tags, which may be none, or None for a gap."""
+        """Return an answer's tags, which may be none, or None for no answer."""
         text = unwrapped(answer)
         if not (found := self.exact(answer) if ";" not in text else set()):
             if says_no_tags(text):

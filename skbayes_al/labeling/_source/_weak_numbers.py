@@ -69,7 +69,7 @@ def _parts(cell: str) -> tuple[str, float]:
 
 
 def weak_confidences(cells: Sequence[str]) -> np.ndarray:
-    """Return confidences on any scale as numbers, with NaN for gaps."""
+    """Return confidences on any scale as numbers, with NaN for missing ones."""
     codes, distinct = pd.factorize(np.asarray(cells, dtype=object))
     keys = (name_key(bare(cell)).replace("confidence", "") for cell in distinct)
     levels = np.array([_LEVELS.get(key, math.nan) for key in keys])[codes]

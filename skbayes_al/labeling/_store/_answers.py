@@ -1,4 +1,4 @@
-"""What the records come to: one answer for each row."""
+"""Resolving the records into one answer for each row."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,14 @@ from ..._utils import listing
 from .._notes import Notes
 from ._records import Record, in_lines
 from ._stamps import RULINGS
-from ._standing import Vote, consensus, first_asked, in_play, still_standing, votes_of
+from ._votes import (
+    Vote,
+    active_records,
+    consensus,
+    deciding_votes,
+    first_asked,
+    votes_of,
+)
 
 _TOLERANCE = 0.5  # standard deviations of all answers, within which numbers agree
 
@@ -20,13 +27,14 @@ _TOLERANCE = 0.5  # standard deviations of all answers, within which numbers agr
 class Answers:
     """Arrays with an entry for each row of the data. A change makes a new object.
 
-    ``label`` is "" where there is none. ``reason`` is "audit" or "random" for a drawn
-    row, and otherwise "". ``listed`` tells whether a labels file asks for the row, and
-    ``reviewed`` whether its label has had a second look. ``age`` sorts the answers
-    from oldest to newest, though that is a guess where ``round`` is 0. ``place`` says
-    where each was read. ``is_own`` marks labels that came with the data, or in a file
-    that no command laid out, and ``own_file`` is the first such file that labels the
-    row, or -1. An audit row was drawn from ``drawn_from`` rows, or 0 if unknown.
+    ``label`` is "" where there is none. ``reason`` is "audit" or "random" for a
+    randomly drawn row, and otherwise "". ``listed`` tells whether a labels file asks
+    for the row, and ``reviewed`` whether its label has been reviewed. ``age`` sorts the
+    answers from oldest to newest, though that is a guess where ``round`` is 0.
+    ``place`` says where each was read. ``is_own`` marks labels that came with the data,
+    or in a file that no command wrote, and ``own_file`` is the first such file that
+    labels the row, or -1. An audit row was drawn from ``drawn_from`` rows, or 0 if
+    unknown.
 
     ``audit_questions`` holds the round, turn and row of each line that was drawn for
     the audit, sorted. The row is -1 if the data no longer has it.
@@ -66,7 +74,7 @@ class Answers:
         are_numbers: bool = False,
         may_conflict: bool = False,
     ) -> Self:
-        """Gather records, given in the order of their files.
+        """Resolve records, given in the order of their files.
 
         Raise if two answers with no names differ, unless they ``may_conflict``.
         """
@@ -101,12 +109,12 @@ class Answers:
         )
         firsts, conflicts, changes = [], [], []
         for row, group in by_row.items():
-            if not (standing := answers._set(row, group)):
+            if not (active := answers._set(row, group)):
                 continue
-            first = next(r for r in group if r.answer or r is standing[0])
-            oldest = first_asked(standing)
+            first = next(r for r in group if r.answer or r is active[0])
+            oldest = first_asked(active)
             firsts.append((order[oldest if oldest.round else first], row))
-            labelled = [record for record in standing if record.answer]
+            labelled = [record for record in active if record.answer]
             places = {r.answer: r.where for r in labelled if not (r.by or r.is_ruling)}
             if len(places) > 1 and not may_conflict:
                 each = (f"{name!r} ({where})" for name, where in places.items())
@@ -122,7 +130,7 @@ class Answers:
         if conflicts:
             raise ValueError(
                 in_lines("Labels conflict. Keep one for each id:", conflicts)
-                + "\nOr run review with the same files, which lists them to be settled."
+                + "\nOr run review with the same files, to choose a label for each."
             )
         if changes:
             notes.add(f"Corrections change {listing(changes, 3)}.")
@@ -130,14 +138,14 @@ class Answers:
         return answers
 
     def changed(self, row: int, records: Sequence[Record]) -> Self:
-        """Return these answers, with one row's taken from all of its records anew."""
+        """Return these answers, with one row's recomputed from all of its records."""
         new = self.refreshed({row: records})
         if not self.label[row]:
             new.age[row] = self.age.max() + 1
         return new
 
     def refreshed(self, records: Mapping[int, Sequence[Record]]) -> Self:
-        """Do the same for several rows, which keep their ages."""
+        """Recompute several rows from their records, and keep their ages."""
         arrays: Any = {k: x for k, x in vars(self).items() if isinstance(x, np.ndarray)}
         new = replace(self, **{name: x.copy() for name, x in arrays.items()})
         for row, group in records.items():
@@ -145,48 +153,49 @@ class Answers:
         return new
 
     def _set(self, row: int, records: Sequence[Record]) -> list[Record]:
-        standing = still_standing(records)
+        active = active_records(records)
         reasons = {record.reason for record in records}
         self.reason[row] = next((r for r in ("audit", "random") if r in reasons), "")
-        self.listed[row] = not (standing and standing[0].is_withdrawal)
-        self.place[row] = (standing or records)[0].where
+        self.listed[row] = not (active and active[0].is_withdrawal)
+        self.place[row] = (active or records)[0].where
         self.is_own[row] = not any(r.round or r.was_asked for r in records)
         own = (r.file for r in records if r.answer and not (r.round or r.was_asked))
         self.own_file[row] = min(own, default=-1)
         sizes = (r.stamp.n_rows for r in records if r.stamp and r.stamp.n_rows)
         self.drawn_from[row] = min(sizes, default=0)
-        if standing:
-            self.label[row], self.round[row] = standing[0].answer, standing[0].round
-            self.skipped[row] = standing[0].status == "skip"
-            self.reviewed[row] = any(record.is_checked for record in standing)
+        if active:
+            self.label[row], self.round[row] = active[0].answer, active[0].round
+            self.skipped[row] = active[0].status == "skip"
+            self.reviewed[row] = any(record.is_checked for record in active)
         if len(records) > 1 or records[0].by or self.votes[row]:
-            self._set_people(row, records, standing)
-        return standing
+            self._set_people(row, records, active)
+        return active
 
     def _set_people(
-        self, row: int, records: Sequence[Record], standing: list[Record]
+        self, row: int, records: Sequence[Record], active: list[Record]
     ) -> None:
-        labels = {record.answer for record in standing} - {""}
-        is_ruled = bool(standing) and not standing[0].is_withdrawal
-        is_ruled = is_ruled and standing[0].is_ruling
+        labels = {record.answer for record in active} - {""}
+        is_ruled = bool(active) and not active[0].is_withdrawal
+        is_ruled = is_ruled and active[0].is_ruling
         named = [record for record in records if record.by]
-        votes = votes_of(records, standing) if named or len(labels) > 1 else ()
+        votes = votes_of(records, active) if named or len(labels) > 1 else ()
         self.votes[row], self.disputed[row] = votes, False
         if len(labels) > 1:
             self.label[row], self.disputed[row] = consensus(
-                [vote.label for vote in in_play(votes)], self.tolerance
+                [vote.label for vote in deciding_votes(votes)], self.tolerance
             )
-            # A majority can be wrong, and the model's opinion would flatter the model.
+            # A majority can be wrong, and letting the model decide would bias the
+            # audit.
             if self.disputed[row] and self.reason[row] == "audit":
                 self.label[row] = ""
         self.ruled[row] = is_ruled and not self.disputed[row]
         self.reviewed[row] |= self.ruled[row]
-        said = [r for r in named if r.is_said and not r.is_ruling]
-        people = {record.person for record in said}
-        last = (still_standing([r for r in said if r.person == x]) for x in people)
+        responses = [r for r in named if r.has_response and not r.is_ruling]
+        people = {record.person for record in responses}
+        last = (active_records([r for r in responses if r.person == x]) for x in people)
         names = (found[0].person for found in last if not found[0].is_withdrawal)
         self.answered_by[row] = tuple(sorted(names))
-        asked = {r.person for r in named if not (r.is_said or r.change)}
+        asked = {r.person for r in named if not (r.has_response or r.change)}
         self.waits_for[row] = tuple(sorted(asked - people))
 
     def status(self, row: int) -> str:
@@ -226,7 +235,7 @@ class Answers:
 
     def contenders(self, row: int) -> list[Vote]:
         """Return the answers, or the rulings, that a row's label is chosen from."""
-        return in_play(self.votes[row])
+        return deciding_votes(self.votes[row])
 
     def commonest(self, row: int) -> str:
         """Return the commonest of those or, for numbers, their median."""
@@ -240,7 +249,7 @@ class Answers:
 def _tolerance(records: Sequence[Record]) -> float:
     distinct = {(r.row, r.answer) for r in records if r.answer and r.row is not None}
     values = np.sort([float(label) for _, label in distinct] or [0.0])
-    # From the quartiles, so that one wild answer does not excuse all others.
+    # From the interquartile range, so that one outlier does not inflate it.
     return _TOLERANCE * float(np.ptp(np.quantile(values, [0.25, 0.75]))) / 1.349
 
 

@@ -12,7 +12,7 @@ _ALIKE = 0.5  # of a changed row's cells, by weight, for it to count as the same
 
 @dataclass
 class Moves:
-    """Where moved rows went, by id and checksum, so that all files agree on copies."""
+    """The new rows of moved records, so that all files agree among duplicates."""
 
     rows: dict[tuple[str, str], int] = field(default_factory=dict)
     taken: set[int] = field(default_factory=set)
@@ -29,7 +29,7 @@ class StampMatcher:
         self.cells: ShownCells | None = None
 
     def match(self) -> list[Record]:
-        """Match by checksum, and return the changed rows that may go by their ids."""
+        """Match by checksum, and return the other records that may match by id."""
         source = self.source
         if missed := self._match_in_place(list(self.named)):
             headers = dict.fromkeys(header for r in missed for header in r.shown)
@@ -42,22 +42,25 @@ class StampMatcher:
         if isinstance(source, TableSource) and not source.has_images:
             self.cells = ShownCells(self.sheet, missed, source, is_stamped=True)
         moved = self._follow(self._found_elsewhere(missed, in_place), in_place)
-        # Once rows have moved, a row number says nothing. One may just have a copy.
+        # Once rows have moved, row numbers are unreliable. A single apparent move may
+        # just be a duplicate row.
         ids_hold = not source.is_numbered or (
             len(moved) < 2 and all(map(self._may_be_an_edit, moved))
         )
 
         # Where a changed row has been answered again, its old line no longer matters.
-        again = {record.id for record in in_place if record.is_said}
+        again = {record.id for record in in_place if record.has_response}
         changed = [r for r in missed if r.row is None and r.id not in again]
         # People delete the rows that they skipped.
-        doubted = [r for r in changed if r.answer or (r.is_said and r in self.at_id)]
-        n_fitting = sum(r.is_said and r.row is not None for r in self.named)
-        if len(doubted) > n_fitting:
-            self._check_same_data(doubted, n_fitting)
+        suspect = [
+            r for r in changed if r.answer or (r.has_response and r in self.at_id)
+        ]
+        n_fitting = sum(r.has_response and r.row is not None for r in self.named)
+        if len(suspect) > n_fitting:
+            self._check_same_data(suspect, n_fitting)
             return changed
         kept = {r: None for r in changed if ids_hold and self._may_be_an_edit(r)}
-        if places := [r.place for r in kept if r.is_said and r in self.at_id]:
+        if places := [r.place for r in kept if r.has_response and r in self.at_id]:
             self.sheet.notes.append(
                 f"the data has changed since: check {listing(places)}"
             )
@@ -65,11 +68,11 @@ class StampMatcher:
             self.sheet.warnings.append(
                 "the data no longer holds what was labelled in "
                 f"{listing([record.place for record in unused], 5)}, so "
-                f"{count(len(unused), 'label')} went unused. Remove such a line or, to "
-                "use it all the same, check its id and empty all its cells but id, "
-                "label and status."
+                f"{count(len(unused), 'label')} went unused. Remove those lines. To "
+                "use one anyway, check its id and empty every cell except id, label "
+                "and status."
             )
-        if not ids_hold:  # the page saves today's numbers, among which these would pass
+        if not ids_hold:  # once saved, these stale numbers would look current
             for record in changed:
                 record.id = ""
         return list(kept)
@@ -80,7 +83,7 @@ class StampMatcher:
             fits = self.source.checksums.fits
             rows = (row for row in self.named[record] if fits(record.checksum, row))
             record.row = next(rows, None)
-            if record.row is not None and record.is_said and not record.change:
+            if record.row is not None and record.has_response and not record.change:
                 self.moves.taken.add(record.row)
         return [record for record in records if record.row is None]
 
@@ -108,7 +111,7 @@ class StampMatcher:
         stamps = {record.stamp for record in in_place}
         for record in missed:
             here = self._likeness(record)
-            # A real id that names a row is believed, unless the cells say otherwise.
+            # Trust an id that is not a row number, unless the cells contradict it.
             is_edit = here is None or (here >= _ALIKE and len(missed) < len(in_place))
             if not source.is_numbered and record in self.at_id and is_edit:
                 continue
@@ -122,17 +125,17 @@ class StampMatcher:
             there = self._likeness(record, rows[0])
             if record.stamp not in stamps and (here or 0) <= (there or 0):
                 found[record] = rows
-            elif record.is_said:
+            elif record.has_response:
                 raise ValueError(
-                    f"{record.where}: this record is that of the row "
-                    f"{source.ids[rows[0]]!r}, not of {record.id!r}. Was it copied, or "
+                    f"{record.where}: the record cell belongs to the row "
+                    f"{source.ids[rows[0]]!r}, not to {record.id!r}. Was it copied, or "
                     "left out of a sort? Restore it, or empty that cell."
                 )
         ids, rows_now = map(self.at_id.get, found), (x[0] for x in found.values())
         is_blind = all(self._likeness(record) is None for record in found)
         if is_blind and len(found) > 2 and set(ids) == set(rows_now):
             raise ValueError(
-                f"{self.sheet.path}: its ids and its records name the same rows in "
+                f"{self.sheet.path}: its id and record columns name the same rows in "
                 "different orders. If the record column was left out of a sort, delete "
                 "it. If the data was sorted, empty the id column instead."
             )
@@ -144,7 +147,7 @@ class StampMatcher:
         """Give moved records their rows, and return them."""
         n_unsure = sum(len(rows) > 1 for rows in found.values())
         if 2 * n_unsure > len(found) > len(in_place):
-            return []  # where most rows have copies, another table's would fit too
+            return []  # if most rows are duplicated, another table could match too
         moves = self.moves
         for record, rows in found.items():
             if (key := (record.id, record.checksum)) not in moves.rows:
@@ -154,10 +157,10 @@ class StampMatcher:
                 moves.taken.add(moves.rows[key])
             record.row = moves.rows[key]
             record.id = self.source.ids[record.row]
-        if n_said := sum(record.is_said for record in found):
+        if n_responses := sum(record.has_response for record in found):
             self.sheet.notes.append(
                 f"rows have moved, so their content was used to place "
-                f"{count(n_said, 'answer')}"
+                f"{count(n_responses, 'answer')}"
             )
         return list(found)
 
@@ -167,8 +170,8 @@ class StampMatcher:
         if cells is not None:
             for record in changed:
                 record.row = self.at_id.get(record)
-            if misfit := cells.misfit(changed):
-                raise OtherDataError(misfit)
+            if mismatch := cells.mismatch(changed):
+                raise OtherDataError(mismatch)
             likeness = sum(self._likeness(r) or 0 for r in changed) / len(changed)
             if cells.tells_rows_apart and likeness > _ALIKE:
                 return

@@ -55,10 +55,8 @@ def order(state: State, names: Sequence[str]) -> Edit:
             f"An order must name each class once, and this one {' and '.join(found)}. "
             "Order the classes as they are now."
         )
-    after, round = (
-        replace(before, names=tuple(names), is_arranged=True),
-        state.round + 1,
-    )
+    after = replace(before, names=tuple(names), is_arranged=True)
+    round = state.round + 1
 
     def undo(now: State) -> State:
         classes = now.classes
@@ -124,7 +122,7 @@ def _merge(state: State, old: str, new: str) -> Edit:
         classes = now.classes
         if (round, old) not in classes.removed:
             raise ValueError(f"The merge of {old!r} has already been undone.")
-        # After a second merge of these rows, their labels no longer tell who had what.
+        # After a second merge of these rows, their original classes are unknown.
         near = {classes.current(x, round - 1) for x in [new, *lines.names]}
         for later in classes.renames:
             is_merge = later.round > round and later[:2] in classes.removed
@@ -175,5 +173,5 @@ def _with_name_free(
                 f"{count(n_rows, 'row')} again. Rename it, or change those labels."
             )
         classes = classes.deleted(twin, now.round + 1)
-    # A name that is only passed on is not gone, for the undos that follow it.
+    # The name is reused at once, so later undos must not see it as removed.
     return replace(classes, removed=classes.removed - {(now.round + 1, name)})

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-_ASIDE = "\t"  # starts a placeholder, as no name that is typed or read can
+_TEMPORARY = "\t"  # starts a temporary name; no real name can start with a tab
 
 
 def class_key(name: str) -> str:
-    """Return what the spellings of one class share: case, spacing and .0 aside."""
+    """Normalise a class name, ignoring case, spacing and a final .0."""
     return re.sub(r"^(-?\d+)[.,]00?$", r"\1", " ".join(name.lower().split()))
 
 
@@ -23,13 +23,14 @@ class Rename(NamedTuple):
 
 @dataclass(frozen=True)
 class ClassList:
-    """The classes or tags, in the order of their keys. A change makes a new object.
+    """The classes or tags, in the order of their shortcut keys. Immutable.
 
     ``listed`` has the description of each that was declared, in ``--classes`` or on the
-    page. The model learns them in that order, which arranging the keys leaves alone.
-    For each name in the ``--classes`` file, ``from_file`` has today's class, or "" if
-    that was deleted, and ``file_texts`` the description as it was last read there.
-    ``removed`` holds the round and the name of each class that was merged or deleted.
+    page. The model learns them in that order, which reordering the keys does not
+    change. For each name in the ``--classes`` file, ``from_file`` has today's class, or
+    "" if that was deleted, and ``file_texts`` the description as it was last read
+    there. ``removed`` holds the round and the name of each class that was merged or
+    deleted.
     """
 
     names: tuple[str, ...] = ()
@@ -44,17 +45,17 @@ class ClassList:
     @property
     def former(self) -> list[str]:
         """The names that have been renamed or merged."""
-        return [old for _, old, _ in self.renames if not old.startswith(_ASIDE)]
+        return [old for _, old, _ in self.renames if not old.startswith(_TEMPORARY)]
 
     @property
     def undone(self) -> set[tuple[int, str]]:
         """The round and the name of each rename, merge or deletion that was undone."""
-        return {step[:2] for step in self.renames if step.new.startswith(_ASIDE)}
+        return {step[:2] for step in self.renames if step.new.startswith(_TEMPORARY)}
 
-    def unheard(self, other: Self) -> Self:
+    def missing_edits(self, other: Self) -> Self:
         """Return another list's renames, merges and deletions that this one lacks."""
         known = {*self.removed, *(step[:2] for step in self.renames)}
-        # An undo's detours are only for labels that have not been through the edit.
+        # An undo's temporary names are only for labels that the edit has not changed.
         rounds = {round for round, _ in other.undone & known}
         detours = {
             x.new for x in other.renames if x.round in rounds and x[:2] in other.undone
@@ -83,7 +84,7 @@ class ClassList:
         return name
 
     def including(self, names: Iterable[str]) -> Self:
-        """Give a key to each name that has none. A deleted class gets its line back."""
+        """Append any new names. A deleted class regains its ``--classes`` entry."""
         new = [name for name in dict.fromkeys(names) if name not in self.names]
         back = [name for name in new if self.from_file.get(name) == ""]
         return replace(
@@ -101,7 +102,7 @@ class ClassList:
         return new.described(name, new.listed.get(name, ""))
 
     def described(self, name: str, text: str | None) -> Self:
-        """Declare a class with this description or, given None, no longer."""
+        """Declare a class with this description or, given None, undeclare it."""
         listed = (self.listed | {name: text}).items()
         return replace(self, listed={k: x for k, x in listed if x is not None})
 
@@ -151,15 +152,16 @@ class ClassList:
     def bypassed(self, name: str, first: int, last: int) -> Self:
         """Keep a name written before round ``first`` out of the renames up to ``last``.
 
-        It may have served another class meanwhile, so it goes by way of a placeholder.
+        Another class may have had the name meanwhile, so it goes through a temporary
+        one.
         """
-        aside = f"{_ASIDE}{name}{_ASIDE}{first}"
+        temporary = f"{_TEMPORARY}{name}{_TEMPORARY}{first}"
         renames = [r for r in self.renames if r[:2] != (first, name)]
-        renames += [Rename(first, name, aside), Rename(last, aside, name)]
+        renames += [Rename(first, name, temporary), Rename(last, temporary, name)]
         return replace(self, renames=tuple(sorted(renames)))
 
     def with_file(self, described: dict[str, str]) -> Self:
-        """Take in a ``--classes`` file. Whatever has changed in it leads again."""
+        """Merge in a ``--classes`` file. A change to it overrides the page's edits."""
         before = self.from_file
         # Once the file has a class's new name too, the old name is another class.
         taken = described.keys() - before.keys()
@@ -186,13 +188,13 @@ class ClassList:
 
     def joined(self, older: Self) -> Self:
         """Add the classes and the edits of another page's list."""
-        first, second = self._told_of(older), older._told_of(self)
+        first, second = self._with_edits_of(older), older._with_edits_of(self)
         with_file = first if first.from_file else second
         undone = self.undone | older.undone
         steps = (
             step
             for step in {*self.renames, *older.renames}
-            if step[:2] not in undone or step.new.startswith(_ASIDE)
+            if step[:2] not in undone or step.new.startswith(_TEMPORARY)
         )
         back = {name for _, name in (self.removed | older.removed) & undone}
         return replace(
@@ -207,9 +209,9 @@ class ClassList:
             removed=(self.removed | older.removed) - undone,
         )
 
-    def _told_of(self, other: Self) -> Self:
-        """Follow the renames, merges and deletions that only another list has."""
-        news = self.unheard(other)
+    def _with_edits_of(self, other: Self) -> Self:
+        """Apply the renames, merges and deletions that only another list has."""
+        news = self.missing_edits(other)
         now = {name: new for name in self.names if (new := news.followed(name))}
         return replace(
             self,

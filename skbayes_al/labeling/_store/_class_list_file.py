@@ -55,7 +55,7 @@ def read_class_lists(files: Sequence[Path], source: Source, notes: Notes) -> Cla
             )
         else:
             notes.warn(f"{path} is for other data, so its classes are not used.")
-    # A page's list repeats those that it read, so the latest one leads.
+    # A page's list includes those that it read, so the latest takes precedence.
     lists.sort(key=lambda classes: classes.round)
     return reduce(ClassList.joined, lists[::-1]) if lists else ClassList()
 
@@ -88,13 +88,13 @@ def _read(path: Path) -> tuple[ClassList, str, list[str]]:
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise ValueError(
             f"{path} keeps the classes' order and renames, and is damaged ({error}). "
-            "Restore it, or move it away to go on without them."
+            "Restore it, or move it away to continue without them."
         ) from error
     raise ValueError(f"A newer skbayes-al wrote {path}. Upgrade to use it.")
 
 
 def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Fill in a list from when descriptions came only from the ``--classes`` file."""
+    """Upgrade version 1, whose descriptions came only from the ``--classes`` file."""
     texts, from_file = state["descriptions"], state["classes_file"]
     return state | {
         "removed": [],

@@ -37,8 +37,8 @@ def read_classes(
         name, description, *_ = *map(str.strip, colon.split(line, maxsplit=1)), ""
         if not name or re.search(r"[\0-\x1f]", name):
             raise ValueError(
-                f"{where}: {line[:40]!r} is no class. Write its name, then perhaps a "
-                "colon and a description."
+                f"{where}: {line[:40]!r} is not a valid class. Write a name, "
+                "optionally followed by a colon and a description."
             )
         if name in classes:
             raise ValueError(f"{where}: {name!r} is already in line {seen[name]}.")

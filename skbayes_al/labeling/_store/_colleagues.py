@@ -29,7 +29,7 @@ from ._team_files import (
 
 
 @dataclass
-class Found:
+class ColleagueFile:
     """A file that could be read, and the class list beside it."""
 
     sheet: Sheet
@@ -63,8 +63,8 @@ class Colleagues:
         matcher: RowMatcher,
         classes: ClassList,
         notes: Notes,
-    ) -> dict[Path, Found]:
-        """Read what can be read of these files. No fault of theirs is raised."""
+    ) -> dict[Path, ColleagueFile]:
+        """Read these files. Errors are kept in ``unread``, and not raised."""
         found, unread = {}, dict(self.unread)
         for path, now in versions.items():
             self._seen[path], n_problems = now, len(matcher.problems)
@@ -79,14 +79,14 @@ class Colleagues:
             except OtherDataError:
                 notes.add(f"{path} is for other data, and is left as it is.")
             except (ValueError, OSError) as error:
-                if isinstance(error, OSError):  # it may pass with no change to the file
+                if isinstance(error, OSError):  # may be temporary, so try again
                     del self._seen[path]
                 if self._is_the_teams(path):
                     unread[path] = str(error)
             else:
                 if self._is_the_teams(path) or any(r.stamp for r in sheet.records):
-                    found[path] = Found(sheet, listed)
-                elif any(record.is_said for record in sheet.records):
+                    found[path] = ColleagueFile(sheet, listed)
+                elif any(record.has_response for record in sheet.records):
                     notes.warn(f"{path} is not used. To use it, add it to --labels.")
             del matcher.problems[n_problems:]
         self.unread = unread
@@ -106,7 +106,7 @@ class Colleagues:
 
 def _check_questions(sheet: Sheet, source: Source) -> None:
     """Refuse another project's blank file, whose ids alone may fit this data."""
-    if any(record.is_said for record in sheet.records):
+    if any(record.has_response for record in sheet.records):
         return
     fit = [
         record.row is not None and source.checksums.fits(record.checksum, record.row)
@@ -120,14 +120,14 @@ def _check_questions(sheet: Sheet, source: Source) -> None:
 def warn_of_overlooked(job: Job, notes: Notes) -> None:
     if paths := overlooked(job):
         notes.warn(
-            f"any answers in {listing(paths)} are not used. A team finds CSV and xlsx "
-            "files with names such as next-NAME-2.csv, and Label Studio's as "
-            "next-NAME-export.json. Save it so, or move it away."
+            f"any answers in {listing(paths)} are not used. --team only finds CSV and "
+            "xlsx files named like next-NAME-2.csv, and Label Studio exports named "
+            "like next-NAME-export.json. Save it under such a name, or move it away."
         )
 
 
 def names_in(path: Path, job: Job, source: Source) -> set[str]:
-    """Return whom a file's lines are for, with "" for no name, if it can be read."""
+    """Return the names in a file, with "" for no name, or none if it is unreadable."""
     try:
         sheet = read_sheet(path, job, RowMatcher(source), ClassList())
     except (ValueError, OSError):  # if it matters, it is raised again
@@ -158,7 +158,7 @@ def _may_have_names(path: Path, job: Job) -> bool:
     return (by := table.find(BY)) is not None and any(table.frame[by])
 
 
-def joined(classes: ClassList, found: Iterable[Found]) -> ClassList:
+def joined(classes: ClassList, found: Iterable[ColleagueFile]) -> ClassList:
     """Add colleagues' classes and their edits. The order of the keys stays."""
     for other in sorted((one.classes for one in found), key=lambda x: -x.round):
         classes = classes.joined(other)
@@ -166,8 +166,8 @@ def joined(classes: ClassList, found: Iterable[Found]) -> ClassList:
 
 
 def edits_by_others(old: ClassList, new: ClassList) -> list[str]:
-    """Tell of colleagues' edits that move a person's keys, or change their labels."""
-    news, texts = old.unheard(new), []
+    """Describe colleagues' edits that move a person's keys or change their labels."""
+    news, texts = old.missing_edits(new), []
     for name in old.names:
         if (today := news.current(name)) != name:
             verb = "renamed {!r} to" if news.followed(name) else "merged {!r} into"

@@ -1,4 +1,4 @@
-"""A contact sheet: one page, complete in itself, of the images to label."""
+"""A contact sheet: one self-contained HTML page of the images to label."""
 
 import base64
 import io

@@ -30,7 +30,7 @@ def with_page_file(job: Job, source: Source, notes: Notes) -> Job:
     if last and last.suffix.lower() == ".csv" and not same_file(last, job.data):
         if _may_add_to(last, job, source):
             return job
-        notes.add(f"{last} is not yours alone, so the page only reads it.")
+        notes.add(f"{last} may be shared with other people, so the page only reads it.")
     if job.by:
         return _with_last(job, _own_file(job, source))
     if same_file(DEFAULT_FILE, job.data):
@@ -41,9 +41,8 @@ def with_page_file(job: Job, source: Source, notes: Notes) -> Job:
     taken = sorted(Path().glob(f"{glob.escape(job.data.resolve().stem)}-labels*.csv"))
     # A file of such a name that the page did not write is someone's own.
     ours = (path for path in taken if backup_path(path).exists())
-    if (
-        path := next((p for p in ours if not _is_for_other_data(p, job, source)), None)
-    ) is None:
+    path = next((p for p in ours if not _is_for_other_data(p, job, source)), None)
+    if path is None:
         path = DEFAULT_FILE
         if _is_for_other_data(path, job, source):
             path = next(name for name in _own_names(job.data) if name not in taken)
@@ -100,9 +99,10 @@ def _is_for_other_data(path: Path, job: Job, source: Source) -> bool:
         return True
     except ValueError as error:
         if not str(error).startswith(str(path)):
-            return False  # it is raised again, unless the other files settle it
+            return False  # it is raised again, unless the other files resolve it
         raise ValueError(
-            f"{error}\nThe page goes on from {path} by default. For other data, name a "
-            f"new file, as in --labels {next(_own_names(job.data))}."
+            f"{error}\n"
+            f"By default, the page continues from {path}. For other data, name a new "
+            f"file, as in --labels {next(_own_names(job.data))}."
         ) from error
     return False

@@ -1,4 +1,4 @@
-"""Stamps remember the weak columns, so that a forgotten flag can't spoil the labels.
+"""Stamps record the weak columns, so that a forgotten ``--weak-label`` is noticed.
 
 Rows are picked where a source is likely wrong. A model that takes the source for a
 feature learns from those rows to contradict it.
@@ -15,7 +15,7 @@ from ._stamps import Hidden, digest
 
 
 def hidden_marks(source: Source) -> Hidden:
-    """Return what a stamp keeps of today's weak columns."""
+    """Return the digests of the weak columns' headers, for a stamp."""
     columns = source.weak if isinstance(source, TableSource) else ()
     return tuple(tuple(map(_mark, column.headers)) for column in columns)
 
@@ -40,10 +40,10 @@ def check_still_hidden(sheets: Iterable[Sheet], source: Source, job: Job) -> Non
             if forgotten := [header for header in found if header not in named]:
                 raise ValueError(
                     f"{sheet.path} was made with {_flags(weak, headers)}, and this "
-                    f"command leaves out {listing(forgotten)}. A model that took such "
-                    "a column for a feature would learn from these rows to contradict "
-                    "it. Give those flags again. To do without, take it out of "
-                    f"{source.path} or, if people may see it, add "
+                    f"command leaves out {listing(forgotten)}. These rows were picked "
+                    "where that column is likely wrong, so using it as a feature would "
+                    "bias the model. Give those flags again. To stop using the column, "
+                    f"remove it from {source.path} or, if annotators may see it, add "
                     f"{' '.join(flag_with('--ignore', x) for x in forgotten)}."
                 )
             if len(found) + len({*hidden} - {*found}) >= len(marks):
@@ -51,10 +51,10 @@ def check_still_hidden(sheets: Iterable[Sheet], source: Source, job: Job) -> Non
             if new := [x for x in _added_since(record, source) if x not in named]:
                 raise ValueError(
                     f"{sheet.path} was made with a weak column that {source.path} no "
-                    f"longer has under that name, and {new[0]} is new since. If it is "
-                    "that column, name it with --weak-label or --weak-confidence. If "
-                    f"not, add {flag_with('--keep', new[0])} to learn from it, or "
-                    f"{flag_with('--ignore', new[0])}."
+                    f"longer has under that name, and the column {new[0]} is new. If "
+                    "it is that column, name it with --weak-label or "
+                    f"--weak-confidence. If not, add {flag_with('--keep', new[0])} to "
+                    f"learn from it, or {flag_with('--ignore', new[0])}."
                 )
 
 

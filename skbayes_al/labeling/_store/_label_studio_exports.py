@@ -74,7 +74,7 @@ def csv_export_sheet(table: Table, tags: bool) -> Sheet:
     tasks: list[Task] = [dict(zip(keys, row, strict=True)) for row in records]
     for task in tasks:
         for name in (CHOICE, NEW_CLASS, "fields"):
-            # What is more than one value is spelt as JSON-MIN has it.
+            # A cell with several values holds JSON, as in JSON-MIN.
             if re.match(r'\[?\{"|\["', task.get(name, "")):
                 with suppress(ValueError, RecursionError):
                     task[name] = json.loads(task[name])
@@ -183,7 +183,7 @@ def _name_annotators(signed: list[tuple[Record, str, str]]) -> None:
     so each task then keeps its name.
     """
     pairs = Counter((who, name) for _, who, name in signed if who and name)
-    # An address that starts with the name settles a tie, which is otherwise left open.
+    # An email address that starts with the name breaks a tie.
     leads = {
         (who, name): (n, person(who.partition("@")[0]) == person(name))
         for (who, name), n in pairs.items()
@@ -222,9 +222,9 @@ def _identify(task: Task, where: str) -> tuple[str, str]:
     version = as_text(data.get(VERSION_KEY)).removesuffix(".0")
     if version.isdecimal() and float(version) > VERSION:
         raise ValueError(
-            f"{where}: {VERSION_KEY} is {version[:20]}, and this release reads "
-            f"{VERSION}. If that is a sum and not a task, remove the row. Otherwise a "
-            "newer skbayes-al wrote it: upgrade."
+            f"{where}: {VERSION_KEY} is {version[:20]}, and this release reads up to "
+            f"{VERSION}. If this row is a total and not a task, remove the row. "
+            "Otherwise a newer skbayes-al wrote it: upgrade."
         )
     if ID_KEY in data:
         return as_text(data[ID_KEY]), as_text(data.get(STATUS_KEY))

@@ -1,6 +1,5 @@
 """Writing tasks for Label Studio, and the labelling config that shows them."""
 
-import hashlib
 import json
 import os
 import re
@@ -11,7 +10,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from ..._tables import as_cells, is_free, write_file
+from ..._tables import as_cells, file_digest, is_free, write_file
 from .._task import join_tags
 from ._label_studio_exports import (
     BY_KEY,
@@ -100,7 +99,7 @@ def _config(classes: Sequence[str], data: dict[str, object], task: str) -> bytes
     shown = [key for key in tags if key in data] or [ID_KEY]
     for key in shown:
         ElementTree.SubElement(view, tags.get(key, "Text"), name=key, value=f"${key}")
-    if task == "number":  # with no step="any", which older releases read as NaN
+    if task == "number":  # no step="any": older Label Studio reads it as NaN
         ElementTree.SubElement(view, "Number", name=CHOICE, toName=shown[0])
     else:
         _add_choices(view, shown[0], classes, task == "tags")
@@ -138,9 +137,7 @@ def _add_choices(
 
 
 def _stamp(config: bytes) -> bytes:
-    return (
-        b"<!-- skbayes-al/1/%b -->\n" % hashlib.sha256(config).hexdigest()[:12].encode()
-    )
+    return f"<!-- skbayes-al/1/{file_digest(config)} -->\n".encode()
 
 
 def _is_unedited(content: bytes) -> bool:

@@ -10,7 +10,7 @@ from ._shown_cells import ShownCells
 
 
 class RowMatcher:
-    """Matches files to one source. ``problems`` gathers what must be put right."""
+    """Matches files to one source. ``problems`` collects the errors."""
 
     def __init__(self, source: Source) -> None:
         self.source, self.problems = source, list[str]()
@@ -28,16 +28,16 @@ class RowMatcher:
             if plain and not is_given and isinstance(source, TableSource)
             else None
         )
-        if cells and (misfit := cells.renumber()):
-            raise ValueError(misfit)
+        if cells and (mismatch := cells.renumber()):
+            raise ValueError(mismatch)
         named = {r: self._candidates(r) for r in sheet.records if r.stamp}
         changed = StampMatcher(sheet, named, source, self._moves).match()
         self._match_ids(sheet, plain + changed)
-        if cells and (misfit := cells.misfit(plain)):
-            raise OtherDataError(misfit)
+        if cells and (mismatch := cells.mismatch(plain)):
+            raise OtherDataError(mismatch)
 
     def _check_references(self, sheet: Sheet) -> None:
-        """Name the cure for a new export, whose records have other digests for ids."""
+        """Refuse labels for references whose ids a new export has changed."""
         asked = (r for r in sheet.records if r.answer and r.id.startswith("ref-"))
         if gone := [record for record in asked if not self._candidates(record)]:
             title = gone[0].shown.get("title", gone[0].id)[:60]
@@ -68,10 +68,8 @@ class RowMatcher:
             found, where = self._candidates(record), f"{record.id!r} in {record.place}"
             if len(found) == 1:
                 record.row = found[0]
-                if (id_ := matcher.ids[found[0]]) not in (
-                    record.id,
-                    unescape(record.id),
-                ):
+                id_ = matcher.ids[record.row]
+                if id_ not in (record.id, unescape(record.id)):
                     repaired.append(f"{where} as {id_!r}")
             elif not record.answer and not (found and record.status):
                 idle.append(where)

@@ -13,7 +13,7 @@ def read_names(sheet: Sheet, source: Source) -> None:
     if (header := sheet.table.find(BY)) is None:
         return
     filled = [r for r in sheet.records if read_name(r.shown.get(header, ""))]
-    # Files with stamps have always called the data's column "by (data)".
+    # Files with stamps always call the data's column "by (data)".
     if _is_data(sheet, [r for r in filled if r.stamp is None], header, source):
         filled = [record for record in filled if record.stamp]
     for record in filled:

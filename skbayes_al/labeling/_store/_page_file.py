@@ -21,13 +21,13 @@ from ._records import Record, Sheet
 from ._stamps import BY, RECORD, Saved
 from ._state import Lines
 
-_SETTLING_SECONDS = 0.5  # a file changed more lately may be half written
+_SETTLING_SECONDS = 0.5  # a file changed more recently may be half written
 OURS = ["suggested", BY, RECORD]  # data columns of these names are shown as "x (data)"
 
 
 @contextmanager
 def claimed(path: Path) -> Iterator[None]:
-    """Keep other pages off a labels file. The system ends the claim after a kill."""
+    """Lock a labels file against other pages. The OS unlocks it after a crash."""
     real = Path(os.path.realpath(path))
     real.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(real.with_name(f".{real.name}.lock"))
@@ -43,7 +43,7 @@ def claimed(path: Path) -> Iterator[None]:
     try:
         for file in (real, backup_path(real), class_list_path(real)):
             for draft in real.parent.glob(f".{glob.escape(file.name)}.????????.part"):
-                draft.unlink()  # left by a kill
+                draft.unlink()  # left by a crash
         yield
     finally:
         lock.release()
@@ -133,7 +133,7 @@ class PageFile:
             _replace(backup_path(path), content, like=path)
 
     def _save_with_classes(self, content: bytes, classes: ClassList) -> None:
-        # The list goes first: after a kill, its renames then apply to the old labels.
+        # The list goes first: after a crash, its renames then apply to the old labels.
         path = class_list_path(self.path)
         before = _content(path)
         has_no_lines = len(self.content.splitlines()) == 1  # so no stamp names it
@@ -183,18 +183,18 @@ class PageFile:
 def _put_back_on_error(path: Path, content: bytes) -> Iterator[None]:
     """Copy a file beforehand, since a full disk would allow only a rename later."""
     real = Path(os.path.realpath(path))
-    spare = real.with_name(f".{real.name}.previous.part")  # `claimed` clears these
+    backup = real.with_name(f".{real.name}.previous.part")  # `claimed` clears these
     if content:
-        _replace(spare, content, like=real)
+        _replace(backup, content, like=real)
     try:
         yield
     except OSError:
         with suppress(OSError):
-            spare.replace(real) if content else real.unlink()
+            backup.replace(real) if content else real.unlink()
         raise
     finally:
         with suppress(OSError):
-            spare.unlink()
+            backup.unlink()
 
 
 def _content(path: Path) -> bytes:
@@ -214,6 +214,6 @@ def _replace(path: Path, content: bytes, like: Path | None = None) -> None:
             path.chmod(mode)
         folder = os.open(path.resolve().parent, os.O_RDONLY)
         try:
-            os.fsync(folder)  # so that the new name outlasts a power cut
+            os.fsync(folder)  # so that the rename survives a power cut
         finally:
             os.close(folder)

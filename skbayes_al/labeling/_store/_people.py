@@ -1,4 +1,4 @@
-"""People's names, and which rows two of them answer whatever the first one says."""
+"""Annotators' names, and the fixed overlap: the rows that two of them label."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ from .._job import Job
 
 _MAX_NAME = 60
 _OVERLAP = 10  # one row in so many
-_GAPS = {"NA", "nan", "NaN", "<NA>", "#N/A", "NULL"}  # as R and pandas write no name
+_MISSING = {"NA", "nan", "NaN", "<NA>", "#N/A", "NULL"}  # as R and pandas write no name
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DATE = re.compile(
     rf"({_MONTH})(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?[-. ]*\d[-. \d]*", re.I
@@ -19,18 +19,18 @@ _DATE = re.compile(
 
 @lru_cache(maxsize=1024)
 def person(name: str) -> str:
-    """Return what the spellings of one name share: case and spaces aside."""
+    """Normalise a name, ignoring case and spaces."""
     return "".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def read_name(cell: str) -> str:
     """Return the name in a cell of the column ``by``, or ""."""
     name = " ".join(unescape(cell).split())
-    return "" if name in _GAPS else name
+    return "" if name in _MISSING else name
 
 
 def check_team(job: Job) -> None:
-    """Raise unless ``--by`` and ``--team`` fit each other, file names and cells."""
+    """Raise unless ``--by`` and ``--team`` agree, and their names are valid."""
     for name in filter(None, [job.by, *job.team]):
         _check_name(name)
     members = [*map(person, job.team)]
@@ -38,7 +38,7 @@ def check_team(job: Job) -> None:
         if members.count(person(name)) > 1:
             raise ValueError(
                 f"--team names {name!r} twice. Names that differ only in case or "
-                "spaces are one person, so tell two people apart in another way."
+                "spaces are one person, so give two people distinct names."
             )
     if job.by and members and person(job.by) not in members:
         raise ValueError(
@@ -48,7 +48,7 @@ def check_team(job: Job) -> None:
 
 
 def check_has_name(job: Job) -> None:
-    """Raise unless it is clear whom rows are handed to."""
+    """Raise if there is a ``--team`` and no ``--by``."""
     check_team(job)
     if job.team and not job.by:
         raise ValueError(
@@ -67,7 +67,7 @@ def _check_name(name: str) -> None:
             f"spreadsheets. Start with a letter, and use up to {_MAX_NAME} letters, "
             "digits, spaces and . _ @ ' -"
         )
-    if name in _GAPS or _DATE.fullmatch(name):
+    if name in _MISSING or _DATE.fullmatch(name):
         raise ValueError(
             f"A spreadsheet would take the name {name!r} for a date or an empty cell. "
             "Choose another."
@@ -76,7 +76,7 @@ def _check_name(name: str) -> None:
 
 def row_key(id_: str) -> int:
     """Return a row's fixed random number, which is unrelated to the audit's order."""
-    # Teams at work rely on this hash: it must never change.
+    # Teams' stored files rely on this hash: it must never change.
     text = f"team/{id_}".encode(errors="surrogatepass")
     return int.from_bytes(blake2b(text, digest_size=8).digest())
 

@@ -1,6 +1,6 @@
 """Labels that only say "not labelled yet", such as -1, ? or NaN.
 
-They come from other programs. In a file that we laid out, a person typed the label.
+They come from other programs. In a file that a command wrote, a person typed the label.
 """
 
 import re
@@ -17,9 +17,9 @@ from ._records import Sheet
 _WORDS = re.compile(
     r"\?+|nan|NaN|NAN|<NA>|#N/A|NULL|\\N|\[\]|(?i:(un|not[ _])label+ed|no[ _]label)"
 )
-_NOTHING = {"None", "null", "N/A", "n/a", "-"}  # no classes among numbers
+_NOTHING = {"None", "null", "N/A", "n/a", "-"}  # placeholders only among numeric labels
 _SENTINELS = {"-1", "-99", "-100", "-999", "-9999"}
-_COMMON = 0.2  # of the labels: more than one true amount is likely to have
+_COMMON = 0.2  # of the labels; a real numeric value is rarely this common
 
 
 def drop_placeholders(
@@ -40,16 +40,16 @@ def drop_placeholders(
         words = [x for x in counts if x in _NOTHING]
         rest = {class_key(x) for x in counts if x not in (*found, *words, "NA")}
         found += words if rest and _are_codes(rest) else []
-        found += ["NA"] * ("NA" in counts)  # R's gap
+        found += ["NA"] * ("NA" in counts)  # R's missing value
     others = {class_key(x) for x in counts if x not in found}
     dropped = []
     for name in (name for name in found if class_key(name) not in classes):
         share = counts[name] / counts.total()
         verdict: bool | None
         if job.task == "number":
-            verdict = _is_gap_among_numbers(name, others, share, sheet)
+            verdict = _is_numeric_placeholder(name, others, share, sheet)
         else:
-            verdict = job.classes is not None or _is_gap(name, others, share)
+            verdict = job.classes is not None or _is_placeholder(name, others, share)
         # A search needs unread rows. If no cell is empty, these must be the ones.
         if verdict is None and (has_blanks or not job.sought):
             place = next(r.place for r in records if r.label.strip() == name)
@@ -71,16 +71,16 @@ def drop_placeholders(
         if record.label.strip() in dropped:
             record.label = ""
     if dropped:
-        told = listing(f"{x!r} ({count(counts[x], 'row')})" for x in dropped)
-        cure = "" if job.task == "number" else ". To keep one, list it in --classes"
-        sheet.notes.append(f"taken as not labelled yet: {told}{cure}")
+        described = listing(f"{x!r} ({count(counts[x], 'row')})" for x in dropped)
+        advice = "" if job.task == "number" else ". To keep one, list it in --classes"
+        sheet.notes.append(f"taken as not labelled yet: {described}{advice}")
 
 
 def _are_codes(keys: set[str]) -> bool:
     return all(x in ("true", "false") or is_number(x) for x in keys)
 
 
-def _is_gap(name: str, others: set[str], share: float) -> bool | None:
+def _is_placeholder(name: str, others: set[str], share: float) -> bool | None:
     """Tell a placeholder from a class, by the other labels. None means either."""
     if name == "NA":
         return True if _are_codes(others) else None if share > 0.5 else False
@@ -93,10 +93,10 @@ def _is_gap(name: str, others: set[str], share: float) -> bool | None:
     return None if others and others <= {"0", mirror} and key == "-1" else True
 
 
-def _is_gap_among_numbers(
+def _is_numeric_placeholder(
     name: str, others: set[str], share: float, sheet: Sheet
 ) -> bool:
-    """Take -999 for a gap if no label is near it, and -100 if it is also common."""
+    """Take -999 as missing if no label is near it, and -100 if it is also common."""
     if (key := class_key(name)) not in _SENTINELS:
         return True
     values = _values(others)

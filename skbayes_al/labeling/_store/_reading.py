@@ -46,8 +46,8 @@ def read_sheet(
     return sheet
 
 
-def catch_up(sheet: Sheet, classes: ClassList, source: Source) -> None:
-    """Let the renames that a person's page had not heard of apply to its labels.
+def apply_missed_renames(sheet: Sheet, classes: ClassList, source: Source) -> None:
+    """Apply to a person's labels the renames that their page had not yet seen.
 
     Its rounds may have passed a colleague's rename before that was synced.
     """
@@ -55,9 +55,11 @@ def catch_up(sheet: Sheet, classes: ClassList, source: Source) -> None:
         return
     with suppress(ValueError, OSError):
         if (known := read_class_lists([sheet.path], source, Notes())).names:
-            unheard = [step.round for step in known.unheard(classes).renames]
-            for record in sheet.records if unheard else []:
-                record.written_in = min(record.written_in, unheard[0] - 0.5)
+            missing_edits = [
+                step.round for step in known.missing_edits(classes).renames
+            ]
+            for record in sheet.records if missing_edits else []:
+                record.written_in = min(record.written_in, missing_edits[0] - 0.5)
 
 
 def backup_path(path: Path) -> Path:
@@ -66,7 +68,7 @@ def backup_path(path: Path) -> Path:
 
 
 def last_saved(path: Path) -> Saved | None:
-    """Return the mark of the page's last save to a labels file."""
+    """Return the round and file name of the page's last save to a labels file."""
     with suppress(OSError):
         if found := re.search(SAVED.encode() + b"\n", backup_path(path).read_bytes()):
             return Saved(int(found[1]), found[2].decode())
@@ -125,7 +127,7 @@ def _add_later(older: Sheet, newer: Sheet) -> None:
     older.records = [*kept, *later.values()]
     for record in later.values():
         record.where = f"{older.path}, as the page last saved it"
-    older.is_older, older.has_replaced = True, any(r.is_said for r in replaced)
+    older.is_older, older.has_replaced = True, any(r.has_response for r in replaced)
     if later:
         older.warnings.append(
             "an older copy was saved over it, so the page's "

@@ -26,7 +26,7 @@ from ._stamps import (
 
 PREDICTED_BY = "predicted_by"
 WRITER = "skbayes-al/"
-MAIN_TEXT = ""  # stands for the header of a task's running text, which has none
+MAIN_TEXT = ""  # the header of a Label Studio task's main text, which has none
 
 
 class OtherDataError(ValueError):
@@ -44,11 +44,11 @@ class Record:
     shown: dict[str, str]  # the line's other cells, by header
     stamp: Stamp | None = None
     row: int | None = None  # of the data
-    file: int = 0  # its file's place among all
+    file: int = 0  # its file's index
     where: str = ""  # the file's name and the place
     in_review: bool = False
-    was_asked: bool = False  # in a file of questions, even one with no stamps
-    written_in: float = 0  # the round whose names of classes the label uses
+    was_asked: bool = False  # in a batch that a command wrote, even with no stamps
+    written_in: float = 0  # the round whose class names the label uses
     former: tuple[str, float] | None = None  # the label and its round, before renames
     by: str = ""  # who was asked, if that is known
     origin: str = ""  # a digest of the page's file or, with no stamp, of the label
@@ -128,7 +128,7 @@ class Record:
 
     @property
     def marks(self) -> set[str]:
-        """What a correction notes, to tell this answer from others of its round."""
+        """The digests by which a correction identifies this answer within its round."""
         named = {f"n{digest(self.person)}"} if self.by else set()
         return named if self._has_own_name else named | {self._kind + self.origin}
 
@@ -143,7 +143,7 @@ class Record:
 
     @property
     def is_ruling(self) -> bool:
-        """Whether this settles a row whatever people answered, or takes that back."""
+        """Whether this overrides everyone's answers to a row, or undoes that."""
         return self.is_ground_truth or self.change in RULINGS
 
     @property
@@ -152,8 +152,8 @@ class Record:
         return is_blank and self.change in (WITHDRAWN, UNSAVED, UNRULED)
 
     @property
-    def is_said(self) -> bool:
-        """Whether this is an answer, and not only a question."""
+    def has_response(self) -> bool:
+        """Whether this is a label, a skip or an undo, and not a blank question."""
         return bool(self.label) or self.status == "skip" or self.is_withdrawal
 
     @property
@@ -163,7 +163,7 @@ class Record:
 
     @property
     def is_checked(self) -> bool:
-        """Whether this is a label that had a second look."""
+        """Whether this is a label that was reviewed."""
         cells = (cell for h, cell in self.shown.items() if fold(h) == "suggested")
         was_asked = self.overrides and bool(next(cells, "").strip())
         return bool(self.answer) and (self.change in (CHECKED, RULED) or was_asked)
@@ -177,22 +177,20 @@ class Sheet:
     records: list[Record]
     notes: list[str]
     table: Table | None = None  # unless Label Studio exported it
-    is_ours: bool = True  # laid out by a command, so its other cells are the data's
+    is_ours: bool = True  # written by a command, so its other cells are the data's
     is_review: bool = False
     warnings: list[str] = field(default_factory=list)
     stamp_columns: list[str] = field(default_factory=list)
     saved: Saved | None = None  # if the page wrote it
-    backed_up: list[Record] = field(default_factory=list)  # if that is unknown
+    backed_up: list[Record] = field(default_factory=list)  # if ``saved`` is missing
     is_older: bool = False  # than what the page last saved, which has been added
     has_replaced: bool = False  # and that replaced answers in it
 
 
 def read_stamps(sheet: Sheet) -> None:
     """Take the stamps out of the records' cells, whatever their column is called."""
-    records, headers = (
-        sheet.records,
-        sheet.table.frame if sheet.table is not None else (),
-    )
+    records = sheet.records
+    headers = sheet.table.frame if sheet.table is not None else ()
     found = {
         h: None for r in records for h, cell in r.shown.items() if START.match(cell)
     }
@@ -202,10 +200,8 @@ def read_stamps(sheet: Sheet) -> None:
     sheet.stamp_columns = [name for name in found if not name.endswith(" (data)")]
     ignored = []
     for record in records:
-        record.where, record.in_review = (
-            f"{sheet.path}, {record.place}",
-            sheet.is_review,
-        )
+        record.where = f"{sheet.path}, {record.place}"
+        record.in_review = sheet.is_review
         texts = [record.shown.pop(name, "").strip() for name in sheet.stamp_columns]
         if any(texts):
             stamp = record.stamp = Stamp.parse([*filter(None, texts)][-1], record.where)
@@ -217,21 +213,21 @@ def read_stamps(sheet: Sheet) -> None:
         record.written_in = max(saved, record.stamp.names_round if record.stamp else 0)
     if ignored:
         sheet.warnings.append(
-            f"the status in {listing(ignored)} is not used, since the record there "
-            "says that the row was asked for another reason. To overrule that, empty "
-            "the record."
+            f"the status in {listing(ignored)} is not used, since its record cell says "
+            "that the row was selected for another reason. To override that, empty the "
+            "record cell."
         )
 
 
 def read_origins(sheet: Sheet, is_given: bool, may_be_renamed: bool) -> None:
-    """Note what tells each answer from another file's that has the same round."""
+    """Set each ``origin``, which separates answers of one round in different files."""
     files = {r.stamp.saved.file for r in sheet.records if r.stamp and r.stamp.saved}
     page = digest(*files) if len(files) == 1 else ""
     for record in sheet.records:
         record.is_given = is_given
         if record.stamp:
             record.origin = page
-        elif record.is_said and not may_be_renamed:
+        elif record.has_response and not may_be_renamed:
             record.origin = digest(class_key(record.answer).lstrip("0"))
 
 
@@ -248,8 +244,8 @@ def table_sheet(table: Table, with_cells: bool = True) -> Sheet:
         missing = "id" if ids is None else "label"
         if table.find_vectors(missing) or missing in map(fold, table.unread):
             raise ValueError(
-                f"{path}: the column {missing!r} holds vectors or other lists that "
-                "name nothing. Write each row's tags by name, as in a;b."
+                f"{path}: the column {missing!r} holds vectors or lists of numbers, "
+                "not names. Write each row's tags by name, as in a;b."
             )
         raise ValueError(
             f"{path} has no column {missing!r}. A labels file needs 'id' and 'label', "

@@ -32,17 +32,18 @@ _DATE = re.compile(
     r"(?=.{3,32}$)(\w{3,9},? )?(\d+[-/.:, ]+\w+|\w{3,4}[- ]\d+\b)[-/.:,+\w ]*"
 )
 _GARBLED = re.compile("\\?\\?|\ufffd|[\xc2-\xf4][\x80-\xbf\u0152-\u02dc\u2013-\u2122]")
+_REVIEW_COLUMNS = "suggested", "confidence", "low", "high", "answers"
 # Unrelated sentences score about 0.4, and a five-letter word with a typo 0.8.
 _SIMILAR = 0.7
-# These bound the time: columns compared, changed rows looked into, rivals of each.
+# These bound the time: columns compared, changed rows checked, and rows tried for each.
 _COLUMNS, _CHANGED, _RIVALS = 30, 100, 20
 
 
 class ShownCells:
     """What some records of one labels file show of the data.
 
-    Those that ``is_stamped`` have a checksum that did not fit, so only the columns that
-    could tell one table from another are compared.
+    Those that ``is_stamped`` have a checksum that did not fit, so only distinctive
+    columns are compared.
     """
 
     def __init__(
@@ -66,16 +67,12 @@ class ShownCells:
                 key=lambda n: (data.frame[n].isin(texts).sum(), _weight(data.frame[n])),
             )
         if is_stamped:
-            own = {
-                BY,
-                *("suggested", "confidence", "low", "high", "answers")
-                * sheet.is_review,
-            }
+            own = {BY, *_REVIEW_COLUMNS} if sheet.is_review else {BY}
             old = [h for h in headers if h not in columns and h not in own]
             new = [name for name in source.columns if name not in columns.values()]
             if len(old) == len(new):  # they were renamed
                 columns |= zip(old, new, strict=True)
-            others = [name for name in source.columns if _is_telling(data, name)]
+            others = [name for name in source.columns if _is_distinctive(data, name)]
         self.id_header = next((h for h in columns if columns[h] == id_column), None)
         weights = {name: _weight(data.frame[name]) for name in others if columns}
         shown = {h: weights[name] for h, name in columns.items() if name in weights}
@@ -107,16 +104,16 @@ class ShownCells:
                 records[i].id = str(number)
             if changes := [f"{numbers[i]} as {number}" for i, number in new.items()]:
                 sheet.notes.append(
-                    f"its ids count the rows of {data.path} as an earlier release did; "
-                    f"by the cells that it shows, read {listing(changes, 3)}"
+                    f"its ids count the rows of {data.path} as skbayes-al 0.1.0 did; "
+                    f"going by the cells beside them, read {listing(changes, 3)}"
                 )
             return None
-        doubt = unconfirmed_row_numbers(data)
+        caveat = unconfirmed_row_numbers(data)
         if data.header_row is not None:
-            sheet.notes.append(doubt)
+            sheet.notes.append(caveat)
             return None
         return (
-            f"{sheet.path}: {doubt}. Labels could go to the wrong rows. Check the ids "
+            f"{sheet.path}: {caveat}. Labels could go to the wrong rows. Check the ids "
             f"against that count, then confirm it with --header-row {data.header_at}."
         )
 
@@ -134,7 +131,7 @@ class ShownCells:
         return list(map(_cell_likeness, shown, self.cells[position]))
 
     def likeness(self, record: Record, position: int | None) -> float | None:
-        """Return how like a row a record's cells are, from 0 to 1, if it has any."""
+        """Return the similarity of a record's cells to a row, or None with no cells."""
         if position is None:
             return None
         pairs = zip(self._compare(record, position), self.weights, strict=True)
@@ -148,9 +145,9 @@ class ShownCells:
     def _score(self, record: Record, position: int) -> float:
         return 1 if (score := self.likeness(record, position)) is None else score
 
-    def misfit(self, records: Sequence[Record]) -> str | None:
+    def mismatch(self, records: Sequence[Record]) -> str | None:
         """Say why these answers would go to the wrong rows, if they would."""
-        labelled = [(r.row, r) for r in records if r.row is not None and r.is_said]
+        labelled = [(r.row, r) for r in records if r.row is not None and r.has_response]
         for at, record in labelled if self.id_header else []:
             cell = record.shown.get(self.id_header or "", "")
             if cell.strip() and not _same_id(cell, self.data.frame[self.id_column][at]):
@@ -163,7 +160,7 @@ class ShownCells:
         changed = [
             (at, record) for at, record in labelled if self._score(record, at) < 1
         ]
-        rng, doubtful, reworded = np.random.default_rng(0), [], []
+        rng, suspect, reworded = np.random.default_rng(0), [], []
         for at, record in changed[:_CHANGED]:
             score, twins = self._score(record, at), self._twins(record)
             if score < 0.5 or (len(twins) == 1 and self.id_column is None):
@@ -171,23 +168,19 @@ class ShownCells:
             # An edited row is still more like itself than like other rows.
             rivals = [*twins[:1], *rng.integers(len(self.cells), size=_RIVALS)]
             if any(self._score(record, rival) > score for rival in rivals):
-                doubtful.append((at, record))
-            if _is_prose(self.cells[at, 0]) and self._compare(record, at)[0] not in (
-                1,
-                None,
-            ):
+                suspect.append((at, record))
+            is_prose = _is_prose(self.cells[at, 0])
+            if is_prose and self._compare(record, at)[0] not in (1, None):
                 reworded.append((at, record))
         # Allow two rows that seem to have moved: among near-duplicates, an edit looks
         # like a move. But if most rows seem edited, they are other texts that share a
         # template.
         half = len(labelled) / 2
         share = len(reworded) / max(len(changed[:_CHANGED]), 1)
-        if len(doubtful) > min(2, half) or share * len(changed) > max(2, half):
-            return self._explain(
-                *[*doubtful, *reworded][0], len(changed), len(labelled)
-            )
-        if doubtful:
-            places = listing([record.place for _, record in doubtful])
+        if len(suspect) > min(2, half) or share * len(changed) > max(2, half):
+            return self._explain(*[*suspect, *reworded][0], len(changed), len(labelled))
+        if suspect:
+            places = listing([record.place for _, record in suspect])
             self.sheet.notes.append(f"the data has changed since: check {places}")
         return None
 
@@ -234,16 +227,16 @@ def check_shares_a_column(records: list[Record], path: Path, source: Source) -> 
     columns = match_columns(headers, source.table)
     foreign = sorted(headers - set(columns))
     if foreign and not any(
-        _is_telling(source.table, name) for name in columns.values()
+        _is_distinctive(source.table, name) for name in columns.values()
     ):
         raise OtherDataError(
             f"{path} seems to be for other rows: it has the columns "
-            f"{listing(map(repr, foreign))}, and none of these rows' own. If it is for "
-            "these, delete those columns."
+            f"{listing(map(repr, foreign))}, and none of this data's. If it is for "
+            "this data, delete those columns."
         )
 
 
-def _is_telling(data: Table, name: str) -> bool:
+def _is_distinctive(data: Table, name: str) -> bool:
     """Tell whether a column is neither a constant nor a counter, as in any table."""
     sample = data.frame[name].iloc[:: 1 + len(data.frame) // 1000]
     steps = set(pd.to_numeric(sample, errors="coerce").diff().iloc[1:].fillna(-0.5))
@@ -255,7 +248,7 @@ def _is_prose(cell: str) -> bool:
 
 
 def _weight(column: pd.Series) -> float:
-    """Return how well a column tells rows apart. Running text does so best."""
+    """Score how well a column identifies rows. Prose does so best."""
     sample = column.head(1000)
     return math.log(1 + sample.nunique()) * (1 + 2 * sample.map(_is_prose).mean())
 
@@ -274,7 +267,7 @@ def _letters(text: str) -> str:
 def _cell_likeness(shown: str, cell: str) -> float | None:
     """Return 1 for one value in two formats, less for an edit, and 0 for another value.
 
-    None means that there is no telling, as when a spreadsheet left "#NAME?".
+    None means unknown, as when a spreadsheet left "#NAME?".
     """
     if shown == cell:
         return 1

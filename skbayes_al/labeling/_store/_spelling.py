@@ -18,13 +18,13 @@ from ._records import Record, Sheet
 
 MAX_NAME, MAX_DESCRIPTION = 200, 2000
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
-_MAX_SLIPPED_LETTERS = 6  # more letters in both cases are an alphabet, not slips
+_MAX_CASE_TYPOS = 6  # more letters in both cases are an alphabet, not typos
 
 
 def tidy_labels(sheet: Sheet, task: type[Task]) -> None:
-    """Give a file's labels the task's form, and note what looks like a slip."""
+    """Normalise a file's labels for the task, and note likely mistakes."""
     labelled = [record for record in sheet.records if record.label.strip()]
-    slips = {
+    mistakes = {
         "dropped the spaces around the label": [
             r for r in labelled if r.label != r.label.strip()
         ],
@@ -37,7 +37,7 @@ def tidy_labels(sheet: Sheet, task: type[Task]) -> None:
     }
     sheet.notes += [
         f"{what} {listing([f'{r.label!r} in {r.place}' for r in found], 3)}"
-        for what, found in slips.items()
+        for what, found in mistakes.items()
         if found
     ]
     for record in sheet.records:
@@ -116,7 +116,7 @@ def spell_labels(
     letters = Counter(
         name.lower() for name in {*counts, *classes.names} if len(name) == 1
     )
-    is_alphabet = sum(n > 1 for n in letters.values()) > _MAX_SLIPPED_LETTERS
+    is_alphabet = sum(n > 1 for n in letters.values()) > _MAX_CASE_TYPOS
     known = {*classes.names, *classes.former}
     spelling: dict[str, str] = {}
     commonest: dict[str, str] = {}
@@ -142,9 +142,8 @@ def spell_labels(
         if record.row is not None:
             for name in task.split(record.label):
                 places.setdefault(name, record.where)
-                if (
-                    new := classes.current(spelling[name], record.written_in)
-                ) != spelling[name]:
+                new = classes.current(spelling[name], record.written_in)
+                if new != spelling[name]:
                     renamed[name] = new
                 elif new in retired:
                     reused.setdefault(new, record.where)
@@ -215,8 +214,8 @@ def _numbers(sheet: Sheet) -> list[str]:
     decimal_commas = table.separator == ";" and "." not in "".join(labels)
     if table.notes and table.separator != "," and not decimal_commas:
         raise ValueError(
-            f"{sheet.path}: {table.notes[0]}, but that could be a thousands mark. "
-            "Write the labels without such marks, or one of them with four decimals."
+            f"{sheet.path}: {table.notes[0]}, but that could be a thousands separator. "
+            "Write the labels without separators, or one of them with four decimals."
         )
     sheet.notes += table.notes
     return [""] * len(labels) if numbers is None else list(map(as_text, numbers))

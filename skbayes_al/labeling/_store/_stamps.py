@@ -2,7 +2,7 @@
 
 ``v1/3.12/audit/4-9f2c01ab7e`` is the twelfth question of round 3, drawn for the audit,
 about the row with that checksum. Rounds come from a logical clock: each is one more
-than the highest in the files at hand. So they need no agreement on the time of day.
+than the highest in the files at hand. So computers' clocks need not agree.
 
 Version 2 adds the parts ``weak``, ``ask`` and ``saw``, and rulings. A stamp that needs
 none of them is written as version 1.
@@ -32,7 +32,7 @@ _STAMP = re.compile(
 
 
 class Saved(NamedTuple):
-    """The round in which the page saved a file, and a random name for that file."""
+    """The round in which the page saved a file, and a random id for that file."""
 
     round: int
     file: str
@@ -42,7 +42,7 @@ class Correction(NamedTuple):
     """A later answer, which replaces those of the rounds ``first`` to ``last``.
 
     Rounds repeat from file to file, so ``saw`` has the marks of the answers that are
-    meant. Version 1 has none, and means all.
+    meant. Version 1 has none, and replaces them all.
     """
 
     kind: str
@@ -60,11 +60,11 @@ def digest(*parts: object, n_bytes: int = 2) -> str:
 class Stamp(NamedTuple):
     """``round`` is 0 where the first answer had no stamp, so that its order is unknown.
 
-    ``renamed_in`` is set where the label has a name that once meant another class.
-    One line of the page's file carries ``saved``, by which an older copy is known.
-    An audit row was drawn from ``n_rows`` rows, where that is known. A named person's
-    stamp has ``ask``, which holds `is_second_opinion` in a form that they can't read.
-    ``weak`` marks the columns that were hidden as weak labels.
+    ``renamed_in`` is set where the label has a name that once meant another class. One
+    line of the page's file carries ``saved``, which identifies an older copy. An audit
+    row was drawn from ``n_rows`` rows, where that is known. A named person's stamp has
+    ``ask``, which holds `is_second_opinion` in a form that they can't read. ``weak``
+    marks the columns that were hidden as weak labels.
     """
 
     round: int
@@ -149,6 +149,6 @@ class Stamp(NamedTuple):
 
     @property
     def names_round(self) -> float:
-        """The round whose names of classes the label uses."""
+        """The round whose class names the label uses."""
         # A question that shares a rename's round was written without knowing of it.
         return max(self.latest - 0.5, self.renamed_in)

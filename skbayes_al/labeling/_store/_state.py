@@ -25,7 +25,7 @@ from ._stamps import (
     Correction,
     Stamp,
 )
-from ._standing import first_asked, still_standing
+from ._votes import active_records, first_asked
 
 Lines = Mapping[int, list[Record]]  # by row; lines that name none have negative keys
 
@@ -34,9 +34,9 @@ Lines = Mapping[int, list[Record]]  # by row; lines that name none have negative
 class State:
     """``own`` holds the lines that a change may rewrite, and ``others`` all the rest.
 
-    ``answers`` is what they come to, and ``round`` the highest in any of them. Changes
-    are made ``by`` someone, or "". If they are named, ``blind`` is what the records
-    come to without other people's, and without rulings.
+    ``answers`` is resolved from both, and ``round`` the highest in any of them. Changes
+    are made ``by`` someone, or "". If they are named, ``blind`` holds the answers
+    without other people's, and without rulings.
     """
 
     task: type[Task]
@@ -60,15 +60,15 @@ class State:
         return visible_to(self.by, self.records(row))
 
     def rulings(self, row: int) -> list[Record]:
-        """Return this person's rulings on a row that still stand."""
+        """Return this person's rulings on a row that still count."""
         return [
             record
-            for record in still_standing(self.records(row))
+            for record in active_records(self.records(row))
             if record.change == RULED and record.person == person(self.by)
         ]
 
     def n_rows_with(self, name: str) -> int:
-        """Count the rows that have a class, if only by an answer that lost."""
+        """Count the rows that have a class, including in an outvoted answer."""
         answers = self.answers
         (has := np.zeros_like(answers.skipped))[answers.label != ""] = self.task.has(
             answers.label[answers.label != ""], name
@@ -81,7 +81,7 @@ class State:
         """Say how an answer would change a row's earlier one, if it has any."""
         if not self.by and self.answers.votes[row] and (label or is_skip):
             return RULED  # so that named people's answers stay on record
-        if not still_standing(self.visible(row)):
+        if not active_records(self.visible(row)):
             return ""
         if label and self.mine.label[row]:
             return CHECKED
@@ -93,10 +93,12 @@ class State:
         """Stamp a row's next answer. A corrected label keeps its place in the order."""
         first = (round := self.round + 1), 1
         is_ruling = change in RULINGS
-        said = [
-            r for r in (self.records if is_ruling else self.visible)(row) if r.is_said
+        responses = [
+            r
+            for r in (self.records if is_ruling else self.visible)(row)
+            if r.has_response
         ]
-        if said and (old := first_asked(still_standing(said))).answer:
+        if responses and (old := first_asked(active_records(responses))).answer:
             first = (old.stamp.round, old.stamp.turn) if old.stamp else (0, 0)
         reason = self.answers.reason[row] or reason or PICKED
         asked = [r.stamp.n_rows for r in self.records(row) if r.stamp and r.reason]
@@ -107,10 +109,10 @@ class State:
         if not change:
             return stamp
         if change == UNRULED:
-            said = self.rulings(row)
+            responses = self.rulings(row)
         elif change == RULED:
-            said = [record for record in said if record.is_ruling]
-        return stamp._replace(correction=_correction(change, round, said))
+            responses = [record for record in responses if record.is_ruling]
+        return stamp._replace(correction=_correction(change, round, responses))
 
     def is_second_opinion(self, row: int, id_: str) -> bool:
         """Tell whether an answer now would be asked for because of other people's."""
@@ -124,7 +126,7 @@ class State:
         return n_others >= (2 if is_overlap(row_key(id_)) else 1)
 
     def with_answer(self, row: int, line: Record) -> Self:
-        """Put a line in place of its like, or raise if another file would override it.
+        """Replace this person's line, or raise if another file would override it.
 
         Rulings, and lines of other people that were pasted in, stay beside it.
         """
@@ -139,11 +141,11 @@ class State:
         kept = [record for record in old if record not in like]
         new = replace(self, own={**self.own, row: kept + lines}, round=self.round + 1)
         records, visible = new.records(row), new.visible(row)
-        standing = still_standing(records if line.is_ruling else visible)[0]
-        is_overridden = standing.overrides if line.is_ruling else standing not in lines
-        if is_overridden and not (like and line.is_withdrawal and standing.by):
+        active = active_records(records if line.is_ruling else visible)[0]
+        is_overridden = active.overrides if line.is_ruling else active not in lines
+        if is_overridden and not (like and line.is_withdrawal and active.by):
             raise ValueError(
-                f"That label was settled in {standing.where}, which overrides "
+                f"That label was settled in {active.where}, which overrides "
                 f"{line.where}. Change it there."
             )
         classes = self.classes
@@ -156,7 +158,7 @@ class State:
         return replace(new, classes=classes, answers=answers, blind=blind)
 
     def with_votes_recounted(self) -> Self:
-        """Gather people's answers anew, after their classes have changed."""
+        """Recompute the votes, after their classes have changed."""
         rows = self.answers.voted.tolist()
         answers = self.answers.refreshed({row: self.records(row) for row in rows})
         blind = self.blind
@@ -187,7 +189,7 @@ class State:
         return state.with_votes_recounted().with_reuse_marked()
 
     def renamed(self, lines: Lines, news: ClassList) -> Lines:
-        """Put lines through further renames. Each remembers what it first said."""
+        """Apply further renames to lines. Each keeps its original label."""
         if not news.renames:
             return lines
         today = cache(lambda label: self.task.renamed(label, news.current))
@@ -201,7 +203,7 @@ class State:
         return by_row([*map(each, flat(lines))])
 
     def retraced(self, lines: Lines, classes: ClassList) -> Lines:
-        """Take lines from what they first said to their names after an undo."""
+        """Rename lines again from their original labels, after an undo."""
 
         def each(record: Record) -> Record:
             if record.former is None:
@@ -233,18 +235,24 @@ def visible_to(by: str, records: Sequence[Record]) -> list[Record]:
     return [r for r in records if r.person in ("", person(by)) and not r.is_ruling]
 
 
-def _correction(kind: str, round: int, said: list[Record]) -> Correction:
+def _correction(kind: str, round: int, responses: list[Record]) -> Correction:
     """Name the answers that are replaced, with all that those had replaced."""
-    if not said:
+    if not responses:
         return Correction(kind, round, 0, 0)
-    earlier = [r.correction for r in said if r.correction and r.change not in RULINGS]
+    earlier = [
+        r.correction for r in responses if r.correction and r.change not in RULINGS
+    ]
     if kind == RULED:
-        earlier = [r.correction for r in said if r.correction and r.correction.saw]
-    first = min([*(r.time for r in said), *(span.first for span in earlier)])
-    saw = {x for r in said for x in r.marks} | {x for one in earlier for x in one.saw}
+        earlier = [r.correction for r in responses if r.correction and r.correction.saw]
+    first = min([*(r.time for r in responses), *(span.first for span in earlier)])
+    saw = {x for r in responses for x in r.marks} | {
+        x for one in earlier for x in one.saw
+    }
     if not all(span.saw for span in earlier):  # version 1, which replaced all it spans
         saw = set()
-    return Correction(kind, round, first, max(r.time for r in said), tuple(sorted(saw)))
+    return Correction(
+        kind, round, first, max(r.time for r in responses), tuple(sorted(saw))
+    )
 
 
 def flat(lines: Lines) -> Iterator[Record]:

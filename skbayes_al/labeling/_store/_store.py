@@ -25,7 +25,7 @@ from ._hidden_columns import check_still_hidden, hidden_marks
 from ._matching import RowMatcher
 from ._page_file import OURS, PageFile
 from ._people import check_team, person
-from ._reading import backup_path, catch_up, read_sheet
+from ._reading import apply_missed_renames, backup_path, read_sheet
 from ._records import Record, Sheet
 from ._shown_cells import check_shares_a_column
 from ._spelling import same_class, spell_labels, typed_description, typed_label
@@ -40,12 +40,13 @@ class Store:
     """Reads a job's labels, and takes new ones. Any thread may call any method.
 
     If it ``writes``, changes go to the last of the job's labels files, and ``news``
-    tells of edits to that file. Otherwise they stay in memory. ``fixed`` classes are
-    named in a user's code, and ``admit`` spells a name as that code does, or raises.
+    reports outside edits to that file. Otherwise they stay in memory. ``fixed`` classes
+    are named in a user's code, and ``admit`` spells a name as that code does, or
+    raises.
 
     With ``--team`` it also reads the team's files that it finds, ``without`` one that
-    is about to be replaced. Two answers with no names that differ are refused, unless
-    they ``may_conflict``, as in a team they may.
+    is about to be replaced. Conflicting anonymous answers are refused, unless
+    ``may_conflict`` or ``--team`` is set.
     """
 
     def __init__(
@@ -112,7 +113,7 @@ class Store:
         self._places = {x.path: at for at, x in enumerate(sheets) if at >= len(given)}
         self._own_at = self._places[own] if own else len(sheets)
         self._n_files = len(sheets) + 1
-        self._state = self._gathered(
+        self._state = self._build_state(
             dict(enumerate(sheets)), matcher, {}, classes, notes
         )
         for sheet in sheets:
@@ -124,16 +125,16 @@ class Store:
             owner = owner_of(path, self.job, list(self.job.team))
             if owner is not None and person(owner) == person(self.by):
                 raise ValueError(why)
-            if self.file is None:  # the page says so for as long as it lasts
+            if self.file is None:  # the page shows its own banner
                 notes.warn(f"{path} can't be read just now, so it is not used. {why}")
 
     def _note_lost(self, sheet: Sheet, notes: Notes) -> None:
-        """Point to what the page saved in a file that something else has replaced."""
+        """Warn of answers that the page saved, and that the file has since lost."""
         label, skipped = self.answers.label, self.answers.skipped
         lost = [
             r
             for r in sheet.backed_up
-            if r.row is not None and r.is_said
+            if r.row is not None and r.has_response
             if (r.answer, r.status == "skip") != (label[r.row], skipped[r.row])
             if (r.person, r.answer)
             not in ((x.person, x.label) for x in self.answers.votes[r.row])
@@ -147,7 +148,7 @@ class Store:
                 f"there, as when an older copy is saved over it. See {copy}."
             )
 
-    def _gathered(
+    def _build_state(
         self,
         sheets: dict[int, Sheet],
         matcher: RowMatcher,
@@ -155,11 +156,11 @@ class Store:
         classes: ClassList,
         notes: Notes,
     ) -> State:
-        """Return the state with these newly read files, by their places among all."""
+        """Return the state with these newly read files, keyed by their indexes."""
         check_still_hidden(sheets.values(), self.source, self.job)
         rounds = [classes.round, self.file.saved.round if self.file else 0]
         for at, sheet in sheets.items():
-            catch_up(sheet, classes, self.source)
+            apply_missed_renames(sheet, classes, self.source)
             for record in sheet.records:
                 record.file = at
             for note in sheet.notes:
@@ -172,9 +173,10 @@ class Store:
         records = sorted([*flat(others), *new], key=lambda record: record.file)
         problems = list(matcher.problems)
         try:
-            # Notes name rows with their labels, so they keep to this person's own.
-            told = Notes() if self.by else notes
-            answers = self._answers_of(records, told, self._may_conflict)
+            # Notes name rows with their labels, so they must only cover this person's
+            # own.
+            shared_notes = Notes() if self.by else notes
+            answers = self._answers_of(records, shared_notes, self._may_conflict)
         except ValueError as error:
             problems.append(str(error))
         if problems:
@@ -211,12 +213,12 @@ class Store:
             )
 
     def check_is_for_data(self) -> None:
-        """Refuse a file that nobody named, if only its row numbers fit the data."""
+        """Refuse a default file that matches the data only by its row numbers."""
         records = [*flat(self._state.others), *flat(self._state.own)]
         check_shares_a_column(records, self.job.labels[-1], self.source)
 
     def check_is_whole(self) -> None:
-        """Raise at what a team works around, but final labels can't do without."""
+        """Raise on unreadable team files and conflicts, before labels become final."""
         for path, why in self.unread.items():
             raise ValueError(
                 f"{path} can't be read, so its answers would be missing. Wait for it "
@@ -278,7 +280,8 @@ class Store:
     def renames(self) -> tuple[Rename, ...]:
         """The steps, oldest first, that lead from an earlier round's names to today's.
 
-        A class that an undo brought back gets there by way of a name with tabs in it.
+        A class that an undo brought back gets there through a temporary name with tabs
+        in it.
         """
         return self._state.classes.renames
 
@@ -293,7 +296,7 @@ class Store:
         return self.job.classes is not None or bool(self._fixed)
 
     def today(self, label: str, round: int) -> str:
-        """Return a label that was written when `round` was this, in today's names."""
+        """Translate a label that was written in some round to today's class names."""
         classes = self._state.classes
         return self.task.renamed(label, lambda name: classes.current(name, round))
 
@@ -379,7 +382,7 @@ class Store:
     def label(self, row: int, label: str, reason: str = "") -> str:
         """Give, change or confirm a row's label, and return it as it is kept.
 
-        ``reason`` is "audit" or "random" for a drawn row, which keeps it for good.
+        ``reason`` is "audit" or "random" for a drawn row, which keeps it permanently.
         """
         with self.saving():
             if not (label := self.tidy(label)):
@@ -399,10 +402,12 @@ class Store:
                 self._answer(row, "", False, "")
 
     def rule(self, row: int, label: str) -> str:
-        """Settle a row whatever people answered: with a label, or given "" a skip."""
+        """Override everyone's answers to a row with a label or, given "", a skip."""
         with self.saving():
             if self.answers.unanswered[row]:
-                raise ValueError("That row has no answer any more, so none to settle.")
+                raise ValueError(
+                    "That row has no answers any more, so there is nothing to settle."
+                )
             label = self.tidy(label)
             self._answer(row, label, not label, "", RULED)
         return label
@@ -500,7 +505,7 @@ class Store:
     # Edits from outside
 
     def follow(self) -> bool:
-        """Take in colleagues' files that have changed, and tell whether any had."""
+        """Reload colleagues' files that have changed, and return whether any had."""
         if not (self.by or self.job.team):
             return False
         with self._following:
@@ -517,11 +522,11 @@ class Store:
                 classes = joined(old.classes, found.values())
                 kept = [r for r in flat(old.others) if r.file not in sheets]
                 lines = by_row([*kept, *flat(old.own)])
-                lines = old.renamed(lines, old.classes.unheard(classes))
+                lines = old.renamed(lines, old.classes.missing_edits(classes))
                 if is_undone := bool(classes.undone - old.classes.undone):
                     lines = old.retraced(lines, classes)
                 try:
-                    new = self._gathered(sheets, matcher, lines, classes, Notes())
+                    new = self._build_state(sheets, matcher, lines, classes, Notes())
                 except ValueError as error:
                     colleagues.unread |= dict.fromkeys(found, str(error))
                     return False
@@ -533,7 +538,7 @@ class Store:
             return True
 
     def _follow(self) -> None:
-        """Take in any edit to the page's file, or raise if it can't be used."""
+        """Reload the page's file if it was edited, or raise if it can't be used."""
         if (file := self.file) is None:
             return
         if (content := file.edited()) == b"":
@@ -547,8 +552,9 @@ class Store:
             if older.has_replaced:
                 copy, older.has_replaced = file.keep_copy("older", file.content), False
                 self.news.append(
-                    f"Where that copy of {file.path} has other answers than you gave "
-                    f"since, the page's stand. The copy is kept as {copy}."
+                    f"That copy of {file.path} differs from answers that you gave "
+                    "later, so the page's answers are used. The copy is kept as "
+                    f"{copy}."
                 )
             self._write()
 
@@ -559,13 +565,13 @@ class Store:
         last = file.saved
         try:
             sheet = read_sheet(file.path, self.job, matcher, old.classes)
-            new = self._gathered(
+            new = self._build_state(
                 {self._own_at: sheet}, matcher, old.others, old.classes, notes
             )
         except ValueError as error:
             message = (
                 f"{file.path} was changed outside the page, and can't be used as it "
-                f"is. Correct it, and saving goes on. {error}"
+                f"is. Correct it, and saving will resume. {error}"
             )
             self._refused = content, message
             raise ValueError(message) from error
@@ -577,9 +583,9 @@ class Store:
             r
             for row in np.flatnonzero(lost).tolist()
             for r in old.own.get(row, [])
-            if r.is_said
+            if r.has_response
         ]
-        news = f"{file.path} was changed outside the page, which now follows it."
+        news = f"{file.path} was changed outside the page, and has been reloaded."
         if records:
             copy = file.keep_copy("removed", records)
             n_lost = count(len(records), "answer")

@@ -73,13 +73,15 @@ def _refuse_one_hot(sheet: Sheet, lists: dict[str, list[str]]) -> None:
 def split_joined(sheet: Sheet, known: Collection[str], is_given: bool) -> None:
     """Split tags at another separator than ";", or raise if it may be part of a name.
 
-    A part that also stands alone shows that it is one. ``known`` names are never split.
+    A part that is also a tag of its own confirms the separator. ``known`` names are
+    never split.
     """
     labels = {record.label for record in sheet.records if record.answer}
     tags = {tag for label in labels for tag in split_tags(label)}
     whole = {*map(class_key, known)}
     alone = whole | {*map(class_key, tags)}
-    # Here people were told of ";", or have used it, so every part must stand alone.
+    # People were told to use ";" here, or have used it, so every part must also be a
+    # tag of its own.
     is_strict = (sheet.is_ours and not is_given) or any(
         len(split_tags(label)) > 1 for label in labels
     )
@@ -120,7 +122,7 @@ def _parts(tag: str, separator: re.Pattern[str]) -> list[str]:
 
 
 def _are_reused(rows: list[list[str]], alone: set[str]) -> bool:
-    """Tell whether a part stands alone, or both first and later, unlike in a name."""
+    """Tell whether a part is also a whole tag, or comes both first and later."""
     first = {class_key(row[0]) for row in rows}
     later = {class_key(part) for row in rows for part in row[1:]}
     return bool((first | later) & alone or first & later)

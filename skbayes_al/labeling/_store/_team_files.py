@@ -83,12 +83,12 @@ def find_files(job: Job) -> list[Path]:
 
 
 def overlooked(job: Job) -> list[Path]:
-    """Return what seems a member's work, under a name or format that is not found."""
+    """Return likely files of members that `find_files` misses, by name or format."""
     names = "|".join(re.escape(person(name)) for name in job.team)
     theirs = re.compile(rf"(next|review|labels)[-_]?({names})(?![^\W\d_])")
 
     def fits(path: Path) -> bool:
-        # Neither a spreadsheet's lock nor one of the page's spare copies.
+        # Neither a spreadsheet's lock nor one of the page's backups.
         if re.match(r"[.~]|(older|removed)-\d", path.name):
             return False
         if re.match(r"project-\d+-at-", path.name):  # as Label Studio names an export
@@ -110,12 +110,12 @@ def version(path: Path) -> Version:
 
 
 def check_is_complete(sheet: Sheet) -> None:
-    """Refuse a file that breaks off in a line, whose label may be cut short."""
+    """Refuse a file that is truncated in a line, whose label may be cut short."""
     if sheet.path.suffix.lower() != ".csv" or not sheet.stamp_columns:
         return
     ends_well = sheet.path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r"))
     if sheet.records and sheet.records[-1].stamp is None and not ends_well:
         raise ValueError(
             f"{sheet.path} breaks off in {sheet.records[-1].place}. If that line is "
-            "whole, add a line break after it."
+            "complete, add a line break after it."
         )

@@ -1,4 +1,4 @@
-"""Labels that were probably not meant: typing slips, or another task's."""
+"""Labels that were probably not meant: typos, outliers, or the wrong ``--task``."""
 
 import difflib
 import re
@@ -12,7 +12,7 @@ from ..._utils import count, listing
 from ._answers import Answers
 
 _MIN_AMOUNTS = 10
-_MAX_SLIPS = 2  # times that one slip is made
+_MAX_TYPOS = 2  # times that one typo is made
 _FAR = 5  # ranges of the other numbers; an extra digit usually goes further
 _FAR_TOGETHER = 20  # for several, which may also be the tail of skewed numbers
 _ALIKE = 0.85  # difflib's ratio: one letter added to three, or changed among seven
@@ -71,7 +71,7 @@ def far_numbers(answers: Answers) -> np.ndarray:
 
 
 def _beyond_a_gap(values: np.ndarray, low: float) -> np.ndarray:
-    """Mark up to a fifth that stand far above the rest, where each hides the others."""
+    """Mark up to a fifth that lie far above the rest, and so mask each other."""
     top = np.sort(values)[-1 - len(values) // 5 :]
     reach = _FAR_TOGETHER * (top[:-1] - low)
     last_usual = top[:-1][(np.diff(top) > reach) & (reach > 0)]
@@ -84,7 +84,7 @@ def _name_far_numbers(answers: Answers, ids: Sequence[str]) -> list[str]:
     named = listing((f"{answers.label[row]} (row {ids[row]!r})" for row in far), 3)
     return [
         f"These labels are far from the others, and can spoil the model: {named}. "
-        "Correct any that are slips."
+        "Correct any that are typos."
     ]
 
 
@@ -116,14 +116,14 @@ def _misspelt(
     counts: Counter[str], listed: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
     for name, n in counts.items():
-        if name in listed or (n > _MAX_SLIPS and not listed):
+        if name in listed or (n > _MAX_TYPOS and not listed):
             continue
         usual = listed or [other for other, m in counts.most_common() if m > 2 * n]
-        if meant := next((other for other in usual if _is_slip(name, other)), None):
+        if meant := next((other for other in usual if _is_typo(name, other)), None):
             yield name, meant
 
 
-def _is_slip(typed: str, meant: str) -> bool:
+def _is_typo(typed: str, meant: str) -> bool:
     a, b = typed.casefold(), meant.casefold()
     if min(len(a), len(b)) < 3 or re.findall(r"\d+", a) != re.findall(r"\d+", b):
         return False  # such as class_1 and class_2

@@ -1,4 +1,4 @@
-"""The labels that a merge changes, and how to give them back."""
+"""Undoing a merge of classes: which labels it changed, and restoring them."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -6,8 +6,8 @@ from functools import cache
 
 from ._class_list import ClassList
 from ._records import Record
-from ._standing import still_standing
 from ._state import State, by_row, flat
+from ._votes import active_records
 
 
 class MergedLines:
@@ -71,12 +71,12 @@ class MergedLines:
         )
         for row in {*moved, *new.own}:
             if row >= 0 and labels[row]:
-                labels[row] = still_standing(new.records(row))[0].answer
+                labels[row] = active_records(new.records(row))[0].answer
         new = replace(new, answers=replace(state.answers, label=labels))
         return new.with_votes_recounted()
 
 
 def _key(record: Record) -> Hashable:
-    """Return what tells a line of the page's file, even after that is read again."""
+    """Identify a line of the page's file, even after that is read again."""
     where = (record.id, record.checksum) if record.row is None else record.row
     return where, record.time

@@ -1,6 +1,5 @@
 """Writing rows to label as an Excel workbook, with a drop-down of the classes."""
 
-import hashlib
 import io
 import re
 import zipfile
@@ -8,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..._tables import import_extra
+from ..._tables import file_digest, import_extra
 from .._source import MARKS
 from ._records import WRITER
 
 _MAX_CELL = 32_767  # characters, in Excel
-# xlsx spells by code what XML can't hold, and what looks like such a code.
+# xlsx escapes what XML can't hold, and what looks like such an escape.
 _BY_CODE = re.compile("[\0-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4}_)")
 _NOT_TEXT = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
@@ -73,7 +72,7 @@ def _fill(openpyxl: Any, sheet: Any, rows: Sequence[Sequence[str]]) -> None:
 def _stamp(archive: zipfile.ZipFile) -> bytes:
     """Return the format's version, and a digest of what the workbook holds."""
     content = b"".join(map(archive.read, archive.namelist()))
-    return f"{WRITER}1/{hashlib.sha256(content).hexdigest()[:12]}".encode()
+    return f"{WRITER}1/{file_digest(content)}".encode()
 
 
 def is_untouched(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """Writing suggestions and predictions, never over people's work."""
 
-import hashlib
 import os
 import re
 import tempfile
@@ -14,6 +13,7 @@ from ..._tables import (
     Table,
     as_cells,
     escape,
+    file_digest,
     first_bytes,
     frame_lines,
     import_extra,
@@ -72,7 +72,7 @@ def predictions_csv(frame: pd.DataFrame) -> bytes:
     def signed(digest: str) -> bytes:
         return BOM + header + b"\n" + f"{digest}\n".encode().join([*lines, b""])
 
-    return signed(_digest(signed("")))  # that of the whole file, less the digest
+    return signed(file_digest(signed("")))  # of the whole file, without the digest
 
 
 def check_can_write_predictions(path: str | os.PathLike[str]) -> None:
@@ -84,7 +84,8 @@ def check_can_write_predictions(path: str | os.PathLike[str]) -> None:
         if not match:
             stamped = _STAMP.encode() in content
             raise refusal(path, _EDITED if stamped else "was not written by predict")
-        if _digest(content.replace(match[1] + match[2], match[1])) != match[2].decode():
+        unsigned = content.replace(match[1] + match[2], match[1])
+        if file_digest(unsigned) != match[2].decode():
             raise refusal(path, _EDITED)
     _check_suffix(path, _NOT_CSV)
 
@@ -158,10 +159,6 @@ def _check_suffix(path: Path, refused: set[str]) -> None:
         raise ValueError(
             f"{path} would be written as CSV. Name it {path.with_suffix('.csv')}."
         )
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _to_csv(frame: pd.DataFrame) -> bytes:

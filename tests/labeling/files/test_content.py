@@ -178,7 +178,7 @@ def test_a_person_s_own_column_is_not_the_data_s(save, read):
     assert read(save(data), save("id,label,day\n1,a,Sunday\n", "labels")).label
 
 
-# Tables whose rows the first release miscounted, and what its `suggest` wrote for them.
+# Tables whose rows release 0.1.0 miscounted, and what its `suggest` wrote for them.
 RECOUNTED = Path(__file__).parent / "stored" / "recounted"
 # Each one's --header-row, and today's position of the row that each released id named.
 RELEASED = {
@@ -201,7 +201,7 @@ def test_released_row_numbers_keep_their_rows(save, name, read):
     (header_row, places), data = RELEASED[name], RECOUNTED / f"{name}.csv"
     old = read(data, save(released_labels(name, places)), header_row=header_row)
     assert old.label == {at: str(number) for number, at in places.items()}
-    assert any("an earlier release" in n for n in old.notes)
+    assert any("skbayes-al 0.1.0" in n for n in old.notes)
     frame = read_table(data, header_row=header_row).frame
     new = read(data, save(filled(frame[1:])), header_row=header_row)
     assert list(new.label) == list(range(1, len(frame)))
@@ -222,7 +222,7 @@ def test_bare_row_numbers_must_be_confirmed_there(save, name, read, misfit):
         assert "confirm it with --header-row 1" in misfit(data, labels)
     found = read(data, labels, header_row=header_row or 1)
     assert found.label == {0: "a"}
-    assert "Id 1 is now row" in found.notes[0]
+    assert "Id 1 is row" in found.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,7 @@ def test_totals_under_a_csv_export(save, read_labels):
     labels = read_labels([save(text + "Total,3,,,21,,,,6,,3,,\n")], IDS)
     assert labels.label == read_labels([save(text)], IDS).label
     assert "skipped row 5 as totals" in labels.notes[0]
-    with pytest.raises(ValueError, match=r"row 5.* a sum and not a task"):
+    with pytest.raises(ValueError, match=r"row 5.* a total and not a task"):
         read_labels([save(text + "18,3,,,21,,,,6,,3,,\n")], IDS)
 
 

@@ -131,7 +131,7 @@ def test_long_ids_cut_to_other_real_ids_are_refused(read):
         ("A,cat", ["cat"], "read the id 'A' in row 2 as 'a'"),
     ],
 )
-def test_slips_are_pointed_out(read, body, label, note):
+def test_mistakes_are_pointed_out(read, body, label, note):
     labels = read(body, ids=["a", "b", "7", "007"])
     assert list(labels.label.values()) == label
     assert len(labels.notes) == 1
@@ -207,7 +207,7 @@ def test_numbers_as_labels(save, text, values, read_labels):
     [
         ("id,label\n001,3\n002,heavy\n", "row 3: the label 'heavy' is not a number"),
         ("id;label\n001;3.750\n002;7\n", "row 2: '3.750' .* could be 3.75 or 3750"),
-        ("id;label\n001;3.750\n", "'3.750' .* could be a thousands mark"),
+        ("id;label\n001;3.750\n", "'3.750' .* could be a thousands separator"),
     ],
 )
 def test_labels_that_are_no_certain_number(save, text, message, read_labels):
@@ -260,8 +260,8 @@ def test_a_classes_file(save, encoding):
     [
         (" \n", "is empty"),
         ("a\nb\na: again", "line 3: 'a' is already in line 1"),
-        ("a\n: nameless", "line 2: .* is no class"),
-        ("a\tdescription", "line 1: .* is no class"),
+        ("a\n: nameless", "line 2: .* is not a valid class"),
+        ("a\tdescription", "line 1: .* is not a valid class"),
         (b"PK\x03\x04", "plain text"),
     ],
 )

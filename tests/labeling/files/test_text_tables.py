@@ -60,7 +60,7 @@ def test_old_encodings_of_short_files(save, words, encoding):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "cp850"])
-def test_a_given_encoding_settles_it_and_spares_unicode_files(save, encoding):
+def test_a_given_encoding_settles_it_except_for_unicode_files(save, encoding):
     for saved_as in (encoding, "utf-8", "utf-8-sig", "utf-16"):
         path = save("id,label\na,crème\nb,naïve\n", encoding=saved_as)
         table = read_table(path, encoding=encoding)

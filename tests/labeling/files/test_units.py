@@ -7,6 +7,7 @@ from numpy import nan
 from numpy.testing import assert_allclose
 
 from skbayes_al._tables import column_unit, read_table, without_unit
+from skbayes_al.labeling._source._steps import NumberColumns
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def column(save):
 def test_a_column_is_read_in_its_commonest_unit(column, cells, unit, expected):
     table = column(cells)
     assert column_unit(table, "n") == unit
-    table.frame["n"], factors = without_unit(table.frame["n"], unit, table.notes)
+    table.frame["n"], factors = without_unit(table.frame["n"], unit, [], [])
     assert_allclose(table.numbers("n") * factors, expected)
 
 
@@ -56,10 +57,21 @@ def test_units_that_clash_are_not_mixed(column, cells):
 
 def test_new_cells_come_to_a_models_unit_or_are_refused():
     cells, notes = pd.Series(["4 cm", "5", nan], name="n"), []
-    assert_allclose(without_unit(cells, "mm", notes)[1][:2], [10, 10])
+    assert_allclose(without_unit(cells, "mm", notes, [])[1][:2], [10, 10])
     assert notes == ["in 'n', converted cm to mm"]
     with pytest.raises(ValueError, match="'n', such as '4 cm', can't be converted"):
-        without_unit(cells, "kg", notes)
+        without_unit(cells, "kg", [], [])
+
+
+def test_a_pipeline_warns_of_a_stray_unit_and_not_of_a_conversion():
+    step = NumberColumns(["n"], [], {"n": "mm"})
+    with pytest.warns(UserWarning) as caught:
+        found = step.transform(pd.DataFrame({"n": ["4 cm"] * 9 + ["2 kg"]}))
+    assert_allclose(found[:, 0], [40] * 9 + [nan])
+    assert [str(warning.message) for warning in caught] == [
+        "Some cells of 'n', such as '2 kg', can't be converted to mm, and are taken as "
+        "empty."
+    ]
 
 
 def test_a_saved_model_keeps_its_unit(user):

@@ -52,7 +52,7 @@ def test_vectors_stay_with_their_rows(tmp_path, suffix, scale):
     np.testing.assert_array_equal(data.vectors["v"][[0, 2, 3]], X[:3] * scale)
     assert np.isnan(data.vectors["v"][1]).all()
     assert data.content(range(4)).to_dict("list") == {"text": ["a", "b", "", "c"]}
-    # Earlier releases skipped the third row where they left the column out.
+    # Release 0.1.0 skipped the third row where it left the column out.
     assert data.table.recounted == ("v" not in data.table.frame)
 
 
@@ -76,8 +76,8 @@ def test_vectors_as_they_are_printed(tmp_path, spell):
     ("third", "fault"),
     [
         ([0.5, 1.5], "has 2 numbers, where most rows have 3"),
-        ([0.5, np.nan, 1], "holds a gap, NaN"),
-        ([0.5, 1e300, 1], "holds .* no finite"),
+        ([0.5, np.nan, 1], "holds a missing value, NaN"),
+        ([0.5, 1e300, 1], "holds .* not a finite"),
     ],
 )
 def test_a_faulty_vector_is_named_unless_ignored(tmp_path, suffix, third, fault):
@@ -131,7 +131,7 @@ def test_checksums_rest_on_vectors_only_where_nothing_else_tells(tmp_path, suffi
         stamp = first.checksums.of(1)
         assert first.checksums.find(stamp) == [1]
         assert data(X + 1, **columns).checksums.fits(stamp, 1) == ("text" in columns)
-        if cells := list(first.table.frame):  # all of which earlier releases covered
+        if cells := list(first.table.frame):  # all of which older stamps cover
             assert first.checksums.fits(CellChecksums(first.table, cells).of(1), 1)
 
 

@@ -1,4 +1,4 @@
-"""Pointing to ``--weak-label`` where a column seems to hold a model's answers."""
+"""Suggesting ``--weak-label`` where a column seems to hold a model's answers."""
 
 import re
 from collections import Counter
@@ -22,14 +22,14 @@ _MACHINE = re.compile(
 _PERHAPS = re.compile(r"\b(claude|gemini|llama|mistral|gemma|model|ai|auto|weak)\b")
 _ANSWER = re.compile(r"\b(labels?|answer|output|response|guess|tags)\b")
 _HUMAN = re.compile(r"\b(true|truth|gold|human|manual|checked|verified|corrected)\b")
-_SURENESS = re.compile(
+_CONFIDENCE = re.compile(
     r"\b(confidence|conf|certainty|proba?|probability|log ?probs?)\b"
 )
 _EXPLANATION = re.compile(r"\b(reason|reasoning|rationale|explanation|raw|thoughts?)\b")
 _CHATTY = re.compile(r"(?i)^\W*(i (think|believe|would)|the (answer|label) is|answer:)")
 _SAMPLE = 2000
 _MAX_NAMES = 200
-_TELLING = 0.02  # of the cells
+_MIN_CHATTY = 0.02  # of the cells
 _MIN_VARIED = 10  # answers other than the commonest, before a match is no accident
 _MAX_DIFFERENT = 0.1  # of that number
 
@@ -38,11 +38,11 @@ def check_not_repeated(data: TableSource) -> None:
     """Refuse a column that repeats a weak one, as raw answers do beside tidied ones."""
     named = {*data.text, *data.keep, *data.ignore, data.group_column}
     for source in data.weak:
-        said = _cells(data, source.name).map(_key)
-        n_varied = len(said) - max(Counter(said).values(), default=0)
+        answers = _cells(data, source.name).map(_key)
+        n_varied = len(answers) - max(Counter(answers).values(), default=0)
         for name in data.columns if n_varied >= _MIN_VARIED else []:
-            cells = data.table.frame[name][said.index]
-            differing = (x for x, y in zip(cells, said, strict=True) if _key(x) != y)
+            cells = data.table.frame[name][answers.index]
+            differing = (x for x, y in zip(cells, answers, strict=True) if _key(x) != y)
             n_allowed = int(_MAX_DIFFERENT * n_varied)
             if name not in named and not [*islice(differing, n_allowed, n_allowed + 1)]:
                 raise ValueError(
@@ -56,19 +56,19 @@ def _key(answer: str) -> str:
     return name_key(bare(unwrapped(answer)))
 
 
-def pointers(data: TableSource, task: str) -> Iterator[str]:
+def weak_label_hints(data: TableSource, task: str) -> Iterator[str]:
     """Warn of a model's answers taken for true labels, or left for a person to see."""
     label = data.label_column
     if label is not None and (sign := _sign_of_machine(data, label)):
         yield (
-            f"The column {label} looks like a model's answers: {sign}. --label takes "
-            "them all for true. To learn how far to trust them, and check the doubtful "
+            f"The column {label} looks like a model's answers: {sign}. --label treats "
+            "them all as true. To learn how far to trust them, and check the uncertain "
             f"ones, use {_flags(data, label)} instead."
         )
     shown = [name for name in data.columns if name not in (*data.text, *data.keep)]
     for name in shown:
         owner = next((x for x in data.weak if _belongs(name, x.name)), None)
-        if owner and _SURENESS.search(_words(name)) and owner.confidence is None:
+        if owner and _CONFIDENCE.search(_words(name)) and owner.confidence is None:
             yield (
                 f"The column {name} looks like the confidence of {owner.name}, and is "
                 f"shown with each row. To use it as that, and hide it, add "
@@ -83,12 +83,11 @@ def pointers(data: TableSource, task: str) -> Iterator[str]:
             data, name, task
         ):
             other = f" If it is not, add {flag_with('--keep', name)}."
+            other = "" if name in data.ignore else other
             yield (
                 f"The column {name} looks like a model's answers. As it is, it is "
-                "shown with each row, which sways people and spoils an audit. To hide "
-                f"it and learn from it, add {_flags(data, name)}."
-                + other
-                * (name not in data.ignore)
+                "shown with each row, which biases annotators and the audit. To hide "
+                f"it and learn from it, add {_flags(data, name)}." + other
             )
 
 
@@ -114,7 +113,7 @@ def _words(name: str) -> str:
 
 def _belongs(name: str, owner: str) -> bool:
     """Tell whether a header is named after another, as gpt_reason after gpt_label."""
-    rest = _EXPLANATION.sub("", _SURENESS.sub("", _words(name)))
+    rest = _EXPLANATION.sub("", _CONFIDENCE.sub("", _words(name)))
     return set(rest.split()) - {"score"} <= set(_words(owner).split())
 
 
@@ -135,8 +134,8 @@ def _confidence_of(data: TableSource, name: str) -> str | None:
     after = headers[headers.index(name) + 1 :][:1]
     for other in data.columns:
         words = _words(other)
-        if other != name and _SURENESS.search(words) and _belongs(other, name):
-            is_bare = not _SURENESS.sub("", words).replace("score", "").strip()
+        if other != name and _CONFIDENCE.search(words) and _belongs(other, name):
+            is_bare = not _CONFIDENCE.sub("", words).replace("score", "").strip()
             values = weak_confidences(_cells(data, other).tolist())
             if (other in after or not is_bare) and not np.isnan(values).all():
                 return other
@@ -166,14 +165,14 @@ def _sign_of_machine(data: TableSource, name: str) -> str:
         }
     )
     # An answer to a survey, such as "I don't know", is always worded in one way.
-    if len(chatty) > 1 and chatty.total() >= _TELLING * len(cells):
+    if len(chatty) > 1 and chatty.total() >= _MIN_CHATTY * len(cells):
         return f"it has answers such as {chatty.most_common(1)[0][0][:40]!r}"
     return ""
 
 
 def _holds_answers(data: TableSource, name: str, task: str) -> bool:
     words = _words(name)
-    if not _is_machine_name(name) or _SURENESS.search(words):
+    if not _is_machine_name(name) or _CONFIDENCE.search(words):
         return False
     cells = _cells(data, name)
     # A forecast is a usual feature, and GPT is also a liver enzyme.

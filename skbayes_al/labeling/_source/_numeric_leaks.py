@@ -1,6 +1,7 @@
-"""Telling a copy of a number from its cause, though both rise or fall with it.
+"""Telling a leaked copy of a numeric target from a feature that predicts it well.
 
-A copy differs from a formula of the number only by rounding.
+Both rise or fall with the target, but a copy differs from a formula of it only by
+rounding.
 """
 
 from collections.abc import Iterator
@@ -9,7 +10,8 @@ import numpy as np
 
 _SHARE = 0.9  # of the rows must fit, as labels may have been corrected since
 _SLACK = 1.1  # for the error of the fitted line
-# Under this many steps, a cause passes for a rounding by luck, until labels are many.
+# With fewer rounding steps and fewer labels than these, a real feature can look like a
+# copy by chance.
 _FINE_STEPS, _MANY_LABELS = 20, 50
 _COARSE_MISFITS = 0.03  # such a rounding is weak evidence, so more rows must fit it
 _MAX_DIGITS = 7  # what single precision keeps
@@ -17,12 +19,12 @@ _MAX_GAP = 10  # between two bins, in usual gaps between the labels there
 
 
 def is_converted(x: np.ndarray, y: np.ndarray) -> bool:
-    """Tell whether x is y in any units, or one the other's logarithm, bar rounding."""
+    """Tell whether x is y in any units, or one is the other's log, up to rounding."""
     return any(
         _is_linear(*column, labels, rounding)
         for i, column in enumerate(_scales(x))
         for j, (labels, steps) in enumerate(_scales(y))
-        if not (i and j)  # a power law is a cause's
+        if not (i and j)  # a power law suggests a real feature
         for rounding in (0 * steps, steps)  # a copy is made before or after it
     )
 
@@ -30,7 +32,7 @@ def is_converted(x: np.ndarray, y: np.ndarray) -> bool:
 def is_binned(codes: np.ndarray, y: np.ndarray) -> bool:
     """Tell whether categories that order y cut it with no gaps, as bins do.
 
-    A cause's categories overlap, or else stand apart.
+    A real feature's categories overlap, or else lie far apart.
     """
     if len(y) < _MANY_LABELS:
         return False
@@ -95,7 +97,8 @@ def _is_linear(
         return True
     if misfit > _SLACK / 2:
         return False
-    # Rounding fills its step, whereas a swept setting's labels cluster within it.
+    # Rounding errors spread over the whole step, whereas the labels for each value of a
+    # grid of settings cluster.
     if misfit < 0.25 and np.mean(np.abs(errors) <= abs(slope) * y_steps) < _SHARE:
         return False
     if np.ptp(x[fits]) >= _FINE_STEPS * np.median(steps):
