@@ -31,9 +31,10 @@ def estimate_mean(
 ) -> tuple[Any, Any, Any]:
     """Estimate a pool's mean of ``y`` from a random sample of it, helped by a model.
 
-    The sample's errors correct the model's mean over the pool. A good model narrows the
-    interval, and a bad one gets no weight. A column of ``y`` that holds only 0 and 1 is
-    taken for a share, whose interval also holds when the sample has no 1 at all.
+    This is prediction-powered inference: the sample's errors correct the model's mean
+    over the pool. A good model narrows the interval, and a bad one gets no weight. A
+    column of ``y`` that holds only 0 and 1 is treated as a proportion, whose interval
+    also holds when the sample has no 1 at all.
 
     Parameters
     ----------
@@ -46,13 +47,23 @@ def estimate_mean(
     y_pred_pool : array-like of shape (n_pool,) or (n_pool, n_columns)
         Predictions for every row of the pool, the sampled ones included.
     confidence_level : float, default=0.95
-        How often each column's interval should hold its mean.
+        The coverage of each column's interval, above 0 and below 1.
 
     Returns
     -------
     estimate, low, high : float, or ndarray of shape (n_columns,)
         Columns are estimated separately, so shares need not add up to exactly 1. Unless
         they are 0 or 1, values that are all equal give an infinite interval.
+
+    Notes
+    -----
+    Let ``w`` be the least-squares slope of ``y`` on ``y_pred``, shrunk or set to 0
+    where it may not help. Apart from clipping, the estimate is::
+
+        mean(y) + w * (mean(y_pred_pool) - mean(y_pred))
+
+    The interval comes from a Polya posterior over the unsampled rows' errors, so it
+    allows for skew and for a finite pool. Its coverage is approximate.
 
     References
     ----------
@@ -141,8 +152,8 @@ def _check_shapes(y: np.ndarray, y_pred: np.ndarray, pool: np.ndarray) -> None:
         )
 
 
-class _Sizes(NamedTuple):
-    """The rows in the sample and the pool, and what each sampled row is worth."""
+class _SampleSizes(NamedTuple):
+    """The rows in the sample and the pool, and 1 over the design effect."""
 
     sample: int
     pool: int
@@ -160,7 +171,7 @@ def _share_interval(
     n, n_pool = len(y), len(pool)
     if n >= n_pool:
         return y.mean(axis=0), y.mean(axis=0), y.mean(axis=0)
-    # However good the model looks, it may be as wrong as can be on a few unseen rows.
+    # Add two worst-case pseudo-rows: the model may fail on rows that were not sampled.
     extremes = [f(x, axis=0) for f in (np.min, np.max) for x in (y_pred, pool)]
     worst = np.sort(extremes, axis=0)[[0, -1]]
     worst_y = np.broadcast_to([[1.0], [0.0]], worst.shape)
@@ -170,7 +181,7 @@ def _share_interval(
     estimate = errors.mean(axis=0) + slope * pool.mean(axis=0)
     top, bottom = worst_y - slope * worst - errors.mean(axis=0)
     errors = errors - errors.mean(axis=0)
-    sizes = _Sizes(n, n_pool, 1 / design_effect)
+    sizes = _SampleSizes(n, n_pool, 1 / design_effect)
     n_errors = (errors**2).sum(axis=0) / design_effect
     outer = 0.5 + _MORE_WHEN_RARE / (1 + n_errors / _RARE)
     weights = np.stack([outer, 1 - outer])
@@ -200,15 +211,15 @@ def _number_interval(
     if n < 2 * design_effect:
         return mean, mean - np.inf, mean + np.inf
     slope = _slope(y, y_pred, np.ones(n))
-    # A weight that was tuned on a few rows flatters them, so each is left out in turn.
+    # A slope that is fitted to a few rows overfits them, so use leave-one-out errors.
     dy, dx = y - mean, y_pred - y_pred.mean(axis=0)
     errors = _left_out_errors(dy, dx)
     slope = np.where((errors**2).sum(0) < (dy**2).sum(0), slope, 0)
     errors = np.where(slope > 0, errors - errors.mean(axis=0), dy)
-    # The sample can't test predictions beyond its own, so allow them right or wrong.
+    # Predictions outside the sample's range are untested, so they widen the interval.
     tested = pool.clip(y_pred.min(axis=0), y_pred.max(axis=0))
     estimate = mean + slope * (tested.mean(axis=0) - y_pred.mean(axis=0))
-    sizes = _Sizes(n, n_pool, 1 / design_effect)
+    sizes = _SampleSizes(n, n_pool, 1 / design_effect)
     t = stats.t.ppf((1 + level) / 2, n / design_effect - 1)
     ends = []
     for sign in (-1, 1):
@@ -251,7 +262,11 @@ def _unseen_error(errors: np.ndarray, spread: np.ndarray) -> np.ndarray:
 
 
 def _margin(
-    errors: np.ndarray, extra: np.ndarray, weights: np.ndarray, sizes: _Sizes, z: float
+    errors: np.ndarray,
+    extra: np.ndarray,
+    weights: np.ndarray,
+    sizes: _SampleSizes,
+    z: float,
 ) -> np.ndarray:
     """Return how far the pool's mean error may lie above the sample's, which is 0.
 

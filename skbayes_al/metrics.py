@@ -1,4 +1,4 @@
-"""Measures of learning curves and of calibration, and a threshold to trust."""
+"""Metrics for learning curves and calibration, and a threshold for abstaining."""
 
 from numbers import Real
 from typing import Any
@@ -165,7 +165,7 @@ def confidence_threshold(
     -------
     float
         Accept the rows with ``confidence >= threshold``. It is 0 if all may be
-        accepted, and infinity if these labels vouch for none. By default that is so
+        accepted, and infinity if no threshold passes the test. By default that happens
         with fewer than about ``3 / max_error`` rows, even if all are right.
 
     Notes
@@ -227,9 +227,9 @@ def calibration_bins(
         y_true, proba = _by_label(y_true, proba)
     truth = to_dense(y_true)
     if truth.ndim == 2 and truth.shape[1] > 1:
-        confidence, correct = _judge_tags(truth, proba)
+        confidence, correct = _tag_outcomes(truth, proba)
     else:
-        confidence, correct = _judge_classes(y_true, proba, classes)
+        confidence, correct = _class_outcomes(y_true, proba, classes)
     bins = np.searchsorted(np.arange(1, n_bins) / n_bins, confidence)
     _, bins, counts = np.unique(bins, return_inverse=True, return_counts=True)
     accuracy = np.bincount(bins, correct) / counts
@@ -250,7 +250,7 @@ def _by_label(y_true: Any, proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return y[known], proba[known]
 
 
-def _judge_classes(
+def _class_outcomes(
     y_true: ArrayLike, proba: np.ndarray, classes: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give each row's largest probability, and whether that class is the true one."""
@@ -275,8 +275,10 @@ def _judge_classes(
     return proba.max(axis=1), proba.argmax(axis=1) == encode_labels(y, labels)
 
 
-def _judge_tags(truth: np.ndarray, proba: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Give the probability of each row's each tag, and whether the row has the tag."""
+def _tag_outcomes(
+    truth: np.ndarray, proba: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the probability of each tag in each row, and whether it is present."""
     present = check_flags(truth.ravel(), "A matrix of tags")
     if proba.shape != truth.shape or not proba.size:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Knowing when to stop labelling, without test labels."""
+"""Stopping rules for labelling, which need no test labels."""
 
 import bisect
 import math
@@ -25,10 +25,10 @@ _MAX_ROWS = 5000
 # labels and not by rounds.
 _MIN_GROWTH = 0.2
 _MIN_NEW_LABELS = 10
-# Random rows are due after a run of ranked rows with no find. Its length is this share
-# of the unread rows, divided by the fewest misses that would break the target. On
-# simulated rankings 0.5 read the fewest rows, and 0.4 to 0.8 were within a point.
-_DRY_SHARE = 0.5
+# Switch to random rows after a run of ranked rows with none relevant. Its length is
+# this share of the unread rows, divided by the fewest misses that would break the
+# target. Chosen on simulated rankings.
+_MISS_RUN_SHARE = 0.5
 _MAX_PIXELS = 10**6
 
 
@@ -52,9 +52,11 @@ class SettledPredictions(Versioned):
         Rows like those to be predicted, such as the pool. A copy of at most 5,000
         is kept, chosen at random but the same each time.
     threshold : float, default=0.97
-        The agreement at which a check passes, above 0 and at most 1.
+        The agreement at which a check passes, above 0 and at most 1. The default suits
+        one class a row. A regression forest or net moves more at every refit, and may
+        need about 0.9.
     patience : int, default=2
-        The number of checks in a row that must pass.
+        The number of consecutive checks that must pass.
 
     Attributes
     ----------
@@ -95,7 +97,7 @@ class SettledPredictions(Versioned):
         self._last: tuple[int, np.ndarray] | None = None
 
     def update(self, model: Any, *, n_labels: int | None = None) -> bool:
-        """Look at the newly fitted model, and tell whether to stop.
+        """Check the newly fitted model, and return whether to stop.
 
         Parameters
         ----------
@@ -184,7 +186,7 @@ class GuaranteedRecall(Versioned):
     n_rows : int
         The size of the whole pool, with any rows already read.
     recall : float, default=0.95
-        The share of the pool's relevant rows to find.
+        The share of the pool's relevant rows to find, above 0 and below 1.
     confidence_level : float, default=0.95
         The probability with which the guarantee holds.
 
@@ -232,12 +234,12 @@ class GuaranteedRecall(Versioned):
 
     @property
     def needs_random(self) -> bool:
-        """Whether to draw the next batch at random, as the ranking has run dry.
+        """Whether to draw the next batch at random, after many ranked rows with no hit.
 
         This is advice on cost. The guarantee holds whether or not it is followed.
         """
         misses = math.floor(round(self.n_found / self.recall, 6)) + 1 - self.n_found
-        return self._dry_run >= _DRY_SHARE * (self.n_rows - self.n_read) / misses
+        return self._dry_run >= _MISS_RUN_SHARE * (self.n_rows - self.n_read) / misses
 
     @property
     def n_random_left(self) -> int:
@@ -245,11 +247,11 @@ class GuaranteedRecall(Versioned):
         return bisect.bisect_left(
             range(self.n_rows - self.n_read),
             True,
-            key=lambda n: not self._stands(self._ratios_after(n, 0)).any(),
+            key=lambda n: not self._not_rejected(self._ratios_after(n, 0)).any(),
         )
 
     def update(self, relevant: ArrayLike, *, at_random: ArrayLike = False) -> bool:
-        """Take the labels of newly read rows, and tell whether to stop.
+        """Take the labels of newly read rows, and return whether to stop.
 
         Parameters
         ----------
@@ -258,7 +260,7 @@ class GuaranteedRecall(Versioned):
             the first labels too, with batches in the order in which they were picked.
         at_random : bool or array-like of shape (n_new,), default=False
             Whether the rows were drawn uniformly from all unread rows, as by
-            `random_sampling`. Label such a batch whole: to skip rows biases it.
+            `random_sampling`. Label all of such a batch: skipping rows biases it.
 
         Returns
         -------
@@ -297,7 +299,7 @@ class GuaranteedRecall(Versioned):
         self.n_found += n_hits
         left = self._totals - self.n_found
         kept = (
-            self._stands(self._log_ratios)
+            self._not_rejected(self._log_ratios)
             & (left >= self._fewest_misses())
             & (left <= self.n_rows - self.n_read)
         )
@@ -317,7 +319,7 @@ class GuaranteedRecall(Versioned):
         with np.errstate(invalid="ignore"):
             return np.where(null == -np.inf, np.inf, self._log_ratios + other - null)
 
-    def _stands(self, log_ratios: np.ndarray) -> np.ndarray:
+    def _not_rejected(self, log_ratios: np.ndarray) -> np.ndarray:
         return log_ratios < -math.log(1 - self.confidence_level)
 
 
@@ -334,7 +336,7 @@ def _is_regressor(model: Any) -> bool:
 
 
 def _next_check(n_labels: int) -> int:
-    """Return the fewest labels at which a comparison with ``n_labels`` is telling."""
+    """Return the fewest labels for the next check, after one at ``n_labels``."""
     return n_labels + max(_MIN_NEW_LABELS, math.ceil(_MIN_GROWTH * n_labels))
 
 

@@ -242,6 +242,7 @@ def score_maps(model: Any, X: Any, *, n_samples: int | None = None) -> Bunch:
         A `BNNClassifier` that was fitted to a label for each pixel or token, however
         it is wrapped.
     X : array-like, Dataset or dict of n_rows
+        Images or texts, as ``predict_proba`` takes them.
     n_samples : int, default=None
         The number of draws. By default, the estimator's.
 
@@ -326,7 +327,7 @@ def _entropy_terms(proba: np.ndarray) -> np.ndarray:
 
 
 def _ratio(block: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Divide the draws by their mean in place, keeping clear of zero."""
+    """Divide the draws by their mean in place, avoiding zeros."""
     block *= 1 / np.maximum(mean, _TINY)
     block += _TINY
     return block
@@ -335,7 +336,7 @@ def _ratio(block: np.ndarray, mean: np.ndarray) -> np.ndarray:
 def _differ(
     relative_std: np.ndarray, mean: np.ndarray, draws: np.ndarray
 ) -> np.ndarray:
-    """Tell for each row whether any class varies by more than round-off."""
+    """Return for each row whether any class varies by more than round-off."""
     precision = np.finfo(np.float64 if draws.dtype.itemsize >= 8 else np.float32)
     # A probability inherits the rounding of its logit, which grows with |log p|.
     # Taking the mean adds a rounding for each draw.

@@ -214,7 +214,7 @@ def test_badge_is_k_means_plus_plus_on_the_formed_gradients(convert):
     for _ in range(9):
         squares = ((gradients[:, None] - gradients[expected]) ** 2).sum(2).min(1)
         expected.append(rng.choice(120, p=squares / squares.sum()))
-    picks = _badge.spread_out(errors, convert(POOL), 10, np.random.default_rng(0))
+    picks = _badge.kmeans_plus_plus(errors, convert(POOL), 10, np.random.default_rng(0))
     assert_array_equal(picks, expected)
 
 

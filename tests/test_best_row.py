@@ -275,7 +275,7 @@ def test_ties_are_broken_uniformly(strategy, any_shortlist):
 @both
 def test_equal_draws_warn_and_pick_greedily(strategy):
     values = np.random.default_rng(0).normal(size=200)
-    with pytest.warns(UserWarning, match="prediction alone") as caught:
+    with pytest.warns(UserWarning, match="greedy, by its prediction alone") as caught:
         picks = strategy(Table(np.tile(values, (50, 1))), ROWS, 9)
     assert [warning.filename for warning in caught] == [__file__]
     assert_array_equal(picks, np.argsort(-values)[:9])

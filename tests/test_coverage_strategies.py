@@ -22,9 +22,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 from skbayes_al import BBVILogisticRegression, BNNClassifier, GPClassifier
+from skbayes_al._base import count_sketch
 from skbayes_al.strategies import _auto, _coverage, auto_sampling, coverage_sampling
 from skbayes_al.strategies import random_sampling as at_random
-from skbayes_al.strategies._distances import _sketch
 
 both = pytest.mark.parametrize("strategy", [auto_sampling, coverage_sampling])
 
@@ -191,7 +191,8 @@ def test_sparse_rows_give_the_dense_rows_picks():
 
 def test_the_projection_of_wide_rows_keeps_distances():
     X = np.random.default_rng(0).random((20, 30_000))
-    assert_allclose(pdist(X @ _sketch(30_000)), pdist(X), rtol=0.06)
+    sketch = count_sketch(30_000, 2048, np.random.default_rng(0))
+    assert_allclose(pdist(X @ sketch), pdist(X), rtol=0.06)
 
 
 def test_memory_does_not_grow_with_the_pool():
@@ -289,7 +290,7 @@ def test_auto_does_without_distances_if_the_model_takes_other_rows(model):
     assert len(set(first)) == 60
     assert first.min() >= 100
     learner.teach(X.iloc[first], y[first])
-    with pytest.warns(UserWarning, match="doubt alone"):
+    with pytest.warns(UserWarning, match="uncertainty sampling, without diversity"):
         second = auto_sampling(learner, X, 10, exclude=first, random_state=0)
     assert len(set(second) - set(first)) == 10
     doubt = 1 - np.ptp(learner.predict_proba(X), axis=1)

@@ -176,7 +176,7 @@ def test_frames_keep_their_columns_and_types():
         ({"x": X[:1]}, Y[:1], ValueError, "expected ndarray"),
     ],
 )
-def test_bad_lessons_are_refused(X_new, y_new, error, message):
+def test_teach_refuses_bad_rows(X_new, y_new, error, message):
     with pytest.raises(error, match=message):
         taught(X[:4], Y[:4], X_new, y_new)
 
@@ -219,7 +219,7 @@ def test_a_failure_leaves_the_learner_as_it_was(attempt):
     assert_allclose(scaler.mean_, X[:22].mean(axis=0))
 
 
-def test_a_failed_first_lesson_leaves_the_learner_unfitted():
+def test_a_failed_first_teach_leaves_the_learner_unfitted():
     learner = ActiveLearner(LogisticRegression())
     with pytest.raises(ValueError, match="class"):
         learner.teach(X[:2], [0, 0])

@@ -343,7 +343,9 @@ def test_the_deep_learner_continues_training():
 
 
 @pytest.mark.parametrize("container", [np.array, pd.DataFrame, torch.tensor])
-def test_a_transformer_that_works_in_place_changes_neither_pool_nor_lessons(container):
+def test_a_transformer_that_works_in_place_changes_neither_pool_nor_taught_rows(
+    container,
+):
     values = np.random.default_rng(0).normal(50, 10, (40, 3))
     y = (values[:, 0] > 50).astype(int)
     picks = []

@@ -94,7 +94,7 @@ def test_a_sentinel_that_training_never_saw_is_a_gap(name):
 
 @pytest.mark.parametrize("name", ["process", "net"])
 @pytest.mark.parametrize(("value", "share"), [(-999, 0.3), (31415, 0.05)])
-def test_far_values_that_tell_the_class_are_kept_apart(name, value, share):
+def test_far_values_that_predict_the_class_are_kept_apart(name, value, share):
     Z = normal(600, 3)
     y = np.where(np.random.default_rng(1).random(600) < share, 2, Z[:, 0] > 0)
     Z[y == 2, 0] = value
@@ -215,7 +215,7 @@ def test_weights_saved_before_the_limits_existed_load_without_them(tmp_path):
 )
 @pytest.mark.parametrize("kind", [GPClassifier, BBVILogisticRegression])
 @pytest.mark.parametrize("subsample", [None, 120])
-def test_no_pick_is_spent_on_a_broken_row(name, kind, subsample):
+def test_no_pick_is_spent_on_a_sentinel_row(name, kind, subsample):
     pool = X.copy()
     pool[40], pool[41], pool[42, 1], pool[43, [0, 3]] = -999, 65535, 99999, -999
     strategy = getattr(strategies, f"{name}_sampling")
@@ -224,7 +224,7 @@ def test_no_pick_is_spent_on_a_broken_row(name, kind, subsample):
     assert len(set(picks) - {*range(15), 40, 41, 42, 43}) == 30
 
 
-def test_broken_rows_are_picked_at_random_at_the_end_or_if_common():
+def test_sentinel_rows_are_picked_at_random_at_the_end_or_if_common():
     model, pool = GPClassifier(random_state=0).fit(X[:15], Y[:15]), X[:40].copy()
     pool[3] = -999
     assert 3 in strategies.bald_sampling(model, pool, 40)
@@ -240,7 +240,7 @@ def test_a_row_that_is_only_extreme_is_still_picked():
     assert 77 in strategies.bald_sampling(model, pool, 10)
 
 
-def test_a_mixed_frame_s_broken_row_is_skipped():
+def test_a_mixed_frame_s_sentinel_row_is_skipped():
     frame = pd.DataFrame(X[:, :4]).assign(name="a")
     frame.iloc[0, :4] = -999
     numbers = partial(pd.DataFrame.drop, columns="name")

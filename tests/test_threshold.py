@@ -1,4 +1,4 @@
-"""Handing doubtful rows to a person: the threshold, and MAPIE's prediction sets."""
+"""Handing uncertain rows to a person: the threshold, and MAPIE's prediction sets."""
 
 import itertools
 

@@ -1,6 +1,7 @@
 """What the estimators share. Nothing here imports torch."""
 
 # ruff: noqa: F401
+from .._containers import to_dense as dense
 from ._classifier import TINY, BayesianClassifier, Block, Functions, by_class
 from ._column_weights import ColumnStatistics
 from ._dense_labels import (
@@ -33,17 +34,15 @@ from ._holdout import (
     observations,
     stratified_folds,
 )
+from ._matrices import count_sketch, extremes, packed
 from ._rollback import restored_on_failure
 from ._scaling import (
     TOO_LARGE,
     Limits,
     Scaling,
-    dense,
-    extremes,
     find_words,
     fit_scaling,
     is_code,
-    packed,
 )
 from ._targets import (
     check_flags,

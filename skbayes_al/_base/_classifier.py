@@ -1,4 +1,4 @@
-"""What the classifiers that need no torch share."""
+"""The prediction methods of the classifiers that need no torch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class Functions(CachesDraws, ABC):
     @property
     @abstractmethod
     def width(self) -> int:
-        """K."""
+        """The number of probabilities a row, K."""
 
     @abstractmethod
     def at_mean(self, X: Any) -> np.ndarray:
@@ -49,7 +49,7 @@ class Functions(CachesDraws, ABC):
 
 
 def by_class(proba: np.ndarray) -> np.ndarray:
-    """Give two classes that share one function a column each."""
+    """Expand a binary classifier's one column of probabilities to two."""
     return proba if proba.shape[-1] > 1 else np.concatenate([1 - proba, proba], -1)
 
 
@@ -75,7 +75,7 @@ class BayesianClassifier(ClassifierMixin, BayesianEstimator):
         n_samples : int, default=None
             Number of draws; by default the estimator's.
         random_state : int, RandomState or Generator, default=None
-            Seeds other draws than those that `fit` fixed.
+            Seeds new draws. By default, they are those that `fit` fixed.
 
         Returns
         -------

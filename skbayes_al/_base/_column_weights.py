@@ -1,4 +1,4 @@
-"""A weight for each column: by its unit, and by how much it bears on the targets.
+"""A weight for each column: by its scale, and by its relevance to the targets.
 
 Shapes: N rows, D columns, K targets.
 """
@@ -9,14 +9,15 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import chdtrc, chdtri
 
-from ._scaling import extremes, find_words
+from ._matrices import extremes
+from ._scaling import find_words
 
 # Chosen on the tuning tables of benchmarks/_tables.py, and on TF-IDF features.
-_FALSE_DISCOVERIES = 0.3  # the share of relevant columns that may be so by chance
-_RELEVANCE = 2.0
+_FALSE_DISCOVERIES = 0.3  # the false discovery rate among relevant columns
+_RELEVANCE_GAIN = 2.0
 _SUPPORT = 5.0  # expected rows outside the commonest class, at which a test half counts
-_MAX_USELESS = 128  # columns' worth of weight that those with no sign of use share
-_SPARSE = 1.5  # squared log ratio of units that mostly empty rows are allowed
+_MAX_USELESS = 128  # the total weight, in columns, of those that fail the test
+_SPARSE = 1.5  # the squared log ratio of scales that is tolerated in sparse data
 
 
 class ColumnStatistics:
@@ -28,23 +29,23 @@ class ColumnStatistics:
         self._n_filled = np.ravel((X != 0).sum(axis=0))
         share = weight / weight.sum()
         self.mean = share @ X
-        # Centring spares columns such as time stamps from cancellation.
+        # Centring avoids cancellation in columns such as time stamps.
         self._X = X if sp.issparse(X) else X - self.mean
         self._centre = self.mean * sp.issparse(X)
         self.variance = share @ (self._X * self._X) - self._centre**2
-        # 0.1 + 0.2 and 0.3 are one value, and their difference is no unit.
+        # A column that varies only by round-off, as 0.1 + 0.2 and 0.3 do, is constant.
         round_off = 1e-15 * np.maximum(self._high, -self._low)
         self.varies = (self._high > self._low + round_off) & (self.variance > 0)
 
     def even_units(self) -> np.ndarray:
-        """Return weights that undo those differences of unit that exceed chance.
+        """Return weights that undo the significant differences between column scales.
 
         So a table of mixed units is standardised, and embeddings and TF-IDF are not.
         """
         low, high, mean, varies = self._low, self._high, self.mean, self.varies
         if not varies.any():
             return np.ones(len(mean))
-        # A column's unit is the size of a step in it, however rarely it takes one.
+        # A column's scale is that of its non-zero values, however rare they are.
         n_rows, n_values = len(self._weight), self._n_filled[varies]
         two_valued = self.variance >= (1 - 1e-6) * (high - mean) * (mean - low)
         when_filled = np.sqrt(self.variance[varies] * n_rows / n_values)
@@ -53,9 +54,9 @@ class ColumnStatistics:
         chance = 6 / np.maximum(n_values - 1, 1)  # a dozen variances of a log deviation
         chance += _SPARSE * (1 - n_values.mean() / n_rows)
         corrections = gaps * (1 - chance / np.maximum(gaps**2, chance))
-        # A word that is in every text hardly varies, but its unit is the others'.
+        # A word that is in every text hardly varies, but must not be scaled up.
         corrections[self._words[varies] & (corrections < 0)] = 0
-        # A column that has yet to vary may prove as wide as the widest.
+        # A column that is constant so far may turn out as wide as the widest.
         weights = np.full(len(mean), np.exp(-corrections.max()))
         weights[varies] = np.exp(-corrections)
         return weights
@@ -64,18 +65,18 @@ class ColumnStatistics:
         """Weigh columns by how far a chi-squared test exceeds chance.
 
         The (N, K) targets are shares of classes that are ``exclusive``, or of tags.
-        Weights that followed chance would flatter the leave-one-out predictions.
+        Weights that overfitted would make the leave-one-out predictions optimistic.
         """
         weight = self._weight
         totals = weight @ targets
         spread = totals if exclusive else totals * (1 - totals / weight.sum())
         seen = spread > 1e-9 * weight.sum()
-        if (freedom := seen.sum() - exclusive) < 1:
+        if (dof := seen.sum() - exclusive) < 1:
             return np.ones(len(self.mean))
-        # The test is too eager on a rare value in a rare class.
+        # The test gives false positives on a rare value in a rare class.
         rates = totals[seen] / weight.sum()
         rest = 1 - rates.max() if exclusive else np.minimum(rates, 1 - rates).mean()
-        return self._tested(targets[:, seen], spread[seen], freedom, rest)
+        return self._weights_from_test(targets[:, seen], spread[seen], dof, rest)
 
     def relevance_to_numbers(self, targets: np.ndarray) -> np.ndarray:
         """As `relevance`, by each column's correlations with (N, K) real targets."""
@@ -84,10 +85,10 @@ class ColumnStatistics:
         spread = weight @ targets**2
         if not (seen := spread > 0).any():
             return np.ones(len(self.mean))
-        return self._tested(targets[:, seen], spread[seen], seen.sum(), 0.5)
+        return self._weights_from_test(targets[:, seen], spread[seen], seen.sum(), 0.5)
 
-    def _tested(
-        self, targets: np.ndarray, spread: np.ndarray, freedom: int, rest: float
+    def _weights_from_test(
+        self, targets: np.ndarray, spread: np.ndarray, dof: int, rest: float
     ) -> np.ndarray:
         varies, weights = self.varies, np.ones(len(self.mean))
         if not varies.any():
@@ -101,14 +102,14 @@ class ColumnStatistics:
         statistic /= self.variance[varies]
         # Benjamini and Hochberg's threshold, which falls as more columns pass it.
         levels = _FALSE_DISCOVERIES * np.arange(1, len(mean) + 1) / len(mean)
-        passed = np.sort(chdtrc(freedom, np.maximum(statistic, 0))) <= levels
-        chance = chdtri(freedom, levels[passed].max(initial=levels[0]))
+        passed = np.sort(chdtrc(dof, np.maximum(statistic, 0))) <= levels
+        chance = chdtri(dof, levels[passed].max(initial=levels[0]))
         support = self._n_filled[varies] * rest
-        excess = np.maximum(statistic - chance, 0) / freedom
-        # Thousands of columns that tell nothing would drown the few that do. They
-        # count in full only as far as their statistics together exceed chance.
+        excess = np.maximum(statistic - chance, 0) / dof
+        # Thousands of irrelevant columns would drown the few relevant ones. They count
+        # in full only as far as their statistics together exceed chance.
         if (others := (excess == 0) & ~self._words[varies]).sum() > _MAX_USELESS:
-            signal = statistic[others].mean() / freedom - 1
+            signal = statistic[others].mean() / dof - 1
             weights[~self._words] = np.clip(signal, _MAX_USELESS / others.sum(), 1)
-        weights[varies] += _RELEVANCE * excess * support / (support + _SUPPORT)
+        weights[varies] += _RELEVANCE_GAIN * excess * support / (support + _SUPPORT)
         return np.sqrt(weights)

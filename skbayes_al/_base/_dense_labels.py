@@ -12,7 +12,7 @@ from ._targets import encode_labels
 
 #: Marks padding, and what has no label, as in torch and transformers.
 UNLABELED = -100
-#: Fills up a row that came with fewer labels, until they are matched with its tokens.
+#: Pads a row that came with fewer labels, until they are matched with its tokens.
 PAST_END = -101
 
 
@@ -105,7 +105,7 @@ def _checked(maps: np.ndarray) -> np.ndarray:
         )
         _refuse(
             maps % 1 != 0,
-            "fractions, which are no classes. Resize masks with nearest-neighbour "
+            "fractions, which are not classes. Resize masks with nearest-neighbour "
             "interpolation, or threshold them",
         )
     return maps

@@ -1,4 +1,4 @@
-"""What the estimators that need no torch share."""
+"""The base class of the estimators that need no torch."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._utils import RandomStateLike, Versioned, as_seed, check_integer, child_seed
 from ._features import check_features
 
-TRAINING, _PREDICTION = range(2)  # the uses of a seed
+TRAINING, _PREDICTION = range(2)  # keys for `child_seed`
 
 
 class BayesianEstimator(Versioned, BaseEstimator):

@@ -1,4 +1,4 @@
-"""Far values that the targets show to be data, and targets that are codes for a gap.
+"""Outliers, given the targets: which are signal, and which mark a missing value.
 
 Shapes: N rows, D columns, K classes or targets.
 """
@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ._scaling import TOO_LARGE, Scaling, dense, fit_scaling, most_rare
+from .._containers import to_dense
+from ._scaling import TOO_LARGE, Scaling, fit_scaling, most_rare
 
-_EVIDENCE = 10  # twice a log likelihood ratio, which chance seldom reaches
+_MIN_LIKELIHOOD_RATIO = 10  # twice a log likelihood ratio, which chance seldom reaches
 _ENRICHED = 1.5  # a class's share of far values, over the other rows'
 _MIN_ROWS = 10  # with fewer, a target of 999 may be the first of many large ones
 
 
 class FarTargetError(ValueError):
-    """A target, ``value``, may be real or a code for a gap."""
+    """A target, ``value``, may be real or a missing-value code such as 9999."""
 
     def __init__(self, message: str, value: float) -> None:
         super().__init__(message, value)
@@ -27,31 +28,34 @@ class FarTargetError(ValueError):
 
 
 def keeping_classes(scaling: Scaling, X: Any, labels: np.ndarray) -> Scaling:
-    """Keep far values apart and in order, where they are most of a class or a tag.
+    """Keep outliers distinct and in order, where they are most of a class or a tag.
 
     ``labels`` holds (N,) labels or (N, K) shares.
     """
-    x, old = dense(X[:, scaling.columns]), scaling.limits
-    if not (broken := old.broken(x)).any():
+    x, old = to_dense(X[:, scaling.columns]), scaling.limits
+    if not (outliers := old.is_outlier(x)).any():
         return scaling
     members = _members(labels)
     sizes = members.sum(axis=0)[:, None]
-    counts = members.T @ broken  # (K, D)
+    counts = members.T @ outliers  # (K, D)
     most = (counts > sizes / 2) | ((counts == sizes / 2) & (counts > 1))
-    elsewhere = (broken.sum(axis=0) - counts) / np.maximum(len(x) - sizes, 1)
-    home = (most & (counts > _ENRICHED * elsewhere * sizes)).any(axis=0)
-    under, over = home & (x < old.floor).any(0), home & (x > old.ceiling).any(0)
+    elsewhere = (outliers.sum(axis=0) - counts) / np.maximum(len(x) - sizes, 1)
+    is_signal = (most & (counts > _ENRICHED * elsewhere * sizes)).any(axis=0)
+    under, over = (
+        is_signal & (x < old.floor).any(0),
+        is_signal & (x > old.ceiling).any(0),
+    )
     distances = abs(x - np.clip(x, old.bottom, old.top))
     span = old.top - old.bottom
-    # The nearest far value lands about one span of the others beyond them.
-    nearest = distances.min(axis=0, initial=np.inf, where=broken)
+    # The nearest outlier lands about one range of the inliers beyond them.
+    nearest = distances.min(axis=0, initial=np.inf, where=outliers)
     limits = old._replace(
         floor=np.where(under, -np.inf, old.floor),
         ceiling=np.where(over, np.inf, old.ceiling),
-        low=np.where(home, old.bottom, old.low),
-        high=np.where(home, old.top, old.high),
-        width=np.where(home, nearest, old.width),
-        gain=np.where(home, np.where(span > 0, span, old.gain), old.gain),
+        low=np.where(is_signal, old.bottom, old.low),
+        high=np.where(is_signal, old.top, old.high),
+        width=np.where(is_signal, nearest, old.width),
+        gain=np.where(is_signal, np.where(span > 0, span, old.gain), old.gain),
     )
     return replace(scaling, limits=limits)
 
@@ -63,15 +67,15 @@ def keeping_trends(scaling: Scaling, X: np.ndarray, y: np.ndarray) -> Scaling:
     """
     old, y = scaling.limits, y.reshape(len(y), -1)
 
-    def unbent(columns: np.ndarray) -> Scaling:
+    def linear_in(columns: np.ndarray) -> Scaling:
         low, high = np.where(columns, [[-np.inf], [np.inf]], [old.low, old.high])
         return replace(scaling, limits=old._replace(low=low, high=high))
 
-    straight = _fits_better(unbent(np.ones(X.shape[1], bool))(X), scaling(X), y)
-    plain = _fits_better(X, unbent(straight)(X), y)
-    limits = unbent(straight | plain).limits._replace(
+    straight = _fits_better(linear_in(np.ones(X.shape[1], bool))(X), scaling(X), y)
+    plain = _fits_better(X, linear_in(straight)(X), y)
+    limits = linear_in(straight | plain).limits._replace(
         known=np.where(plain, -1.0, old.known),
-        fill=np.where(plain & old.broken(X).any(axis=0), np.inf, old.fill),
+        fill=np.where(plain & old.is_outlier(X).any(axis=0), np.inf, old.fill),
     )
     return replace(scaling, limits=limits)
 
@@ -96,9 +100,13 @@ def _fits_better(X: np.ndarray, scaled: np.ndarray, y: np.ndarray) -> np.ndarray
                 partial - np.outer(x, x @ partial) / n_rows
                 for x in (X[:, j], design[:, j])
             ]
-            given, bent = ((r**2).sum(axis=0) + 1e-12 for r in left)
-            strong = equal[j] and (given < (partial**2).sum(axis=0) / 2).any()
-            if strong or n_rows * np.log(bent / given).sum() > _EVIDENCE:
+            raw_error, scaled_error = ((r**2).sum(axis=0) + 1e-12 for r in left)
+            strong = equal[j] and (raw_error < (partial**2).sum(axis=0) / 2).any()
+            if (
+                strong
+                or n_rows * np.log(scaled_error / raw_error).sum()
+                > _MIN_LIKELIHOOD_RATIO
+            ):
                 better[j], design[:, j], residuals = True, X[:, j], left[0]
         if better.sum() == before:
             break
@@ -108,7 +116,7 @@ def _fits_better(X: np.ndarray, scaled: np.ndarray, y: np.ndarray) -> np.ndarray
 def without_blank_rows(
     X: Any, weight: np.ndarray | None, labels: np.ndarray | None = None
 ) -> Any:
-    """Take the weight from rare training rows that hold nothing but one sentinel.
+    """Give zero weight to rare training rows that hold nothing but one sentinel.
 
     Several that make up most of a class are what that class looks like, and stay.
     """
@@ -118,12 +126,12 @@ def without_blank_rows(
     rows = rows[(X[rows] == X[rows, :1]).all(axis=1) & (abs(X[rows, 0]) < TOO_LARGE)]
     if not len(rows):
         return weight
-    rows = rows[fit_scaling(X).limits.broken(X[rows]).mean(axis=1) >= 0.5]
+    rows = rows[fit_scaling(X).limits.is_outlier(X[rows]).mean(axis=1) >= 0.5]
     if labels is not None:
         members = _members(labels)
         counts = members[rows].sum(axis=0)
-        home = (counts > 1) & (counts > members.sum(axis=0) / 2)
-        rows = rows[members[rows] @ home == 0]
+        is_signal = (counts > 1) & (counts > members.sum(axis=0) / 2)
+        rows = rows[members[rows] @ is_signal == 0]
     kept = np.ones(len(X)) if weight is None else weight.copy()
     kept[rows] = 0
     return kept if 0 < len(rows) <= most_rare(len(X)) and kept.any() else weight
@@ -132,7 +140,7 @@ def without_blank_rows(
 def without_coded_targets(
     y: np.ndarray, weight: np.ndarray | None, units: tuple[Any, Any] | None = None
 ) -> Any:
-    """Take the weight from rare rows whose target is a far code such as -999.
+    """Give zero weight to rare rows whose target is a missing-value code, such as -999.
 
     Codes that may be real, being positive or common, are refused. ``units`` holds the
     mean and the deviation of the targets of an earlier fit.
@@ -147,7 +155,7 @@ def without_coded_targets(
             others = np.r_[others, mean + deviation * np.linspace(-2, 2, _MIN_ROWS)]
         if not coded.any() or len(others := np.unique(others)) < 2:
             continue
-        far = fit_scaling(others[:, None]).limits.broken(values)
+        far = fit_scaling(others[:, None]).limits.is_outlier(values)
         far |= (values < 0) & (others[0] >= 0) & (len(others) >= _MIN_ROWS)
         coded &= far & ((values < others[0]) | (values > others[-1]))
         if units is None and len(rows) < _MIN_ROWS:

@@ -46,7 +46,7 @@ def check_features(
                 "ImageEmbedder or a net."
             ) from None
         check_numeric_columns(X)
-        check_no_gaps(X)  # pd.NA among objects is no float
+        check_no_gaps(X)  # pd.NA can't be cast to float
         raise
     if is_frame(X) and first_non_finite_row(array) is not None:
         check_no_gaps(X)

@@ -7,9 +7,9 @@ from scipy.optimize import brentq
 from scipy.special import betaln, ndtr, stdtr, stdtrit
 
 # Chosen on the tuning tables of benchmarks/_regression_sets.py.
-_PRIOR_ROWS = 2.0  # errors of the predicted size that the scale starts from
-_FREEDOM = 1 / 3  # degrees an error; they share their training rows, so less than 1
-_HALF_TRUST = 100.0  # errors, at which their own shape counts as much as Student's
+_PRIOR_ROWS = 2.0  # pseudo-observations that shrink the scale towards 1
+_DOF_PER_ERROR = 1 / 3  # below 1, since the errors share their training rows
+_HALF_EMPIRICAL = 100.0  # errors, at which their own shape counts as much as the t's
 
 
 @dataclass(frozen=True)
@@ -33,29 +33,29 @@ class HeldOutErrors:
         return cls(float(scale), n_rows, errors / scale, weight / (n_rows or 1))
 
     @property
-    def _freedom(self) -> float:
-        return max(_FREEDOM * self.n_rows, 2)
+    def _dof(self) -> float:
+        return max(_DOF_PER_ERROR * self.n_rows, 2)
 
     def interval(self, confidence_level: float) -> np.ndarray:
         """Return the bounds that leave equal tails outside."""
         tail = (1 - confidence_level) / 2
-        return np.array([self._below(tail, 1), -self._below(tail, -1)])
+        return np.array([self._quantile(tail, 1), -self._quantile(tail, -1)])
 
-    def _below(self, tail: float, sign: int) -> float:
+    def _quantile(self, tail: float, sign: int) -> float:
         """Return the quantile of the errors times ``sign``."""
-        errors, freedom = sign * self.errors, self._freedom
-        trust = self.n_rows / (self.n_rows + _HALF_TRUST)
-        width = 0.5 * freedom**-0.2 * (self.shares @ abs(errors) + 1e-9)
+        errors, dof = sign * self.errors, self._dof
+        empirical = self.n_rows / (self.n_rows + _HALF_EMPIRICAL)
+        width = 0.5 * dof**-0.2 * (self.shares @ abs(errors) + 1e-9)
 
         def excess(x: float) -> float:
             seen = self.shares @ ndtr((x - errors) / width)
-            return trust * seen + (1 - trust) * stdtr(freedom, x) - tail
+            return empirical * seen + (1 - empirical) * stdtr(dof, x) - tail
 
-        far = abs(errors).max(initial=0) + 9 * width - stdtrit(freedom, tail) + 1
+        far = abs(errors).max(initial=0) + 9 * width - stdtrit(dof, tail) + 1
         return brentq(excess, -far, far)
 
     def log_density(self, errors: np.ndarray) -> np.ndarray:
         """Return Student's log density of new errors, given in units of ``scale``."""
-        freedom = self._freedom
-        constant = betaln(freedom / 2, 0.5) + np.log(freedom) / 2
-        return -(freedom + 1) / 2 * np.log1p(errors**2 / freedom) - constant
+        dof = self._dof
+        constant = betaln(dof / 2, 0.5) + np.log(dof) / 2
+        return -(dof + 1) / 2 * np.log1p(errors**2 / dof) - constant

@@ -1,4 +1,4 @@
-"""Holding out training rows, which may have copies or be alone in their class."""
+"""Cross-validation folds that allow for duplicate rows and singleton classes."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 MAX_FOLD_ROWS = 500
 _N_FOLDS = 3
 _ENOUGH_ROWS = 300  # held out, after which further folds are skipped
-_NOTABLE_SHARE = 0.1  # of rows that are copies, or of copied rows whose labels differ
+_MIN_COPIED_SHARE = 0.1  # of rows that are copies, or of those whose labels differ
 
 
 class Copies:
@@ -31,14 +31,22 @@ class Copies:
         #: One row of each group, and the group's weight.
         self.firsts = order[self.starts]
         self.totals = np.add.reduceat(weight[order], self.starts)
+        self._n_rows = len(weight)
+
+    def codes(self) -> np.ndarray:
+        """Return the number of each row's group, or -1 if the row has no weight."""
+        sizes = np.diff(self.starts, append=len(self.order))
+        codes = np.full(self._n_rows, -1)
+        codes[self.order] = np.repeat(np.arange(len(sizes)), sizes)
+        return codes
 
 
 def find_recurring(counts: np.ndarray) -> tuple[np.ndarray, float]:
-    """Mark the distinct rows that will be met again, and give the others' mean count.
+    """Mark the distinct rows that will recur in new data; give the rest's mean count.
 
-    A row's copies are usually held out with it, or they would give its label away.
-    But a row that makes up much of the data, as in a table of a few categories, is
-    best judged one copy at a time.
+    A row's copies are usually held out with it, or they would leak its label. But a row
+    that makes up much of the data, as in a table of a few categories, is best held out
+    one copy at a time.
     """
     recurs = counts > max(counts.sum() / 20, 2)
     return recurs, 1.0 if recurs.all() else max(float(counts[~recurs].mean()), 1.0)
@@ -63,9 +71,7 @@ def fractional_folds(
     Also return `find_recurring` for the rows, which may be equal in all but the label.
     """
     groups = Copies(X, np.zeros(len(counts)), counts)
-    order, starts = groups.order, groups.starts
-    cells = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
-    cells = cells[order.argsort()]
+    order, starts, cells = groups.order, groups.starts, groups.codes()
     recurs, copies = find_recurring(np.bincount(cells, counts))
     recurs = recurs[cells]
     if mean_count < 1.2:  # class weights, whose mean is 1, make no row recur
@@ -83,7 +89,7 @@ def observations(
     """Return the row, key and weight of each observation that a fold may hold out.
 
     ``inputs`` hashes the rows, and ``keys`` hashes them with their labels. Copies of a
-    row usually share a key, or they would give its label away. But in a table of a few
+    row usually share a key, or they would leak its label. But in a table of a few
     categories, equal rows are independent observations. The signs are a row that recurs
     often, or copies whose labels differ. Then each copy gets its own key, and a
     weighted row is split into several.
@@ -92,8 +98,8 @@ def observations(
     sizes = np.bincount(cells, weight)
     n_labels = np.bincount(cells[np.unique(keys, return_index=True)[1]])
     apart, copied = find_recurring(sizes)[0], sizes >= 2
-    if sizes[copied].sum() > _NOTABLE_SHARE * sizes.sum():
-        apart |= np.mean(n_labels[copied] > 1) > _NOTABLE_SHARE
+    if sizes[copied].sum() > _MIN_COPIED_SHARE * sizes.sum():
+        apart |= np.mean(n_labels[copied] > 1) > _MIN_COPIED_SHARE
     n_parts = np.where(apart[cells], weight.clip(1, _N_FOLDS), 1).astype(int)
     rows = np.repeat(np.arange(len(keys)), n_parts)
     own = np.arange(len(rows), dtype=np.uint64)

@@ -262,7 +262,7 @@ def _is_normalised(weight: np.ndarray, labels: np.ndarray | None) -> bool:
     by_group = [np.array([total])]
     if labels is not None and labels.ndim == 1:  # as from 1 / np.bincount(y)[y]
         by_group.append(np.bincount(pd.factorize(labels[counted])[0], weight[counted]))
-    # Two rows of 0.5 may well be two guesses.
+    # Two rows of 0.5 may well be two uncertain labels.
     return any(
         counted.sum() >= 3 * len(sums) and np.allclose(sums, 1, atol=0.01)
         for sums in by_group

@@ -1,4 +1,4 @@
-"""Monotone maps between a numeric target and a scale on which its errors are even."""
+"""Box-Cox transforms that stabilise the variance of a numeric target."""
 
 from dataclasses import dataclass, replace
 
@@ -6,16 +6,16 @@ import numpy as np
 from scipy.special import boxcox
 
 _MARGIN = 0.5  # the origin's distance from the labels, over the mean's from that end
-_NEAR = 4.0  # errors, within which labels press on zero
+_NEAR = 4.0  # labels within this many errors of zero suggest a bound there
 _ABOVE_MINUS_1 = np.nextafter(-1, 0)
 
 
 @dataclass(frozen=True)
 class Warp:
-    """A Box-Cox transform that draws in the labels' longer tail, then standardises.
+    """A Box-Cox transform that compresses the labels' longer tail, then standardises.
 
     With t = (sign * y - origin) / unit, it is a power of t from t = ``low`` to
-    ``high``. Beyond those it is straight, so that no prediction explodes.
+    ``high``. Beyond those it is linear, so that no prediction explodes.
     """
 
     sign: float
@@ -32,7 +32,7 @@ class Warp:
 
     @classmethod
     def spanning(cls, y: np.ndarray, weight: np.ndarray) -> "Warp":
-        """Return the straight warp that standardises these labels."""
+        """Return the linear warp that standardises these labels."""
         if y.min() == y.max():  # only its size hints at how far others may be
             unit = abs(y[0]) or 1.0
             return cls(1.0, y[0] - unit, unit, 1.0, 1.0)
@@ -47,7 +47,7 @@ class Warp:
         return cls(sign, origin, unit, low, high).with_power(1.0, y, weight)
 
     def with_power(self, power: float, y: np.ndarray, weight: np.ndarray) -> "Warp":
-        """Return a copy with a power from 0, the logarithm, to 1, which is straight."""
+        """Return a copy with a power from 0, the logarithm, to 1, which is linear."""
         warp = replace(self, power=power, mean=0.0, deviation=1.0)
         share, z = weight / weight.sum(), warp(y)
         mean = share @ z
@@ -55,14 +55,16 @@ class Warp:
         return replace(warp, mean=mean, deviation=deviation)
 
     def bounded(self, y: np.ndarray, error: float) -> "Warp":
-        """Keep `inverse` on the labels' side of zero, if they press on it.
+        """Keep `inverse` on the labels' side of zero, if they come close to it.
 
         Labels that stay many times their typical ``error`` away show no such bound.
         """
         side = 1.0 if y.min() >= 0 else -1.0 if y.max() <= 0 else 0.0
         nearest = np.sort(side * y)[:2]
-        presses = nearest[-1] < _NEAR * error or (self.origin == 0 and self.power < 0.9)
-        if side and presses and y.any():
+        reaches_zero = nearest[-1] < _NEAR * error or (
+            self.origin == 0 and self.power < 0.9
+        )
+        if side and reaches_zero and y.any():
             return replace(self, edge=float(nearest[0]), side=side)
         return self
 

@@ -8,7 +8,7 @@ __all__ = ["PipedPool", "repair", "routed"]
 
 def repair() -> None:
     """Import modAL, and repair it. A second call changes nothing."""
-    # In the order of modAL's own import, which calls this, or two threads could lock.
+    # Importing modAL calls this too. Take its import lock first, to avoid a deadlock.
     import modAL  # noqa: F401
 
     from ._repairs import apply_repairs

@@ -1,4 +1,4 @@
-"""modAL's uncertainty measures, which would take an image's height for the classes."""
+"""modAL's uncertainty measures, for a model with a label for each pixel or token."""
 
 import functools
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _SCORES = {
 
 
 def dense_measures() -> dict[str, Callable[..., Any]]:
-    """Return stand-ins that score a row of pixels or tokens as our strategies do."""
+    """Return replacements that score a row of pixels or tokens as our strategies do."""
     return {
         name: _by_row(getattr(uncertainty, name), _SCORES[name]) for name in _SCORES
     }

@@ -1,4 +1,4 @@
-"""The draws behind ``modAL.dropout``, which takes one softmax over a whole batch."""
+"""A softmax for each row in ``modAL.dropout``, which takes one over a whole batch."""
 
 import functools
 import inspect

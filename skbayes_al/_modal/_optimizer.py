@@ -20,7 +20,7 @@ def init(
     on_transformed: bool = False,
     **fit_kwargs: Any,
 ) -> None:
-    """Stand in for modAL's, which takes a position for a Series' index label."""
+    """Replace modAL's, which indexes a Series by label instead of by position."""
     super(BayesianOptimizer, self).__init__(
         estimator,
         query_strategy,

@@ -1,4 +1,4 @@
-"""Repairs that make modAL 0.4.1 and 0.4.2.1 work with today's libraries.
+"""Repairs that make modAL 0.4.1 and 0.4.2.1 work with current scikit-learn and pandas.
 
 Only modAL's own modules and classes are changed, and in place, so it does not matter
 whether modAL was imported, or a learner made, before this package.
@@ -85,7 +85,7 @@ def apply_repairs() -> None:
 
 
 def _check_lengths(X: Any, y: Any, **_: Any) -> tuple[Any, Any]:
-    """Stand in for ``check_X_y``: only the estimator knows what values it takes."""
+    """Replace ``check_X_y``: only the estimator knows what values it takes."""
     n_rows, n_labels = count_rows(X), count_rows(y, "y")
     if n_rows != n_labels or n_rows == 0:
         raise ValueError(
@@ -127,7 +127,7 @@ def _fit(self: Any, X: Any, y: Any, bootstrap: bool = False, **fit_kwargs: Any) 
 def _fit_to_known(self: Any, bootstrap: bool = False, **fit_kwargs: Any) -> Any:
     # The constructor of 0.4.2.1 passes its own argument on.
     fit_kwargs.pop("force_all_finite", None)
-    if self.y_training is None:  # a seed may bring its own labels, as a pool may not
+    if self.y_training is None:  # a Dataset may carry its own labels
         self.y_training = own_labels(self.X_training)
     X, y = self.X_training, self.y_training
     fit_kwargs = with_weights(self, fit_kwargs)
@@ -157,7 +157,7 @@ def _fit_estimator(
     X = X if y is None else inputs_of(X)
     fit_kwargs = with_piped_pool(self.estimator, routed(self.estimator, fit_kwargs))
     if not bootstrap:
-        # A step with copy=False would rescale the training set at every lesson.
+        # A step with copy=False would rescale the training set at every `teach`.
         X = copy_rows(X) if has_transformers(self.estimator) else X
         self.estimator.fit(X, y, **fit_kwargs)
         return self
@@ -213,7 +213,7 @@ def _copies(item: Any, objects: list[Any]) -> dict[str, Any] | None:
     try:
         return copy.deepcopy(state, {id(kept): kept for kept in objects + settings})
     except (TypeError, RuntimeError, copy.Error):
-        return None  # what cannot be copied must still be teachable
+        return None  # an estimator that can't be copied is not rolled back
 
 
 _FIT = _all_or_nothing(_fit)

@@ -44,7 +44,7 @@ class PipedPool:
 
 
 def with_piped_pool(estimator: Any, fit_kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Address ``X_unlabeled`` to the last step, to be transformed as ``X`` is."""
+    """Route ``X_unlabeled`` to the last step, to be transformed as ``X`` is."""
     path, last = "", estimator
     while isinstance(last, Pipeline):
         if _NAME in (last.transform_input or ()):  # it transforms them itself

@@ -1,4 +1,4 @@
-"""The weights of a learner's training rows, kept from one lesson to the next."""
+"""The weights of a learner's training rows, kept from one ``teach`` to the next."""
 
 from typing import Any
 
@@ -10,12 +10,12 @@ from .._containers import count_rows, from_tensor
 
 
 def is_weight(key: str) -> bool:
-    """Tell whether an argument of ``fit`` is ``sample_weight``, or a step's."""
+    """Return whether an argument of ``fit`` is ``sample_weight``, or a step's."""
     return key.rpartition("__")[2] == "sample_weight"
 
 
 def add_rows(learner: Any, n_rows: int) -> None:
-    """Note that rows join the training set, with a weight of 1 unless told."""
+    """Note that rows join the training set, with a default weight of 1."""
     learner._n_newest = n_rows
     kept = vars(learner).get("_weights", {})
     learner._weights = {key: np.append(w, np.ones(n_rows)) for key, w in kept.items()}
@@ -61,7 +61,7 @@ def with_weights(learner: Any, fit_kwargs: dict[str, Any]) -> dict[str, Any]:
 
 
 def routed(estimator: Any, fit_kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Address ``sample_weight`` to the last step of a Pipeline, which takes none."""
+    """Route ``sample_weight`` to a Pipeline's last step, as it takes none itself."""
     name = "sample_weight"
     if name not in fit_kwargs or get_config()["enable_metadata_routing"]:
         return fit_kwargs

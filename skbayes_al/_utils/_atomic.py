@@ -1,4 +1,4 @@
-"""Writing a file so that a reader, or a crash, never meets half of it."""
+"""Writing a file so that a reader, or a crash, never sees half of it."""
 
 import errno
 import os

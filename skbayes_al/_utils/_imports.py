@@ -1,4 +1,4 @@
-"""Acting on a module once it is imported, without being the one to import it."""
+"""Post-import hooks: running code when another library is imported."""
 
 import copy
 import sys

@@ -1,4 +1,4 @@
-"""Words that a user can paste into this system's shells."""
+"""Quoting commands that a user can paste into this system's shells."""
 
 import re
 import shlex

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def count(number: int, noun: str) -> str:
-    """Return such as ``1 row`` or ``2,000 classes``."""
+    """Return a phrase such as ``1 row`` or ``2,000 classes``."""
     plural = noun + ("es" if noun.endswith("s") else "s")
     return f"{number:,} {noun if number == 1 else plural}"
 

@@ -1,6 +1,6 @@
 """Weighing blocks of columns, such as a text's features and a table's, as wholes.
 
-A test of one column at a time can't tell that hundreds of them are useless together.
+A test of one column at a time can't detect that hundreds of them are useless together.
 The marginal likelihood can.
 """
 
@@ -14,8 +14,8 @@ from .._base import Scaling
 from ._kernel import Metric, fit_metric, squared_distances
 from ._regression import misfit, prior_medians
 
-# A further block's possible shares, and their prior, which is that it is useless as
-# often as not. Chosen on the tuning sets of benchmarks/mixed_columns.py.
+# A further block's possible shares, and their prior, under which it is useless half the
+# time. Chosen on the tuning sets of benchmarks/mixed_columns.py.
 _SHARES = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 1])
 _PRIOR = np.array([8.0, 1, 1, 1, 1, 1, 1, 1, 1])
 
@@ -46,7 +46,7 @@ def block_shares(
 ) -> np.ndarray:
     """Return shares that sum to 1, for blocks of rows whose variances each sum to 1.
 
-    The first block has it all, until the targets (N, K) show a use for another.
+    The first block gets all the weight, unless the targets (N, K) favour another.
     """
     targets = targets - targets.mean(axis=0)
     length_scale, noise = prior_medians(n_classes)
@@ -59,8 +59,8 @@ def block_shares(
     for rows in blocks[1:]:
         squares, share = squared_distances(rows, rows), 0.0
         if targets.any() and squares.max() > 1e-9:
-            # A useless block still adds noise, which suits labels that were picked
-            # for being hard. So it must beat one that sets all rows equally apart.
+            # A useless block still adds noise, which suits labels that were picked for
+            # being hard. So it must beat one in which all rows are equidistant.
             apart = squares.mean() * (1 - np.eye(len(squares)))
             costs = [cost(squares, s) for s in _SHARES]
             costs[0] = min(cost(apart, s) for s in _SHARES)

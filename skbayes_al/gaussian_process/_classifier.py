@@ -33,20 +33,22 @@ from ._process import Process, fit_process, fit_process_by_groups
 class GPClassifier(BayesianClassifier):
     """A Gaussian process classifier that needs no tuning and refits quickly.
 
-    One-hot labels are regressed with a rational quadratic kernel. The data set each
-    column's weight, the length scale and the noise. A softmax or a sigmoid, calibrated
-    on leave-one-out predictions, turns each drawn function into probabilities. Above
-    2,000 distinct rows, inducing points keep time and memory linear in the rows.
+    One-hot labels are regressed with a rational quadratic kernel. Each column's weight,
+    the length scale and the noise are learnt from the data. A softmax or a sigmoid,
+    calibrated on leave-one-out predictions, turns each drawn function into
+    probabilities. Up to 2,000 distinct rows the regression is exact, in cubic time.
+    Above that, inducing points keep time and memory linear in the rows.
 
     Parameters
     ----------
     n_samples : int, default=100
-        Posterior draws behind a prediction.
+        The number of posterior draws that a prediction averages.
     classes : array-like, default=None
         All the labels, for when ``y`` may lack some.
     class_weight : dict or "balanced", default=None
-        A weight for each label, which multiplies its odds. For tags, a dict goes from
-        a tag's column number to the factor on the odds that a row has that tag.
+        A weight for each label, which multiplies its odds after calibration. For tags,
+        a dict goes from a tag's column number to the factor on the odds that a row has
+        that tag.
     random_state : int, RandomState or Generator, default=None
         Seeds the draws. Global generators are never used.
 
@@ -63,6 +65,18 @@ class GPClassifier(BayesianClassifier):
         Columns given to `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if all were strings.
+
+    Notes
+    -----
+    The kernel is ``1 / (1 + (distance / length_scale) ** 2)``, on robustly scaled
+    columns. The length scale and the noise maximise the marginal likelihood times a
+    prior, on at most 600 rows. Draws use random Fourier features and Matheron's rule.
+    The fit itself is deterministic.
+
+    Near-duplicate rows, such as augmented images, leak their labels into the
+    leave-one-out predictions, and make the model overconfident. Column weights are
+    tested one column at a time, so interactions among many irrelevant columns are
+    learnt slowly. There is no ``partial_fit``.
 
     References
     ----------
@@ -85,11 +99,11 @@ class GPClassifier(BayesianClassifier):
     """
 
     _posterior: Process
-    # Each training row's probabilities had it been left out, shaped as predict_proba's.
+    # The training rows' leave-one-out probabilities, shaped as predict_proba's.
     _loo_proba: np.ndarray
-    # Set during an unweighted fit, these codes make it leave out whole groups.
+    # Group codes. If set before an unweighted fit, calibration leaves out whole groups.
     _groups: np.ndarray | None = None
-    # Set during a fit, these fix the weight of each range of columns as a whole.
+    # If set before a fit, these fix the total weight of each range of columns.
     _blocks: Blocks = ()
 
     def __init__(
@@ -111,11 +125,11 @@ class GPClassifier(BayesianClassifier):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
-            Features, in any units.
+            Finite numbers, in any units. Encode categories and impute NaN first.
         y : array-like of shape (n_rows,) or (n_rows, n_tags)
             Labels, or a 0/1 matrix of tags.
         sample_weight : array-like of shape (n_rows,), default=None
-            How many times each row counts.
+            How many times each row counts. Weights that sum to 1 are refused.
 
         Returns
         -------

@@ -11,7 +11,8 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._base import Warp, dense
+from .._base import Warp
+from .._containers import to_dense
 from ._kernel import kernel
 from ._labels import Labels
 from ._regression import _factor, _inverse
@@ -40,9 +41,10 @@ _FACTOR_DEVIATION = 0.65
 _MANY_COLUMNS = 64  # beyond which each one's factor is held closer to 1
 _BOUND = 5.0  # deviations
 _MAX_STEPS = 40
-# On few rows, a climb from the mode may settle for calling an interaction noise.
-_FEW_ROWS, _SMOOTH_START = 60, [-0.5, 2, 0, -1, -2]
-# Nor does it find steep slopes, as on the difference of two columns that nearly agree.
+# On few rows, the optimum nearest the prior's mode may treat an interaction as noise.
+_MAX_ROWS_FOR_RESTART, _SMOOTH_START = 60, [-0.5, 2, 0, -1, -2]
+# That optimum also misses steep slopes, as on the difference of two columns that nearly
+# agree.
 _STEEP_STARTS = [[0, -2, slope, -2, -0.5, 0, 1] for slope in (2.5, 4.5)]
 
 
@@ -65,13 +67,13 @@ class Evidence:
         n_columns: int,
     ) -> None:
         self._labels, self._warp = labels, warp
-        y, x, once = labels.y, dense(rows[:, own]), np.minimum(labels.weight, 1)
+        y, x, once = labels.y, to_dense(rows[:, own]), np.minimum(labels.weight, 1)
         # The likelihood would stretch the end where many labels tie, as zeros do, and
-        # two values tell nothing of the shape between them.
-        ties = labels.evidence[warp.sign * y == min(warp.sign * y)].sum() - 1
+        # two distinct values say nothing about the shape between them.
+        ties = labels.n_effective[warp.sign * y == min(warp.sign * y)].sum() - 1
         bends = ((y > y.min()) & (y < y.max())).any()
         self._least_power = (
-            np.clip(2 * ties / labels.evidence.sum(), 0, 1) if bends else 1
+            np.clip(2 * ties / labels.n_effective.sum(), 0, 1) if bends else 1
         )
         self._x = x - once @ x / once.sum()
         self._grams = [_centred_gram(rows[:, some], once) for some in tied]
@@ -87,7 +89,7 @@ class Evidence:
         ]
 
     def maximize(self) -> Hyperparameters:
-        """Climb from the prior's mode, and from other starts that may be better."""
+        """Optimise from the prior's mode, and from other starts that may be better."""
         bounds = np.tile([-_BOUND, _BOUND], (len(self._units), 1))
         bounds[6] = (np.array([self._least_power, 1]) - _POWER) / _POWER_DEVIATION
         options = {"maxiter": _MAX_STEPS, "ftol": 1e-4}
@@ -95,15 +97,15 @@ class Evidence:
         def point(first: Sequence[float]) -> np.ndarray:
             return np.pad(first, (0, len(bounds) - len(first))).clip(*bounds.T)
 
-        def climb(start: np.ndarray) -> Any:
+        def descend(start: np.ndarray) -> Any:
             return minimize(self.cost, start, jac=True, bounds=bounds, options=options)
 
-        best = climb(point([0.0]))
-        if len(self._labels) <= _FEW_ROWS:
-            best = min(best, climb(point(_SMOOTH_START)), key=attrgetter("fun"))
+        best = descend(point([0.0]))
+        if len(self._labels) <= _MAX_ROWS_FOR_RESTART:
+            best = min(best, descend(point(_SMOOTH_START)), key=attrgetter("fun"))
         for start in map(point, _STEEP_STARTS):
             if self.cost(start)[0] < best.fun:
-                best = climb(start)
+                best = descend(start)
         return self.unpack(best.x)
 
     def unpack(self, point: np.ndarray) -> Hyperparameters:
@@ -131,10 +133,10 @@ class Evidence:
         least = SumKernel.jitter + ROUND_OFF * matrix.diagonal()
         factor = _factor(matrix, h.noise / labels.weight + least)
         inverse = _inverse(factor)
-        z, stretch = self._warped(h.power)
+        z, log_jacobian = self._warped(h.power)
         alpha = inverse @ z
-        extra = (labels.evidence - 1).sum()  # the matrix counts each row once
-        cost = z @ alpha / 2 + np.log(factor.diagonal()).sum() - stretch
+        extra = (labels.n_effective - 1).sum()  # the matrix counts each row once
+        cost = z @ alpha / 2 + np.log(factor.diagonal()).sum() - log_jacobian
         cost += extra * np.log(h.noise) / 2
 
         # The cost's derivatives by the matrix, and by the Gram matrix within it.
@@ -149,7 +151,7 @@ class Evidence:
             np.einsum("ij,ij->j", by_gram @ x, x), [np.vdot(by_gram, g) for g in grams]
         ]
         by_factors[self._curved] += by_curves.reshape(-1, N_WAVES).sum(axis=1)
-        next_z, next_stretch = self._warped(h.power + 1e-6)
+        next_z, next_log_jacobian = self._warped(h.power + 1e-6)
         gradient = np.r_[
             by_length,
             h.amplitude * by_smooth.sum(),
@@ -157,17 +159,17 @@ class Evidence:
             by_curves.sum(),
             h.noise * by_matrix.diagonal() @ (1 / labels.weight) + extra / 2,
             0 if self._together is None else h.shared * by_matrix[self._together].sum(),
-            (alpha @ (next_z - z) - (next_stretch - stretch)) / 1e-6,
+            (alpha @ (next_z - z) - (next_log_jacobian - log_jacobian)) / 1e-6,
             2 * by_factors,
         ]
         return cost + point @ point / 2, gradient * self._units + point
 
     def _warped(self, power: float) -> tuple[np.ndarray, float]:
-        """Return the warped labels and the log Jacobian, in no units of the labels'."""
+        """Return the warped labels and the log Jacobian, free of their units."""
         labels = self._labels
-        warp = self._warp.with_power(power, labels.y, labels.evidence)
+        warp = self._warp.with_power(power, labels.y, labels.n_effective)
         logs = warp.log_slope(labels.y) - self._warp.log_slope(labels.y[:1])
-        return warp(labels.y), labels.evidence @ logs
+        return warp(labels.y), labels.n_effective @ logs
 
 
 def _centred_gram(rows: Any, weight: np.ndarray) -> np.ndarray:

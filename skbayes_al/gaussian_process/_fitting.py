@@ -1,4 +1,4 @@
-"""Fitting one numeric target: its settings, its posterior and its held-out errors."""
+"""Fitting one numeric target: its hyperparameters, posterior and held-out errors."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -21,20 +21,20 @@ _N_FOLDS = 3
 _ENOUGH_ERRORS = 300
 _OWN_SHARE = 0.05  # of a row's noise, where its group counts as one row
 _MAX_SCALE = 1.25
-_MIN_ROWS = 6  # to hold some out of the settings' search
-# A label may be a slip if it is this many times the others' range beyond them, and its
+_MIN_ROWS = 6  # to cross-validate the hyperparameters
+# A label is an outlier if it is this many times the others' range beyond them, and its
 # held-out error is this many times the median one.
-_FAR, _SURPRISING = 2.0, 8.0
+_OUTLIER_RANGES, _OUTLIER_ERRORS = 2.0, 8.0
 
 
 def fit_target(
     X: Any, y: np.ndarray, weight: np.ndarray, groups: np.ndarray | None, blocks: Blocks
 ) -> tuple[Target, np.ndarray]:
-    """Also return `Target.summary` of each row, had its label been left out."""
+    """Return the posterior, and each row's leave-one-out `Target.summary`."""
     labels, places = Labels.merge(X, y, weight, groups)
     target, latent = _fit(labels, blocks)
-    if (doubted := _doubt_far_labels(labels, target, latent[0])) is not None:
-        target, latent = _fit(doubted, blocks)
+    if (flagged := _flag_outliers(labels, target, latent[0])) is not None:
+        target, latent = _fit(flagged, blocks)
     latent = latent[:, places]
     if len(unused := np.flatnonzero(places < 0)):
         latent[:, unused] = target.latent(X[unused])
@@ -43,65 +43,67 @@ def fit_target(
 
 def _fit(labels: Labels, blocks: Blocks) -> tuple[Target, np.ndarray]:
     """Return the posterior, and its `latent` at each row without that row."""
-    sound = np.flatnonzero(~labels.suspect)
-    searched, sample = sound[:MAX_SEARCHED], sound[:MAX_CENTRES]
-    warp = Warp.spanning(labels.y[sound], labels.evidence[sound])
+    inliers = np.flatnonzero(~labels.is_outlier)
+    searched, sample = inliers[:MAX_SEARCHED], inliers[:MAX_CENTRES]
+    warp = Warp.spanning(labels.y[inliers], labels.n_effective[inliers])
     learn = partial(_learn, columns=Columns.of(labels[sample], blocks), warp=warp)
     settings = learn(labels[searched])
     regression, mean, variance = _condition(settings, labels)
 
-    # Settings flatter the rows that chose them, even when those are left out in turn.
-    honest, tested = mean.copy(), sound[MAX_SEARCHED:]
+    # Leave-one-out errors are optimistic on the rows that chose the hyperparameters.
+    out_of_fold, tested = mean.copy(), inliers[MAX_SEARCHED:]
     for out, found in _cross_validate(labels[searched], learn, len(tested)):
-        honest[searched[out]] = settings.warp(found)
+        out_of_fold[searched[out]] = settings.warp(found)
         tested = np.r_[tested, searched[out]]
-    z, evidence = settings.warp(labels.y), _independent_evidence(settings, labels)
+    z, n_effective = settings.warp(labels.y), _independent_counts(settings, labels)
     expected = variance + settings.noise + settings.shared + settings.kernel.jitter
     # The folds' settings may also happen to be the better ones.
-    rows, misses = max(
+    rows, residuals = max(
         [
             (rows, (z - m)[rows])
-            for rows, m in [(sound, mean), (tested, honest)]
+            for rows, m in [(inliers, mean), (tested, out_of_fold)]
             if len(rows)
         ],
-        key=lambda x: np.average(x[1] ** 2 / expected[x[0]], weights=evidence[x[0]]),
+        key=lambda x: np.average(x[1] ** 2 / expected[x[0]], weights=n_effective[x[0]]),
     )
-    calibration, more = _calibrate(misses, expected[rows], evidence[rows])
+    calibration, more = _calibrate(residuals, expected[rows], n_effective[rows])
 
-    misses = (labels.y - settings.warp.inverse(mean))[sound]
-    error = np.sqrt(np.average(misses**2, weights=evidence[sound]))
-    warp = settings.warp.bounded(labels.y[sound], error)
+    residuals = (labels.y - settings.warp.inverse(mean))[inliers]
+    error = np.sqrt(np.average(residuals**2, weights=n_effective[inliers]))
+    warp = settings.warp.bounded(labels.y[inliers], error)
     settings = replace(settings, warp=warp, shared=settings.shared + more)
     latent = np.stack([mean, calibration.scale * np.sqrt(variance)])
     return Target(settings, regression, calibration), latent
 
 
-def _independent_evidence(settings: Settings, labels: Labels) -> np.ndarray:
+def _independent_counts(settings: Settings, labels: Labels) -> np.ndarray:
     """Down-weight the rows of a unit, as far as their squared errors go together."""
     if labels.units is None:
-        return labels.evidence
-    others = np.maximum(group_sums(labels.evidence, labels.units) - 1, 0)
+        return labels.n_effective
+    others = np.maximum(group_sums(labels.n_effective, labels.units) - 1, 0)
     share = settings.shared / (settings.shared + settings.noise)
-    return labels.evidence / (1 + others * (1 if labels.groups is None else share**2))
+    return labels.n_effective / (
+        1 + others * (1 if labels.groups is None else share**2)
+    )
 
 
 def _calibrate(
-    misses: np.ndarray, expected: np.ndarray, evidence: np.ndarray
+    residuals: np.ndarray, expected: np.ndarray, n_effective: np.ndarray
 ) -> tuple[HeldOutErrors, float]:
     """Return the errors, and a variance to add so that their scale is moderate.
 
-    A few misses where the model was sure would otherwise inflate every deviation. And
-    small misses among crowded labels, as a search leaves, say nothing of far rows.
+    A few confident errors would otherwise inflate every deviation. The scale is never
+    below 1: small errors among clustered labels say nothing about distant rows.
     """
 
     def errors(more: float) -> HeldOutErrors:
-        return HeldOutErrors.of(misses / np.sqrt(expected + more), evidence)
+        return HeldOutErrors.of(residuals / np.sqrt(expected + more), n_effective)
 
     if (found := errors(0)).scale < 1:
         return replace(found, scale=1.0, errors=found.errors * found.scale), 0.0
     more = 0.0
     if found.scale > _MAX_SCALE:
-        more = brentq(lambda x: errors(x).scale - _MAX_SCALE, 0, max(misses**2))
+        more = brentq(lambda x: errors(x).scale - _MAX_SCALE, 0, max(residuals**2))
     return errors(more), more
 
 
@@ -118,7 +120,7 @@ def _learn(labels: Labels, columns: Columns, warp: Warp) -> Settings:
 
     def misfit(settings: Settings) -> float:
         medians = settings.warp.inverse(_condition(settings, labels)[1])
-        return float(labels.evidence @ (warp(medians) - warp(labels.y)) ** 2)
+        return float(labels.n_effective @ (warp(medians) - warp(labels.y)) ** 2)
 
     return min(settings, other, key=misfit)
 
@@ -149,11 +151,11 @@ def _cross_validate(
 def _condition(
     settings: Settings, labels: Labels
 ) -> tuple[Regression, np.ndarray, np.ndarray]:
-    """Return the posterior, and its mean and variance at each row, left out."""
+    """Return the posterior, and its leave-one-out mean and variance at each row."""
     points, z = settings.points(settings.metric(labels.X)), settings.warp(labels.y)
     centres = np.arange(MAX_CENTRES) if len(z) > MAX_CENTRES else None
-    # A suspect label's noise is as wide as the labels, so it counts only far from them.
-    noise = settings.noise / labels.weight + labels.suspect
+    # An outlier gets the labels' whole variance as noise, so it has little influence.
+    noise = settings.noise / labels.weight + labels.is_outlier
     noise += ROUND_OFF * settings.kernel.variance(points)
     if (groups := labels.units) is None:
         fit, held_out = fit_regression(
@@ -167,10 +169,8 @@ def _condition(
     return fit, held_out.mean[:, 0], held_out.variance
 
 
-def _doubt_far_labels(
-    labels: Labels, target: Target, mean: np.ndarray
-) -> Labels | None:
-    """Mark the few far labels that no other row explains, and bring them nearer.
+def _flag_outliers(labels: Labels, target: Target, mean: np.ndarray) -> Labels | None:
+    """Mark the few extreme labels that no other row explains, and clip them.
 
     They stay the extremes, so that a search still looks around them.
     """
@@ -183,17 +183,17 @@ def _doubt_far_labels(
     if low == high:
         return None
     for value in values[-n_far:]:
-        high = value if value - high <= _FAR * (high - low) else high
+        high = value if value - high <= _OUTLIER_RANGES * (high - low) else high
     for value in values[n_far - 1 :: -1]:
-        low = value if low - value <= _FAR * (high - low) else low
-    misses, gaps = abs(warp(y) - mean), abs(warp(y) - warp(y.clip(low, high)))
-    suspect = (gaps > 0) & (
-        misses > np.maximum(_SURPRISING * np.median(misses), gaps / 2)
+        low = value if low - value <= _OUTLIER_RANGES * (high - low) else low
+    residuals, gaps = abs(warp(y) - mean), abs(warp(y) - warp(y.clip(low, high)))
+    is_outlier = (gaps > 0) & (
+        residuals > np.maximum(_OUTLIER_ERRORS * np.median(residuals), gaps / 2)
     )
-    if not suspect.any():
+    if not is_outlier.any():
         return None
     nearer = y.clip(*_widened(low, high))
-    return replace(labels, y=np.where(suspect, nearer, y), suspect=suspect)
+    return replace(labels, y=np.where(is_outlier, nearer, y), is_outlier=is_outlier)
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Regression on rows that come in groups, judged by leaving whole groups out."""
+"""Regression on rows that come in groups, with leave-one-group-out predictions."""
 
 from typing import Any
 
@@ -46,7 +46,7 @@ def choose_settings_by_groups(
     rows: Any,
     targets: np.ndarray,
     weight: np.ndarray,
-    evidence: np.ndarray,
+    n_effective: np.ndarray,
     groups: np.ndarray,
     n_classes: int,
 ) -> tuple[float, float]:
@@ -54,15 +54,15 @@ def choose_settings_by_groups(
 
     The marginal likelihood would reward predicting a row from its own group.
     """
-    rows, targets, weight, evidence, groups = (
-        a[:MAX_SEARCHED] for a in (rows, targets, weight, evidence, groups)
+    rows, targets, weight, n_effective, groups = (
+        a[:MAX_SEARCHED] for a in (rows, targets, weight, n_effective, groups)
     )
     squares = squared_distances(rows, rows)
 
     def misfit(length_scale: float, noise: float) -> float:
         factor = _factor(kernel(squares, length_scale), noise / weight + _JITTER)
         errors = _leave_out(factor, targets, groups)[0]
-        return evidence.sum() * np.log(np.sum(evidence @ errors**2) + 1e-12) / 2
+        return n_effective.sum() * np.log(np.sum(n_effective @ errors**2) + 1e-12) / 2
 
     return search_settings(misfit, n_classes)
 
@@ -116,9 +116,7 @@ def _leave_out(
     order = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)[groups[order]]
     for size in np.unique(sizes):
-        at = order[sizes == size].reshape(
-            -1, size
-        )  # a line for each group of this size
+        at = order[sizes == size].reshape(-1, size)  # (groups, size)
         covariance = np.linalg.inv(precision[at[:, :, None], at[:, None]])
         errors[at] = covariance @ errors[at]
         variance[at] = covariance.diagonal(axis1=1, axis2=2)

@@ -18,6 +18,7 @@ from .._base import (
     TOO_LARGE,
     ColumnStatistics,
     Scaling,
+    count_sketch,
     extremes,
     fit_scaling,
     keeping_classes,
@@ -27,7 +28,7 @@ from .._containers import NonFiniteRowError
 
 _CHUNK = 2**19  # numbers in a working array
 _MAX_FILLED = 0.05  # of the values; a sparse product takes five times as long for each
-_MIN_THINNED = 16  # fewer rows do not repay a copy of the product's other side
+_MIN_SPARSE_ROWS = 16  # fewer rows do not repay a copy of the product's other side
 _N_FREQUENCIES = 512
 _MAX_WIDTH = 4096  # wider rows are hashed to this many columns before they are drawn
 
@@ -38,7 +39,7 @@ class Metric:
 
     origin: np.ndarray | None  # None keeps sparse rows sparse
     weights: np.ndarray
-    scaling: Scaling | None = None  # older pickles have none
+    scaling: Scaling | None = None  # pickles from 0.1.0 have none
 
     def __call__(self, X: Any) -> Any:
         if self.scaling is not None:
@@ -68,11 +69,14 @@ class Metric:
 def check_sizes(X: Any) -> None:
     """Raise if a column's squares would overflow."""
     if not (size := np.abs(extremes(X)).max(axis=0)).max() < TOO_LARGE:
-        raise ValueError(f"Column {size.argmax()} of X is too large to compute with.")
+        raise ValueError(
+            f"Column {size.argmax()} of X is too large to compute with: it reaches "
+            f"{size.max():.3g}, and the limit is {TOO_LARGE:.0e}. Rescale it."
+        )
 
 
 def fit_metric(X: Any, targets: np.ndarray, weight: np.ndarray, tags: bool) -> Metric:
-    """Even out the columns' units, and stress those that bear on the targets (N, K).
+    """Standardise the columns, and up-weight those relevant to the targets (N, K).
 
     The variances of the weighted columns sum to 1.
     """
@@ -80,7 +84,7 @@ def fit_metric(X: Any, targets: np.ndarray, weight: np.ndarray, tags: bool) -> M
     scaling = keeping_classes(fit_scaling(X), X, targets)
     columns = ColumnStatistics(scaling(X), weight)
     weights = unit_variance(columns, columns.relevance(targets, not tags))
-    # Centring only spares a column from cancellation, so categories keep their zeros.
+    # Centre only where cancellation threatens, so that one-hot columns stay sparse.
     origin = np.where(columns.mean**2 > columns.variance, columns.mean, 0)
     return Metric(None if sp.issparse(X) else origin, weights, scaling)
 
@@ -93,27 +97,29 @@ def unit_variance(columns: ColumnStatistics, relevance: np.ndarray) -> np.ndarra
     return weights / (np.linalg.norm(columns.mean) or 1)
 
 
-def thinned(rows: Any) -> Any:
+def as_sparse_if_faster(rows: Any) -> Any:
     """Return an array that is nearly all zeros as a CSR array, for quicker products."""
-    if sp.issparse(rows) or len(rows) < _MIN_THINNED or rows.size > 2**30:
+    if sp.issparse(rows) or len(rows) < _MIN_SPARSE_ROWS or rows.size > 2**30:
         return rows
     sample = rows[:: 1 + len(rows) // 8]
     return packed(rows) if (sample != 0).sum() < _MAX_FILLED * sample.size else rows
 
 
-def squared_distances(A: Any, B: Any, plus: float = 0.0) -> np.ndarray:
+def squared_distances(A: Any, B: Any) -> np.ndarray:
     """Return the squared distances between the rows of two arrays or CSR arrays."""
-    A = thinned(A)
+    A = as_sparse_if_faster(A)
     squares = safe_sparse_dot(A, B.T, dense_output=True)
     squares *= -2
-    squares += row_norms(A, squared=True)[:, None] + plus
+    squares += row_norms(A, squared=True)[:, None]
     squares += row_norms(B, squared=True)
-    return np.maximum(squares, plus, out=squares)
+    return np.maximum(squares, 0, out=squares)
 
 
-def kernel(squares: np.ndarray, length_scale: float) -> np.ndarray:
+def kernel(
+    squares: np.ndarray, length_scale: float, out: np.ndarray | None = None
+) -> np.ndarray:
     """Turn squared distances into the rational quadratic 1 / (1 + d^2 / l^2)."""
-    values = squares + length_scale**2
+    values = np.add(squares, length_scale**2, out=out)
     return np.divide(length_scale**2, values, out=values)
 
 
@@ -142,8 +148,8 @@ class RationalQuadratic:
     jitter: ClassVar[float] = 1e-4
 
     def __call__(self, A: Any, B: Any) -> np.ndarray:
-        values = squared_distances(A, B, plus=self.length_scale**2)
-        return np.divide(self.length_scale**2, values, out=values)  # `kernel`, in place
+        squares = squared_distances(A, B)
+        return kernel(squares, self.length_scale, out=squares)
 
     def variance(self, rows: Any) -> float:
         return 1.0
@@ -159,11 +165,9 @@ class PriorFunctions:
         self, centres: Any, length_scale: float, n: int, rng: np.random.Generator
     ) -> None:
         width = centres.shape[1]
-        self._hash = None
-        if width > _MAX_WIDTH:
-            entries = np.arange(width), rng.integers(_MAX_WIDTH, size=width)
-            signs = rng.choice([-1.0, 1.0], width)
-            self._hash = sp.csr_array((signs, entries), shape=(width, _MAX_WIDTH))
+        self._hash = (
+            count_sketch(width, _MAX_WIDTH, rng) if width > _MAX_WIDTH else None
+        )
         # The kernel is the mean of exp(-t d^2 / l^2) over an exponential t.
         bands = np.arange(_N_FREQUENCIES) + rng.random(_N_FREQUENCIES)
         t = -np.log1p(-bands / _N_FREQUENCIES)
@@ -184,7 +188,7 @@ class PriorFunctions:
         return other
 
     def in_float32(self) -> Self:
-        """Return the functions, summed in no more precision than their sines have."""
+        """Return a copy that sums in float32, the precision of its sines."""
         other = copy(self)
         other._weights = self._weights.astype(np.float32)
         return other

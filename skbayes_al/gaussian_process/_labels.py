@@ -1,4 +1,4 @@
-"""One numeric target's distinct observations, and how much each one tells."""
+"""One numeric target's distinct observations, and the weight of each."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +10,7 @@ from .._base import Copies, Warp
 _NEGLIGIBLE = 1e-12  # share of the largest weight
 _MANY_VALUES = 5  # labels of one row, among which equal ones are no surprise
 _MANY_ROWS = 10  # more than anyone plans as replicates
-_NOTABLE_SHARE = 0.1
+_MIN_REPLICATED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class Labels:
     #: Codes of rows that share an error, or None.
     groups: np.ndarray | None
     #: Codes of rows that are held out together, or None. They are the groups, or else
-    #: replicates, unless a few rows make up the table and so will be met again.
+    #: replicates, unless a few rows make up the table and so will recur in new data.
     units: np.ndarray | None
-    #: Whether the label may be a slip, being far from the others.
-    suspect: np.ndarray
+    #: Whether the label is so far from the others that it may be a typo.
+    is_outlier: np.ndarray
 
     @classmethod
     def merge(
@@ -45,24 +45,24 @@ class Labels:
         copies = Copies(X, sign * y, weight)
         shuffle = np.random.default_rng(0).permutation(len(copies.firsts))
         firsts, counts = copies.firsts[shuffle], copies.totals[shuffle]
-        places = np.append(shuffle.argsort(), -1)[_codes(copies, len(y))]
+        places = np.append(shuffle.argsort(), -1)[copies.codes()]
 
         X, n_rows = X[firsts], len(firsts)
-        y, cells = y[firsts], _codes(Copies(X, np.zeros(n_rows), counts), n_rows)
+        y, cells = y[firsts], Copies(X, np.zeros(n_rows), counts).codes()
         sizes = np.bincount(cells)[cells]
         # Measurements agree exactly only if they are coarse, as ratings are.
         coarse = 2 * len(np.unique(y)) <= n_rows or sizes.max() >= _MANY_VALUES
         repeated = (sizes > 1) & coarse & (np.ptp(counts) > 0)
-        if repeated.mean() < 0.5:  # a table that was pasted in twice says no more
+        if repeated.mean() < 0.5:  # a table that was pasted in twice counts once
             counts = counts / max(np.median(counts[~repeated]), 1)
         repeats = np.where(repeated, np.maximum(counts, 1), 1)
         labels = cls(X, y, counts, repeats, None, None, np.zeros(n_rows, bool))
         if groups is not None:
             groups = np.unique(groups[firsts], return_inverse=True)[1]
             return replace(labels, groups=groups, units=groups), places
-        totals = np.bincount(cells, labels.evidence)[cells]
-        recurs = totals > max(labels.evidence.sum() / 20, _MANY_ROWS)
-        if np.mean((sizes > 1) & ~recurs) > max(recurs.mean(), _NOTABLE_SHARE):
+        totals = np.bincount(cells, labels.n_effective)[cells]
+        recurs = totals > max(labels.n_effective.sum() / 20, _MANY_ROWS)
+        if np.mean((sizes > 1) & ~recurs) > max(recurs.mean(), _MIN_REPLICATED_SHARE):
             return replace(labels, units=cells), places
         return labels, places
 
@@ -74,7 +74,7 @@ class Labels:
         return replace(self, **parts)
 
     @property
-    def evidence(self) -> np.ndarray:
+    def n_effective(self) -> np.ndarray:
         """How many observations each one counts for."""
         return np.minimum(self.weight, self.repeats)
 
@@ -84,10 +84,3 @@ class Labels:
         if self.groups is None:
             return np.ones(len(self))
         return np.bincount(self.groups)[self.groups]
-
-
-def _codes(copies: Copies, n_rows: int) -> np.ndarray:
-    """Return the number of each row's set of copies, or -1 if it has no weight."""
-    codes, sizes = np.full(n_rows, -1), np.diff(copies.starts, append=len(copies.order))
-    codes[copies.order] = np.repeat(np.arange(len(sizes)), sizes)
-    return codes

@@ -22,7 +22,7 @@ _N_QUANTILES = 16
 # All that follows was chosen on the tuning tables of benchmarks/_tables.py and on rows
 # held out of Banking77.
 _PSEUDO_ROWS = 2.0  # shared among the classes, so that an absent one stays possible
-_SPREAD = 0.8  # the share of the held-out errors' size that is doubt about the function
+_SPREAD = 0.8  # the share of the held-out errors' size that is epistemic
 # The prior for the calibration: the logarithms of factors on the usual rise and knee,
 # the power of the base rates, and the bonus of an absent class.
 _MEANS = np.array([0.0, 0.0, 0.8, 0.0])
@@ -119,15 +119,15 @@ def fit_link(
     held_out: HeldOut,
     targets: np.ndarray,
     left_out: np.ndarray,
-    evidence: np.ndarray,
+    n_effective: np.ndarray,
     totals: np.ndarray,
     n_rows: float,
     softmax: bool,
 ) -> Link:
     """Fit the link to the held-out predictions, by maximum a posteriori.
 
-    Each row counts by its ``evidence``; with little, the prior decides. The offsets are
-    a power of the base rates, so where the features tell nothing the link gives those.
+    Each row counts as ``n_effective`` rows; with few, the prior decides. The offsets
+    are a power of the base rates, so with uninformative features the link gives those.
     ``left_out`` (N, K) is the part of the ``totals`` that each prediction lacked.
     """
     n_latent = len(totals)
@@ -149,9 +149,9 @@ def fit_link(
         spread = slope * np.arcsinh(amplitude / knee)
         return Link(softmax, knee, slope, power * base + bonus * absent, spread)
 
-    used = np.flatnonzero(evidence)[: np.clip(_LOGITS // n_latent, *_ROWS)]
+    used = np.flatnonzero(n_effective)[: np.clip(_LOGITS // n_latent, *_ROWS)]
     latent, variance = held_out.mean[used], held_out.variance[used]
-    targets, weight = targets[used], evidence[used]
+    targets, weight = targets[used], n_effective[used]
     # Without its only row, a class is absent.
     absent = totals - left_out[used] <= 1e-12 * n_rows
     base = log_odds(base_rates(np.where(absent, 0, totals), n_rows, softmax))

@@ -1,4 +1,4 @@
-"""The fitted process: how its parts are fitted in turn, and its draws on new rows."""
+"""`GPClassifier`'s posterior: how it is fitted, and its draws on new rows."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ from ._groups import (
     group_sums,
     row_worth,
 )
-from ._kernel import Metric, RationalQuadratic, thinned
+from ._kernel import Metric, RationalQuadratic, as_sparse_if_faster
 from ._link import BLOCK, Link, base_rates, fit_link
 from ._regression import (
     MAX_CENTRES,
@@ -37,10 +37,10 @@ _NEGLIGIBLE = 1e-100  # share of the largest weight; dividing by less could over
 
 
 class _Group(NamedTuple):
-    """Draws whose logits deviate from their means by functions from one stock.
+    """Draws whose logits deviate from their means by functions from one shared set.
 
     The logits of one draw take distinct functions, so each is a true posterior draw.
-    Sharing the stock between draws keeps its cost from growing with the classes.
+    Sharing the set between draws keeps its cost from growing with the classes.
     """
 
     functions: Deviations
@@ -67,7 +67,9 @@ class Process(Functions):
         """Yield each chunk's start, rows in the metric, kernel and mean logits."""
         kernel, centres = self.regression.kernel, self.regression.centres
         for start, rows in self.metric.chunks(X):
-            if sp.issparse(rows := thinned(rows)) and not sp.issparse(centres):
+            if sp.issparse(rows := as_sparse_if_faster(rows)) and not sp.issparse(
+                centres
+            ):
                 centres = np.asfortranarray(centres)  # or each product would copy them
             similarities = kernel(rows, centres)
             logits = self.link.logits(similarities @ self.regression.coefficients)
@@ -105,13 +107,13 @@ class Process(Functions):
         """Return the draws from number ``first`` on, which depend on nothing else."""
         rng = np.random.default_rng([seed, first])
         k = self.width
-        per_stock = min(max(_FUNCTIONS // k, 1), _PAIRS)
-        n = per_stock * k
-        deals = [rng.permutation(n) for _ in range(0, _PAIRS, per_stock)]
-        picks = np.reshape(deals, (-1, k))[:_PAIRS]
+        per_set = min(max(_FUNCTIONS // k, 1), _PAIRS)
+        n = per_set * k
+        orders = [rng.permutation(n) for _ in range(0, _PAIRS, per_set)]
+        picks = np.reshape(orders, (-1, k))[:_PAIRS]
         picks += n * rng.integers(2, size=picks.shape)
         functions = self.regression.draw(n, rng)
-        if self.link.softmax and per_stock == _PAIRS:
+        if self.link.softmax and per_set == _PAIRS:
             functions, picks = _differences(functions, picks)
             n = picks.max() + 1
         picks = np.stack([picks, (picks + n) % (2 * n)], axis=1).reshape(-1, k)
@@ -160,7 +162,7 @@ def fit_process(
         len(totals) if softmax else 2,
     )
 
-    # Copies of a row are no further test of how well the fit carries to new rows.
+    # Copies of a row add no evidence of how well the fit generalises.
     worth = 1 / np.maximum(usual, counts / _MAX_WORTH)
     if recurs.any():  # a copy that is held out must take its own label with it
         recurs, worth = members.T @ recurs > 0, members.T @ worth
@@ -176,11 +178,11 @@ def fit_process(
         left_out / counts,
         _centres(targets, rates),
     )
-    evidence = (
+    n_effective = (
         counts * worth * _singleton_weights(targets, left_out, totals, n_rows, tags)
     )
     lacked = left_out[:, None] * targets
-    link = fit_link(held_out, targets, lacked, evidence, totals, n_rows, softmax)
+    link = fit_link(held_out, targets, lacked, n_effective, totals, n_rows, softmax)
     link = replace(link, offset=link.offset + shift)
 
     posterior = Process(metric, regression, link)
@@ -211,22 +213,22 @@ def fit_process_by_groups(
     metric = fit_block_metric(X[firsts], targets, once, not softmax, blocks)
     rows, centred = metric(X[firsts]), targets - rates
 
-    evidence = np.minimum(counts, _MAX_WORTH)
+    n_effective = np.minimum(counts, _MAX_WORTH)
     if not tags:  # a class with one group is like a class with one row
         classes = targets if softmax else np.hstack([1 - targets, targets])
         sizes = counts @ classes
         others = sizes - group_sums(counts[:, None] * classes, groups)
         alone = (classes * others).sum(axis=1) <= 1e-9 * n_rows
-        evidence *= downweight_singletons(alone, sizes)
+        n_effective *= downweight_singletons(alone, sizes)
     length_scale, noise = choose_settings_by_groups(
-        rows, centred, counts, evidence, groups, len(totals) if softmax else 2
+        rows, centred, counts, n_effective, groups, len(totals) if softmax else 2
     )
     kernel = RationalQuadratic(length_scale)
     regression, held_out = fit_regression_by_groups(
         rows, centred, counts, groups, kernel, noise, _centres(targets, rates)
     )
     lacked = group_sums(counts[:, None] * targets, groups)
-    link = fit_link(held_out, targets, lacked, evidence, totals, n_rows, softmax)
+    link = fit_link(held_out, targets, lacked, n_effective, totals, n_rows, softmax)
     link = replace(link, offset=link.offset + shift)
     probabilities = link.expected(link.logits(held_out.mean), held_out.variance)
     return Process(metric, regression, link), members.T @ probabilities

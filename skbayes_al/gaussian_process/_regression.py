@@ -67,7 +67,7 @@ class Regression:
     precision: np.ndarray | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "length_scale" in state:  # as release 0.1 stored its kernel
+        if "length_scale" in state:  # as 0.1.0 stored its kernel
             state["kernel"] = RationalQuadratic(state.pop("length_scale"))
         vars(self).update(state)
 
@@ -97,18 +97,18 @@ class Regression:
 
 
 def choose_settings(
-    rows: Any, targets: np.ndarray, weight: np.ndarray, trust: float, n_classes: int
+    rows: Any, targets: np.ndarray, weight: np.ndarray, tempering: float, n_classes: int
 ) -> tuple[float, float]:
     """Return the length scale and noise of highest posterior density, on a grid.
 
-    The marginal likelihood counts by ``trust``, from 0 to 1: with one label a class it
-    would take every difference for noise.
+    The marginal likelihood is raised to the power ``tempering``, from 0 to 1: with one
+    label a class it would treat every difference as noise.
     """
     rows, targets, weight = (a[:MAX_SEARCHED] for a in (rows, targets, weight))
     squares = squared_distances(rows, rows)
 
     def cost(length_scale: float, noise: float) -> float:
-        return trust * misfit(squares, targets, length_scale, noise, weight)
+        return tempering * misfit(squares, targets, length_scale, noise, weight)
 
     return search_settings(cost, n_classes)
 
@@ -123,8 +123,8 @@ def misfit(
     """Return the negative log marginal likelihood, given the squared distances."""
     factor = _factor(kernel(squares, length_scale), noise / weight + _JITTER)
     white = solve_triangular(factor, targets, lower=True, check_finite=False)
-    # The targets' amplitude is at its best. One row's K targets tell far less
-    # than K independent numbers would, so they count as one.
+    # The amplitude is profiled out. One row's K targets are far from independent, so
+    # they count as one observation.
     size = len(weight) * np.log(np.sum(white**2) + 1e-12) / 2
     return size + np.log(factor.diagonal()).sum()
 
@@ -172,7 +172,7 @@ def fit_regression(
         fit, fitted, leverage, rest = _exact(rows, targets, noise, prior)
     else:
         fit = _inducing(rows, targets, noise, prior, rows[centres])
-        # A centre that stayed without its row would be free to chase the other rows.
+        # A centre that stayed without its row would be free to overfit the others.
         gone = np.full(len(noise), -1)
         gone[centres] = np.where(left_out[centres] == 1, np.arange(len(centres)), -1)
         fitted, explained, rest = _without_own_centres(fit, rows, gone)
@@ -181,7 +181,7 @@ def fit_regression(
     mean = (fitted - own[:, None] * targets) / (1 - own[:, None])
     variance = rest + leverage * noise / (1 - own)
     precision = 1 / (variance + noise / left_out)
-    # The last term keeps some doubt about a target that has never varied.
+    # The last term keeps some uncertainty about a target that has never varied.
     squares = precision @ (targets - mean) ** 2 + 1 / (len(noise) + 2)
     return fit, HeldOut(mean, variance, np.sqrt(squares / len(noise)))
 

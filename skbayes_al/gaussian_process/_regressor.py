@@ -33,17 +33,18 @@ _NARROW = 256  # sparse rows with no more columns are a table, and are made dens
 class GPRegressor(RegressorMixin, BayesianEstimator):
     """A Gaussian process regressor that needs no tuning and learns from few labels.
 
-    The kernel adds a plane, a curve for each column and a rational quadratic. The data
-    set each column's weight, the noise, and a Box-Cox transform of the target, so a
-    skewed target gets skewed intervals. These are calibrated on held-out errors. Above
-    2,000 distinct rows, inducing points keep time and memory linear in the rows.
+    The kernel is the sum of a linear one, a curve for each column and a rational
+    quadratic. Each column's weight, the noise, and a Box-Cox transform of the target
+    are learnt from the data, so a skewed target gets skewed intervals. These are
+    calibrated on held-out errors. Above 2,000 distinct rows, inducing points keep time
+    and memory linear in the rows.
 
     Each of several targets gets a process of its own, and results gain a last axis.
 
     Parameters
     ----------
     n_samples : int, default=100
-        Posterior draws behind a prediction.
+        The number of posterior draws that a prediction averages.
     random_state : int, RandomState or Generator, default=None
         Seeds the draws. Global generators are never used.
 
@@ -55,6 +56,22 @@ class GPRegressor(RegressorMixin, BayesianEstimator):
         Columns given to `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if all were strings.
+
+    Notes
+    -----
+    A column's curve is the sum over m = 1 to 10 of ``cos(pi * m * rank) / m``, with
+    Gaussian weights. The hyperparameters maximise the marginal likelihood times a
+    prior, on at most 600 rows. Up to 256 columns get a weight of their own, and 48 a
+    curve. Draws use random Fourier features and Matheron's rule. The fit itself is
+    deterministic.
+
+    - A label that lies over twice the others' range beyond them, and that no other row
+      predicts, is down-weighted as an outlier. A true, isolated spike is understated.
+    - The noise varies only with the prediction. If it varies with a column, intervals
+      cover on average, and are too narrow where it is high.
+    - Zero is the only bound that is detected, so an interval can pass 100%.
+    - Near-duplicate rows, such as one patient's, leak their labels into the held-out
+      errors. Intervals are then too narrow for a new patient.
 
     References
     ----------
@@ -77,11 +94,11 @@ class GPRegressor(RegressorMixin, BayesianEstimator):
     """
 
     _posterior: list[Target]
-    # Each training row's mean, deviation and 95% bounds, had it been left out.
+    # Each training row's leave-one-out mean, deviation and 95% bounds.
     _loo: np.ndarray
-    # Set during a fit, these codes make it predict for new groups of rows.
+    # Group codes. If set before a fit, it is calibrated for rows from new groups.
     _groups: np.ndarray | None = None
-    # Set during a fit, these give each range of columns a weight to start from.
+    # If set before a fit, these give each range of columns an initial weight.
     _blocks: Blocks = ()
 
     def __init__(
@@ -96,11 +113,13 @@ class GPRegressor(RegressorMixin, BayesianEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
-            Features, in any units.
+            Finite numbers, in any units. Encode categories and impute NaN first.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
-            Targets, in any units.
+            Targets, in any units. An outlier of all nines is treated as a missing-value
+            code: rare negative ones, such as -999, are left out, and others are
+            refused.
         sample_weight : array-like of shape (n_rows,), default=None
-            How many times each row counts.
+            How many times each row counts. Weights that sum to 1 are refused.
 
         Returns
         -------
@@ -120,7 +139,8 @@ class GPRegressor(RegressorMixin, BayesianEstimator):
         y = check_targets(y, X.shape[0], allow_several=True)
         for row in np.nonzero(abs(y) >= TOO_LARGE)[0]:
             raise ValueError(
-                f"Row {row} of y (counting from 0) is too large to compute with."
+                f"Row {row} of y (counting from 0) is too large to compute with: the "
+                f"limit is {TOO_LARGE:.0e}. Rescale y."
             )
         weight = check_sample_weight(sample_weight, len(y))
         weight = without_blank_rows(X, without_coded_targets(y, weight))
@@ -148,7 +168,7 @@ class GPRegressor(RegressorMixin, BayesianEstimator):
         n_samples : int, default=None
             Number of draws; by default the estimator's.
         random_state : int, RandomState or Generator, default=None
-            Seeds other draws than those that `fit` fixed.
+            Seeds new draws. By default, they are those that `fit` fixed.
 
         Returns
         -------

@@ -1,4 +1,4 @@
-"""Learning a regressor's metric, kernel, noise and warp from its labels."""
+"""Learning a regressor's hyperparameters: its metric, kernel, noise and warp."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,10 +12,10 @@ from .._base import (
     Limits,
     Scaling,
     Warp,
-    dense,
     fit_scaling,
     keeping_trends,
 )
+from .._containers import to_dense
 from ._blocks import Blocks
 from ._evidence import Evidence
 from ._kernel import Metric, unit_variance
@@ -64,11 +64,11 @@ class Columns:
 
 
 def _fit_limits(X: Any, y: np.ndarray, blocks: Blocks) -> Scaling:
-    """Bring in far values and long tails, but not where the labels follow a line."""
+    """Clip outliers and compress long tails, except where the labels follow a line."""
     parts = [fit_scaling(X[:, block]) for block, _ in _slices(blocks, X.shape[1])]
     scaling = Scaling.side_by_side(parts)
     some = np.flatnonzero(~scaling.alike[scaling.columns])
-    x = dense(X[:, scaling.columns[some]])
+    x = to_dense(X[:, scaling.columns[some]])
     some, x = some[many := _has_many_values(x)], x[:, many]
     if not 0 < len(some) <= _MAX_OWN:
         return scaling
@@ -82,7 +82,7 @@ def fit_settings(labels: Labels, columns: Columns, warp: Warp) -> Settings:
     """Return the settings of highest posterior density, with a power for ``warp``."""
     scaling, once = columns.scaling, np.minimum(labels.weight, 1)
     X = scaling(labels.X)
-    ranks = rankdata(warp.sign * labels.y)[:, None]  # which a wild label can't sway
+    ranks = rankdata(warp.sign * labels.y)[:, None]  # robust to outlying labels
     mean, weights, spread = np.empty((3, X.shape[1]))
     for block, share, units in columns.blocks:
         here = ColumnStatistics(X[:, block], once)
@@ -96,7 +96,7 @@ def fit_settings(labels: Labels, columns: Columns, warp: Warp) -> Settings:
     own = np.flatnonzero((spread > 0) & ~scaling.alike)
     n_candidates = len(own)
     own = own[np.argsort(-spread[own].round(9), kind="stable")[:_MAX_OWN]]
-    curved = np.flatnonzero(_has_many_values(dense(rows[:, own])))[:_MAX_CURVES]
+    curved = np.flatnonzero(_has_many_values(to_dense(rows[:, own])))[:_MAX_CURVES]
     tied = [
         np.setdiff1d(np.arange(X.shape[1])[block], own) for block, *_ in columns.blocks
     ]
@@ -116,7 +116,7 @@ def fit_settings(labels: Labels, columns: Columns, warp: Warp) -> Settings:
         replace(metric, scaling=scaling),
         Curves.of(metric(X), own[curved], sizes),
         SumKernel(best.length_scale, best.amplitude, best.slope, origin),
-        warp.with_power(best.power, labels.y, labels.evidence),
+        warp.with_power(best.power, labels.y, labels.n_effective),
         best.noise,
         best.shared * (labels.groups is not None),
     )

@@ -11,14 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from .._base import dense
+from .._containers import to_dense
 from ._kernel import PriorFunctions, kernel
 
 # The cosines' amplitudes fall as a Brownian motion's, and their variances sum to 1.
 _ORDERS = np.arange(1, 11)
 _AMPLITUDES = np.sqrt(2) / _ORDERS / np.linalg.norm(1 / _ORDERS)
-# Beyond the labelled values a curve wanders on, as far in one range as it does within.
-_WANDER = 2 * np.linalg.norm(_AMPLITUDES[::2])
+# Beyond the labelled values a curve has a random slope, of the size that it has within.
+_EXTRAPOLATION = 2 * np.linalg.norm(_AMPLITUDES[::2])
 N_WAVES = len(_ORDERS) + 2
 ROUND_OFF = 1e-12  # of a far row's variance; added to its noise, it keeps K positive
 
@@ -46,19 +46,19 @@ class Curves:
     def of(cls, rows: Any, columns: np.ndarray, sizes: np.ndarray) -> "Curves":
         """Rank the values that these columns take in the rows."""
         ranks = []
-        for column in dense(rows[:, columns]).T:
+        for column in to_dense(rows[:, columns]).T:
             values, counts = np.unique(column, return_counts=True)
             ranks.append((values, (counts.cumsum() - counts / 2) / len(column)))
         return cls(columns, ranks, sizes)
 
     def __call__(self, rows: Any) -> np.ndarray:
-        x = dense(rows[:, self.columns])
+        x = to_dense(rows[:, self.columns])
         ends = np.reshape([values[[0, -1]] for values, _ in self.ranks], (-1, 2))
         beyond = (x[:, :, None] - ends) * [-1, 1] / np.diff(ends)  # (N, columns, 2)
         for column, knots in zip(x.T, self.ranks, strict=True):
             column[:] = np.interp(column, *knots)
         waves = np.cos(np.pi * x[:, :, None] * _ORDERS) * _AMPLITUDES
-        waves = np.dstack([waves, _WANDER * beyond.clip(0, 1)])
+        waves = np.dstack([waves, _EXTRAPOLATION * beyond.clip(0, 1)])
         return (waves * self.sizes[:, None]).reshape(len(x), -1)
 
 

@@ -18,13 +18,13 @@ _PAIRS = 50  # mirrored pairs of draws in a group
 _MAX_KEPT = 10  # groups kept for the next call
 
 
-def _normal_rule(n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+def _gauss_hermite(n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
     nodes, weights = hermegauss(n_nodes)
     return nodes, weights / weights.sum()
 
 
-_NOISE, _NOISE_SHARES = _normal_rule(5)
-_DOUBT, _DOUBT_SHARES = _normal_rule(15)
+_NOISE, _NOISE_SHARES = _gauss_hermite(5)
+_LATENT, _LATENT_SHARES = _gauss_hermite(15)
 
 
 @dataclass(frozen=True)
@@ -101,13 +101,13 @@ class Target(CachesDraws):
         found = np.empty((3, len(mean)))
         for start in range(0, len(mean), 1024):
             at = slice(start, start + 1024)
-            observed = self._observed(mean[at, None] + deviation[at, None] * _DOUBT)
+            observed = self._observed(mean[at, None] + deviation[at, None] * _LATENT)
             values = observed @ _NOISE_SHARES
             noise = (observed - values[..., None]) ** 2 @ _NOISE_SHARES
             values = self._bounded(values, values[:, ::-1])
-            centre = values @ _DOUBT_SHARES
-            doubt = (values - centre[:, None]) ** 2
-            found[:, at] = centre, doubt @ _DOUBT_SHARES, noise @ _DOUBT_SHARES
+            centre = values @ _LATENT_SHARES
+            epistemic = (values - centre[:, None]) ** 2
+            found[:, at] = centre, epistemic @ _LATENT_SHARES, noise @ _LATENT_SHARES
         return found
 
     def interval(
@@ -128,7 +128,7 @@ class Target(CachesDraws):
 
     def summary(self, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
         """Turn `latent` into (N, 4) means, deviations, and bounds of 95% intervals."""
-        centre, doubt, noise = self.moments(mean, deviation)
+        centre, epistemic, noise = self.moments(mean, deviation)
         return np.c_[
-            centre, np.sqrt(doubt + noise), self.interval(mean, deviation, 0.95)
+            centre, np.sqrt(epistemic + noise), self.interval(mean, deviation, 0.95)
         ]

@@ -1,8 +1,8 @@
 """Natural-gradient ascent of the reparameterised ELBO.
 
 The noise is held fixed. That makes the ELBO an ordinary function, with a line search
-and a real test of convergence. But a fit can adapt to its own noise, so other noise
-has the last word on its quality.
+and a real test of convergence. But a fit can overfit its own noise, so it is validated
+on fresh noise.
 """
 
 from collections.abc import Callable
@@ -29,7 +29,7 @@ _NOISE_BUDGETS = {0.02: 2**19, 0.2: 2**23}
 
 
 class _Point:
-    """A covariance, with the mean that is best for it once it has settled.
+    """A covariance, with the mean that `optimize_mean` found best for it.
 
     A point holds three arrays as large as a covariance, so it moves in place, and a
     fit never holds more than the five that the check on memory counts.
@@ -51,7 +51,7 @@ class _Point:
     def covariance(self) -> Covariance:
         return self.family.from_curvature(self.curvature)
 
-    def settle(self, sample: Sample, tol: float) -> None:
+    def optimize_mean(self, sample: Sample, tol: float) -> None:
         """Find the best mean, and the natural gradient there."""
         objective = Objective(self.covariance, sample)
         n_effective = max(self.covariance.n_effective(), 1)
@@ -69,7 +69,7 @@ class _Point:
         vars(self).pop("covariance", None)  # made again if the step fails
         trial = _Point(self.family, self.mean, self.curvature + size * self.step)
         try:
-            trial.settle(sample, tol)
+            trial.optimize_mean(sample, tol)
         except np.linalg.LinAlgError:  # the step left the positive definite matrices
             return -np.inf
         if (gain := trial.elbo - self.elbo) > 0:
@@ -84,7 +84,7 @@ def _preconditioner(
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Return the best guess at the inverse Hessian in the mean that is cheap."""
     if isinstance(guide, Diagonal) and not _is_large(mean):
-        # A diagonal alone crawls along correlated columns.
+        # A diagonal alone converges slowly on correlated columns.
         with suppress(np.linalg.LinAlgError):
             guide = PerClass.from_curvature(curvature(mean, PerClass))
     if len(mean) == 1 or guide.joint:
@@ -161,7 +161,7 @@ def fit_reparameterization(
 
     def stage(rows: TrainingSet, limit: int) -> Sample:
         sample = draw_sample(rows, family, n_logits, n_pairs, rng)
-        point.settle(sample, _ROUGH)
+        point.optimize_mean(sample, _ROUGH)
         trace.append(point.elbo)
         _ascend(point, sample, rate, max(tol or 0, _ROUGH), trace, limit)
         return sample
@@ -210,20 +210,20 @@ def _start(
         return _towards_mode(mean, rows, family)
     point = _Point(Diagonal, *_towards_mode(mean, rows, Diagonal))
     sample = draw_sample(rows, family, len(mean), n_pairs, rng)
-    point.settle(sample, _ROUGH)
+    point.optimize_mean(sample, _ROUGH)
     _ascend(point, sample, 1, _ROUGH, [], 4)
     return point.mean, Objective(point.covariance, sample).curvature(point.mean, family)
 
 
 def _is_large(mean: np.ndarray) -> bool:
-    """Tell whether a covariance for each class costs more than the draws do."""
+    """Return whether a covariance for each class costs more than the draws do."""
     return mean.size * mean.shape[1] > 2**18
 
 
 def _towards_mode(
     mean: np.ndarray, rows: TrainingSet, family: type[Covariance]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Climb the posterior, and return the point reached and the curvature there."""
+    """Step towards the posterior's mode; return the point and the curvature there."""
     covariance = family.from_curvature(curvature_at(mean, rows, family))
     chunks = list(rows.chunks(row_width(family, rows, len(mean))))
 

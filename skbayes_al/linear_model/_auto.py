@@ -51,8 +51,8 @@ class Folds:
         )
         self.training = self.weight * (1 - held)  # (folds, N)
         counts = np.bincount(self.y, minlength=max(n_logits, 2))
-        trust = downweight_singletons((counts[self.y] == 1) & ~recurs, counts)
-        self.scoring = self.weight * held * trust / self.copies
+        row_weight = downweight_singletons((counts[self.y] == 1) & ~recurs, counts)
+        self.scoring = self.weight * held * row_weight / self.copies
 
     def _design(self, scale: float) -> np.ndarray:
         """Return the rows as seen by weights with a standard normal prior."""
@@ -70,14 +70,14 @@ class Folds:
         mode = np.zeros((_N_FOLDS, self.n_logits, self.X.shape[1] + 1))
         costs, least = [], np.inf
         for doublings in _DOUBLINGS:
-            # A heavy-tailed prior: it settles doubtful cases and yields to clear ones.
+            # A heavy-tailed prior: it decides only where the data are unclear.
             cost = 3 * np.log1p((doublings / 2.5) ** 2)
             if cost > least:
                 break
             X = self._design(usual * 2.0**doublings)
             # Start from the last mode. The scale has doubled, so its logits grow 1.4x.
             mode[..., :-1] *= 0.7
-            mode = self._climb(mode, X)
+            mode = self._find_modes(mode, X)
             cost -= np.vdot(log_likelihood(mode @ X.T, self.y)[0], self.scoring)
             costs.append(cost)
             if cost > 1.1 * (least := min(least, cost)) + 2:
@@ -86,7 +86,7 @@ class Folds:
         cut = np.exp(np.interp(self.n_logits, *_SHRINKING))
         return float(max(best / cut, min(best, usual)))
 
-    def _climb(self, start: np.ndarray, X: np.ndarray) -> np.ndarray:
+    def _find_modes(self, start: np.ndarray, X: np.ndarray) -> np.ndarray:
         """Find the modes (folds, K, D) of all the folds at once."""
 
         def log_posterior(mode: np.ndarray) -> tuple[float, np.ndarray]:
@@ -110,7 +110,7 @@ def _lowest_point(costs: list[float]) -> float:
         return at
     before, least, after = costs[at - 1 : at + 2]
     shift = (before - after) / (2 * (before - 2 * least + after))
-    return at + round(4 * shift) / 4  # the rough modes tell no finer
+    return at + round(4 * shift) / 4  # the modes are too rough for finer steps
 
 
 def _principal(X: np.ndarray, centre: bool) -> np.ndarray:

@@ -47,28 +47,31 @@ class BBVILogisticRegression(BayesianClassifier):
     Parameters
     ----------
     prior_scale : float or "auto", default="auto"
-        Prior standard deviation of each coefficient, in the features' own units.
-        Its square is the ``C`` of scikit-learn's ``LogisticRegression``. ``"auto"``
-        chooses it by cross-validation, adapts it to each column's unit and origin,
-        and takes sentinels such as -999 for gaps. It also narrows the posterior by 3%
-        for each class over 10, up to 30%, or predictions would be underconfident.
-        With a number, ``X`` is taken exactly as it is.
+        Prior standard deviation of each coefficient, in the features' own units. Its
+        square is the ``C`` of scikit-learn's ``LogisticRegression``. ``"auto"`` chooses
+        it by cross-validation, adapts it to each column's unit and origin, and replaces
+        sentinels such as -999 with the column's median. It also narrows the posterior
+        by 3% for each class over 10, up to 30%, or predictions would be underconfident.
+        With a number, ``X`` is taken exactly as it is, so standardise columns that are
+        in different units.
     intercept_prior_scale : float, default=10.0
         Prior standard deviation of each intercept. Under ``"auto"``, that is the
         logit at the medians of any columns that lie far from zero.
     covariance : {"full", "diagonal"}, default="full"
         ``"diagonal"`` takes the weights as independent: it scales to any width, but
-        understates the spread of correlated ones. A softmax with over 20 classes,
-        or over 1,000 free weights, gets from ``"full"`` one full covariance for each
-        class, and none between classes.
+        understates the spread of correlated ones. A softmax with over 20 classes, or
+        over 1,000 free weights, gets from ``"full"`` one full covariance for each
+        class, and none between classes. ``"full"`` needs about
+        ``40 * n_classes * min(n_rows, n_features) ** 2`` bytes, where two classes count
+        as one, and refuses above 4 GiB.
     gradient : {"reparameterization", "score"}, default="reparameterization"
         How the ELBO's gradient is estimated. ``"score"`` is far noisier, and suits
         only a few standardised features. With ``covariance="diagonal"`` it takes
         AdaGrad steps from a standard normal; all else takes natural-gradient steps.
     n_gradient_samples : int, default=None
-        Draws behind each gradient. ``None`` is 50 for ``"score"``. For
-        ``"reparameterization"``, which needs an even number, ``None`` picks 4 to
-        1,024 by the noise that it measures.
+        Draws for each gradient estimate. ``None`` is 50 for ``"score"``. For
+        ``"reparameterization"``, which needs an even number, ``None`` picks 4 to 1,024
+        by the noise that it measures.
     baseline : bool, default=True
         Whether ``"score"`` subtracts a leave-one-out baseline, which removes most
         of its variance.
@@ -79,8 +82,8 @@ class BBVILogisticRegression(BayesianClassifier):
         ``"reparameterization"`` starts on one and enlarges it as the fit settles,
         so that it ends on all rows and loses no accuracy.
     max_iter : int, default=None
-        Most steps. ``None`` is 200 for ``"reparameterization"`` and 20,000 for
-        ``"score"``.
+        The maximum number of steps. ``None`` is 200 for ``"reparameterization"`` and
+        20,000 for ``"score"``.
     tol : float, default=None
         For ``"reparameterization"``, the distance from the optimum at which to
         stop, in posterior standard deviations; ``None`` is 0.01, or up to 0.1 if
@@ -94,7 +97,7 @@ class BBVILogisticRegression(BayesianClassifier):
         Whether `fit` starts from the last fit, if the classes and the number of
         features are the same. The posterior sought depends on the new data alone.
     n_samples : int, default=100
-        Posterior draws behind a prediction.
+        The number of posterior draws that a prediction averages.
     classes : array-like, default=None
         All the labels, for when ``y`` may lack some.
     class_weight : dict or "balanced", default=None
@@ -108,7 +111,7 @@ class BBVILogisticRegression(BayesianClassifier):
         The sorted labels, which columns of probabilities follow.
     prior_scale_ : float
         The prior scale in use. Under ``"auto"`` it is that of a column of median
-        spread; one in other units has the same prior in that column's.
+        spread; a column that is 1,000 times as wide gets about a thousandth of it.
     coef_, coef_std_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         Posterior means and standard deviations of the coefficients, in the features'
         own units. With more than two classes only differences between classes affect
@@ -199,7 +202,8 @@ class BBVILogisticRegression(BayesianClassifier):
         y : array-like of shape (n_rows,)
             Labels.
         sample_weight : array-like of shape (n_rows,), default=None
-            How many times each row counts. Larger weights narrow the posterior.
+            How many times each row counts. Larger weights narrow the posterior, and
+            weights that sum to 1 are refused.
 
         Returns
         -------

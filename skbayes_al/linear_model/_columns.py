@@ -1,6 +1,6 @@
 """The columns as the default prior sees them: without sentinels, units or offsets.
 
-For all but broken cells the map is linear, so coefficients keep the features' units.
+For all cells but outliers the map is linear, so coefficients keep the features' units.
 """
 
 from dataclasses import dataclass, replace
@@ -14,12 +14,12 @@ from .._containers import to_dense
 from ._problem import TrainingSet
 
 _MAX_ROWS = 2000  # of a dense array, on which the columns are measured
-_STRAY = 0.25  # of a class's weight; if more lies far off, that is where the class is
+_MAX_OUTLYING = 0.25  # of a class's weight; if more is outlying, it is signal
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Moves broken cells in, subtracts ``origin`` and multiplies by ``factors``."""
+    """Clips outliers, subtracts ``origin`` and multiplies by ``factors``."""
 
     scaling: Scaling | None
     origin: np.ndarray
@@ -55,18 +55,19 @@ class Columns:
 
 
 def fit_columns(rows: TrainingSet, intercept: bool) -> tuple[Columns, TrainingSet]:
-    """Return the map, and the sound rows after it. Standardised ones stay as they are.
+    """Return the map, and the inlier rows after it. Standardised rows don't change.
 
     The rows given are distinct, and in a random order.
     """
     X, y, weight = _sample(rows)
     scaling = fit_scaling(X)
-    # Long tails stay as they are: bending them would change what a coefficient means.
+    # Long tails stay as they are: compressing them would change what a coefficient
+    # means.
     everywhere = np.full(len(scaling.columns), np.inf)
     limits = scaling.limits._replace(low=-everywhere, high=everywhere)
     scaling = replace(scaling, limits=limits)
-    if len(sound := _sound(rows, scaling)) < len(rows.y):
-        X, y, weight = _sample(rows := rows.take(sound))
+    if len(inliers := _inlier_rows(rows, scaling)) < len(rows.y):
+        X, y, weight = _sample(rows := rows.take(inliers))
     scaling = keeping_classes(scaling, X, y)
     X, columns = scaling(X), Columns.as_given(X.shape[1])
     if intercept:
@@ -84,19 +85,21 @@ def _sample(rows: TrainingSet) -> TrainingSet:
     return rows.take(np.union1d(np.arange(_MAX_ROWS), ends))
 
 
-def _sound(rows: TrainingSet, scaling: Scaling) -> np.ndarray:
-    """List all rows but the strays that are broken in half of their cells.
+def _inlier_rows(rows: TrainingSet, scaling: Scaling) -> np.ndarray:
+    """List all rows but the rare ones that have outliers in half of their cells.
 
-    Even when moved in, such a row sits at a corner of the data, and tilts the fit.
+    Even when clipped, such a row sits at a corner of the data, and tilts the fit.
     """
     n_columns = rows.X.shape[1]
     if len(scaling.columns) < n_columns / 2:
         return np.arange(len(rows.y))
     cells = (to_dense(X[:, scaling.columns]) for X, *_ in rows.chunks(8 * n_columns))
-    n_broken = np.concatenate([scaling.limits.broken(x).sum(axis=1) for x in cells])
-    far = n_broken >= n_columns / 2
-    is_stray = np.bincount(rows.y, rows.weight * (far - _STRAY)) <= 0
-    return np.flatnonzero(~(far & is_stray[rows.y]))
+    n_outliers = np.concatenate(
+        [scaling.limits.is_outlier(x).sum(axis=1) for x in cells]
+    )
+    far = n_outliers >= n_columns / 2
+    is_rare = np.bincount(rows.y, rows.weight * (far - _MAX_OUTLYING)) <= 0
+    return np.flatnonzero(~(far & is_rare[rows.y]))
 
 
 def _far_medians(X: Any) -> np.ndarray:

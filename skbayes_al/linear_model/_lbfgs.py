@@ -15,7 +15,7 @@ def maximize(
     tolerance: float,
     max_steps: int,
 ) -> tuple[np.ndarray, float, float]:
-    """Climb a concave function that returns its value and gradient.
+    """Maximise a concave function that returns its value and gradient.
 
     ``precondition`` multiplies by a guess at minus the inverse Hessian. Return the
     point, its value, and its squared distance from the top as measured by the
@@ -48,7 +48,7 @@ def maximize(
     return x, value, distance
 
 
-def _trust(history: deque) -> float:
+def _preconditioner_scale(history: deque) -> float:
     """Rescale the preconditioner to the curvature that the last step met."""
     if not history:
         return 1.0
@@ -64,7 +64,7 @@ def _direction(gradient: np.ndarray, guess: np.ndarray, history: deque) -> np.nd
         shares.append(np.vdot(step, gradient) / product)
         gradient -= shares[-1] * change
         direction -= shares[-1] * preconditioned
-    direction *= _trust(history)
+    direction *= _preconditioner_scale(history)
     for step, change, _, product in history:
         direction += (shares.pop() - np.vdot(change, direction) / product) * step
     return direction

@@ -150,8 +150,8 @@ def follow(
 ) -> Fit:
     """Take steps until one is shorter than ``tol``, or else until close to ``optimum``.
 
-    Noisy steps can be short far from the optimum and long right beside it, so they
-    cannot tell whether they have converged. ``optimum`` is only their referee.
+    Noisy steps can be short far from the optimum and long right beside it, so their
+    length doesn't show convergence. ``optimum`` serves only to check it.
     """
     n_logits = len(optimum.mean)
     variances = optimum.covariance.variances(None, n_logits)

@@ -110,7 +110,7 @@ class Solver:
             reason, setting = "as its gradients are too noisy", "n_gradient_samples"
         advice = f"Standardise the features, lower prior_scale or raise {setting}."
         if self.gradient == "score":
-            advice += " Better, leave gradient and tol at their defaults."
+            advice += " The default gradient and tol are more reliable."
         warnings.warn(
             f"The fit has not converged {reason}, so the posterior may be wrong. "
             + advice,

@@ -1,7 +1,12 @@
 """Query strategies for modAL's ``ActiveLearner``, or to call on a fitted model.
 
-Each returns distinct positions in the pool passed to that call, best first, and
-changes no state.
+Each returns distinct positions in the pool passed to that call, best first.
+`bald_sampling` documents the arguments that all share.
+
+The pool is read in chunks, so a memmap stays on disk and a sparse pool stays sparse. A
+query changes neither the model nor a generator passed as ``random_state``. Its random
+numbers come from the seed, the number of labelled rows and the number of rows left, so
+a seeded loop repeats exactly.
 """
 
 from .._modal import repair as _repair

@@ -16,22 +16,26 @@ from ..gaussian_process import GPClassifier
 from ..uncertainty import reduce_draws
 from ._coverage import cover_rows, random_instead
 from ._distances import NoDistancesError, is_fitted
-from ._mending import mend_labels
 from ._query import Query
-from ._regression import cover_draws
-from ._scoring import map_chunks, mean_proba, score_candidates, select_best
+from ._regression import pick_for_regressor
+from ._scoring import (
+    MIN_UNCERTAINTY,
+    map_chunks,
+    mean_proba,
+    perturbed,
+    score_candidates,
+    select_best,
+)
+from ._weak_labels import pick_likely_errors
 
-_ENTRY = np.dtype([("position", np.intp), ("doubt", float), ("noise", float)])
+_ENTRY = np.dtype([("position", np.intp), ("uncertainty", float), ("noise", float)])
 _SHORTLIST = 2048
 _PER_PICK = 8
 # The shortlist is sampled: in a huge pool, the top-scoring rows would all be alike.
 _POWER = 4.0
-_KEPT = 2  # the rows that prescreening keeps, in shortlists
-# From this many labels, those rows held at least 93% of the true shortlist on five real
-# sets. With 100 labels they held only 78% on MNIST.
-_PRESCREEN_LABELS = 500
+_PRESCREEN_SHORTLISTS = 2  # the rows that prescreening keeps, in shortlists
+_PRESCREEN_LABELS = 500  # with fewer, it missed too much of the shortlist on MNIST
 _ROWS_TO_WEIGH_TAGS = 1024
-_LEAST_DOUBT = 1e-12  # so that a model with no doubts still covers the pool
 
 _Chunks = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -48,35 +52,9 @@ def auto_sampling(
     progress: bool = False,
     X_labeled: Any = None,
 ) -> np.ndarray:
-    """Pick a varied batch of typical rows about which the model is unsure.
+    """Pick a varied batch of typical rows about which the model is uncertain.
 
     This is the strategy to try first. Its method may change between releases.
-
-    It is uncertainty-weighted coverage (compare [1]_). A row's doubt is one minus the
-    margin between its two likeliest classes. About 2,000 doubtful rows are shortlisted,
-    and `coverage_sampling`'s method picks among them, with each row weighted by its
-    doubt. Until the model is fitted to two classes, this is `coverage_sampling`. If the
-    model takes rows that are not numbers, such as raw text, it warns and picks by doubt
-    alone, or at first at random.
-
-    If a `GPClassifier` has 500 labels or more, and there are over about 12,000
-    candidates, its mean function narrows them to about 4,000 before it draws.
-
-    With tags, the doubt is the sum of ``p * (1 - p)`` over the tags, each divided by
-    its total over the pool, so that rare tags count as much as common ones.
-
-    While a `WeakLabelClassifier` finds its sources of use, the doubt is the chance that
-    the row's label is wrong. At first the shortlist has six rows for each pick, and a
-    seventh of the picks are sampled from the whole pool, in proportion to their doubt.
-    As the classes gain labels, the picks narrow to the most doubtful rows.
-
-    A regressor's first rows are chosen by kernel herding, to match the pool. Then, for
-    `GPRegressor`, each pick most lowers the posterior's variance, summed over about
-    4,000 candidates [2]_. If a learner has `BNNRegressor`'s built-in net on a table,
-    such a process is fitted to its labels, and picks for it. For other regressors with
-    draws, the picks are greedy k-medoids, where the squared distance between two rows
-    is the posterior variance of the difference between their predictions (compare [3]_
-    and [4]_). The rest get `coverage_sampling`.
 
     Parameters
     ----------
@@ -92,6 +70,36 @@ def auto_sampling(
     -------
     ndarray of shape (n_instances,)
         Distinct positions in ``X_pool``, in the order picked.
+
+    Notes
+    -----
+    **Classifiers** get uncertainty-weighted coverage (compare [1]_). A row's
+    uncertainty ``u`` is one minus the margin between its two likeliest classes. A
+    shortlist of 2,048 rows, or eight for each pick, is sampled in proportion to
+    ``u ** 4``. `coverage_sampling`'s method then picks among them, weighting each by
+    ``u``. Until the model is fitted to two classes, this is `coverage_sampling`.
+
+    - With tags, ``u`` is the sum of ``p * (1 - p)`` over the tags, each divided by its
+      total over the pool, so that rare tags count as much as common ones.
+    - While a `WeakLabelClassifier` finds its sources useful, ``u`` is the probability
+      that the predicted label is wrong. At first the shortlist has about six rows for
+      each pick, and a seventh of the picks are sampled from the whole pool in
+      proportion to ``u``. As the labels grow, the picks narrow to the highest ``u``.
+    - A `GPClassifier` with 500 labels or more prescreens a pool of over about 12,000
+      candidates: its mean function keeps about 4,000, and only those get draws.
+    - If the model takes rows that are not numbers, such as raw text, this warns and
+      picks by uncertainty without diversity, or before the first fit at random.
+
+    **Regressors** pick among a random 4,096 candidates, or four for each pick.
+
+    - Before the first fit, kernel herding picks a sample that matches the pool.
+    - With `GPRegressor`, each pick most lowers the posterior variance, summed over the
+      candidates [2]_. That takes 400 draws, unless ``n_samples`` is given.
+    - For a learner with `BNNRegressor`'s built-in net, on a table with up to four
+      targets, a `GPRegressor` is fitted to at most 2,000 of its labels, and picks.
+    - Other regressors with draws get greedy k-medoids. The squared distance between
+      two rows is the posterior variance of the difference between their predictions
+      (compare [3]_ and [4]_). Those without draws get `coverage_sampling`.
 
     References
     ----------
@@ -120,33 +128,38 @@ def auto_sampling(
     query = Query(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
-    if not _tells_classes_apart(learner):
-        try:
-            return cover_draws(query, X_labeled, progress)
+    if not _is_fitted_classifier(learner):
+        try:  # this also covers the pool for a classifier that is not ready
+            return pick_for_regressor(query, X_labeled, progress)
         except NoDistancesError as error:
             return random_instead(query, error, stacklevel=3)
     if getattr(unwrap(learner)[1], "_trusts_sources", False):
-        return mend_labels(query, X_labeled, progress)
+        return pick_likely_errors(query, X_labeled, progress)
     shortlist = _shortlist(query, progress)
     try:
-        return cover_rows(query, shortlist["position"], shortlist["doubt"], X_labeled)
+        return cover_rows(
+            query, shortlist["position"], shortlist["uncertainty"], X_labeled
+        )
     except NoDistancesError as error:
-        warnings.warn(f"The picks go by doubt alone. {error}", stacklevel=2)
+        warnings.warn(
+            f"Falling back to uncertainty sampling, without diversity. {error}",
+            stacklevel=2,
+        )
     return shortlist["position"][: query.n_instances].copy()
 
 
 def _shortlist(query: Query, progress: bool) -> np.ndarray:
-    """Sample rows in proportion to a power of their doubt, and return their entries."""
+    """Sample rows in proportion to a power of their uncertainty, as `_ENTRY`s."""
     noise, ties = query.rng.spawn(2)
     size = max(_SHORTLIST, _PER_PICK * query.n_instances)
-    score = _doubt_score(query)
-    doubts = partial(score_candidates, score=score, needs_draws=False)
+    score = _uncertainty_score(query)
+    scored = partial(score_candidates, score=score, needs_draws=False)
 
     def fresh(positions: np.ndarray) -> np.ndarray:
         return noise.gumbel(size=len(positions))
 
-    if not _can_prescreen(query, _KEPT * size):
-        chunks = doubts(query, progress=progress, dense="margin_doubt")
+    if not _can_prescreen(query, _PRESCREEN_SHORTLISTS * size):
+        chunks = scored(query, progress=progress, dense="margin_doubt")
         return select_best(_entries(chunks, fresh), size, ties)[0]
 
     def at_mean(rows: Any) -> np.ndarray:
@@ -156,23 +169,24 @@ def _shortlist(query: Query, progress: bool) -> np.ndarray:
     chunks = map_chunks(
         query, at_mean, partial(score, multilabel=False), None, progress
     )
-    kept = select_best(_entries(chunks, fresh), _KEPT * size, ties)[0]
+    kept = select_best(_entries(chunks, fresh), _PRESCREEN_SHORTLISTS * size, ties)[0]
     kept = kept[kept["position"].argsort()]
-    chunks = doubts(query.at(rows := kept["position"]), progress=False)
+    chunks = scored(query.at(rows := kept["position"]), progress=False)
     entries = _entries(chunks, lambda at: kept["noise"][rows.searchsorted(at)])
     return select_best(entries, size, ties)[0]
 
 
 def _entries(chunks: _Chunks, noise_at: Callable[[np.ndarray], np.ndarray]) -> _Chunks:
-    """Yield entries with keys whose highest are a sample, if the noise is Gumbel's."""
-    for positions, doubt in chunks:
-        doubt, noise = np.maximum(doubt, _LEAST_DOUBT), noise_at(positions)
-        rows = np.rec.fromarrays([positions, doubt, noise], dtype=_ENTRY)
-        yield rows, _POWER * np.log(doubt) + noise
+    """Yield entries with their `perturbed` scores, given each row's Gumbel noise."""
+    for positions, uncertainty in chunks:
+        uncertainty = np.maximum(uncertainty, MIN_UNCERTAINTY)
+        noise = noise_at(positions)
+        rows = np.rec.fromarrays([positions, uncertainty, noise], dtype=_ENTRY)
+        yield rows, perturbed(uncertainty, _POWER, noise)
 
 
 def _can_prescreen(query: Query, n_kept: int) -> bool:
-    """Tell whether a process's mean function is a good and much quicker first guide."""
+    """Return whether a GP's mean function ranks the pool well, and much faster."""
     estimator = unwrap(query.learner)[1]
     return (
         type(estimator) is GPClassifier
@@ -182,11 +196,12 @@ def _can_prescreen(query: Query, n_kept: int) -> bool:
     )
 
 
-def _tells_classes_apart(learner: Any) -> bool:
+def _is_fitted_classifier(learner: Any) -> bool:
+    """Return whether the model is a classifier that has seen two classes or more."""
     if not is_fitted(learner):
         return False
     if isinstance(learner, BaseCommittee):
-        return any(map(_tells_classes_apart, learner))
+        return any(map(_is_fitted_classifier, learner))
     estimator = unwrap(learner)[1]
     if isinstance(estimator, BaseEstimator) and is_regressor(estimator):
         return False
@@ -203,27 +218,23 @@ def _tells_classes_apart(learner: Any) -> bool:
     return labels is None or len(np.unique(from_tensor(labels))) > 1
 
 
-def _doubt_score(query: Query) -> Callable[..., np.ndarray]:
-    """Return the function from draws to the rows' doubts."""
+def _uncertainty_score(query: Query) -> Callable[..., np.ndarray]:
+    """Return the function from draws to the rows' uncertainties."""
     weights = _tag_weights(query) if query.multilabel else None
 
-    def doubt(_: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    def uncertainty(_: np.ndarray, mean: np.ndarray) -> np.ndarray:
         if weights is not None:
-            return np.maximum((mean * (1 - mean) * weights).sum(axis=1), _LEAST_DOUBT)
+            return (mean * (1 - mean) * weights).sum(axis=1)
         top = np.sort(mean, axis=1)[:, -2:]
-        return np.maximum(1 + top[:, 0] - top[:, -1], _LEAST_DOUBT)
+        return 1 + top[:, 0] - top[:, -1]
 
-    return lambda draws, multilabel: reduce_draws(draws, doubt, multilabel)
+    return lambda draws, multilabel: reduce_draws(draws, uncertainty, multilabel)
 
 
 def _tag_weights(query: Query) -> np.ndarray:
-    """Weigh the tags so that each brings the same doubt to the pool, rare or common.
-
-    On held-out rows of GoEmotions this beat the plain sum, and the least certain tag
-    alone did worse than random picks.
-    """
+    """Weigh the tags so that each has the same total uncertainty over the pool."""
     some = query.at(query.spaced(_ROWS_TO_WEIGH_TAGS))
     chunks = score_candidates(some, mean_proba, needs_draws=False, progress=False)
     proba = np.concatenate([chunk for _, chunk in chunks])
-    # One more row at a half bounds the weight of a tag that is never in doubt.
+    # One more row at a half bounds the weight of a tag that is never uncertain.
     return 1 / ((proba * (1 - proba)).sum(axis=0) + 0.25)

@@ -29,8 +29,11 @@ def badge_sampling(
     """Pick rows that would change the last layer much, and in different ways.
 
     This is BADGE (Ash et al. 2020). A row's gradient embedding is the gradient of the
-    loss in the last layer's weights, were its predicted label true. k-means++ seeding
-    picks among the embeddings, starting from the largest.
+    loss in the last layer's weights, if its predicted label were true. k-means++
+    seeding picks among the embeddings, starting from the largest. With ``p`` the mean
+    of a row's draws and ``e`` the model's ``embed``, the embedding is::
+
+        outer(p - onehot(argmax(p)), e)
 
     If the candidates' features and probabilities exceed 128 MiB, a random share of them
     is considered: about 120,000 rows with 128 features.
@@ -80,7 +83,7 @@ def badge_sampling(
     else:
         errors[np.arange(len(errors)), errors.argmax(1)] -= 1
     features = _features(query, positions)
-    return positions[spread_out(errors, features, query.n_instances, query.rng)]
+    return positions[kmeans_plus_plus(errors, features, query.n_instances, query.rng)]
 
 
 def _features(query: Query, positions: np.ndarray) -> Any:
@@ -91,7 +94,7 @@ def _features(query: Query, positions: np.ndarray) -> Any:
     return sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.concatenate(parts)
 
 
-def spread_out(
+def kmeans_plus_plus(
     errors: np.ndarray, features: Any, k: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Seed k-means++ on the outer products of (N, C) errors and (N, D) features.

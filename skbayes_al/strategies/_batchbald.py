@@ -9,7 +9,7 @@ from .._utils import RandomStateLike
 from ..uncertainty import two_classes
 from ._power_bald import power_picks
 from ._query import Query
-from ._scoring import bald_and_draws, score_candidates
+from ._scoring import bald_and_draws, normalized, score_candidates
 
 _MAX_HELD = 2**24  # probabilities
 _MAX_TUPLES = 4096
@@ -34,7 +34,7 @@ def batchbald_sampling(
     random_state: RandomStateLike = None,
     progress: bool = False,
 ) -> np.ndarray:
-    """Pick the rows whose labels would together tell most about the model.
+    """Pick the rows whose labels are jointly most informative about the model.
 
     This is BatchBALD (Kirsch, van Amersfoort and Gal 2019): it greedily maximises the
     mutual information between the batch's labels and the model's weights. The sum over
@@ -88,7 +88,7 @@ def batchbald_sampling(
     fill = power_picks(query, scored(), beta=1)
     if not shortlist.scores.any():
         return fill
-    # Where a row's draws are held depends on the chunks, and the picks must not.
+    # A row's slot in the shortlist depends on the chunks, and the picks must not.
     ranks = shortlist.positions.argsort().argsort()
     ties = query.rng.random(len(ranks))[ranks]
     rows = greedy_batch(
@@ -113,7 +113,7 @@ class _Shortlist:
         self.draws = np.empty(0)  # (N, C, S)
 
     def add(self, positions: np.ndarray, scores: np.ndarray, draws: np.ndarray) -> None:
-        """Offer rows with their scores and their (S, N, C) draws."""
+        """Keep the best of these rows, given their scores and (S, N, C) draws."""
         n_draws, _, n_classes = draws.shape
         if not len(self.scores):
             size = min(self._n_candidates, max(1, _MAX_HELD // (n_draws * n_classes)))
@@ -182,7 +182,7 @@ class _Labels:
 
     def add(self, proba: np.ndarray, rng: np.random.Generator) -> None:
         """Extend each tuple by the label of a row with the probabilities (C, S)."""
-        proba = _normalized(proba)
+        proba = normalized(proba, axis=0)
         given = self._weights @ proba.T  # (T, C)
         chances = (self._chances[:, None] * given).ravel()
         kept = np.flatnonzero(chances)
@@ -199,8 +199,8 @@ class _Labels:
         self._set(chances, weights / given[tuples, classes, None])
 
     def gains(self, draws: np.ndarray) -> np.ndarray:
-        """Return what each row's label tells about the draw, beyond the batch's."""
-        draws = _normalized(draws) + _FLOOR  # (N, C, S)
+        """Return each row's mutual information with the draw, given the batch."""
+        draws = normalized(draws, axis=1) + _FLOOR  # (N, C, S)
         flat = draws.reshape(-1, draws.shape[2]).astype(self._dtype, copy=False)
         given = flat @ self._factors  # (N * C, T)
         given *= np.log(given)
@@ -210,7 +210,7 @@ class _Labels:
 
 
 class _Tags:
-    """The batch's possible labels for each tag apart. A row's gains are added up."""
+    """A `_Labels` for each tag. A row's gains are added up."""
 
     def __init__(self, n_tags: int, n_draws: int, dtype: type) -> None:
         self._tags = [_Labels(n_draws, dtype) for _ in range(n_tags)]
@@ -225,8 +225,3 @@ class _Tags:
     def gains(self, draws: np.ndarray) -> np.ndarray:
         pairs = zip(self._tags, draws.swapaxes(0, 1), strict=True)
         return np.sum([labels.gains(two_classes(p, axis=1)) for labels, p in pairs], 0)
-
-
-def _normalized(draws: np.ndarray) -> np.ndarray:
-    """Renormalise in float64, as float32's rounding would swamp a small gain."""
-    return draws / draws.sum(-2, keepdims=True, dtype=np.float64)

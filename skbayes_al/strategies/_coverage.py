@@ -37,18 +37,22 @@ def coverage_sampling(
     """Pick typical rows that are unlike each other and unlike the labelled ones.
 
     This is greedy facility location with an RBF kernel, or MaxHerding [1]_: each pick
-    maximises ``mean_x max_z k(x, z)``, where x runs over the pool, and z over the
-    labelled and picked rows. Predictions play no part, so it can pick the first rows.
+    maximises ``mean_x max_z exp(-d(x, z) / (0.3 * D))``, where x runs over the pool,
+    and z over the labelled and picked rows. ``d`` is the squared distance, and ``D``
+    its mean over the pool. Predictions play no part, so it can pick the first rows.
 
-    Rows are compared by the model's ``embed``, else by what its transformers give,
-    else by their scaled columns. An unfitted built-in CNN with ``augment`` may first
-    learn features from the pool: see :doc:`/learning-from-the-pool`. A random 4,096
-    candidates are considered, or four for each pick.
+    Rows are compared by the model's ``embed``, else by what its transformers give, else
+    by their scaled columns. Above 32 features they are compared by direction, and dense
+    rows wider than 2,048 are randomly projected. Rows that are not numbers are refused.
+    An unfitted built-in CNN with ``augment`` may first learn features from the pool:
+    see :doc:`/learning-from-the-pool`. A random 4,096 candidates are considered, or
+    four for each pick.
 
     Parameters
     ----------
     learner : ActiveLearner or estimator
-        It may be unfitted. Copies of a Pipeline's steps are then fitted on the pool.
+        It may be unfitted. Copies of a Pipeline's steps, up to the first that needs
+        labels, are then fitted on the pool.
     X_pool, n_instances, exclude, subsample, random_state, progress
         As in `bald_sampling`.
     n_samples : int, default=None
@@ -110,7 +114,7 @@ def cover_rows(
 ) -> np.ndarray:
     """Return ``query.n_instances`` of the positions, to cover them all by weight.
 
-    If given, ``space`` stands in for `Features`, and ``pick`` for `greedy_cover`.
+    If given, ``space`` replaces `Features`, and ``pick`` replaces `greedy_cover`.
     """
     features = space or Features(query)
     known = _labeled_features(query, features, X_labeled)

@@ -1,4 +1,4 @@
-"""Where rows lie, in the best features that a model can give so far."""
+"""The features in which strategies measure distances between rows."""
 
 import re
 import warnings
@@ -18,7 +18,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from .._base import ColumnStatistics, fit_scaling
+from .._base import ColumnStatistics, count_sketch, fit_scaling
 from .._containers import (
     DatasetRows,
     check_finite,
@@ -47,7 +47,7 @@ from ._scoring import rows_per_chunk, take, take_chunks
 
 _MIN_FIT_ROWS = 64  # for a scaler's statistics, however large the rows
 _MAX_WIDTH = 2048  # wider dense rows, such as photos' pixels, are projected down
-_MAX_EUCLIDEAN = 32  # in more features, direction tells more than length
+_MAX_EUCLIDEAN = 32  # in more features, rows are compared by direction
 _MAX_OFFSET = 3  # deviations of the widest column
 
 
@@ -56,7 +56,7 @@ class NoDistancesError(ValueError):
 
 
 def is_fitted(learner: Any) -> bool:
-    """Tell whether the model at the end of the learner has been fitted."""
+    """Return whether the model at the end of the learner has been fitted."""
     if isinstance(learner, BaseCommittee):
         return all(map(is_fitted, learner))
     try:
@@ -123,7 +123,9 @@ class Features:
         check_finite(features)
         width = features.shape[1]
         if width > _MAX_WIDTH and not sp.issparse(features):
-            features = features @ _sketch(width)
+            features = features @ count_sketch(
+                width, _MAX_WIDTH, np.random.default_rng(0)
+            )
         return features
 
     def scaled(self, rows: Any, known: list[Any]) -> list[Any]:
@@ -152,7 +154,7 @@ class Features:
                 check_no_gaps(rows)
         try:
             if isinstance(rows, pd.DataFrame) and rows.isna().any(axis=None):
-                rows = rows.to_numpy(object, na_value=np.nan)  # pd.NA is no float
+                rows = rows.to_numpy(object, na_value=np.nan)  # can't cast pd.NA
             array = np.asarray(from_tensor(rows), dtype=np.float64)
         except (TypeError, ValueError) as error:
             raise (NoDistancesError if self._may_take_objects else ValueError)(
@@ -246,8 +248,8 @@ def _fit_copy(step: Any, rows: Any, *labels: Any) -> tuple[Any, Any]:
 
 
 def _needs_labels(step: Any, rows: Any, error: Exception) -> bool:
-    """Tell whether a step failed for want of labels, and not for a bad row."""
-    # Tags don't tell: SelectKBest's say that it needs no labels.
+    """Return whether a step failed because it needs labels, and not on a bad row."""
+    # Estimator tags are unreliable: SelectKBest's say that it needs no labels.
     if re.search(r"requires y|argument: 'y'|array-like.*got None", str(error)):
         return True
     made_up = pd.Series(
@@ -259,11 +261,3 @@ def _needs_labels(step: Any, rows: Any, error: Exception) -> bool:
     except (TypeError, ValueError, AttributeError):
         return False
     return True
-
-
-def _sketch(width: int) -> sp.csr_array:
-    """Return a fixed projection that roughly keeps distances (a count sketch)."""
-    rng = np.random.default_rng(0)
-    entries = np.arange(width), rng.integers(_MAX_WIDTH, size=width)
-    signs = rng.choice([-1.0, 1.0], width)
-    return sp.csr_array((signs, entries), shape=(width, _MAX_WIDTH))

@@ -13,6 +13,7 @@ from ._query import Query
 from ._scoring import (
     bald_and_draws,
     draws_at,
+    normalized,
     score_candidates,
     select_best,
     warn_of_equal_draws,
@@ -36,13 +37,17 @@ def epig_sampling(
     progress: bool = False,
     X_target: Any = None,
 ) -> np.ndarray:
-    """Pick the rows whose labels would tell most about the predictions that matter.
+    """Pick the rows whose labels are most informative about the target predictions.
 
     The score is the expected predictive information gain (EPIG): the mutual information
     between a row's label and a target row's, averaged over the targets (Bickford Smith
-    et al. 2023). Unlike BALD, it passes over outliers. Its time grows with the square
-    of the number of classes. With tags, the information is computed for each tag and
-    added up.
+    et al. 2023). Unlike BALD, it avoids outliers. With ``p_s`` the probabilities under
+    draw s, ``m`` their mean and ``H`` the entropy, row x scores::
+
+        mean_t [H(m(x)) + H(m(t)) - H(mean_s outer(p_s(x), p_s(t)))]
+
+    Its time grows with the square of the number of classes. With tags, the information
+    is computed for each tag and added up.
 
     Parameters
     ----------
@@ -79,9 +84,9 @@ def epig_sampling(
     )
     own = np.empty(0, np.intp)
     if X_target is None:
-        own = query.positions(_some(query, query.n_candidates, _POOL_TARGETS))
-    aim = _TagTargets if query.multilabel else _Targets
-    targets = aim(draws_at(query, own) if len(own) else _given(query, X_target))
+        own = query.positions(_sample_rows(query, query.n_candidates, _POOL_TARGETS))
+    kind = _TagTargets if query.multilabel else _Targets
+    targets = kind(draws_at(query, own) if len(own) else _target_draws(query, X_target))
 
     def scored() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for positions, (ceiling, draws) in score_candidates(
@@ -89,12 +94,13 @@ def epig_sampling(
         ):
             scores = targets.information(draws)
             if len(own) > 1:
-                # A row tells most about itself, which would favour the targets.
+                # A row is most informative about itself, which would favour the
+                # targets.
                 for row in np.flatnonzero(np.isin(positions, own)):
                     alone = draws[:, row : row + 1]
-                    itself = aim(alone).information(alone)[0]
+                    itself = kind(alone).information(alone)[0]
                     scores[row] += (scores[row] - itself) / (len(own) - 1)
-            # A row tells no more about a target than about the draw.
+            # BALD is an upper bound on EPIG.
             scores = np.minimum(np.where(scores > _ZERO, scores, 0), ceiling)
             # A matrix product rounds by its shape, which must not break ties.
             yield positions, scores.round(12).astype(np.float32)
@@ -105,20 +111,20 @@ def epig_sampling(
     return positions
 
 
-def _some(query: Query, n_rows: int, most: int) -> np.ndarray:
+def _sample_rows(query: Query, n_rows: int, most: int) -> np.ndarray:
     return np.sort(query.rng.choice(n_rows, min(n_rows, most), replace=False))
 
 
-def _given(query: Query, X_target: Any) -> np.ndarray:
+def _target_draws(query: Query, X_target: Any) -> np.ndarray:
     """Return the draws on some of the caller's targets."""
-    rows = _some(query, count_rows(X_target, "X_target"), _MAX_TARGETS)
+    rows = _sample_rows(query, count_rows(X_target, "X_target"), _MAX_TARGETS)
     if not len(rows):
-        raise ValueError("X_target is empty. Leave it out to aim at the pool itself.")
-    aimed = Query(
-        query.learner, X_target, 1, None, None, query.n_samples, 0, keep_broken=True
+        raise ValueError("X_target is empty. Leave it out to use rows of the pool.")
+    target_query = Query(
+        query.learner, X_target, 1, None, None, query.n_samples, 0, keep_sentinels=True
     )
     try:
-        return draws_at(aimed, rows)
+        return draws_at(target_query, rows)
     except NonFiniteRowError as error:
         raise ValueError(
             f"Row {error.row} of X_target (counting from 0) contains NaN or infinity, "
@@ -132,21 +138,21 @@ class _Targets:
     """The (S, M, C) draws on the rows whose predictions matter."""
 
     def __init__(self, draws: np.ndarray) -> None:
-        draws = _normalized(draws)
+        draws = normalized(draws, axis=2)
         self._count = draws.shape[1]
         self._entropy = entr(draws.mean(0)).sum() / self._count
         draws /= len(draws)
         self._flat = draws.reshape(len(draws), -1)  # (S, M * C)
 
     def information(self, draws: np.ndarray) -> np.ndarray:
-        """Return what each row of (S, N, C) draws tells about an average target."""
+        """Return each row's mean mutual information with the targets, as (N,)."""
         n_draws, n_rows, n_classes = draws.shape
         # With many classes, even one row's joint probabilities are too many.
         width = min(self._flat.shape[1], max(1, _BLOCK // n_classes))
         step = max(1, _BLOCK // (n_classes * max(width, n_draws)))
         scores = np.empty(n_rows)
         for start in range(0, n_rows, step):
-            block = _normalized(draws[:, start : start + step])
+            block = normalized(draws[:, start : start + step], axis=2)
             total = self._entropy + entr(block.mean(0)).sum(1)
             for first in range(0, self._flat.shape[1], width):
                 joint = block.reshape(n_draws, -1).T @ self._flat[:, first:][:, :width]
@@ -158,7 +164,7 @@ class _Targets:
 
 
 class _TagTargets:
-    """Targets with tags: what each tag tells about the same tag, added up."""
+    """Targets with tags: each tag's mutual information with the same tag, summed."""
 
     def __init__(self, draws: np.ndarray) -> None:
         self._tags = [_Targets(two_classes(tag)) for tag in np.moveaxis(draws, 2, 0)]
@@ -166,8 +172,3 @@ class _TagTargets:
     def information(self, draws: np.ndarray) -> np.ndarray:
         pairs = zip(self._tags, np.moveaxis(draws, 2, 0), strict=True)
         return np.sum([tag.information(two_classes(p)) for tag, p in pairs], axis=0)
-
-
-def _normalized(draws: np.ndarray) -> np.ndarray:
-    """Renormalise in float64, as float32's rounding would swamp a small score."""
-    return draws / draws.sum(2, keepdims=True, dtype=np.float64)

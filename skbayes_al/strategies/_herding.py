@@ -1,8 +1,7 @@
 """A regressor's first rows: a sample that matches the pool better than a random one.
 
-Kernel herding (Chen, Welling and Smola 2010). A cover of the pool takes clusters'
-centres, which hide the spread within them. On the tuning sets of
-benchmarks/_regression_sets.py that was no better than random rows, and this was.
+Kernel herding (Chen, Welling and Smola 2010). Unlike coverage, which takes clusters'
+centres, it also matches the spread within them.
 """
 
 from typing import Any
@@ -15,7 +14,7 @@ _COPY = 1e-6  # of the mean squared distance
 
 
 def herd(rows: Any, weights: np.ndarray, known: list[Any], k: int) -> np.ndarray:
-    """Pick k of the rows, each bringing the picked and ``known`` ones' mean nearest.
+    """Pick k rows, so that the picked and ``known`` rows' mean is nearest the pool's.
 
     The means are taken under a Laplacian kernel. Copies of those rows come last.
     """

@@ -1,4 +1,4 @@
-"""BALD with random variety."""
+"""PowerBALD: stochastic batch acquisition."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -35,7 +35,7 @@ def power_bald_sampling(
     X_pool, n_instances, exclude, subsample, n_samples, random_state, progress
         As in `bald_sampling`.
     beta : float, default=1.0
-        The power. Large values approach `bald_sampling`.
+        The power, above 0. Large values approach `bald_sampling`.
 
     Returns
     -------
@@ -70,7 +70,10 @@ def power_picks(
 ) -> np.ndarray:
     """Sample the query's rows from chunks of positions and their BALD scores."""
     noise, ties = query.rng.spawn(2)
-    keys = ((rows, perturbed(scores, beta, noise)) for rows, scores in chunks)
+    keys = (
+        (rows, perturbed(scores, beta, noise.gumbel(size=len(rows))))
+        for rows, scores in chunks
+    )
     positions, best = select_best(keys, query.n_instances, ties)
     if best[0] == -np.inf:
         warn_of_equal_draws(stacklevel=4)

@@ -19,7 +19,7 @@ from ._scoring import select_best
 #: Yields the positions and scores of a query's candidates, under its ``n_samples``.
 Scorer = Callable[[Query], Iterable[tuple[np.ndarray, np.ndarray]]]
 
-# Chosen on the thesis's three nets: with 6 draws the best rows begin to be lost.
+# Chosen on the thesis's three nets.
 _FIRST_DRAWS = 8
 _MIN_PICKS = 10  # fewer picks keep as many rows as these would
 _MAX_COST = 0.75  # as a share of the exact query's draws
@@ -47,7 +47,7 @@ def best_rows(
         # An ensemble runs each member once, however many draws repeat it.
         n_draws = min(n_draws, getattr(posterior, "n_functions", None) or n_draws)
         for few, n_kept in _rounds(query.n_candidates, query.n_instances, int(n_draws)):
-            kept, _ = select_best(scored(query.drawing(few)), n_kept, query.rng)
+            kept, _ = select_best(scored(query.with_n_samples(few)), n_kept, query.rng)
             query = query.at(np.sort(kept))
     return select_best(scored(query), query.n_instances, query.rng)
 
@@ -55,7 +55,7 @@ def best_rows(
 def _shortlisted(
     query: Query, scored: Scorer, roughly: Callable[[], AbstractContextManager]
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """Pick among the best rows under rough draws, unless those prove a poor guide."""
+    """Pick among the best rows under rough draws, or None if they rank poorly."""
     n_picks = max(query.n_instances, _MIN_PICKS)
     n_rows = query.n_candidates
     size = max(_SHORTLIST * n_picks, math.ceil(_share(n_rows, n_picks) ** 2 * n_rows))

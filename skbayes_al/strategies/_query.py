@@ -13,16 +13,16 @@ from modAL.models.base import BaseCommittee
 from .._containers import check_exclude, count_rows, inputs_of, is_dataset
 from .._draws import check_model_takes, is_dense, is_multilabel, unwrap
 from .._utils import RandomStateLike, as_seed, check_integer, child_seed
-from ._broken import find_broken
+from ._sentinels import find_sentinel_rows
 
 
 class Query:
     """One call of a strategy.
 
-    The candidates are the pool's rows left by ``exclude`` and ``subsample``, less
-    those that are merely broken, unless ``keep_broken``. They are numbered in the
-    pool's order, and `positions` looks them up on demand, so nothing here grows with
-    the pool.
+    The candidates are the pool's rows left by ``exclude`` and ``subsample``, less those
+    that hold sentinels such as -999, unless ``keep_sentinels``. They are numbered in
+    the pool's order, and `positions` looks them up on demand, so nothing here grows
+    with the pool.
 
     Attributes
     ----------
@@ -48,7 +48,7 @@ class Query:
         n_samples: int | None,
         random_state: RandomStateLike,
         *,
-        keep_broken: bool = False,
+        keep_sentinels: bool = False,
     ) -> None:
         n_instances = check_integer(n_instances, "n_instances")
         if n_samples is not None:
@@ -81,8 +81,8 @@ class Query:
                     f"n_instances={n_instances}. Raise subsample."
                 )
             self.limit(int(subsample))
-        if not (keep_broken or self.dense):  # padding is no sentinel
-            self._drop(find_broken(self), excluded)
+        if not (keep_sentinels or self.dense):  # padding isn't a sentinel
+            self._drop(find_sentinel_rows(self), excluded)
 
     def _drop(self, candidates: np.ndarray, excluded: np.ndarray) -> None:
         """Leave out some candidates, if enough others remain."""
@@ -125,7 +125,7 @@ class Query:
         narrowed.n_candidates = len(positions)
         return narrowed
 
-    def drawing(self, n_samples: int) -> "Query":
+    def with_n_samples(self, n_samples: int) -> "Query":
         """Return a copy that takes this many draws."""
         fewer = copy.copy(self)
         fewer.n_samples = n_samples
@@ -139,8 +139,8 @@ class Query:
 
 @contextmanager
 def labeled_rows(learner: Any, X: Any) -> Iterator[Query]:
-    """Give a query over all the labelled rows, and blame them for any bad value."""
-    rows = Query(learner, X, 1, None, None, None, 0, keep_broken=True)
+    """Yield a query over the labelled rows, and note in any error that it is theirs."""
+    rows = Query(learner, X, 1, None, None, None, 0, keep_sentinels=True)
     try:
         yield rows
     except ValueError as error:

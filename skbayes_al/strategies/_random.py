@@ -59,7 +59,7 @@ def random_sampling(
         subsample,
         n_samples,
         random_state,
-        keep_broken=True,
+        keep_sentinels=True,
     )
     picks = query.rng.choice(query.n_candidates, query.n_instances, replace=False)
     return query.positions(picks)

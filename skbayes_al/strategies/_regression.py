@@ -1,12 +1,11 @@
 """Batches for a regressor, planned on its posterior draws.
 
-Where the draws are of a posterior that has been conditioned on the labels, each pick
-most lowers its variance over the pool. A net's draws are too rough for that: on the
-tuning sets of benchmarks/_regression_sets.py such picks were worse than random ones. So
-on a table, a Gaussian process plans the built-in net's batches.
+Where the draws are of an exact posterior, each pick most lowers its variance over the
+pool. A net's draws are too rough for that, so on a table a surrogate Gaussian process
+picks for the built-in net.
 
-Otherwise the picks cover the pool. Two rows are close if the draws err alike on both,
-so that the label of one corrects the other. Their squared distance is the posterior
+Otherwise the picks cover the pool. Two rows are close if their draws are correlated, so
+that the label of one corrects the other. Their squared distance is the posterior
 variance of f(a) - f(b). Each pick most lowers the sum of these, from every candidate to
 its nearest labelled row. That is the k-medoids cost, which LCMD (Holzmueller et al.
 2023) lowers by a heuristic, between a net's gradients.
@@ -39,17 +38,17 @@ from ._scoring import map_chunks
 from ._variance_reduction import reduce_variance
 
 _PROBE = 512  # candidates that set the targets' scales
-_MAX_LABELS, _MAX_TARGETS = 2000, 4  # for the process that stands in for a net
-_N_DRAWS = 400  # behind a covariance; 100 gained less
+_MAX_LABELS, _MAX_TARGETS = 2000, 4  # for a net's surrogate GP
+_N_DRAWS = 400  # to estimate a covariance
 
 
-def cover_draws(query: Query, X_labeled: Any, progress: bool) -> np.ndarray:
+def pick_for_regressor(query: Query, X_labeled: Any, progress: bool) -> np.ndarray:
     """Pick by a regressor's draws, or by `cover_evenly` if it has none that help."""
     if not is_fitted(query.learner):
         model = unwrap(query.learner, allow_unfitted=True)[1]
         herds = isinstance(model, BaseEstimator) and is_regressor(model)
         return cover_evenly(query, X_labeled, progress, pick=herd if herds else None)
-    if (process := _stand_in(query)) is not None:
+    if (process := _surrogate_gp(query)) is not None:
         X_labeled = query.learner.X_training if X_labeled is None else X_labeled
         query = copy.copy(query)
         query.learner = process
@@ -58,8 +57,8 @@ def cover_draws(query: Query, X_labeled: Any, progress: bool) -> np.ndarray:
     return cover_evenly(query, X_labeled, progress, space=space, pick=space.pick)
 
 
-def _stand_in(query: Query) -> Any:
-    """Fit a process to the learner's labels, if it has the built-in net on a table."""
+def _surrogate_gp(query: Query) -> Any:
+    """Fit a GP to the learner's labels, if it has the built-in net on a table."""
     steps, net = unwrap(query.learner)
     X, y = (getattr(query.learner, f"{name}_training", None) for name in "Xy")
     is_builtin = hasattr(net, "y_mean_") and getattr(net, "module", True) is None
@@ -85,7 +84,7 @@ def _space(query: Query) -> "_Deviations | None":
         space = (_Covariances if is_exact else _Deviations)(query, some)
     except TypeError:  # no functions can be drawn from this model
         return None
-    # A point estimate, or a forest on a label or two, tells too few rows apart.
+    # A point estimate, or a forest on a label or two, distinguishes too few rows.
     n_distinct = len(np.unique(space.probe, axis=0))
     return space if n_distinct > min(query.n_instances, len(some) // 2) else None
 

@@ -20,7 +20,7 @@ from ._prescreen import best_rows
 from ._query import Query
 from ._scoring import map_chunks
 
-_ROWS_TO_JUDGE_RARITY = 1000
+_ROWS_FOR_CLASS_COUNTS = 1000
 
 
 def relevance_sampling(
@@ -50,10 +50,11 @@ def relevance_sampling(
     X_pool, n_instances, exclude, subsample, n_samples, random_state, progress
         As in `bald_sampling`.
     target : label, default=None
-        The class to look for, or with several tags a row, the tag's column. By
-        default, the rarest class among the learner's labels at its first such query,
-        and of equals the last. A bare estimator keeps no labels, so its default is the
-        class that it expects least, which a good search can change: name it in a loop.
+        The class to look for, or with several tags a row, the tag's column. By default,
+        the class that was rarest among the learner's labels at its first such query,
+        which the learner remembers; ties go to the last class. A bare estimator keeps
+        no labels, so its default is the class that it predicts least. That can change
+        as the search goes on, so pass ``target`` in a loop.
     prescreen : bool, default=False
         As in `bald_sampling`.
 
@@ -86,8 +87,10 @@ def relevance_sampling(
         subsample,
         n_samples,
         random_state,
-        keep_broken=True,
+        keep_sentinels=True,
     )
+    if query.dense:
+        refuse_dense()
     estimator = unwrap(learner)[1]
     by_pairs = getattr(estimator, "decision_function_shape", None) == "ovo"
     if by_pairs or not hasattr(estimator, "decision_function"):
@@ -122,9 +125,6 @@ def _scores(query: Query, columns: int | slice, progress: bool) -> Any:
     """Yield positions with scores that rise with these classes' probabilities."""
     learner, estimator = query.learner, unwrap(query.learner)[1]
 
-    if query.dense:
-        refuse_dense()
-
     def predict(rows: Any) -> np.ndarray:
         if query.n_samples is not None:
             sample = chunk_sampler(learner, "predict_proba_samples", query.n_samples)
@@ -146,13 +146,11 @@ def _scores(query: Query, columns: int | slice, progress: bool) -> Any:
 
 def _rarest(query: Query, classes: list[Any]) -> int:
     """Find the column of the rarest class that has a label."""
-    if query.dense:
-        refuse_dense()
     y = getattr(query.learner, "y_training", None)
     # skorch's classes= may give names to the integers that are taught.
     if y is None or not np.isin(y := to_dense(y), classes).any():
         sample = copy.copy(query)
-        sample.limit(_ROWS_TO_JUDGE_RARITY)
+        sample.limit(_ROWS_FOR_CLASS_COUNTS)
         chunks = _scores(sample, slice(None), False)
         counts = np.sum([values.sum(axis=0) for _, values in chunks], axis=0)
     else:

@@ -41,8 +41,10 @@ from ..uncertainty import bald, check_draws, reduce_draws
 from ._dense import DENSE_CHUNK_ROWS, refuse_dense
 from ._query import Query
 
+#: A floor, so that a model that is certain of every row still covers the pool.
+MIN_UNCERTAINTY = 1e-12
 _MAX_OUTPUTS = 5_000_000
-_CAREFUL_ROWS = 256  # in a chunk, when a row's size could not be measured
+_FALLBACK_ROWS = 256  # in a chunk, when a row's size could not be measured
 
 _NON_FINITE = re.compile(r"\b(nans?|infs?|infinity)\b", re.IGNORECASE)
 _KEYS = [("score", float), ("tie_break", float)]
@@ -58,9 +60,9 @@ def score_candidates(
 ) -> Iterator[tuple[np.ndarray, Any]]:
     """Yield positions with the ``score`` of their draws, chunk by chunk.
 
-    Unless ``needs_draws``, ``predict_proba`` serves as the single draw of a model
-    that has no others. ``score`` is told by keyword whether they are ``multilabel``.
-    For pixels or tokens, the method of `DrawSummary` named ``dense`` stands in for it.
+    Unless ``needs_draws``, ``predict_proba`` serves as the single draw of a model that
+    has no others. ``score`` is told by keyword whether they are ``multilabel``. For
+    pixels or tokens, the method of `DrawSummary` named ``dense`` replaces it.
     """
     if query.dense:
         if dense is None:
@@ -93,7 +95,7 @@ def score_candidates(
 
 
 def _predicts_mean_draw(estimator: Any) -> bool:
-    """Tell whether ``predict_proba`` is a quicker way to the mean of the draws."""
+    """Return whether ``predict_proba`` is a quicker way to the mean of the draws."""
     return all(
         getattr(type(estimator), name, None) is getattr(BayesianClassifier, name)
         for name in ("predict_proba", "predict_proba_samples")
@@ -101,7 +103,7 @@ def _predicts_mean_draw(estimator: Any) -> bool:
 
 
 def uses_draws(query: Query, needs_draws: bool) -> bool:
-    """Tell whether `score_candidates` takes draws, and not ``predict_proba``."""
+    """Return whether `score_candidates` takes draws, and not ``predict_proba``."""
     has_own = hasattr(unwrap(query.learner)[1], "predict_proba_samples")
     return needs_draws or query.n_samples is not None or has_own
 
@@ -135,15 +137,15 @@ def mean_proba(draws: np.ndarray, multilabel: bool) -> np.ndarray:
 def bald_and_draws(
     draws: np.ndarray, multilabel: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows' BALD scores, with the draws for a closer look."""
+    """Return the rows' BALD scores, and the draws themselves."""
     return bald(draws, multilabel=multilabel), draws
 
 
 def warn_of_equal_draws(stacklevel: int = 3) -> None:
     """Say that a score which measures disagreement found none."""
     warnings.warn(
-        "The model's draws are equal on every row, as far as this score can "
-        "tell, so the picks are random. Use several draws from a posterior with "
+        "The model's draws are equal on every row, or this score finds no "
+        "difference, so the picks are random. Use several draws from a posterior with "
         "some spread (n_samples above 1, a dropout rate above 0, not 'map'), or "
         "for a classifier use entropy_sampling.",
         stacklevel=stacklevel,
@@ -206,7 +208,7 @@ def rows_per_chunk(query: Query, steps: list[Any] | None = None) -> int:
             rows, size = transform_measuring(steps, rows)
             largest = max(largest, size, inner_bytes(estimator, rows))
         except (ValueError, TypeError, AttributeError):
-            return _CAREFUL_ROWS  # the real pass meets the fault again, and names it
+            return _FALLBACK_ROWS  # the real pass raises the error, with its row
     return rows_that_fit(largest)
 
 
@@ -284,10 +286,15 @@ def select_best(
     return best["position"].copy(), best["score"].copy()
 
 
-def perturbed(scores: np.ndarray, beta: float, rng: np.random.Generator) -> np.ndarray:
-    """Return keys whose highest are a sample in proportion to ``scores ** beta``."""
+def perturbed(scores: np.ndarray, beta: float, gumbel: np.ndarray) -> np.ndarray:
+    """Return Gumbel-top-k keys: the highest are a sample by ``scores ** beta``."""
     with np.errstate(divide="ignore"):
-        return beta * np.log(scores) + rng.gumbel(size=len(scores))
+        return beta * np.log(scores) + gumbel
+
+
+def normalized(draws: np.ndarray, axis: int) -> np.ndarray:
+    """Renormalise in float64, as float32's rounding would swamp a small score."""
+    return draws / draws.sum(axis, keepdims=True, dtype=np.float64)
 
 
 def _best(held: list[np.ndarray], k: int) -> np.ndarray:

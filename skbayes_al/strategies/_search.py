@@ -1,10 +1,10 @@
-"""Batches that search a pool for its highest target, one pick after another.
+"""Bayesian optimisation over a pool: greedy batches for an acquisition function.
 
 A pass over the pool keeps a shortlist, and the score of the best row left out. Scores
 never rise as the batch grows, so a pick that beats that score is the best of the whole
 pool. Once none does, the pool is read again.
 
-Shapes: S draws, N rows, T turns with scores of their own.
+Shapes: S draws, N rows, T sets of scores, which the picks use in turn.
 """
 
 import inspect
@@ -30,19 +30,19 @@ _NEAR = 0.1  # of a pick's deviation: the RMS gap between its draws and a near c
 _BLOCK = 256
 
 
-class Rule(Protocol):
+class Acquisition(Protocol):
     """An acquisition function. Pick number i goes by row ``i % T`` of its scores."""
 
     def scores(self, draws: np.ndarray) -> np.ndarray:
         """Score (S, N) draws as (T, N), given the picks so far."""
 
     def add(self, draws: np.ndarray) -> None:
-        """Take note of a pick's (S,) draws. No score may rise."""
+        """Condition on a pick's (S,) draws. No score may rise."""
 
 
 def search(
     query: Query,
-    rule: Rule,
+    rule: Acquisition,
     maximize: bool,
     X_labeled: Any,
     progress: bool,
@@ -65,7 +65,7 @@ def search(
         batch.extend(progress)
     if not batch.has_spread:
         warnings.warn(
-            "The model's draws are equal on every row, so the picks go by its "
+            "The model's draws are equal on every row, so the picks are greedy, by its "
             "prediction alone. Use several draws from a posterior with some spread "
             "(n_samples above 1, a dropout rate above 0, not 'map').",
             stacklevel=3,
@@ -81,10 +81,10 @@ def mean_and_deviations(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class _Batch:
-    """The picks so far, and the draws of the rows whose near copies must wait."""
+    """The picks so far, and the draws of the rows whose near copies are skipped."""
 
     def __init__(
-        self, query: Query, rule: Rule, predict: Callable[[Any], np.ndarray]
+        self, query: Query, rule: Acquisition, predict: Callable[[Any], np.ndarray]
     ) -> None:
         self.query, self.rule, self.predict = query, rule, predict
         self.picks: list[int] = []
@@ -94,7 +94,7 @@ class _Batch:
         self._tie_seed = as_seed(query.rng)
 
     def add_pending(self, X_labeled: Any) -> None:
-        """Hold back near copies of the rows that the learner has yet to be taught."""
+        """Skip near copies of the pending rows, which are asked for but not taught."""
         if X_labeled is None or not count_rows(X_labeled, "X_labeled"):
             return
         draws = self._draws_of(X_labeled)
@@ -124,7 +124,7 @@ class _Batch:
             self.rule.add(draws[:, best])
             scores, is_open[best] = self.rule.scores(draws), False
             if self._skips_copies:
-                # Only rows with a like mean can be near; twice, to allow for round-off.
+                # A near copy has a similar mean. The 2 allows for round-off.
                 like = abs(means - means[best]) <= 2 * _NEAR * draws[:, best].std()
                 is_open[like] &= ~_near_copies(draws[:, like], draws[:, [best]])
 
@@ -141,7 +141,7 @@ class _Batch:
 
 
 def _shortlist(
-    chunks: Iterator[tuple[np.ndarray, ...]], rule: Rule
+    chunks: Iterator[tuple[np.ndarray, ...]], rule: Acquisition
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each turn's best rows in tie-break order, their draws, and (T,) cutoffs.
 
@@ -166,7 +166,7 @@ def _shortlist(
 
 
 def _near_copies(draws: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Tell which rows have nearly the same draws as one of the others."""
+    """Mark the rows that have nearly the same draws as one of the others."""
     mean, deviations = mean_and_deviations(draws)
     variance = np.einsum("sn,sn->n", deviations, deviations)
     near = np.zeros(len(mean), bool)
@@ -207,6 +207,6 @@ def _refuse_classifier(learner: Any) -> None:
 
 
 def _takes_seed(learner: Any) -> bool:
-    """Tell whether other draws can be had: a user's model may have only one set."""
+    """Return whether the draws can be reseeded, which a user's model may not allow."""
     method = getattr(unwrap(learner)[1], "predict_samples", None)
     return method is None or "random_state" in inspect.signature(method).parameters

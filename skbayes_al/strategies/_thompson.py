@@ -24,10 +24,10 @@ def thompson_sampling(
 ) -> np.ndarray:
     """Pick each row with the posterior probability that its target is the best.
 
-    Each pick is the best row left under another function drawn from the posterior
-    [1]_. The functions are drawn afresh in each round, and a batch that is larger
-    than their number goes through them again. Near copies of a pick are passed over
-    while other rows are left.
+    Each pick is the best row left under another function drawn from the posterior [1]_.
+    The functions are drawn afresh in each round, and a batch that is larger than their
+    number goes through them again. Near copies of a pick are skipped, as in
+    `ucb_sampling`.
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ def thompson_sampling(
 
     See Also
     --------
-    ucb_sampling : Explores as much as it is told to.
+    ucb_sampling : Sets the amount of exploration by ``beta``.
 
     References
     ----------
@@ -66,18 +66,20 @@ def thompson_sampling(
     query = Query(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
-    return search(query, _Turns(query), maximize, X_labeled, progress, fresh_draws=True)
+    return search(
+        query, _Thompson(query), maximize, X_labeled, progress, fresh_draws=True
+    )
 
 
-class _Turns:
-    """A draw for each pick."""
+class _Thompson:
+    """Scores the rows by another draw for each pick."""
 
     def __init__(self, query: Query) -> None:
         self._query = query
         self._order: np.ndarray | None = None
 
     def scores(self, draws: np.ndarray) -> np.ndarray:
-        if self._order is None:  # shuffled, since a seed may not move a model's draws
+        if self._order is None:  # shuffled, as a model may ignore the seed
             order = self._query.rng.permutation(len(draws))
             self._order = order[: self._query.n_instances]
         return draws[self._order]

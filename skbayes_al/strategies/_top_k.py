@@ -26,7 +26,7 @@ def bald_sampling(
     progress: bool = False,
     prescreen: bool = False,
 ) -> np.ndarray:
-    """Pick the rows whose labels would tell most about the model.
+    """Pick the rows whose labels are most informative about the model.
 
     This is Bayesian active learning by disagreement (BALD). The score is
     `skbayes_al.uncertainty.bald`, the mutual information between label and weights. If
@@ -35,24 +35,32 @@ def bald_sampling(
     Parameters
     ----------
     learner : ActiveLearner or estimator
-        A fitted model with ``predict_proba_samples``, however it is wrapped.
+        A fitted model that `skbayes_al.predict_proba_samples` takes, however it is
+        wrapped.
     X_pool : array-like of shape (n_rows, ...)
-        The rows to choose from.
+        The rows to choose from, in any container that the model takes. Rare rows of a
+        table that hold sentinels, such as -999, are skipped while others are left.
     n_instances : int, default=1
         The number of rows to pick. A smaller pool is returned whole.
     exclude : array-like of int or bool, default=None
-        Positions in ``X_pool`` not to pick, or a mask that is True at them.
+        Positions in ``X_pool`` not to pick, or a mask that is True at them. Those rows
+        are never read.
     subsample : int, default=None
-        Consider only this many rows, drawn afresh each round.
+        Consider only this many rows, drawn afresh each round. At least ``n_instances``.
     n_samples : int, default=None
-        The number of posterior draws. By default, the estimator's.
+        The number of posterior draws. By default, the estimator's. Giving it for a
+        model without draws is an error.
     random_state : int or numpy generator, default=None
-        Seeds the subsample and the tie-breaks. By default, the estimator's.
+        Seeds the subsample and the tie-breaks. By default, the estimator's. The draws
+        stay those that ``fit`` fixed.
     progress : bool, default=False
         Show a progress bar.
     prescreen : bool, default=False
-        Rank the pool roughly, and spend all draws only on its best rows. That is
-        faster where draws are costly, and may miss some of the exact picks.
+        Rank the pool roughly, and spend all draws only on its best rows. That is faster
+        where draws are costly, and may miss some of the exact picks. On a CPU, the
+        rough ranking leaves out a net's early dropout where it can. Otherwise it is
+        successive halving, from 8 draws. It has no effect where it would not save a
+        quarter of the draws.
 
     Returns
     -------
@@ -66,7 +74,7 @@ def bald_sampling(
 
     Examples
     --------
-    No label says anything about the second feature, so the last row tells most.
+    No label says anything about the second feature, so the last row scores highest.
 
     >>> from skbayes_al import BBVILogisticRegression
     >>> X, y = [[-2, 0], [-1, 0], [1, 0], [2, 0]], [0, 0, 1, 1]
@@ -200,7 +208,7 @@ def variation_ratios_sampling(
     votes: bool = False,
     prescreen: bool = False,
 ) -> np.ndarray:
-    """Pick the rows whose likeliest class has the least support.
+    """Pick the rows whose likeliest class has the lowest probability.
 
     The score is `skbayes_al.uncertainty.variation_ratios`. On mean probabilities, this
     is least-confidence sampling.

@@ -9,7 +9,7 @@ from ._query import Query
 from ._search import mean_and_deviations, search
 
 # A pick's label is taken to be this noisy, as a multiple of the variance left at it.
-# On best_row.py's tuning runs no noise did as well, and q-UCB on joint draws worse.
+# Chosen on the tuning runs of benchmarks/best_row.py.
 _NOISE = 1.0
 
 
@@ -27,12 +27,17 @@ def ucb_sampling(
     X_labeled: Any = None,
     beta: float = 1.0,
 ) -> np.ndarray:
-    """Pick the rows whose targets could well be the best, by a confidence bound.
+    """Pick the rows with the highest upper confidence bound on the target.
 
     Use it when the aim is the best row, and not an accurate model. A row's score is the
     mean of its draws plus ``beta`` standard deviations [1]_. Within a batch, each pick
-    narrows the spread of the rows that vary with it, as its label will [2]_. Near
-    copies of a pick are passed over while other rows are left.
+    z narrows the draws' covariance K, as its label will [2]_::
+
+        K(a, b) -= K(a, z) * K(z, b) / (2 * K(z, z))
+
+    Near copies of a pick are skipped while other rows are left. Those are rows whose
+    draws differ from the pick's by at most a tenth of its standard deviation, in root
+    mean square. If all draws are equal, this warns and picks greedily.
 
     Parameters
     ----------
@@ -44,8 +49,8 @@ def ucb_sampling(
     maximize : bool, default=True
         Look for the highest target. If False, for the lowest.
     X_labeled : array-like, default=None
-        The rows that are labelled or being asked for. Their near copies are passed
-        over too, except those of rows that the ``ActiveLearner`` has been taught.
+        The labelled rows, and any whose labels are pending. Near copies of those that
+        the ``ActiveLearner`` has not been taught are skipped too.
     beta : float, default=1.0
         The bound's width in standard deviations, as in modAL's ``max_UCB``. More
         explores more, and 0 picks greedily by the prediction.
@@ -78,11 +83,11 @@ def ucb_sampling(
     query = Query(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
-    rule = _Bound(check_number(beta, "beta", allow_zero=True))
+    rule = _UpperBound(check_number(beta, "beta", allow_zero=True))
     return search(query, rule, maximize, X_labeled, progress)
 
 
-class _Bound:
+class _UpperBound:
     """The bound, with the draws' covariance conditioned on the picks so far."""
 
     def __init__(self, beta: float) -> None:

@@ -1,6 +1,6 @@
 """Greedily lowering the posterior's variance over a pool (Cohn et al. 1996).
 
-The posterior is taken for a Gaussian whose covariance is the draws'. A label at row i
+The posterior is treated as a Gaussian whose covariance is the draws'. A label at row i
 then lowers the variance at row j by cov(i, j)^2 / (var(i) + noise(i)), whatever the
 label turns out to be, so a whole batch can be planned.
 
@@ -10,7 +10,7 @@ Shapes: N candidates, L labelled rows, S draws, T targets.
 import numpy as np
 
 # Chosen on the tuning tables of benchmarks/_regression_sets.py.
-_NOISE_FACTOR = 2.0  # a label tells less than the model thinks
+_NOISE_FACTOR = 2.0  # a label is less informative than the model assumes
 _TYPICAL = 0.9  # no row counts for more than this quantile of the variances
 _LEAST_NOISE = 1e-6  # of the mean variance
 
@@ -22,7 +22,7 @@ class _Posterior:
         """The first ``n_known`` of the (L + N, S) rows are labelled already."""
         variance = _squares(rows)
         noise = _NOISE_FACTOR * noise + (_LEAST_NOISE * variance.mean() or 1)
-        # Or a few outliers would draw the picks, and teach nothing of the other rows.
+        # Cap the variances, or a few outliers would attract all the picks.
         most = np.quantile(variance[n_known:], _TYPICAL) or np.inf
         rows = rows / np.sqrt(np.maximum(variance / most, 1))[:, None]
         known = rows[:n_known] / np.sqrt(noise[:n_known, None])

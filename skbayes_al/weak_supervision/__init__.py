@@ -1,4 +1,4 @@
-"""Learning from fallible sources of labels, beside a few true ones."""
+"""Learning from noisy sources of labels, such as an LLM, and a few true labels."""
 
 # ruff: noqa: F401
 from ._classifier import WeakLabelClassifier

@@ -1,4 +1,4 @@
-"""The sources' answers, as numbers of classes."""
+"""Checking the sources' weak labels, and encoding them as class numbers."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,10 +13,10 @@ MAX_CLASSES = 1000
 
 
 class Answers(NamedTuple):
-    """What the sources said of some rows."""
+    """The sources' encoded labels and confidences for some rows."""
 
-    codes: np.ndarray  # (N, M, Q), with -1 for a gap
-    confidences: np.ndarray  # (N, M), with NaN for a gap
+    codes: np.ndarray  # (N, M, Q), with -1 where a source abstains
+    confidences: np.ndarray  # (N, M), with NaN where there is none
 
     def take(self, rows: Any) -> "Answers":
         return Answers(self.codes[rows], self.confidences[rows])
@@ -26,7 +26,7 @@ def classes_of(y: np.ndarray, columns: Sequence[np.ndarray], classes: Any) -> An
     """Return ``classes`` if given, or else all that the labels and the sources name."""
     if classes is not None:
         return find_classes(y, classes)
-    said = [x for column in columns for x in pd.unique(column) if not _is_gap(x)]
+    said = [x for column in columns for x in pd.unique(column) if not _is_missing(x)]
     found = pd.unique(np.array([*y.tolist(), *said], dtype=object)).tolist()
     if len({isinstance(label, str) for label in found}) > 1:
         text, other = (
@@ -35,7 +35,7 @@ def classes_of(y: np.ndarray, columns: Sequence[np.ndarray], classes: Any) -> An
         )
         raise ValueError(
             f"The labels and the weak columns mix text, such as {text!r}, with "
-            f"numbers, such as {other}. Use one type, and None for a gap."
+            f"numbers, such as {other}. Use one type, and None for no label."
         )
     if len(found) > MAX_CLASSES:
         raise ValueError(
@@ -74,7 +74,7 @@ def _check_spelling(labels: list[Any], unconfirmed: set[Any]) -> None:
             )
 
 
-def _is_gap(answer: Any) -> bool:
+def _is_missing(answer: Any) -> bool:
     return bool(pd.isna(answer)) or (isinstance(answer, str) and not answer.strip())
 
 
@@ -87,9 +87,10 @@ def read_answers(
 ) -> Answers:
     """Return the answers of columns of classes, or of 0/1 matrices of tags.
 
-    Unless the list of classes ``is_closed``, a class that is not on it makes a gap.
+    Unless the list of classes ``is_closed``, a class that is not on it counts as
+    missing.
     """
-    if multilabel:  # one column of gaps will do for a silent source
+    if multilabel:  # a source that always abstains may be one column of NaN
         gaps = np.full((len(columns[0]), len(classes)), np.nan)
         columns = [gaps if x.ndim == 1 and pd.isna(x).all() else x for x in columns]
     for column in columns:
@@ -105,17 +106,15 @@ def read_answers(
     codes = np.stack(
         [_encode(column, known, is_closed or multilabel) for column in columns], axis=1
     )
-    sureness = [np.full(n_rows, np.nan) if c is None else c for c in confidences]
-    return Answers(
-        codes if multilabel else codes[..., None], np.stack(sureness, axis=1)
-    )
+    scores = [np.full(n_rows, np.nan) if c is None else c for c in confidences]
+    return Answers(codes if multilabel else codes[..., None], np.stack(scores, axis=1))
 
 
 def _encode(column: np.ndarray, classes: list[Any], is_closed: bool) -> np.ndarray:
     at, answers = pd.factorize(column.ravel())
     number = {label: code for code, label in enumerate(classes)}
     said = answers.tolist()
-    unknown = [x for x in said if x not in number and not _is_gap(x)]
+    unknown = [x for x in said if x not in number and not _is_missing(x)]
     _check_spelling([*classes, *unknown[:MAX_CLASSES]], {*unknown})
     is_text = isinstance(classes[0], str)
     if unknown := [x for x in unknown if is_closed or isinstance(x, str) != is_text]:

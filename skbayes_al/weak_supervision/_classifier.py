@@ -38,37 +38,41 @@ from ._columns import split_columns
 from ._held_out import fit_first_steps
 from ._pool import Pool, answered_rows, fit_pool
 from ._posterior import fit_posterior, prior_posterior
-from ._rows import Rows
+from ._rows import WeakRows
 
 MAX_POOL = 10_000  # rows of X_unlabeled that are learnt from
 
 
 class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
-    """A classifier that learns how far to trust fallible labels, such as an LLM's.
+    """A classifier that learns how far to trust noisy labels, such as an LLM's.
 
-    Some columns of ``X`` hold weak labels, with None or NaN where a source is silent.
-    One copy of ``estimator`` learns from the sources' vote on all the rows, and another
-    from the true labels. A Gaussian process learns the sources' systematic errors. A
-    Bayesian softmax regression weighs all of these and each source's own answer, on
-    held-out predictions of the true labels. With no true label it follows the sources.
+    Some columns of ``X`` hold weak labels, with None, NaN or ``""`` where a source
+    abstains. One copy of ``estimator`` learns from the sources' vote on all the rows,
+    and another from the true labels. A Gaussian process learns the sources' systematic
+    errors. A Bayesian softmax regression weighs all of these and each source's own
+    answer, on held-out predictions of the true labels. With no true label it follows
+    the sources.
 
     Parameters
     ----------
     estimator : classifier, default=None
         Learns from the other columns, and has ``predict_proba``. By default,
-        `GPClassifier`, which leaves rows out in closed form. Others are fitted twelve
-        times. A Pipeline's first steps that need no labels are fitted only once.
+        `GPClassifier`, whose leave-one-out predictions have a closed form. Others are
+        fitted twelve times, for cross-validation. A Pipeline's first steps that need no
+        labels are fitted only once.
     weak_columns : list
         The sources: names or positions of columns, or keys if ``X`` is a dict of
         arrays. For tags, each source is a list with a 0/1 column for every tag, or the
         key of such a matrix.
     confidence_columns : list, default=None
-        For each source, the column of its own confidence on any scale, or None.
+        For each source, the column of its own confidence, or None. Only its order
+        counts, so any scale will do.
     classes : array-like, default=None
         All the labels. By default, those that ``y`` or a source names in `fit`, and any
-        other answer is later taken for a gap.
+        other weak label later counts as missing; the limit is then 1,000. If given,
+        other weak labels are refused.
     n_samples : int, default=100
-        Posterior draws, for `predict_proba_samples`.
+        The number of posterior draws that `predict_proba_samples` gives.
     random_state : int, RandomState or Generator, default=None
         Seeds the draws. ``estimator`` has its own seed.
 
@@ -79,10 +83,19 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         numbers.
     multilabel_ : bool
         Whether the labels are tags.
+    n_samples_fit_ : int
+        Rows with true labels given to `fit`.
     n_features_in_ : int
         Columns given to `fit`, the sources' included, unless ``X`` was a dict.
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if all were strings.
+
+    Notes
+    -----
+    Several sources are weighted by a Dawid-Skene model. The stacking weights are shared
+    by all classes, and fitted by the Laplace approximation. Their prior is a mixture
+    over five kinds of source, from excellent to useless, so a useless source ends with
+    no weight. Without true labels, the probabilities are not calibrated.
 
     References
     ----------
@@ -103,10 +116,10 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
     True
     """
 
-    # Each training row's probabilities had it been left out, shaped as predict_proba's.
+    # The training rows' leave-one-out probabilities, shaped as predict_proba's.
     _loo_proba: np.ndarray
     _trusts_sources = False  # auto_sampling then picks labels that are likely wrong
-    # Set during a fit, these codes for X and then X_unlabeled leave out whole groups.
+    # Group codes for X and then X_unlabeled. If set, a fit holds out whole groups.
     _groups: np.ndarray | None = None
     # The model of the weak labels, with a digest of all that it depends on. It is the
     # slow part, and the same from round to round.
@@ -142,14 +155,16 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         Parameters
         ----------
         X : DataFrame, array-like or dict of arrays
-            The checked rows, with their weak labels. There may be none: ``X[:0]``.
+            The rows that have true labels, with their weak labels. There may be none:
+            ``X[:0]``.
         y : array-like of shape (n_rows,) or (n_rows, n_tags)
             Their true labels, or a 0/1 matrix of tags.
         sample_weight : array-like of shape (n_rows,), default=None
             How many times each row counts.
         X_unlabeled : as X, default=None
             The pool, with its weak labels. It may include the rows of ``X``. Pass it at
-            every fit. Of more than 10,000 rows, a sample is learnt from.
+            every fit. What is learnt from it is cached while it stays the same. At most
+            10,000 of its rows are used.
 
         Returns
         -------
@@ -170,24 +185,24 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         columns = [column for _, weak, _ in parts for column in weak]
         if not any(map(len, columns)):
             raise ValueError(
-                "X has 0 rows. That will do only if X_unlabeled has some, with their "
-                "weak labels."
+                "X has 0 rows. That is allowed only if X_unlabeled has some, with "
+                "their weak labels."
             )
         y, weight = self._check_labels(y, sample_weight, n_rows, columns)
-        said = [self._answers(*part[1:]) for part in parts]
-        answers = Answers(*map(np.concatenate, zip(*said, strict=True)))
+        encoded = [self._answers(*part[1:]) for part in parts]
+        answers = Answers(*map(np.concatenate, zip(*encoded, strict=True)))
 
-        checked = np.flatnonzero(weight)
-        others = _sample(said[-1]) if len(said) > 1 else np.empty(0, dtype=int)
-        kept = np.r_[checked, n_rows + others]
-        blocks = [(parts[0][0], checked), (parts[-1][0], others)]
+        labeled = np.flatnonzero(weight)
+        others = _sample(encoded[-1]) if len(encoded) > 1 else np.empty(0, dtype=int)
+        kept = np.r_[labeled, n_rows + others]
+        blocks = [(parts[0][0], labeled), (parts[-1][0], others)]
         features = stack_rows([take_rows(x, at) for x, at in blocks if len(at)])
-        is_sample = len(said) > 1 and len(said[1].codes) > MAX_POOL
+        is_sample = len(encoded) > 1 and len(encoded[1].codes) > MAX_POOL
         groups = None if self._groups is None else self._groups[kept]
         try:
             with renumbering(kept):
-                rows = Rows(features, answers.take(kept), groups)
-                found = self._learn(rows, y[checked], weight[checked], is_sample)
+                rows = WeakRows(features, answers.take(kept), groups)
+                found = self._learn(rows, y[labeled], weight[labeled], is_sample)
         except RowError as error:
             if error.row < n_rows:
                 raise
@@ -196,19 +211,21 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
                 f"{error.args[1]}"
             ) from None
         held_out = np.full((n_rows, *found.shape[1:]), 1 / found.shape[2])
-        held_out[checked] = found
+        held_out[labeled] = found
         self._loo_proba = self._by_class(held_out)
         self._trusts_sources = self._posterior.trusts_sources
+        self.n_samples_fit_ = n_rows
 
     def _learn(
-        self, rows: Rows, y: np.ndarray, weight: np.ndarray, is_sample: bool
+        self, rows: WeakRows, y: np.ndarray, weight: np.ndarray, is_sample: bool
     ) -> np.ndarray:
-        """Fit to the checked rows, followed by the pool's. Predict those held out."""
+        """Fit to labelled rows and then the pool's; return held-out probabilities."""
         default = GPClassifier(random_state=0)
         estimator = default if self.estimator is None else self.estimator
         self._steps, template, features = fit_first_steps(estimator, rows.X)
         rows = rows._replace(X=features)
-        # Beside a sample of the pool, the checked rows would be too many hard ones.
+        # Added to a sample of the pool, the labelled rows would bias it towards hard
+        # ones.
         taught, counts = answered_rows(rows, weight * (not is_sample))
         n_answers = 2 if self.multilabel_ else len(self.classes_)
         inputs = template, rows.take(taught), counts, n_answers
@@ -220,13 +237,13 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         if not len(y):
             self._posterior = prior_posterior(pool, rows.take(np.arange(1)))
             return np.empty((0, *pool.model.shape))
-        checked = rows.take(np.arange(len(y)))
-        firsts, kinds = checked.distinct(y)
+        labeled = rows.take(np.arange(len(y)))
+        firsts, kinds = labeled.distinct(y)
         with renumbering(firsts):
             self._posterior, held_out = fit_posterior(
                 template,
                 pool,
-                checked.take(firsts),
+                labeled.take(firsts),
                 y[firsts],
                 np.bincount(kinds, weight),
             )
@@ -297,7 +314,7 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the posterior mean (n_rows, n_classes), given the rows' weak labels.
 
-        A row whose weak labels are all gaps is predicted from its features alone.
+        A row whose weak labels are all missing is predicted from its features alone.
         """
         rows = self._read(X)
         return self._by_class(self._posterior.mean(*rows))
@@ -317,7 +334,7 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
         n_samples : int, default=None
             Number of draws; by default the estimator's.
         random_state : int, RandomState or Generator, default=None
-            Seeds other draws than those that `fit` fixed.
+            Seeds new draws. By default, they are those that `fit` fixed.
 
         Returns
         -------
@@ -346,5 +363,5 @@ class WeakLabelClassifier(ClassifierMixin, BayesianEstimator):
 def _sample(answers: Answers) -> np.ndarray:
     """Return the rows of the pool to learn from: by preference, those with answers."""
     order = np.random.default_rng(0).permutation(len(answers.codes))
-    is_silent = answers.codes.max(axis=(1, 2)) < 0
-    return np.sort(order[np.argsort(is_silent[order], kind="stable")[:MAX_POOL]])
+    abstains = answers.codes.max(axis=(1, 2)) < 0
+    return np.sort(order[np.argsort(abstains[order], kind="stable")[:MAX_POOL]])

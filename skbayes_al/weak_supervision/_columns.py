@@ -1,4 +1,4 @@
-"""Parting a table's features from its sources' answers and confidences."""
+"""Splitting a table into features, weak labels and confidences."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -42,20 +42,24 @@ def split_columns(
         else table.pop(column)
         for column in weak
     ]
-    sureness = [None if c is None else _numbers(table.pop(c), c) for c in confidences]
-    return table.rest(), answers, sureness
+    scores = [
+        None if c is None else as_numbers(table.pop(c), f"The confidence column {c!r}")
+        for c in confidences
+    ]
+    return table.rest(), answers, scores
 
 
 def _as_list(columns: Any) -> list[Any]:
     return [columns] if isinstance(columns, str | Integral | None) else list(columns)
 
 
-def _numbers(values: np.ndarray, name: Any) -> np.ndarray:
+def as_numbers(values: np.ndarray, subject: str) -> np.ndarray:
+    """Return a column as floats with NaN, or raise an error about ``subject``."""
     try:
         return np.where(pd.isna(values), np.nan, values).astype(float).reshape(-1)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"The confidence column {name!r} must hold numbers or gaps: {error}."
+            f"{subject} must hold numbers, or NaN where there is none: {error}."
         ) from None
 
 
@@ -101,7 +105,7 @@ class _Table:
         raise ValueError(
             f"X must have one column {column!r}, as a source of weak labels; it has "
             f"{n_columns} feature(s): {listing(map(repr, self.names), 10)}. Where a "
-            "source is silent, fill its column with None or NaN."
+            "source abstains, fill its column with None or NaN."
         )
 
     def rest(self) -> Any:
@@ -115,7 +119,7 @@ class _Table:
 
 
 class Ranks:
-    """Turns a confidence on any scale into its rank, from -1/2 to 1/2. A gap is 0."""
+    """Turns a confidence on any scale into its rank, from -1/2 to 1/2. NaN gives 0."""
 
     def __init__(self, confidences: Sequence[float] | np.ndarray) -> None:
         values = np.asarray(confidences, dtype=float)

@@ -1,4 +1,4 @@
-"""Which true answers follow each vote more often than was expected."""
+"""Confusion counts: the true answers that were found and expected for each vote."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from ..gaussian_process import group_sums
 
 @dataclass(frozen=True)
 class Confusions:
-    """For each question and vote, or silence, the counts of each true answer."""
+    """For each question and vote, or abstention, the counts of each true answer."""
 
     counts: np.ndarray  # (Q (C + 1), 2, C): those found and those expected
 
@@ -24,15 +24,15 @@ def fit_confusions(
     found: np.ndarray,
     expected: np.ndarray,
     weight: np.ndarray,
-    kin: np.ndarray,
+    groups: np.ndarray,
 ) -> tuple[Confusions, np.ndarray]:
-    """Count, and return also each row's counts without its ``kin``."""
+    """Count, and return also each row's counts without its ``groups``."""
     _, n_questions, n_answers = shares.shape
     cells = _cells(shares)
     values = np.stack([found, expected], axis=2) * weight[:, None, None, None]
     counts = np.zeros((n_questions * (n_answers + 1), 2, n_answers))
     np.add.at(counts, cells, values)
-    together = pd.factorize((kin[:, None] * len(counts) + cells).ravel())[0]
+    together = pd.factorize((groups[:, None] * len(counts) + cells).ravel())[0]
     own = group_sums(values.reshape(cells.size, -1), together).reshape(values.shape)
     return Confusions(counts), (counts[cells] - own).clip(0)
 

@@ -1,4 +1,4 @@
-"""Fitting any classifier so that each row also gets a prediction made without it.
+"""Fitting any classifier, with a cross-validated prediction for each row.
 
 Shapes throughout: N rows, M sources, S draws, and Q questions with C answers each. One
 class a row is one question; each tag is a question whose answers are no and yes.
@@ -24,7 +24,7 @@ _MAX_COPIES = 100_000
 
 @dataclass(frozen=True)
 class Fitted:
-    """A classifier of the numbers of classes, or of tags. None predicts all alike."""
+    """A classifier of the numbers of classes, or of tags. None predicts uniformly."""
 
     estimator: Any
     shape: tuple[int, int]  # Q and C
@@ -50,25 +50,25 @@ def fit_held_out(
     codes: np.ndarray,
     weight: np.ndarray,
     n_answers: int,
-    kin: np.ndarray,
+    groups: np.ndarray,
     by_groups: bool,
 ) -> tuple[Fitted, np.ndarray]:
-    """Fit a copy to the answers (N, Q), and predict each row without its ``kin``."""
+    """Fit a copy to the answers (N, Q), and predict each row without its ``groups``."""
     shape = codes.shape[1], n_answers
     y = codes if shape[0] > 1 else codes[:, 0]
-    if len(np.unique(y, axis=0)) < 2:  # one answer says nothing of where others lie
+    if len(np.unique(y, axis=0)) < 2:  # a classifier needs two classes
         return Fitted(None, shape), np.full((len(y), *shape), 1 / n_answers)
     if isinstance(template, GPClassifier):  # it leaves rows out in closed form
         model = clone(template)
         model.classes = None if shape[0] > 1 else np.arange(n_answers)
-        model._blocks, model._groups = template._blocks, kin if by_groups else None
+        model._blocks, model._groups = template._blocks, groups if by_groups else None
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes")
             model.fit(X, y, weight)
         return Fitted(model, shape), _by_question(model._loo_proba, shape)
 
     # Whole weights become copies, which any estimator takes.
-    rows, recurs = np.arange(len(y)), find_recurring(np.bincount(kin, weight))[0]
+    rows, recurs = np.arange(len(y)), find_recurring(np.bincount(groups, weight))[0]
     if is_whole := not (weight % 1).any() and weight.sum() <= len(y) + _MAX_COPIES:
         rows = np.repeat(rows, weight.astype(int))
 
@@ -81,9 +81,9 @@ def fit_held_out(
             model.fit(take_rows(X, some), y[some], **options)
         return Fitted(model, shape)
 
-    # A row that recurs often will be met again, so its copies go to all the folds.
-    is_apart = recurs[kin[rows]] & (not by_groups)
-    units = np.where(is_apart, len(y) + np.arange(len(rows)), kin[rows])
+    # A frequent row will recur in new data, so its copies go to all the folds.
+    is_apart = recurs[groups[rows]] & (not by_groups)
+    units = np.where(is_apart, len(y) + np.arange(len(rows)), groups[rows])
     units = np.unique(units, return_inverse=True)[1]
     folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % _FOLDS
     held_out = np.empty((len(y), *shape))
@@ -106,7 +106,7 @@ def fit_first_steps(estimator: Any, X: Any) -> tuple[list[Any], Any, Any]:
             try:
                 X = (copy := clone(step)).fit_transform(X)
             except (TypeError, ValueError, AttributeError):
-                break  # tags don't tell; any other fault recurs with the labels
+                break  # it needs labels, or else the real fit raises the error again
             fitted.append(copy)
         estimator = estimator[1:] if rest else step
     return fitted, estimator, X

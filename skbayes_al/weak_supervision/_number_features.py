@@ -26,7 +26,7 @@ class FeatureFit:
         """Return the mean and the variance (2, N) of new targets."""
         return _moments(self.model, X, self.noise)
 
-    def doubt(self, X: Any) -> Any:
+    def epistemic_variance(self, X: Any) -> Any:
         """Return the part of the variance that more labels would remove, if known."""
         split = getattr(self.model, "predict_variance", None)
         return 0.0 if split is None else split(X)[0]

@@ -1,11 +1,11 @@
-"""Bayesian linear regression of the true labels on what the sources say.
+"""Bayesian linear regression of the true labels on the sources' weak labels.
 
-Each source brings a few terms: its answer, what the features expect of it, their
+Each source brings a few terms: its answer, the features' prediction of it, their
 difference, a curve of each of the first two, and the answer times its confidence. A
-term stays small until the marginal likelihood shows a use for it. The prior mean is
-the sources' consensus, unless the labels speak against that.
+term stays small until the marginal likelihood shows a use for it. The prior mean is the
+sources' consensus, unless the labels contradict it.
 
-Shapes: N rows, J sources, P columns, K fillings of the gaps, S draws.
+Shapes: N rows, J sources, P columns, K imputations of missing answers, S draws.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from ._number_sources import Answers, Sources
+from ._number_sources import ScaledAnswers, Sources
 
 _ORDERS = np.arange(1, 9)  # of a curve's cosines, which fall as a Brownian motion's
 _WIDTHS = 1, 1, 1, len(_ORDERS), len(_ORDERS), 3  # of one source's terms
@@ -24,22 +24,22 @@ _COST_OF_A_TERM = 2.5  # nats
 _COST_OF_DISTRUST = 1.0
 _USUAL = np.array([0.3, 0.1, 0.03, 0.3, 0.03, 0.1])  # a trusted source's least sizes
 _NOISE, _NOISE_ROWS = 0.6, 2.0  # the prior's noise, in the consensus's deviations
-_SLIP = 4.0  # typical errors, beyond which a label counts for less
-_BEND = 0.7  # mean errors, at which the loss turns from a square to a line
+_OUTLIER_ERRORS = 4.0  # typical errors, beyond which a label counts for less
+_HUBER = 0.7  # mean errors, at which the loss turns from a square to a line
 _CHUNK = 2048
 
 
 @dataclass(frozen=True)
 class Design:
-    """The columns (N, P), averaged over the gaps' fillings, and those fillings."""
+    """The design matrix (N, P), averaged over the imputations of missing answers."""
 
     columns: np.ndarray
-    filled: np.ndarray  # (N, J), the answers with their gaps' means
-    gap_variance: np.ndarray  # (N,), of the line over the fillings
+    filled: np.ndarray  # (N, J), the answers, with means for the missing ones
+    gap_variance: np.ndarray  # (N,), of the prediction over the imputations
 
 
 def design(
-    sources: Sources, answers: Answers, coefficients: np.ndarray | None = None
+    sources: Sources, answers: ScaledAnswers, coefficients: np.ndarray | None = None
 ) -> Design:
     """Return the rows' columns: a constant, and then each source's terms."""
     given, expected, confidence = answers.given, answers.expected, answers.confidence
@@ -47,9 +47,12 @@ def design(
     gaps, variance = np.flatnonzero(np.isnan(given).any(axis=1)), np.zeros(len(given))
     for start in range(0, len(gaps), _CHUNK):
         at = gaps[start : start + _CHUNK]
-        fillings = sources.fillings(given[at], expected[at])
+        imputations = sources.imputations(given[at], expected[at])
         each = np.stack(
-            [_columns(sources, one, expected[at], confidence[at]) for one in fillings]
+            [
+                _columns(sources, one, expected[at], confidence[at])
+                for one in imputations
+            ]
         )  # (K, N, P)
         columns[at] = each.mean(axis=0)
         if coefficients is not None:
@@ -105,9 +108,9 @@ def fit_line(
     weight: np.ndarray,
     units: np.ndarray,
 ) -> tuple[Line, np.ndarray, np.ndarray]:
-    """Also return each row's mean and variance (2, N) without its unit, and weight.
+    """Return the posterior, its held-out means and variances (2, N), and weights.
 
-    The weight is less than the given one for a label that looks like a slip.
+    Rows of one unit are held out together. An outlying label's weight is reduced.
     """
     kept = weight
     for _ in range(3):
@@ -115,19 +118,22 @@ def fit_line(
         line, held_out = condition(prior, columns, y, kept, units)
         if np.count_nonzero(weight) < 8:
             return line, held_out, kept
-        misses = abs(y - held_out[0])
+        residuals = abs(y - held_out[0])
         # A quantile above the median, as a source may be exactly right on most rows.
-        limit = _SLIP * np.quantile(misses[weight > 0], 0.8) + 1e-3 * prior.noise
-        wanted = weight * (limit / np.maximum(misses, limit)) ** 2
+        limit = (
+            _OUTLIER_ERRORS * np.quantile(residuals[weight > 0], 0.8)
+            + 1e-3 * prior.noise
+        )
+        wanted = weight * (limit / np.maximum(residuals, limit)) ** 2
         if np.allclose(wanted, kept, rtol=0.2):
             break
         kept = wanted
     # Reweighting leads to the pseudo-Huber fit, between the mean and the median.
     noise = line.noise
     for _ in range(3):
-        misses = abs(y - columns @ line.coefficients)
-        usual = np.average(misses, weights=kept) + 1e-6 * prior.noise
-        factors = 1 / np.hypot(misses, _BEND * usual)
+        residuals = abs(y - columns @ line.coefficients)
+        usual = np.average(residuals, weights=kept) + 1e-6 * prior.noise
+        factors = 1 / np.hypot(residuals, _HUBER * usual)
         factors /= np.average(factors, weights=kept)
         line, held_out = condition(prior, columns, y, kept * factors, units)
     held_out[1] *= (ratio := noise / line.noise)  # those weights hide the noise
@@ -146,30 +152,30 @@ def condition(
     precision = (X.T * weight) @ X + np.eye(X.shape[1])
     covariance = np.linalg.inv(precision)
     shift = covariance @ (X.T @ (weight * rest))
-    misses = rest - X @ shift
-    squares = weight @ misses**2 + shift @ shift + _NOISE_ROWS * prior.noise**2
+    residuals = rest - X @ shift
+    squares = weight @ residuals**2 + shift @ shift + _NOISE_ROWS * prior.noise**2
     noise = squares / (weight.sum() + _NOISE_ROWS)
 
     reach, variance = X @ covariance, np.empty(len(y))
     order = np.argsort(units, kind="stable")
     sizes = np.bincount(units)[units[order]]
     for size in np.unique(sizes):
-        at = order[sizes == size].reshape(-1, size)  # a line for each unit of this size
+        at = order[sizes == size].reshape(-1, size)  # (units, size)
         if size <= X.shape[1]:
             fitted = reach[at] @ X[at].swapaxes(1, 2)
             undo = np.linalg.inv(np.eye(size) - fitted * weight[at][:, None])
-            misses[at] = (undo @ misses[at][..., None])[..., 0]
+            residuals[at] = (undo @ residuals[at][..., None])[..., 0]
             variance[at] = (undo @ fitted).diagonal(axis1=1, axis2=2)
             continue
         for rows in at:
             own = X[rows].T * weight[rows]
             without = np.linalg.inv(precision - own @ X[rows])
-            misses[rows] += X[rows] @ (without @ (own @ misses[rows]))
+            residuals[rows] += X[rows] @ (without @ (own @ residuals[rows]))
             variance[rows] = ((X[rows] @ without) * X[rows]).sum(axis=1)
 
     root = prior.sizes[:, None] * np.linalg.cholesky(noise * covariance)
     line = Line(prior.mean + prior.sizes * shift, root, float(noise))
-    return line, np.stack([y - misses, noise * variance.clip(0)])
+    return line, np.stack([y - residuals, noise * variance.clip(0)])
 
 
 def _choose_prior(
@@ -178,13 +184,15 @@ def _choose_prior(
     """Return the likelier of the best priors that do and don't trust the consensus."""
     answers = slice(1, None, sum(_WIDTHS))
     consensus = columns[:, answers] @ sources.shares
-    level, slope, is_same = _units(sources, consensus, y, weight)
+    level, slope, is_same = _label_scale(sources, consensus, y, weight)
     trusting = np.zeros(columns.shape[1])
     trusting[0], trusting[answers] = level, slope * sources.shares
     least = np.full(len(_WIDTHS) * len(sources.scales), _SIZES[0])
-    firm = np.tile(_USUAL, len(sources.scales))
+    trusted_least = np.tile(_USUAL, len(sources.scales))
     offset = 0.5 if is_same else 3.0
-    cost, sizes = _search(trusting, offset, firm, _NOISE * slope, columns, y, weight)
+    cost, sizes = _search(
+        trusting, offset, trusted_least, _NOISE * slope, columns, y, weight
+    )
     best = Prior(trusting, sizes, _NOISE * slope)
     if np.count_nonzero(weight) < 3:
         return best
@@ -194,7 +202,7 @@ def _choose_prior(
     return Prior(flat, sizes, best.noise) if other + _COST_OF_DISTRUST < cost else best
 
 
-def _units(
+def _label_scale(
     sources: Sources, consensus: np.ndarray, y: np.ndarray, weight: np.ndarray
 ) -> tuple[float, float, bool]:
     """Return the labels' level and slope, and whether those are the sources' own."""
@@ -207,11 +215,13 @@ def _units(
     )
     # The labelled rows may be alike in their answers, and differ by the source's error.
     slope = spread / max(own, _NOISE)
-    said, slack = sources.mean + sources.deviation * middle, 1 + 4 / n_rows**2
+    predicted, slack = sources.mean + sources.deviation * middle, 1 + 4 / n_rows**2
     if not spread:  # only the labels' size hints at their scale
-        slope = sources.deviation * abs(centre / said) if centre and said else 0
+        slope = (
+            sources.deviation * abs(centre / predicted) if centre and predicted else 0
+        )
         slope = slope or sources.deviation
-    is_near = abs(centre - said) < (0.8 + 0.8 / n_rows) * sources.deviation
+    is_near = abs(centre - predicted) < (0.8 + 0.8 / n_rows) * sources.deviation
     is_same = is_near and (
         not spread or abs(np.log(slope / sources.deviation)) < 0.9 * slack**2
     )

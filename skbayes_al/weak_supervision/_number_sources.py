@@ -1,6 +1,6 @@
-"""What sources of numbers say, on one scale, and what they would say in their gaps.
+"""Numeric weak labels: putting the sources on one scale, and imputing missing ones.
 
-Nothing here depends on a true label. Shapes: N rows, J sources, K fillings of the gaps.
+Nothing here depends on a true label. Shapes: N rows, J sources, K imputations.
 """
 
 from collections.abc import Sequence
@@ -12,21 +12,20 @@ import pandas as pd
 from scipy.special import ndtri
 
 from .._containers import count_rows, stack_rows, take_rows
-from ._columns import Ranks
+from ._columns import Ranks, as_numbers
 from ._number_features import FeatureFit, FeatureLearner
 from ._seen import SeenRows
 
-# Answers that the features learn from. Twice as many take twice as long, and lowered
-# the error on sentiment's tuning rows by 0.2%.
+# Answers that the features learn from. Chosen in benchmarks/weak_numbers.py.
 _MAX_ANSWERS = 1000
 _MIN_ANSWERS = 5
-_FAR = 2.0  # ranges of the other answers, beyond which one is wild
-_N_FILLINGS = 16
+_FAR = 2.0  # ranges of the other answers, beyond which one is an outlier
+_N_IMPUTATIONS = 16
 _N_KNOTS = 101
 
 
 @dataclass(frozen=True)
-class Rows:
+class NumberRows:
     """Some rows' features or None, answers (N, J) with NaN, and confidences."""
 
     features: Any
@@ -36,10 +35,12 @@ class Rows:
     @classmethod
     def of(
         cls, features: Any, answers: Sequence[Any], confidences: Sequence[Any]
-    ) -> "Rows":
+    ) -> "NumberRows":
         """Check what `split_columns` gives."""
         n_rows = len(answers[0]) if features is None else count_rows(features)
-        columns = [_numbers(column) for column in answers]
+        columns = [
+            as_numbers(column, "A regressor's weak columns") for column in answers
+        ]
         columns += [np.full(n_rows, np.nan) if c is None else c for c in confidences]
         if any(len(column) != n_rows for column in columns):
             raise ValueError(
@@ -51,23 +52,14 @@ class Rows:
     def __len__(self) -> int:
         return len(self.answers)
 
-    def __getitem__(self, some: Any) -> "Rows":
+    def __getitem__(self, some: Any) -> "NumberRows":
         features = None if self.features is None else take_rows(self.features, some)
-        return Rows(features, self.answers[some], self.confidences[some])
-
-
-def _numbers(values: np.ndarray) -> np.ndarray:
-    try:
-        return np.where(pd.isna(values), np.nan, values).astype(float).reshape(-1)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"A regressor's weak columns must hold numbers, and NaN for gaps: {error}."
-        ) from None
+        return NumberRows(features, self.answers[some], self.confidences[some])
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Standardises one source's answers. A wild answer becomes a gap."""
+    """Standardises one source's answers. An outlier becomes NaN."""
 
     mean: float
     deviation: float
@@ -91,8 +83,8 @@ class Scale:
         return cls(mean, deviation, fence, knots, twice / (2 * len(values)))
 
     def __call__(self, answers: np.ndarray) -> np.ndarray:
-        is_sound = (self.fence[0] <= answers) & (answers <= self.fence[1])
-        return (np.where(is_sound, answers, np.nan) - self.mean) / self.deviation
+        is_inlier = (self.fence[0] <= answers) & (answers <= self.fence[1])
+        return (np.where(is_inlier, answers, np.nan) - self.mean) / self.deviation
 
     def rank(self, standardised: np.ndarray) -> np.ndarray:
         return np.interp(standardised, self.knots, self.ranks)
@@ -104,7 +96,7 @@ def _fence(values: np.ndarray) -> tuple[float, float]:
     if low == high:  # where most answers are zero, say, the few others are the signal
         low, high = np.quantile(np.unique(values), [0.1, 0.9], method="nearest")
     far = _FAR + 40 / len(values)  # few answers show little of their range
-    # Two steps take in a long tail. More would climb through scattered wild answers.
+    # Two steps take in a long tail. More would take in scattered outliers too.
     for _ in range(2):
         margin = far * (high - low)
         near = values[(low - margin <= values) & (values <= high + margin)]
@@ -129,17 +121,17 @@ class Imitation:
 
 
 @dataclass(frozen=True)
-class Answers:
-    """Standardised answers and what the features expect of them, all (N, J)."""
+class ScaledAnswers:
+    """Standardised answers and the features' predictions of them, all (N, J)."""
 
-    given: np.ndarray  # NaN in gaps
+    given: np.ndarray  # NaN where missing
     expected: np.ndarray
-    confidence: np.ndarray  # ranks from -1/2 to 1/2, and 0 in gaps
+    confidence: np.ndarray  # ranks from -1/2 to 1/2, and 0 where missing
 
 
 @dataclass(frozen=True)
 class Sources:
-    """The sources' scales and imitations, and how they go together.
+    """The sources' scales and imitations, and their covariance.
 
     Without a true label, the target is ``mean + deviation * answers @ shares``.
     """
@@ -147,14 +139,17 @@ class Sources:
     scales: list[Scale]
     ranks: list[Ranks]
     imitations: list[Imitation | None]
-    covariance: np.ndarray  # (J, J), of the answers about what the features expect
+    covariance: np.ndarray  # (J, J), of the answers less the features' predictions
     shares: np.ndarray
     mean: float
     deviation: float
 
     @classmethod
     def of(
-        cls, parts: Sequence[Rows], groups: np.ndarray | None, learner: FeatureLearner
+        cls,
+        parts: Sequence[NumberRows],
+        groups: np.ndarray | None,
+        learner: FeatureLearner,
     ) -> "Sources":
         """Learn from sets of rows. ``groups`` runs through them all."""
         answers = np.vstack([part.answers for part in parts])
@@ -174,15 +169,15 @@ class Sources:
             fit = learner.fit(X, column[rows], np.ones(len(rows)), own)
             guesses[rows] = fit.held_out[0]
             imitations.append(Imitation(fit, SeenRows(X)))
-        speaks = ~np.isnan(given).all(axis=0)
-        shares = _reliability(given, expected) * speaks
+        has_answers = ~np.isnan(given).all(axis=0)
+        shares = _reliability(given, expected) * has_answers
         shares /= shares.sum() or 1
         units = _common_units(scales, shares)
         return cls(
             scales, ranks, imitations, _covariance(given - expected), shares, *units
         )
 
-    def __call__(self, rows: Rows) -> Answers:
+    def __call__(self, rows: NumberRows) -> ScaledAnswers:
         given = _standardised(self.scales, rows.answers)
         expected = np.zeros(given.shape)
         for column, imitation in zip(expected.T, self.imitations, strict=True):
@@ -190,11 +185,11 @@ class Sources:
                 column[:] = imitation(rows.features)
         pairs = zip(self.ranks, rows.confidences.T, strict=True)
         confidence = np.column_stack([rank(column) for rank, column in pairs])
-        return Answers(given, expected, confidence * ~np.isnan(given))
+        return ScaledAnswers(given, expected, confidence * ~np.isnan(given))
 
-    def fillings(self, given: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """Return (K, N, J) answers whose gaps follow from the features and the rest."""
-        filled = np.repeat(given[None], _N_FILLINGS, axis=0)
+    def imputations(self, given: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """Return (K, N, J) answers, imputed from the features and the other sources."""
+        filled = np.repeat(given[None], _N_IMPUTATIONS, axis=0)
         patterns, kinds = np.unique(np.isnan(given), axis=0, return_inverse=True)
         for kind, gaps in enumerate(patterns):
             rows, C = np.flatnonzero(kinds.ravel() == kind), self.covariance
@@ -210,7 +205,7 @@ def _standardised(scales: list[Scale], answers: np.ndarray) -> np.ndarray:
     return np.column_stack([s(a) for s, a in zip(scales, answers.T, strict=True)])
 
 
-def _features_at(parts: Sequence[Rows], rows: np.ndarray) -> Any:
+def _features_at(parts: Sequence[NumberRows], rows: np.ndarray) -> Any:
     """Take sorted rows of the parts, without stacking a whole pool."""
     found, start = [], 0
     for part in parts:
@@ -227,18 +222,18 @@ def _correlations(columns: np.ndarray) -> np.ndarray:
     return pd.DataFrame(columns).corr().fillna(0).to_numpy() * n_pairs / (n_pairs + 10)
 
 
-def _covariance(surprises: np.ndarray) -> np.ndarray:
-    correlation = _correlations(surprises)
+def _covariance(residuals: np.ndarray) -> np.ndarray:
+    correlation = _correlations(residuals)
     np.fill_diagonal(correlation, 1)
     # Pairs that come from different rows need not make a valid matrix.
     sizes, axes = np.linalg.eigh(correlation)
-    n_known = (~np.isnan(surprises)).sum(axis=0)
-    deviation = np.sqrt((np.nansum(surprises**2, axis=0) + 1) / (n_known + 1))
+    n_known = (~np.isnan(residuals)).sum(axis=0)
+    deviation = np.sqrt((np.nansum(residuals**2, axis=0) + 1) / (n_known + 1))
     return (axes * sizes.clip(0.01)) @ axes.T * np.outer(deviation, deviation)
 
 
 def _reliability(given: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """Weigh the sources by how well another source, or the features, bear them out."""
+    """Weigh each source by its best correlation with another, or the features."""
     correlation = _correlations(np.hstack([given, expected]))[: given.shape[1]]
     np.fill_diagonal(correlation, 0)
     best = correlation.max(axis=1).clip(0.05, 0.95)
@@ -258,7 +253,7 @@ def _common_units(scales: list[Scale], shares: np.ndarray) -> tuple[float, float
 
 def _normal_points(n_columns: int) -> np.ndarray:
     """Return K fixed points whose columns are standard normal, and hardly related."""
-    half = ndtri(0.5 + (np.arange(_N_FILLINGS // 2) + 0.5) / _N_FILLINGS)
+    half = ndtri(0.5 + (np.arange(_N_IMPUTATIONS // 2) + 0.5) / _N_IMPUTATIONS)
     rng = np.random.default_rng(0)
     points = rng.permuted(np.tile(half, (n_columns, 1)), axis=1).T
     points = points * rng.choice([-1, 1], points.shape) / np.sqrt(np.mean(half**2))

@@ -1,7 +1,7 @@
 """The regressor's posterior: a mix of three predictions, with calibrated errors.
 
-They are the line through the sources' answers, that line plus what the features can
-tell of its errors, and the features alone. So a useless source gets no share.
+They are a linear regression on the sources' answers, that plus the features' prediction
+of its residuals, and the features alone. So a useless source gets no share.
 
 Shapes: N rows, S draws.
 """
@@ -16,7 +16,7 @@ from .._utils import child_seed
 from ._number_errors import ErrorModel, mixing_shares
 from ._number_features import FeatureFit, FeatureLearner
 from ._number_line import Design, Line, design, fit_line
-from ._number_sources import Answers, Rows, Sources
+from ._number_sources import NumberRows, ScaledAnswers, Sources
 
 _MIN_LABELS = 3  # for held-out errors to judge the features by
 _LABELS_FOR_BOUND = 6
@@ -38,11 +38,11 @@ class Stack:
         pairs = zip(self.shares[1:], (self.correction, self.direct), strict=True)
         return [(share, fit) for share, fit in pairs if share and fit is not None]
 
-    def _design(self, rows: Rows) -> tuple[Answers, Design]:
+    def _design(self, rows: NumberRows) -> tuple[ScaledAnswers, Design]:
         answers = self.sources(rows)
         return answers, design(self.sources, answers, self.line.coefficients)
 
-    def _mean(self, rows: Rows, found: Design) -> np.ndarray:
+    def _mean(self, rows: NumberRows, found: Design) -> np.ndarray:
         mean = (1 - self.shares[2]) * (found.columns @ self.line.coefficients)
         return mean + sum(
             s * fit.model.predict(rows.features) for s, fit in self._fits()
@@ -51,17 +51,17 @@ class Stack:
     def _bounded(self, values: np.ndarray) -> np.ndarray:
         return values if self.bound is None else self.bound.within_bound(values)
 
-    def mean(self, rows: Rows) -> np.ndarray:
+    def mean(self, rows: NumberRows) -> np.ndarray:
         return self._bounded(self._mean(rows, self._design(rows)[1]))
 
-    def summary(self, rows: Rows, confidence_level: float) -> np.ndarray:
+    def summary(self, rows: NumberRows, confidence_level: float) -> np.ndarray:
         """Return (N, 4) means, deviations and the bounds of intervals."""
         answers, found = self._design(rows)
         columns = found.columns
         line = np.stack([columns @ self.line.coefficients, self.line.variance(columns)])
         others = [share * fit.moments(rows.features) for share, fit in self._fits()]
         mean, variance = _mix(self.shares, self.line, line, found, others)
-        variance *= self.errors.factor(_signs(self.sources, answers, found))
+        variance *= self.errors.factor(_error_predictors(self.sources, answers, found))
         return self.describe(mean, variance, confidence_level)
 
     def describe(
@@ -73,18 +73,18 @@ class Stack:
             self._bounded(mean), deviation, self._bounded(mean[:, None] + ends)
         ]
 
-    def doubt(self, rows: Rows) -> np.ndarray:
+    def epistemic_variance(self, rows: NumberRows) -> np.ndarray:
         """Return the variance that many draws approach."""
         line = (1 - self.shares[2]) * self.line.variance(self._design(rows)[1].columns)
         return line + sum(
-            share * fit.doubt(rows.features) for share, fit in self._fits()
+            share * fit.epistemic_variance(rows.features) for share, fit in self._fits()
         )
 
-    def draws(self, rows: Rows, n_draws: int, seed: int) -> np.ndarray:
+    def draws(self, rows: NumberRows, n_draws: int, seed: int) -> np.ndarray:
         """Return (S, N) values of whole functions.
 
-        The parts err alike, but are drawn apart. So it is their variances that are
-        mixed, and not their draws, whose spreads would cancel.
+        The parts' errors are correlated, but their draws are independent. So their
+        variances are mixed, since mixing the draws would understate the spread.
         """
         found = self._design(rows)[1]
         line = self.line.deviations(found.columns, n_draws, seed)
@@ -96,7 +96,7 @@ class Stack:
             draws += np.sqrt(share) * fit.deviations(rows.features, n_draws, own)
         return draws
 
-    def embedding(self, rows: Rows) -> tuple[Any, np.ndarray]:
+    def embedding(self, rows: NumberRows) -> tuple[Any, np.ndarray]:
         """Return the features as a fitted model sees them, and the filled answers."""
         fits = [self.direct, self.correction]
         fits += [one.fit for one in self.sources.imitations if one is not None]
@@ -107,16 +107,16 @@ class Stack:
 
 def fit_stack(
     sources: Sources,
-    rows: Rows,
+    rows: NumberRows,
     y: np.ndarray,
     weight: np.ndarray,
     groups: np.ndarray | None,
     learner: FeatureLearner,
 ) -> tuple[Stack, np.ndarray]:
-    """Also return `Stack.summary` of each row, had its label been left out."""
+    """Return the posterior, and each row's leave-one-out `Stack.summary`."""
     answers = sources(rows)
     columns = design(sources, answers).columns
-    units, evidence = _units(columns, y, weight, groups)
+    units, evidence = _holdout_units(columns, y, weight, groups)
     line, held_out, evidence = fit_line(sources, columns, y, evidence, units)
     found = design(sources, answers, line.coefficients)
 
@@ -134,8 +134,8 @@ def fit_stack(
         others = [shares[1] * correction.held_out, shares[2] * direct.held_out]
 
     mean, variance = _mix(shares, line, held_out, found, others)
-    signs = _signs(sources, answers, found)
-    errors = ErrorModel.of(y - mean, variance, signs, evidence)
+    predictors = _error_predictors(sources, answers, found)
+    errors = ErrorModel.of(y - mean, variance, predictors, evidence)
     stack = Stack(
         sources,
         line,
@@ -148,9 +148,9 @@ def fit_stack(
     if np.count_nonzero(used := evidence > 0) >= _LABELS_FOR_BOUND:
         error = np.sqrt(np.average((y - mean) ** 2, weights=evidence))
         bound = Warp.spanning(y[used], evidence[used]).bounded(y[used], error)
-        # The sources may well tell of rows nearer to zero than any label.
+        # The sources may well point to rows nearer to zero than any label.
         stack = replace(stack, bound=replace(bound, edge=0.0))
-    return stack, stack.describe(mean, variance * errors.factor(signs), 0.95)
+    return stack, stack.describe(mean, variance * errors.factor(predictors), 0.95)
 
 
 def _mix(
@@ -167,27 +167,29 @@ def _mix(
     return mixed
 
 
-def _signs(sources: Sources, answers: Answers, found: Design) -> np.ndarray:
-    """Return (N, F) marks of the rows that may err more, or less, than others.
+def _error_predictors(
+    sources: Sources, answers: ScaledAnswers, found: Design
+) -> np.ndarray:
+    """Return (N, F) predictors of the size of a row's error.
 
-    They are each source's level, its confidence, its gaps, and how far its answer is
-    from what the features expect.
+    They are each source's level, its confidence, whether it abstains, and how far its
+    answer is from the features' prediction.
     """
     gaps = np.isnan(answers.given)
     deviations = np.sqrt(sources.covariance.diagonal())
     surprise = abs(answers.given - answers.expected) / deviations
-    signs = [
+    predictors = [
         2 * answers.confidence,
         gaps,
         np.where(gaps, 0, surprise.clip(0, 3) - 0.8) / 2,
     ]
     for scale, filled in zip(sources.scales, found.filled.T, strict=True):
         angles = np.pi * scale.rank(filled)
-        signs.append(np.cos(np.outer(angles, [1, 2, 3, 4])) / [1, 1, 2, 2])
-    return np.hstack(signs)
+        predictors.append(np.cos(np.outer(angles, [1, 2, 3, 4])) / [1, 1, 2, 2])
+    return np.hstack(predictors)
 
 
-def _units(
+def _holdout_units(
     columns: np.ndarray, y: np.ndarray, weight: np.ndarray, groups: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return codes of the rows to hold out together, and what each row counts for.
@@ -199,8 +201,7 @@ def _units(
     # Without features that vary, equal answers and labels are no sign of a copy.
     if weight.any() and len(np.unique(columns, axis=0)) > len(y) / 4:
         copies = Copies(columns, y, weight)
-        sizes = np.diff(copies.starts, append=len(copies.order))
-        units[copies.order] = np.repeat(copies.firsts, sizes)
+        units[copies.order] = copies.firsts[copies.codes()[copies.order]]
     sizes = np.bincount(units)[units]
     if groups is not None:
         units = np.unique(groups, return_inverse=True)[1]

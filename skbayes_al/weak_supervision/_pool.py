@@ -1,7 +1,8 @@
-"""What the sources teach before any row is checked.
+"""The model of the pool's weak labels, which needs no true label.
 
-A classifier is fitted to their weighted vote. A source's slips differ from row to row,
-so where its answer differs from that of similar rows, it is likelier to be wrong.
+A classifier is fitted to their weighted vote. A source's random errors differ from row
+to row, so where its answer differs from that of similar rows, it is likelier to be
+wrong.
 """
 
 from dataclasses import dataclass
@@ -14,12 +15,12 @@ from ._answers import Answers
 from ._columns import Ranks
 from ._held_out import Fitted, fit_held_out
 from ._label_model import fit_label_model
-from ._rows import Rows
+from ._rows import WeakRows
 from ._seen import SeenRows
 
 _FULL_TRUST = 0.85  # the accuracy of a source whose vote counts as 1
 _MAX_TRUST = 1.25  # sources that copy each other look more accurate than they are
-_SURE = 3.0  # standard errors
+_SIGNIFICANT = 3.0  # standard errors
 _CHANGED = 0.05  # the share of the votes that must change, to learn from them again
 
 
@@ -33,9 +34,9 @@ class Pool:
     trust: np.ndarray  # (M,)
     ranks: list[Ranks]
     rates: np.ndarray  # (Q, C), of the votes
-    is_predictable: bool  # the features tell something of the votes
+    is_predictable: bool  # the features predict the votes better than chance
 
-    def opinion(self, X: Any) -> np.ndarray:
+    def predict_vote(self, X: Any) -> np.ndarray:
         """Return the vote (N, Q, C) that is expected, given only other rows' votes."""
         if self.seen is None:
             return self.model(X)
@@ -45,7 +46,7 @@ class Pool:
             proba[new] = self.model(take_rows(X, new))
         return proba
 
-    def sureness(self, answers: Answers) -> np.ndarray:
+    def confidence_ranks(self, answers: Answers) -> np.ndarray:
         """Return the ranks (N, M) of the sources' confidences."""
         pairs = zip(self.ranks, answers.confidences.T, strict=True)
         return np.column_stack([rank(values) for rank, values in pairs])
@@ -55,17 +56,17 @@ def tally(codes: np.ndarray, weights: np.ndarray, n_answers: int) -> np.ndarray:
     """Return the sums (N, Q, C) of the sources' weights, (M,) or (N, M), by answer."""
     n_rows, n_sources, n_questions = codes.shape
     weights = np.broadcast_to(weights, (n_rows, n_sources))
-    sums = np.zeros((n_rows, n_questions, n_answers + 1))  # the last is for gaps
+    sums = np.zeros((n_rows, n_questions, n_answers + 1))  # the last is for abstentions
     rows, questions = np.ogrid[:n_rows, :n_questions]
     for source in range(n_sources):
         sums[rows, questions, codes[:, source]] += weights[:, source, None]
     return sums[..., :-1]
 
 
-def answered_rows(rows: Rows, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def answered_rows(rows: WeakRows, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct rows that have an answer, and how often each counts.
 
-    The first rows are the checked ones, which count by ``weight``. The rest may hold
+    The first rows are the labelled ones, which count by ``weight``. The rest may hold
     them too, and then they do not count twice.
     """
     firsts, kinds = rows.distinct()
@@ -77,7 +78,7 @@ def answered_rows(rows: Rows, weight: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return firsts[used], counts[used].astype(float)
 
 
-def fit_pool(template: Any, rows: Rows, weight: np.ndarray, n_answers: int) -> Pool:
+def fit_pool(template: Any, rows: WeakRows, weight: np.ndarray, n_answers: int) -> Pool:
     """Fit to rows that each have some answer."""
     X, answers, groups = rows
     n_rows, n_sources, n_questions = answers.codes.shape
@@ -87,18 +88,20 @@ def fit_pool(template: Any, rows: Rows, weight: np.ndarray, n_answers: int) -> P
         even = np.full(empty.shape, 1 / n_answers)
         return Pool(empty, None, np.empty(0), trust, ranks, even, False)
     seen = SeenRows(X)
-    kin = seen.first if groups is None else groups
+    units = seen.first if groups is None else groups
     # Ties go by the row's content, so that neither a class nor a source is favoured.
-    lots = np.modf(np.abs(seen.keys[seen.first, None]) * np.arange(1, n_answers + 1))[0]
+    tie_breaks = np.modf(
+        np.abs(seen.keys[seen.first, None]) * np.arange(1, n_answers + 1)
+    )[0]
 
     def vote() -> np.ndarray:
         sums = tally(answers.codes, trust + 1e-6, n_answers)
-        sums += 1e-9 * lots[:, None] * sums
+        sums += 1e-9 * tie_breaks[:, None] * sums
         return sums.argmax(axis=2)
 
     def learn(votes: np.ndarray) -> tuple[Fitted, np.ndarray]:
         by_groups = groups is not None
-        return fit_held_out(template, X, votes, weight, n_answers, kin, by_groups)
+        return fit_held_out(template, X, votes, weight, n_answers, units, by_groups)
 
     model, held_out = learn(votes := vote())
     if n_sources > 1:
@@ -110,7 +113,7 @@ def fit_pool(template: Any, rows: Rows, weight: np.ndarray, n_answers: int) -> P
     rates = np.average(held_out, axis=0, weights=weight)
     logs = np.log((held_out + 1e-6) / (rates + 1e-6))
     gains = np.take_along_axis(logs, votes[..., None], 2).sum(axis=(1, 2))
-    is_predictable = bool(gains.sum() > _SURE * np.linalg.norm(gains) + 1e-3)
+    is_predictable = bool(gains.sum() > _SIGNIFICANT * np.linalg.norm(gains) + 1e-3)
     return Pool(
         model, seen, held_out.astype(np.float32), trust, ranks, rates, is_predictable
     )

@@ -1,4 +1,4 @@
-"""The scikit-learn regressor that learns from fallible numbers: its arguments."""
+"""The scikit-learn regressor that learns from numeric weak labels: its arguments."""
 
 from typing import Any, Self
 
@@ -21,16 +21,17 @@ from .._utils import RandomStateLike, as_seed, check_integer, check_share, child
 from ..gaussian_process import Blocks
 from ._columns import split_columns
 from ._number_features import FeatureLearner
-from ._number_sources import Rows, Sources
+from ._number_sources import NumberRows, Sources
 from ._number_stack import Stack, fit_stack
 
 
 class WeakLabelRegressor(RegressorMixin, BayesianEstimator):
-    """A regressor that starts from fallible numbers, and learns how far to trust them.
+    """A regressor that starts from noisy numbers, and learns how far to trust them.
 
-    With no true label it gives the sources' consensus, and the features fill its gaps.
-    True labels teach it each source's offset, scale and curve, what the features add,
-    and which rows err the most. An answer far from all the others counts as a gap.
+    With no true label it gives the sources' consensus, imputed from the features where
+    they abstain. True labels teach it each source's offset, scale and curve, what the
+    features add, and which rows have the largest errors. An outlying answer counts as
+    missing.
 
     Parameters
     ----------
@@ -39,7 +40,7 @@ class WeakLabelRegressor(RegressorMixin, BayesianEstimator):
         each source's answers, to the true labels, and to the sources' errors.
     weak_columns : list
         The keys or columns of ``X`` that hold the sources' numbers, on any scale, with
-        NaN where a source is silent. The rest of ``X`` is the features.
+        NaN where a source abstains. The rest of ``X`` is the features.
     confidence_columns : list, default=None
         For each source, the column of its confidence on any scale, or None.
     n_samples : int, default=100
@@ -54,12 +55,11 @@ class WeakLabelRegressor(RegressorMixin, BayesianEstimator):
     """
 
     _posterior: Stack
-    # Each training row's mean, deviation and 95% bounds, had its label been left out.
+    # Each training row's leave-one-out mean, deviation and 95% bounds.
     _loo: np.ndarray
-    # Set during a fit, these codes of X's rows, and then X_unlabeled's, make it predict
-    # for new groups of rows.
+    # Group codes for X and then X_unlabeled. If set, a fit holds out whole groups.
     _groups: np.ndarray | None = None
-    # Set during a fit, these stand in for the estimator's own.
+    # If set before a fit, these replace the estimator's own.
     _blocks: Blocks = ()
 
     def __init__(
@@ -116,7 +116,7 @@ class WeakLabelRegressor(RegressorMixin, BayesianEstimator):
             weight = without_coded_targets(y, weight)
         groups, n_all = self._groups, sum(map(len, parts))
         if groups is not None and len(groups) != n_all:
-            raise ValueError(f"There are {len(groups)} groups' codes for {n_all} rows.")
+            raise ValueError(f"Got {len(groups)} group codes for {n_all} rows.")
         self._seed = as_seed(self.random_state)
         blocks = self._blocks or getattr(self.estimator, "_blocks", ())
         learner = FeatureLearner(
@@ -134,10 +134,12 @@ class WeakLabelRegressor(RegressorMixin, BayesianEstimator):
         )
         self.n_samples_fit_ = n_rows
 
-    def _split(self, X: Any) -> Rows:
-        return Rows.of(*split_columns(X, self.weak_columns, self.confidence_columns))
+    def _split(self, X: Any) -> NumberRows:
+        return NumberRows.of(
+            *split_columns(X, self.weak_columns, self.confidence_columns)
+        )
 
-    def _check_rows(self, X: Any) -> Rows:
+    def _check_rows(self, X: Any) -> NumberRows:
         check_is_fitted(self)
         return self._split(X)
 
@@ -161,7 +163,7 @@ class WeakLabelRegressor(RegressorMixin, BayesianEstimator):
         """Split a new target's variance into what labels would remove, and the rest."""
         rows = self._check_rows(X)
         total = self._posterior.summary(rows, 0.95)[:, 1] ** 2
-        epistemic = np.minimum(self._posterior.doubt(rows), total)
+        epistemic = np.minimum(self._posterior.epistemic_variance(rows), total)
         return epistemic, total - epistemic
 
     def predict_samples(

@@ -10,21 +10,21 @@ from ._answers import Answers
 from ._seen import SeenRows
 
 
-class Rows(NamedTuple):
+class WeakRows(NamedTuple):
     """``groups`` numbers the rows that must be held out together, if any must."""
 
     X: Any
     answers: Answers
     groups: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> "WeakRows":
         groups = None if self.groups is None else pd.factorize(self.groups[rows])[0]
-        return Rows(take_rows(self.X, rows), self.answers.take(rows), groups)
+        return WeakRows(take_rows(self.X, rows), self.answers.take(rows), groups)
 
     def distinct(self, *more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return a row of each kind, and each row's kind.
+        """Return one of each distinct row, and each row's position among those.
 
-        Rows of a kind are equal, also in ``more``. Kinds are in order of their content,
+        Copies must be equal in ``more`` too. The distinct rows are sorted by content,
         so the order of the rows has no effect on a fit.
         """
         seen, (codes, confidences) = SeenRows(self.X), self.answers

@@ -74,5 +74,5 @@ def _as_matrix(X: Any) -> Any:
         array = np.asarray(from_tensor(X), dtype=np.float64)
     except (TypeError, ValueError):
         return None
-    # Any value would do for a gap, if real cells are unlikely to hold it.
+    # Any value would do for NaN, if real cells are unlikely to hold it.
     return np.nan_to_num(array.reshape(len(array), -1), nan=-np.e, posinf=0, neginf=0)

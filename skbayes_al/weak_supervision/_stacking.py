@@ -1,8 +1,8 @@
 """Weights for several scores of each answer: a Bayesian conditional logit.
 
 The prior is a mixture of normals, one for each thing that the sources may be: good,
-useless and so on. Each is firm, because rows picked for being doubtful mislead free
-weights, and the checked rows choose among them. Shapes use D for scores.
+useless and so on. The true labels choose among them. Each is narrow, because rows that
+were picked for being uncertain would bias free weights. Shapes use D for scores.
 """
 
 from collections.abc import Sequence

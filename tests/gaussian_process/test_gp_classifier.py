@@ -77,7 +77,7 @@ def test_units_and_offsets_hardly_matter():
         assert fit(table[::3], y[::3]).score(table[1::3], y[1::3]) > 0.93
 
 
-def test_one_telling_column_is_found_among_many():
+def test_one_relevant_column_is_found_among_many():
     Z = np.random.default_rng(0).normal(size=(600, 60))
     assert fit(Z[:80], Z[:80, 0] > 0).score(Z[80:], Z[80:, 0] > 0) > 0.9
 
@@ -204,7 +204,7 @@ def test_a_learner_meets_new_classes_with_any_strategy(name):
     assert learner.score(X, Y) > 0.85
 
 
-def test_picks_by_doubt_follow_a_subclasss_own_draws():
+def test_picks_by_uncertainty_follow_a_subclasss_own_draws():
     class Reversed(GPClassifier):
         def predict_proba_samples(self, X, *args, **kwargs):
             return super().predict_proba_samples(-X, *args, **kwargs)

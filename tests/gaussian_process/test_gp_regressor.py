@@ -145,7 +145,7 @@ def test_repeated_measurements_of_a_few_recipes_show_the_noise():
 
 
 @pytest.mark.parametrize("factor", [1000, -1000, 1e12])
-def test_a_slip_in_one_label_spoils_nothing(factor):
+def test_a_typo_in_one_label_spoils_nothing(factor):
     y = Y + 10
     wrong = y[:60] * np.where(np.arange(60) == 3, factor, 1)
     model, clean = fit(y=wrong), fit(y=y[:60])
@@ -300,7 +300,7 @@ def test_the_difference_of_two_close_columns_is_learnt(n_rows):
     assert rmse(y, fit(rows[:n_rows], y[:n_rows]).predict(rows)) < 0.08
 
 
-def test_a_slip_among_ratings_spoils_nothing():
+def test_a_typo_among_ratings_spoils_nothing():
     y = np.round(3 + Y).clip(1, 5)
     clean = rmse(y, fit(y=y[:60]).predict(X))
     assert rmse(y, fit(y=np.r_[55, y[1:60]]).predict(X)) < 1.15 * clean
@@ -320,14 +320,14 @@ def test_images_are_refused_with_both_shapes():
         fit(X[:60].reshape(60, 2, 2))
 
 
-def test_a_curve_is_in_doubt_beyond_the_labelled_values():
+def test_a_curve_is_uncertain_beyond_the_labelled_values():
     x = np.linspace(0, 1, 40)
     model = fit(np.c_[x, X[:40, 0]], np.round(3 * x) % 2 + 0.05 * NOISE[:40])
     inside, *beyond = model.predict_variance([[0.3, 0], [-1, 0], [2, 0]])[0] ** 0.5
     assert inside < 0.2 and min(beyond) > 0.8
 
 
-def test_crowded_exact_labels_leave_the_far_rows_in_doubt():
+def test_crowded_exact_labels_leave_the_far_rows_uncertain():
     x = np.r_[0, 0.12, 0.3, 0.5, np.linspace(0.15, 0.21, 12)][:, None]
     y = np.sin(9 * x[:, 0]) + x[:, 0]
     assert fit(x, y).predict([[0.9]], return_std=True)[1] > 0.8 * y.std()

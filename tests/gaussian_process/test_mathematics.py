@@ -73,7 +73,7 @@ def test_categories_are_multiplied_without_their_zeros(monkeypatch):
     X = np.c_[1e9 + codes % 3 + rng.normal(size=400), np.eye(100)[codes]]
     model = GPClassifier(random_state=0).fit(X[:100], codes[:100] % 3)
     rows = model._posterior.metric(X)
-    assert sp.issparse(_kernel.thinned(rows))
+    assert sp.issparse(_kernel.as_sparse_if_faster(rows))
     np.testing.assert_allclose(KERNEL(rows, rows[:9]), k(rows, rows[:9]))
     monkeypatch.setattr(_kernel, "_MAX_FILLED", 0)
     plain = GPClassifier(random_state=0).fit(X[:100], codes[:100] % 3)

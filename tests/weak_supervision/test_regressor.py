@@ -106,7 +106,9 @@ def test_the_search_scores_priors_by_the_marginal_likelihood():
 
 def test_gaps_are_filled_by_the_conditional_gaussian():
     sources = fitted(GOOD, GOOD + NOISE / 3, n_labels=0)._posterior.sources
-    filled = sources.fillings(np.array([[np.nan, 1.0]]), np.array([[0.2, 0.4]]))[:, 0]
+    filled = sources.imputations(np.array([[np.nan, 1.0]]), np.array([[0.2, 0.4]]))[
+        :, 0
+    ]
     precision = np.linalg.inv(sources.covariance)
     assert (filled[:, 1] == 1).all()
     wanted = 0.2 - precision[0, 1] / precision[0, 0] * 0.6
@@ -164,7 +166,7 @@ def test_a_useless_source_does_no_harm(said):
     assert coverage_and_width(model, said)[0] > 0.9
 
 
-def test_a_slip_among_the_labels_does_no_harm():
+def test_a_typo_among_the_labels_does_no_harm():
     y = np.where(np.arange(700) == 7, 500, Y)
     assert error(fitted(GOOD, y=y), GOOD) < 1.2 * error(good(), GOOD)
 
@@ -178,7 +180,7 @@ def test_rows_without_an_answer_get_wider_intervals_that_cover():
     assert error(good(), GAPS) < plain_error()
 
 
-def test_confidence_tells_which_answers_to_doubt():
+def test_confidence_predicts_which_answers_are_wrong():
     sure = np.random.default_rng(4).random(700)
     said = Y + (GOOD - Y) * np.where(sure < 0.5, 4, 0.3)
     X = table(said) | {"sure": np.exp(9 * sure)}

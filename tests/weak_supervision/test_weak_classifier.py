@@ -22,6 +22,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skbayes_al import GPClassifier, WeakLabelClassifier, strategies
 from skbayes_al.metrics import expected_calibration_error
+from skbayes_al.stopping import SettledPredictions
 from skbayes_al.weak_supervision import _classifier
 
 NAMES = np.array(["cat", "dog", "owl"], dtype=object)
@@ -38,8 +39,8 @@ def make(n_rows=400, wrong=0.2, seed=0, apart=1.2):
 
 
 def source(codes, wrong, rng):
-    slips = rng.integers(1, 3, len(codes)) * (rng.random(len(codes)) < wrong)
-    return NAMES[(codes + slips) % 3]
+    errors = rng.integers(1, 3, len(codes)) * (rng.random(len(codes)) < wrong)
+    return NAMES[(codes + errors) % 3]
 
 
 def model(estimator=None, **settings):
@@ -121,7 +122,7 @@ def test_a_bad_source_does_no_lasting_harm(kind):
     assert fitted.score(X[100:], y[100:]) > plain.score(features[100:], y[100:]) - 0.015
 
 
-def test_a_systematic_error_is_mended_beyond_the_checked_rows():
+def test_a_systematic_error_is_corrected_beyond_the_checked_rows():
     X, y = make(600, wrong=0, apart=3)
     X.loc[y == "owl", "llm"] = "cat"
     learner, rest = checked(X, y, 40, classes=NAMES)
@@ -342,7 +343,7 @@ def test_a_seed_may_lack_a_class_that_the_pools_source_names():
     assert learner.score(X, y) > 0.9
 
 
-def test_the_confidence_in_many_tags_is_sound_before_any_check():
+def test_the_confidence_in_many_tags_is_calibrated_before_any_check():
     rng = np.random.default_rng(0)
     said = np.eye(20)[rng.integers(20, size=300)]
     X = {"x": rng.normal(size=(300, 3)), "llm": said}
@@ -433,9 +434,17 @@ def test_raw_answers_do_not_become_classes(wording):
 
 
 @pytest.mark.parametrize("n_picks", [1, 7, 60, 200])
-def test_picks_are_distinct_and_mostly_doubtful(fitted, n_picks):
+def test_picks_are_distinct_and_mostly_uncertain(fitted, n_picks):
     estimator, X, _ = fitted
     picks = strategies.auto_sampling(estimator, X, n_picks, random_state=0)
     assert len({*picks}) == n_picks
     doubt = 1 - estimator.predict_proba(X).max(axis=1)
     assert np.median(doubt[picks]) >= np.median(doubt)
+
+
+def test_a_stopping_rule_counts_the_true_labels_of_a_bare_model():
+    X, y = make(120)
+    rule = SettledPredictions(X)
+    for n_labels in (20, 40):
+        rule.update(model().fit(X[:n_labels], y[:n_labels], X_unlabeled=X))
+    assert [n_labels for n_labels, _ in rule.history] == [40]

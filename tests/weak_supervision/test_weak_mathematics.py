@@ -13,7 +13,7 @@ from skbayes_al.weak_supervision import fit_label_model
 from skbayes_al.weak_supervision._columns import Ranks
 from skbayes_al.weak_supervision._confusions import fit_confusions
 from skbayes_al.weak_supervision._correction import fit_correction
-from skbayes_al.weak_supervision._posterior import _moves
+from skbayes_al.weak_supervision._posterior import _probability_changes
 from skbayes_al.weak_supervision._seen import SeenRows
 from skbayes_al.weak_supervision._stacking import Normal, average, fit_weights
 
@@ -53,7 +53,7 @@ def test_separable_scores_leave_the_weights_finite():
     assert 0 < found.mean[0] < 1 and np.isfinite(found.log_mass)
 
 
-def test_held_out_corrections_are_those_of_fits_without_the_kin():
+def test_held_out_corrections_are_those_of_fits_without_the_group():
     rng = np.random.default_rng(0)
     rows, residuals = 0.2 * rng.normal(size=(12, 2)), rng.normal(size=(12, 3))
     weight, kin = rng.uniform(0.5, 2, 12), np.arange(12) // 2
@@ -94,8 +94,8 @@ def test_moves_are_the_softmaxs_when_small_and_always_leave_a_distribution(n_cla
     logits, shifts = 3 * rng.normal(size=(2, 100, n_classes))
     proba = softmax(logits, axis=1)
     exact = softmax(logits + 1e-4 * shifts, axis=1) - proba
-    assert_allclose(_moves(proba, 1e-4 * shifts), exact, atol=1e-7)
-    moves = _moves(proba, 10 * shifts)
+    assert_allclose(_probability_changes(proba, 1e-4 * shifts), exact, atol=1e-7)
+    moves = _probability_changes(proba, 10 * shifts)
     assert (np.abs(moves) <= proba + 1e-15).all()
     assert_allclose(moves.sum(axis=1), 0, atol=1e-12)
 
@@ -119,7 +119,7 @@ def test_the_label_model_finds_the_accuracies_and_bayes_posterior():
     assert np.abs(model.posterior - bayes / bayes.sum(1)[:, None]).mean() < 0.02
 
 
-def test_a_prior_tells_which_of_two_sources_is_right_and_known_rows_stand():
+def test_a_prior_decides_which_of_two_sources_is_right_and_known_rows_stand():
     rng = np.random.default_rng(0)
     truth, votes = crowd(2000, [0.5, 0.9], rng)
     prior = softmax(1.5 * np.eye(3)[truth] + 1.2 * rng.normal(size=(2000, 3)), axis=1)
