@@ -4,12 +4,12 @@ A classifier that abstains
 
 Three models learn the digits 0 to 7 from 100 labels. Each may pass the images that it
 is least sure of to a person, and is scored on the rest. A dot marks the threshold above
-which, by an audit of 400 random images, at most 3% of answers are wrong. The
-reliability diagram, and its expected calibration error (ECE), show whether a stated
-confidence can be taken at its word.
+which, on a random audit set of 400 images, at most 3% of answers are wrong. The
+reliability diagram, and its expected calibration error (ECE), show whether a model's
+confidence matches its accuracy.
 
 No model has seen an 8 or a 9, so any answer to one is wrong. The last panel shows how
-many of those a model turns away, for each share of the known digits that it gives up.
+many of those a model rejects, against the share of known digits that it rejects.
 The threshold's guarantee does not cover them, as the audit holds none.
 """
 
@@ -77,8 +77,8 @@ coverage.set(
 reliability.set(title="Reliability")
 unseen.set(
     title="Unseen classes",
-    xlabel="Share of known digits turned away",
-    ylabel="Share of 8s and 9s turned away",
+    xlabel="Share of known digits rejected",
+    ylabel="Share of 8s and 9s rejected",
 )
 for ax in figure.axes:
     ax.legend(fontsize="small")

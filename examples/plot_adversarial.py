@@ -7,9 +7,9 @@ attacker who can query it moves each pixel by at most a given radius, on a scale
 to 1, toward a wrong digit. This is projected gradient ascent on the mean of the draws.
 
 A small radius leaves images near the boundary between two classes. Entropy and BALD
-both rise there, and tell attacked images from clean ones better than chance. A larger
-radius carries them across it. The net is then nearly always wrong, and about as sure
-as on clean images, so neither score is a defence.
+both rise there, and detect attacked images better than chance. A larger
+radius carries them across it. The net is then nearly always wrong, and about as
+confident as on clean images, so neither score is a defence.
 
 The reliability diagram shows the same: calibration holds for rows like the training
 rows, and not for rows that someone has chosen against the model.
@@ -67,7 +67,7 @@ for score, name in [(predictive_entropy, "entropy"), (bald, "BALD")]:
     areas = [roc_auc_score(attacked, np.r_[clean, score(d)]) for d in draws.values()]
     detection.plot(radii, areas, "o-", label=f"Detection by {name} (ROC area)")
 detection.axhline(0.5, color="0.6", ls=":", label="Detection by chance")
-detection.set(title="Telling attacked from clean", xlabel="Radius of the attack")
+detection.set(title="Detecting attacked images", xlabel="Radius of the attack")
 detection.legend(fontsize="small")
 
 for radius, name in [(0, "Clean"), (0.3, "Radius 0.3")]:

@@ -4,7 +4,7 @@ Black-box variational inference, as in the thesis
 
 Independent Gaussians are fitted to the posterior of a logistic regression, by AdaGrad
 on plain score-function gradients, until the means move less than 0.005. The gradients
-are so noisy that this rule fires before the optimum, and the estimator warns of it.
+are so noisy that this rule stops before the optimum, and the estimator warns of it.
 
 The default fit is drawn for comparison. Its marginals are wider because intercept and
 slope are strongly correlated, which independent Gaussians cannot express.

@@ -5,7 +5,7 @@ A CNN, from no labels
 A small convolutional net learns scikit-learn's digits from 60 labels, ten a round.
 ``auto_sampling`` starts with typical images that are unlike each other. Once the net
 is fitted, it turns to those that the net is unsure of. Random picks are the baseline.
-The same loop runs with skorch's own class.
+The same loop runs with skorch's ``NeuralNetClassifier``.
 """
 
 import matplotlib.pyplot as plt
@@ -41,13 +41,13 @@ def make_net():
     )
 
 
-def ours(seed):
+def bnn_classifier(seed):
     return BNNClassifier(
         make_net, classes=range(10), lr=0.01, max_epochs=80, random_state=seed
     )
 
 
-def stock(seed):
+def skorch_classifier(seed):
     torch.manual_seed(seed)  # skorch has no random_state
     return NeuralNetClassifier(
         make_net,
@@ -73,9 +73,9 @@ def label_in_rounds(make_model, strategy, seed):
 
 
 arms = {
-    "auto_sampling": (ours, auto_sampling),
-    "auto_sampling, skorch's class": (stock, auto_sampling),
-    "random_sampling": (ours, random_sampling),
+    "auto_sampling": (bnn_classifier, auto_sampling),
+    "auto_sampling, NeuralNetClassifier": (skorch_classifier, auto_sampling),
+    "random_sampling": (bnn_classifier, random_sampling),
 }
 runs = {
     name: [label_in_rounds(*arm, seed) for seed in range(N_REPEATS)]
@@ -96,7 +96,7 @@ curves.legend()
 
 asked, _ = runs["auto_sampling"][0]
 images = np.pad(X_pool[asked, 0], [(0, 0), (1, 1), (1, 1)])
-sheet = np.vstack([np.hstack(batch) for batch in np.split(images, N_ROUNDS)])
-picks.imshow(sheet, cmap="gray_r", extent=(0, BATCH, N_ROUNDS + 0.5, 0.5))
+grid = np.vstack([np.hstack(batch) for batch in np.split(images, N_ROUNDS)])
+picks.imshow(grid, cmap="gray_r", extent=(0, BATCH, N_ROUNDS + 0.5, 0.5))
 picks.set(title="What auto_sampling asked for", ylabel="round", xticks=[])
 plt.show()

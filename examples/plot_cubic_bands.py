@@ -4,11 +4,11 @@ Regression: four posteriors on a cubic
 
 Twenty points of y = x³ plus noise of variance 9, fitted by a net with one hidden layer
 of 100 units, after Louizos and Welling (2017). Only ``posterior`` changes between the
-panels. The noise is given as known, so the bands differ only in their doubt about the
-function.
+panels. The noise is given as known, so the bands differ only in their epistemic
+uncertainty.
 
 Every band widens away from the data, the two with Gaussian weights far less than
-those with dropout. None keeps up with the cubic, because a ReLU net goes on in a
+those with dropout. None keeps up with the cubic, because a ReLU net extrapolates in a
 straight line.
 """
 

@@ -40,7 +40,7 @@ for path, pixels in zip(paths, digits.images, strict=False):
 pool, test = ImageFiles(paths[:400]), ImageFiles(paths[400:])
 
 # %%
-# ``query`` returns a view of the Dataset, and ``teach`` keeps it unread.
+# ``query`` returns a view of the Dataset, and ``teach`` stores it without loading it.
 
 model = BNNClassifier(classes=range(5), max_epochs=40, random_state=0)
 learner = ActiveLearner(model, auto_sampling)

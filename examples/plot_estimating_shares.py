@@ -3,7 +3,7 @@ Counting classes with a model's help
 ====================================
 
 What share of a pool does each class have? Counting a model's predictions gives no error
-bars, and shrinks rare classes. A random sample gives true intervals, but wide ones.
+bars, and shrinks rare classes. A random sample gives valid intervals, but wide ones.
 :func:`~skbayes_al.estimation.estimate_mean` uses both: the model narrows the interval,
 and the sample corrects the model.
 """
@@ -28,14 +28,14 @@ X, y = make_classification(
 sample = np.random.default_rng(0).choice(len(X), 200, replace=False)
 
 # %%
-# The sample's labels can teach the model too, if no row is predicted by a model that
-# learnt from it. So split the whole pool into folds, and predict each fold from the
+# The sample's labels can also train the model, if no row is predicted by a model that
+# was fitted to it. So split the whole pool into folds, and predict each fold from the
 # others' labels.
 
 proba = np.empty((len(X), 3))
 for others, fold in KFold(5, shuffle=True, random_state=0).split(X):
-    taught = np.intersect1d(others, sample)
-    model = GPClassifier(classes=[0, 1, 2], random_state=0).fit(X[taught], y[taught])
+    train = np.intersect1d(others, sample)
+    model = GPClassifier(classes=[0, 1, 2], random_state=0).fit(X[train], y[train])
     proba[fold] = model.predict_proba(X[fold])
 
 labels = y[sample, None] == model.classes_

@@ -1,5 +1,5 @@
 """
-Exploring against exploiting
+Exploration and exploitation
 ============================
 
 A search for the best row can *exploit*, by asking where the prediction is highest, or

@@ -2,7 +2,7 @@
 A random forest as the model
 ============================
 
-A forest's trees serve as its posterior draws, so the strategies that measure
+A forest's trees serve as its posterior samples, so the strategies that measure
 disagreement take scikit-learn's forests as they are. Here BatchBALD picks handwritten
 digits for one, ten at a time.
 """

@@ -9,7 +9,7 @@ density's gradient, and does better again.
 
 The estimators are written out here in their textbook forms, for the means of
 independent Gaussians. ``BBVILogisticRegression`` lowers the variance of the third
-further, by mirrored draws for each row.
+further, by antithetic draws for each row.
 """
 
 import os

@@ -1,10 +1,10 @@
 """
-A net that learns from its pool
-===============================
+Semi-supervised learning from the pool
+======================================
 
 Twenty labels are too few for a CNN. Given the unlabelled images too, it learns which
-of them are alike, spreads the labels among those, and trains on the result. Both nets
-here get the same twenty labels, and neither sees the test images.
+of them are alike, propagates the labels among those, and trains on the result. Both
+nets here get the same twenty labels, and neither sees the test images.
 """
 
 import matplotlib.pyplot as plt

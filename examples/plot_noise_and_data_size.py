@@ -3,7 +3,7 @@ Regression: two kinds of uncertainty
 ====================================
 
 The data are y = 2x + 8 plus Gaussian noise, and the posterior is Concrete Dropout.
-More rows remove doubt about the function: the epistemic variance falls, and so does
+More rows cut uncertainty about the function: the epistemic variance falls, and so does
 the learned dropout rate. They do not remove the noise: the aleatoric variance settles
 at the truth, and follows it when the noise grows.
 

@@ -4,8 +4,9 @@ Four ways to the maximum likelihood estimate
 
 Gradient descent with a fixed step, gradient descent with backtracking, mini-batch
 descent and stochastic descent fit a logistic regression whose intercept is -5 and
-whose slope is 5. The loss is a long, flat valley. A fixed step creeps along it and
-backtracking strides, while the noisy methods get near in a few passes and then wander.
+whose slope is 5. The loss is a long, flat valley. A fixed step moves slowly along it,
+and backtracking quickly. The stochastic methods get near in a few passes, and then
+fluctuate.
 """
 
 import matplotlib.pyplot as plt
@@ -37,7 +38,7 @@ def descend(step, backtrack=False, tol=1e-8):
     path, passes = [np.zeros(2)], [0]
     while np.linalg.norm(slope := gradient(path[-1])) > tol:
         size, cost = step, 1
-        # Armijo's rule: halve the step until it gives a share of what it promised.
+        # Armijo's rule: halve the step until the loss falls enough.
         while backtrack:
             cost += 1
             fall = loss(path[-1]) - loss(path[-1] - size * slope)

@@ -4,9 +4,9 @@ A posterior of your own
 
 A posterior says how a net is trained, and how functions are drawn from it.
 
-SWAG (Maddox et al. 2019) goes on from a trained net with plain SGD at a constant rate,
-and fits a Gaussian to the weights that it visits. The covariance is half diagonal and
-half low-rank. With it, a net that has no dropout can drive BALD.
+SWAG (Maddox et al. 2019) keeps training a net by SGD at a constant learning rate, and
+fits a Gaussian to the weights that it visits. The covariance is half diagonal and half
+low-rank. With it, BALD works on a net that has no dropout.
 """
 
 import matplotlib.pyplot as plt

@@ -66,5 +66,5 @@ figure, (found, learnt) = plt.subplots(1, 2, figsize=(10, 4), layout="constraine
 LearningCurveDisplay.from_results(results, metric="eights_found", ax=found)
 LearningCurveDisplay.from_results(results, metric="average_precision", ax=learnt)
 found.set(title="Finding eights", ylabel="Eights among the labels")
-learnt.set(title="Learning to tell them", ylabel="Test average precision")
+learnt.set(title="Classifying eights", ylabel="Test average precision")
 plt.show()

@@ -1,6 +1,6 @@
 """
-A label for each pixel
-======================
+Segmentation: a label for each pixel
+====================================
 
 A net learns to tell bright cells from dark ones in noisy pictures. One picture in eight
 also holds a ring, which counts as a dark cell. The first masks show none, so the draws
@@ -45,7 +45,7 @@ display = UncertaintyMapsDisplay.from_estimator(learner, X, n_instances=2)
 plt.show()
 
 # %%
-# The net takes rings for bright cells. Four more masks put that right.
+# The net takes rings for bright cells. Four more masks fix that.
 
 positions, rows = learner.query(X, n_instances=4, exclude=range(4))
 print(f"Picks with a ring: {has_ring[positions].sum()} of 4")

@@ -1,6 +1,6 @@
 """
-Several tags a row
-==================
+Multi-label classification
+==========================
 
 When a row can have any number of tags, ``y`` is a 0/1 matrix with a column for each.
 The model gives each tag its own probability, and the strategy notices that by itself.

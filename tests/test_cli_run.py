@@ -183,7 +183,7 @@ def test_a_folder_that_cannot_be_written_is_still_reported(
     printed, said = capsys.readouterr()
     assert printed == tables
     assert "Paired" not in tables  # only the shared start has been run
-    assert "not brought up to date" in said
+    assert "could not be updated" in said
 
 
 @pytest.mark.parametrize(
@@ -238,7 +238,7 @@ def test_an_interrupted_then_killed_run_ends_as_an_unbroken_one(tmp_path):
 
     code, said = stopped(lambda process: os.killpg(process.pid, signal.SIGINT))
     assert code == 130
-    assert said.endswith("run the same command to go on.\n")
+    assert said.endswith("run the same command to resume.\n")
     assert "Traceback" not in said
     assert len(pd.read_csv(out / "results.csv")) >= 7
     assert stopped(subprocess.Popen.kill)[0] == -signal.SIGKILL

@@ -1,4 +1,4 @@
-"""Arguments of ``run`` and ``report``. Their work, and torch, load on use."""
+"""The commands ``run`` and ``report``. They import torch only when they run."""
 
 import argparse
 from pathlib import Path
@@ -19,7 +19,7 @@ def add_commands(commands: Any) -> None:
     run.set_defaults(
         command=_run,
         runs_long=True,
-        interrupted="Finished steps are kept: run the same command to go on.",
+        interrupted="Finished steps are kept: run the same command to resume.",
     )
     run.add_argument(
         "protocol",
@@ -29,25 +29,33 @@ def add_commands(commands: Any) -> None:
         "download. The others are long CNN studies",
     )
     run.add_argument(
-        "--source", metavar="FILE", help="a local archive, in place of the download"
+        "--source",
+        metavar="FILE",
+        help="a local copy of the data set's archive, to skip the download",
     )
-    run.add_argument("--out", metavar="DIR", help="the folder (default: runs/PROTOCOL)")
+    run.add_argument(
+        "--out", metavar="DIR", help="the output folder (default: runs/PROTOCOL)"
+    )
     run.add_argument(
         "--strategy",
         metavar="NAME",
         action="append",
-        help="such as bald, entropy, frequentist_entropy or random; give it once for "
-        "each (default: the protocol's)",
+        help="a strategy to compare, such as auto, bald, entropy or random; repeat the "
+        "flag for more (default: the protocol's)",
     )
     for flag, minimum, meaning in [
         ("--steps", 0, "rounds of labelling"),
-        ("--repeats", 1, "curves for each strategy"),
+        ("--repeats", 1, "runs of each strategy, each with its own seed"),
         ("--epochs", 1, "epochs of each fit"),
     ]:
         text = f"{meaning} (default: the protocol's)"
         run.add_argument(flag, metavar="N", type=integer(minimum), help=text)
     run.add_argument(
-        "--seed", metavar="N", type=integer(0), default=0, help="(default: 0)"
+        "--seed",
+        metavar="N",
+        type=integer(0),
+        default=0,
+        help="the random seed (default: 0)",
     )
     run.add_argument(
         "--device",
@@ -58,21 +66,21 @@ def add_commands(commands: Any) -> None:
     run.add_argument(
         "--precision",
         choices=PRECISIONS,
-        help="what the nets multiply in; auto takes bfloat16 where the hardware has "
-        "units for it (default: float32)",
+        help="the nets' floating-point precision; auto uses bfloat16 if the hardware "
+        "supports it (default: float32)",
     )
     where = run.add_mutually_exclusive_group()
     where.add_argument(
         "--jobs",
         metavar="N",
         type=integer(1),
-        help="processes (default: one a core as memory allows, or one a GPU)",
+        help="processes (default: one per core as memory allows, or one per GPU)",
     )
     where.add_argument(
         "--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers"
     )
 
-    about = "print and redraw the results so far of a run, finished or not"
+    about = "print and plot a run's results, even while it is running"
     report = commands.add_parser("report", help=about, description=about.capitalize())
     report.set_defaults(command=_report)
     report.add_argument(

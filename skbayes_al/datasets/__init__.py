@@ -1,4 +1,4 @@
-"""The image sets of the thesis, downloaded or read from a local archive."""
+"""MNIST, CIFAR-10, and cats and dogs, downloaded or read from a local archive."""
 
 from ._cats_dogs import fetch_cats_dogs
 from ._cifar10 import fetch_cifar10

@@ -20,7 +20,7 @@ import requests
 Source: TypeAlias = str | os.PathLike[str] | None
 
 _TIMEOUT = 30  # seconds of silence; pooch 1.8.0 would wait for ever
-_DAMAGE = (
+_READ_ERRORS = (
     *(zipfile.BadZipFile, tarfile.TarError, BadGzipFile, zlib.error, lzma.LZMAError),
     *(EOFError, TokenError),  # numpy tokenises a header that it cannot parse
 )
@@ -39,15 +39,15 @@ class Archive:
 
     @contextmanager
     def reading(self, source: Source) -> Iterator[Path]:
-        """Give the file's path, and name the file in any complaint about it."""
+        """Yield the file's path, and add it to any error in reading the file."""
         path = self._download() if source is None else self._check(source)
-        advice = f"Pass a whole copy of {self.name}, from {self.url}"
+        advice = f"Pass a complete copy of {self.name}, from {self.url}"
         try:
             yield path
-        except _DAMAGE as error:
+        except _READ_ERRORS as error:
             cause = str(error).partition("\n")[0].rstrip(":") or "it ends early"
             raise ValueError(
-                f"Cannot read {path}: it is cut short, damaged or another kind of "
+                f"Cannot read {path}: it is truncated, damaged or another kind of "
                 f"file ({cause}). {advice}"
             ) from error
         except RuntimeError as error:  # zipfile's, for a password or a rare method
@@ -88,7 +88,7 @@ class Archive:
             ) from error
         except ValueError as error:
             raise OSError(
-                f"The download of {self.url} has the wrong checksum and was thrown "
-                f"away. {advice}"
+                f"The download of {self.url} has the wrong checksum and was "
+                f"deleted. {advice}"
             ) from error
         return Path(path)

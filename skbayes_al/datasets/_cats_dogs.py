@@ -35,8 +35,9 @@ def fetch_cats_dogs(source: Source = None) -> Bunch:
     Parameters
     ----------
     source : path, default=None
-        A local zip that holds ``Cat/*.jpg`` and ``Dog/*.jpg``. By default the
-        official one (787 MiB) is downloaded, checked and cached.
+        A local zip that holds ``Cat/*.jpg`` and ``Dog/*.jpg``, or Kaggle's
+        ``cat.N.jpg`` and ``dog.N.jpg``. By default the official one (787 MiB) is
+        downloaded, checked and cached.
 
     Returns
     -------
@@ -49,7 +50,7 @@ def fetch_cats_dogs(source: Source = None) -> Bunch:
     labels: dict[str, list[int]] = {"train": [], "test": []}
     skipped = []
     with _ARCHIVE.reading(source) as path, zipfile.ZipFile(path) as archive:
-        pictures = _assign(archive.namelist())
+        pictures = _split(archive.namelist())
         for name, label, split in tqdm(pictures, "Reading", leave=False, disable=None):
             image = _decode(archive.read(name))
             if image is None:
@@ -75,7 +76,7 @@ def fetch_cats_dogs(source: Source = None) -> Bunch:
     return data
 
 
-def _assign(names: list[str]) -> list[tuple[str, int, str]]:
+def _split(names: list[str]) -> list[tuple[str, int, str]]:
     """List each picture's name, label and split, in a fixed, shuffled order."""
     found = sorted(
         (hashlib.sha256(f"{match[1]}/{match[2]}".encode()).digest(), name, match[1])

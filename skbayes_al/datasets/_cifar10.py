@@ -26,8 +26,8 @@ def fetch_cifar10(source: Source = None) -> Bunch:
     Parameters
     ----------
     source : path, default=None
-        A local ``cifar-10-binary.tar.gz``. By default it is downloaded, checked and
-        cached.
+        A local ``cifar-10-binary.tar.gz``. The Python version is refused, as its
+        pickles could run code. By default it is downloaded, checked and cached.
 
     Returns
     -------

@@ -23,7 +23,9 @@ def fetch_mnist(source: Source = None) -> Bunch:
     ----------
     source : path, default=None
         A local ``mnist.npz``, with the arrays ``x_train``, ``y_train``, ``x_test``
-        and ``y_test``. By default it is downloaded, checked and cached.
+        and ``y_test``. Names such as ``train_images``, flat rows, pixels from 0 to 1
+        and one-hot labels are read too. By default it is downloaded, checked by
+        SHA-256 and kept in the user's cache (``~/.cache/skbayes-al`` on Linux).
 
     Returns
     -------
@@ -80,7 +82,7 @@ def _as_labels(y: np.ndarray, key: str) -> np.ndarray:
     if y.shape[1:] == (10,) and (np.sort(values) == np.eye(10)[-1]).all():
         return values.argmax(axis=1)
     if not y.ndim or y.shape[1:] not in [(), (1,)]:
-        raise ValueError(f"{key} must hold one label an image; got shape {y.shape}.")
+        raise ValueError(f"{key} must hold one label per image; got shape {y.shape}.")
     wrong = values[~np.isin(values, range(10))]
     if len(wrong):
         raise ValueError(f"{key} must hold the digits 0 to 9, but has {wrong[0]:g}.")

@@ -19,9 +19,9 @@ _FOR_ANY_MODEL = {"auto", "coverage", "random"}
 
 
 class _PointModel:
-    """A fitted network seen as a frequentist one: a single pass, with no noise.
+    """A fitted network that predicts by one deterministic pass, with dropout off.
 
-    It spares the frequentist arms a model of their own, with equal weights.
+    The frequentist arms use it, so they need no model of their own.
     """
 
     def __init__(self, model: Any) -> None:
@@ -75,8 +75,8 @@ def resolve_arms(strategies: Strategies, regression: bool) -> dict[str, Strategy
     distinct = {name for name in names if isinstance(name, str) and name}
     if not names or len(distinct) < len(names):
         raise ValueError(
-            f"strategies needs one or more, each with a name of its own; got {names}. "
-            "Pass a dict from name to strategy."
+            "strategies needs one or more, each with a unique name; got "
+            f"{names}. Pass a dict from name to strategy."
         )
     known, others = named_strategies(regression), named_strategies(not regression)
     for _, arm in pairs:

@@ -1,4 +1,4 @@
-"""Telling whether a function or class is still the one that a run began with.
+"""Checksums that detect edits to a function or class between runs.
 
 Run folders store these checksums, so what goes into them must not change.
 """
@@ -47,7 +47,7 @@ def describe_code(code: Any, describe: Callable[[Any], Any]) -> Code:
 
 
 def is_library(module: str, file: str | None = None) -> bool:
-    """Tell an installed module, which has a version, from one of the user's own."""
+    """Return whether a module is an installed library, and not the user's own code."""
     file = file or getattr(sys.modules.get(module), "__file__", None) or ""
     package = module.partition(".")[0]
     return package in {"skbayes_al", *sys.stdlib_module_names} or "-packages" in file
@@ -76,7 +76,7 @@ def _digest(parts: list[Any]) -> str:
 
 
 def _captured(code: Any) -> list[Any]:
-    """List the values bound into a function, less those that it may be changing."""
+    """List the values bound into a function, except mutable ones."""
     if inspect.isbuiltin(code) and not inspect.ismodule(code.__self__):
         return [code.__self__]
     keywords = (inspect.isfunction(code) and code.__kwdefaults__) or {}
@@ -99,7 +99,7 @@ def _bound(code: Any, kinds: Any) -> list[Any]:
 
 
 def _syntax(code: Any) -> Any:
-    """Give the code's structure, without its layout, comments and docstrings."""
+    """Return the code's structure, without its layout, comments and docstrings."""
     if inspect.isclass(code):
         own = [base for base in code.__mro__ if base.__module__ == code.__module__]
         return [_class_syntax(base) for base in own]

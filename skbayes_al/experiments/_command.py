@@ -13,7 +13,7 @@ from ..gaussian_process import GPClassifier
 from ..neural_network import BNNClassifier
 from ..nn import count_devices, is_out_of_memory, resolve_device
 from ._describe import describe
-from ._folder import Folder, check_free
+from ._folder import Folder, check_output_folder
 from ._protocols import PROTOCOLS, point_accuracy, protocol_arms
 from ._publish import publish
 from ._report import ProtocolReport
@@ -36,7 +36,7 @@ def run_protocol(
     device: str = "auto",
     precision: str | None = None,
 ) -> str:
-    """Run what ``out`` still lacks and return its tables. None means the default."""
+    """Run the steps that ``out`` lacks, and return the report. None is the default."""
     protocol = PROTOCOLS[name]
     arms = protocol_arms(list(dict.fromkeys(strategies or protocol.arms)))
     model = dict(protocol.model or {})
@@ -53,7 +53,7 @@ def run_protocol(
         device = "cpu"
     elif scheduler is None:  # a cluster's workers each resolve it
         device = resolve_device(device)
-    check_free(out)  # before a download
+    check_output_folder(out)  # before a download
     data = protocol.load(source)
     classes = list(range(len(data.class_names)))
     X_train, X_test = data.X_train, data.X_test
@@ -90,7 +90,7 @@ def run_protocol(
         n_jobs = (
             _cpu_jobs(data.X_train.nbytes) if where == "cpu" else count_devices(device)
         )
-    with Folder.claim(out, settings, describe(arms), where) as folder:
+    with Folder.lock(out, settings, describe(arms), where) as folder:
         try:
             run_study(
                 study,
@@ -105,13 +105,13 @@ def run_protocol(
                 raise
             raise MemoryError(
                 "The GPU ran out of memory. Free some, or use fewer jobs, and run the "
-                "same command to go on."
+                "same command to resume."
             ) from error
         return ProtocolReport(folder).brief()
 
 
 def _cpu_jobs(data_bytes: int) -> int:
-    """Take a process for each core, as far as memory allows."""
+    """Count one process per core, as far as memory allows."""
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):  # a container's limit, if there is one
         free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))

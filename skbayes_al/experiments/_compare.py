@@ -53,17 +53,21 @@ def compare_strategies(
 
     At each step modAL's ``ActiveLearner`` trains a fresh clone of ``estimator`` on
     the rows labelled so far, is tested, and queries the rest. The strategies in a
-    repeat share their starting rows and all seeds, so their curves are paired.
+    repeat share their starting rows and all seeds, so their curves are paired. So
+    are those of separate calls with the same data and ``random_state``.
 
     Parameters
     ----------
     estimator : estimator
         Any scikit-learn classifier, regressor or Pipeline. Every ``random_state``
-        in it is replaced by the step's seed.
+        in it is replaced by the step's seed. Give a net its torch module as a class:
+        an instance would start from the same weights in every repeat.
     strategies : list or dict
-        Names, such as ``"bald"``, ``"random"`` and ``"frequentist_entropy"``, or
-        modAL query strategies that take ``n_instances``. A dict gives them names.
-        One that takes ``random_state`` is passed the step's seed.
+        Names without ``_sampling``, such as ``"auto"`` and ``"random"``, or modAL
+        query strategies that take ``n_instances``. A dict names them. One that takes
+        ``random_state`` is passed the step's seed. Each query gets a fresh copy, so a
+        strategy keeps no state between steps. ``"frequentist_entropy"`` and
+        ``"frequentist_variation_ratios"`` score one pass with dropout off.
     X_train, y_train : array-like
         The pool, and the labels that are revealed as rows are picked. The pool may be
         anything that the strategies take, and the labels a 0/1 matrix of tags or a
@@ -79,23 +83,25 @@ def compare_strategies(
     n_repeats : int, default=3
         Curves for each strategy.
     subsample : int, default=None
-        Offer each query only this many unlabelled rows, drawn afresh.
+        Offer each query only this many unlabelled rows, sampled at each step. Each
+        query copies its rows, so use this for a pool that is larger than memory.
     balanced : bool, default=True
         Take the starting rows equally from the classes. For a regressor and for tags,
         they are always drawn at random.
     scoring : str, callable, list or dict, default=None
         As in scikit-learn: a scorer's name, ``scorer(estimator, X, y)``, a list of
-        names, or a dict from column name to either. A lone callable's column is
+        names, or a dict from column name to either. A single callable's column is
         ``score``. By default ``"accuracy"``, or ``"f1_macro"`` for tags and ``"r2"``
         for a regressor.
     random_state : int, generator or None, default=0
         The source of all seeds. To resume from ``out``, give the same integer.
     out : path, default=None
         A folder in which every step is kept. Calling again resumes the run, or
-        extends it with more steps, repeats or strategies. ``skbayes-al report``
-        prints and plots its results.
+        extends it with more steps, repeats or strategies. It raises if the data, seed,
+        model or your own code have changed. ``skbayes-al report`` prints and plots the
+        results, with the labels saved against ``"random"``.
     n_jobs : int, default=None
-        Number of processes, as in joblib: -1 is one a core. Each computes on one
+        Number of processes, as in joblib: -1 is one per core. Each uses one
         thread, and the results do not depend on their number.
     scheduler : str or distributed.Client, default=None
         A Dask scheduler's address, or a client, to use instead of ``n_jobs``.
@@ -171,7 +177,7 @@ def compare_strategies(
             uses = {name: dependencies(x) for name, x in (model | arms).items()}
             settings = study.settings() | describe(model)
             folder = stack.enter_context(
-                Folder.claim(out, settings, describe(study.arms), uses=uses)
+                Folder.lock(out, settings, describe(study.arms), uses=uses)
             )
         return run_study(
             study,
@@ -202,7 +208,7 @@ def _check_scoring(scoring: Any) -> Mapping[str, Any]:
 def _check_rows(
     estimator: Any, X: Any, y: Any, regression: bool
 ) -> tuple[Any, np.ndarray]:
-    """Make rows reachable by position. Their values are the estimator's to check."""
+    """Make rows indexable by position. The estimator checks their values."""
     n_rows = count_rows(X)
     check_model_takes(estimator, X)
     X = X.tocsr() if sp.issparse(X) else from_tensor(inputs_of(X))

@@ -1,4 +1,4 @@
-"""The user's own code that a model or a strategy reaches, however indirectly.
+"""The user's own code that a model or a strategy uses, directly or indirectly.
 
 Run folders store these checksums, so what goes into them must not change.
 """
@@ -44,7 +44,7 @@ def dependencies(root: Any) -> dict[str, str]:
         elif inspect.isclass(value):
             queue.extend((item, 0) for item in search.own_class(value))
         elif depth < _MAX_DEPTH:
-            queue.extend((item, depth + 1) for item in search.holder(value))
+            queue.extend((item, depth + 1) for item in search.container(value))
     return {
         name: " ".join(sorted(digests))
         for name, digests in sorted(search.digests.items())
@@ -53,12 +53,12 @@ def dependencies(root: Any) -> dict[str, str]:
 
 
 def changed_dependencies(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    """Name what has changed. What only one side uses follows from another change."""
+    """List the changed names. An added or removed one implies another change."""
     return [name for name in old if new.get(name, old[name]) != old[name]]
 
 
 class _Search:
-    """Each method notes the checksums of one thing, and yields what that refers to."""
+    """Each method records one object's checksums, and yields what it refers to."""
 
     def __init__(self) -> None:
         self.digests: dict[str, set[str]] = defaultdict(set)
@@ -80,7 +80,7 @@ class _Search:
             else:
                 yield member
 
-    def holder(self, value: Any) -> _Found:
+    def container(self, value: Any) -> _Found:
         if inspect.isfunction(value):  # a library's, which may wrap one of the user's
             yield from (value.__closure__, vars(value))
             return
@@ -114,7 +114,7 @@ class _Search:
         # Of a module, follow only what the function names, as in helpers.score.
         names = {step.argval for step in steps if step.opcode in dis.hasname}
         modules: set[ModuleType] = set()
-        for item in held:  # it grows, by submodules too
+        for item in held:  # the loop appends to held
             if isinstance(item, ModuleType) and item not in modules:
                 modules.add(item)
                 for name in sorted(names) if _is_own(vars(item)) else ():
@@ -125,7 +125,7 @@ class _Search:
         if name not in namespace or name.startswith("__"):
             return []
         value, assigned = namespace[name], _assignments(name, namespace)
-        # What a call gave, such as the time, may differ in each process.
+        # A call's result, such as the time, may differ in each process.
         calls = any(isinstance(n, ast.Call) for x in assigned for n in ast.walk(x))
         if _is_constant(value) and not calls:
             self.digests[name].add(value_digest(describe(value)))
@@ -139,7 +139,7 @@ def _is_own(namespace: dict[str, Any]) -> bool:
 
 
 def _is_covered(function: FunctionType, name: str, cls: type) -> bool:
-    """Tell whether a method's checksum would only repeat the class's, or a setting."""
+    """Return whether the class's checksum or settings already cover a method."""
     made_in = cls.__qualname__, "__create_fn__"  # the second by dataclasses
     return name == "__init__" or function.__code__.co_qualname.startswith(made_in)
 
@@ -158,8 +158,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _import_own(name: str, namespace: dict[str, Any]) -> list[ModuleType]:
-    """Load what an import inside a function will, if it is the user's own."""
-    with suppress(Exception):  # it is the function's to fail, if it gets that far
+    """Import a module that a function imports in its body, if it is the user's."""
+    with suppress(Exception):  # the function will raise it, if that line runs
         name = importlib.util.resolve_name(name, namespace.get("__package__"))
         top = name.partition(".")[0]
         if spec := importlib.util.find_spec(top):
@@ -180,7 +180,7 @@ def _assignments(name: str, namespace: dict[str, Any]) -> list[ast.AST]:
 def _assigned_in(source: bytes) -> dict[str, list[ast.AST]]:
     found: dict[str, list[ast.AST]] = {}
     nodes: list[ast.AST] = [ast.parse(source)]
-    for node in nodes:  # it grows
+    for node in nodes:  # the loop appends to nodes
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             for target in getattr(node, "targets", None) or [vars(node)["target"]]:
                 for part in ast.walk(target):

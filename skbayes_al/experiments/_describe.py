@@ -27,7 +27,7 @@ class _Object(dict[str, Any]):
     """An object's description, with its class's ``_as_released``."""
 
     released: dict[str, Any]
-    #: Earlier defaults that today's give the same results as.
+    #: Earlier defaults that are equivalent to the current ones.
     earlier: dict[str, Any]
 
 
@@ -97,8 +97,8 @@ def _describe_object(value: Any, inner: Callable[[Any], Any]) -> dict[str, Any]:
     else:
         state = getattr(value, "__dict__", None) or {"hash": joblib.hash(value)}
     described = inner(state)
-    usual = inner({k: v for k, v in _defaults(value).items() if k in described})
-    at_default = [key for key in usual if usual[key] == described[key]]
+    defaults = inner({k: v for k, v in _defaults(value).items() if k in described})
+    at_default = [key for key in defaults if defaults[key] == described[key]]
     if at_default:
         described[_DEFAULTS] = " ".join(at_default)
     result = _Object({"class": inner(type(value)), **described})
@@ -127,10 +127,10 @@ def _is_default(described: dict[str, Any], key: str) -> bool:
 
 
 def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
-    """Say, setting by setting, how a stored description differs from a new one.
+    """Yield a message for each setting in which two descriptions differ.
 
-    Releases add and drop parameters. One that only one side has, at its default, is
-    no difference, unless that default gives other results than before.
+    Releases add and remove parameters. One that only one side has is ignored if it is
+    at its default, unless that default changes the results.
     """
     if old == new or (isinstance(new, Code) and new.matches(old)):
         return

@@ -24,7 +24,7 @@ REPORT, CURVES = "report.md", "curves.png"
 VERSUS, UNCERTAIN = "bayesian_vs_frequentist.png", "uncertain.png"
 _FILES = (_SETTINGS, _JOURNAL, _RESULTS, REPORT, CURVES, VERSUS, UNCERTAIN)
 _PARTS = ("settings", "strategies", "environment")
-_USES = "own_code"  # not in the folders of release 0.1.0, which gain it as they go on
+_USES = "own_code"  # added to a folder of release 0.1.0 when it is resumed
 _PACKAGES = ("numpy", "scikit-learn", "torch")
 
 
@@ -60,13 +60,13 @@ class Folder:
                 f"{path} is not the folder of a run: it has no {_SETTINGS}."
             )
         # The journal first: a run names a new arm before it records its steps.
-        journal = _whole_lines(path / _JOURNAL)
+        journal = _complete_lines(path / _JOURNAL)
         header = _read_header(path / _SETTINGS)
         return cls(path, header, _parse(journal, header, path / _JOURNAL))
 
     @classmethod
     @contextmanager
-    def claim(
+    def lock(
         cls,
         out: str | os.PathLike[str],
         settings: dict[str, Any],
@@ -74,7 +74,7 @@ class Folder:
         device: str | None = None,
         uses: dict[str, dict[str, str]] | None = None,
     ) -> Iterator["Folder"]:
-        """Hold a folder for one run, if it is free and its steps are of this study.
+        """Lock a folder for one run, and resume its steps if the settings match.
 
         ``uses`` has the `dependencies` of settings, and of each ``strategy.NAME``.
         """
@@ -89,32 +89,32 @@ class Folder:
         }
         if uses := {user: used for user, used in (uses or {}).items() if used}:
             header[_USES] = uses
-        check_free(path)
+        check_output_folder(path)
         with _locked(path):
             folder = cls(path, header, {})
             if (path / _SETTINGS).exists():
-                folder._continue(cls.read(path))
+                folder._resume(cls.read(path))
             write_atomically(path / _SETTINGS, json.dumps(header, indent=2) + "\n")
-            # Clear what a killed run may have left: half a line, and drafts.
-            write_atomically(path / _JOURNAL, _whole_lines(path / _JOURNAL))
+            # Clear what a killed run may have left: a partial line, temporary files.
+            write_atomically(path / _JOURNAL, _complete_lines(path / _JOURNAL))
             for name in _FILES:
-                for draft in path.glob(f".{name}.*.part"):
-                    draft.unlink(missing_ok=True)
+                for temporary in path.glob(f".{name}.*.part"):
+                    temporary.unlink(missing_ok=True)
             yield folder
 
-    def _continue(self, earlier: "Folder") -> None:
+    def _resume(self, earlier: "Folder") -> None:
         if not earlier.curves:
             return
         old, new = earlier.header, self.header
-        begun = {arm for arm, _ in earlier.curves}
-        stored = {arm: how for arm, how in old["strategies"].items() if arm in begun}
+        started = {arm for arm, _ in earlier.curves}
+        stored = {arm: how for arm, how in old["strategies"].items() if arm in started}
         arms = stored | new["strategies"]
         changes = [
             *_changed_settings(old["settings"], new["settings"]),
             *differences(stored, {arm: arms[arm] for arm in stored}, "strategy"),
         ]
-        unbegun = {f"strategy.{arm}" for arm in old["strategies"].keys() - begun}
-        uses = {k: used for k, used in old.get(_USES, {}).items() if k not in unbegun}
+        unused = {f"strategy.{arm}" for arm in old["strategies"].keys() - started}
+        uses = {k: used for k, used in old.get(_USES, {}).items() if k not in unused}
         changes = changes or [
             f"{name}, which {user} uses, has changed"
             for user, used in new.get(_USES, {}).items()
@@ -124,12 +124,12 @@ class Folder:
             raise ValueError(
                 f"{self.path} holds a run with other settings: "
                 f"{'; '.join(changes[:5])}{'; and more' * (len(changes) > 5)}. "
-                "Use the same settings to go on with it, or another output folder."
+                "Use the same settings to resume it, or another output folder."
             )
         if changes := list(differences(old["environment"], new["environment"])):
             warnings.warn(
                 f"Since the run in {self.path} began, {'; '.join(changes)}. New steps "
-                "may differ from those of an unbroken run.",
+                "may differ from those of an uninterrupted run.",
                 stacklevel=2,
             )
         order = [arm for arm in old["strategies"] | arms if arm in arms]
@@ -164,7 +164,7 @@ def _changed_settings(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     if kinds[0] != kinds[1]:
         return [f"it is a run of {kinds[0]}, not of {kinds[1]}"]
     if "protocol" in new:
-        # A later release pins each new parameter to what the protocol always did.
+        # Protocols pin each parameter added later to a value that changes no result.
         old = old | {"model": {"precision": "float32"} | old["model"]}  # a flag sets it
         shared = [key for key in old["model"] if key in new["model"]]
         old, new = (
@@ -174,7 +174,7 @@ def _changed_settings(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     return list(differences(old, new))
 
 
-def check_free(path: Path) -> None:
+def check_output_folder(path: Path) -> None:
     """Refuse a folder that cannot be written, or where a run would destroy files."""
     places = [path, *path.absolute().parents]
     # On Windows, even the drive may be missing.
@@ -201,7 +201,7 @@ def _locked(path: Path) -> Iterator[None]:
         lock.acquire(blocking=False)
     except Timeout:
         raise BlockingIOError(
-            f"{path} is in use by another run. Let that end, or choose another folder."
+            f"{path} is in use by another run. Wait for it, or choose another folder."
         ) from None
     try:
         yield
@@ -213,10 +213,10 @@ def _read_header(path: Path) -> dict[str, Any]:
     try:
         header = json.loads(path.read_bytes())
         newer = header[_FORMAT_KEY] > _FORMAT
-        sound = newer or all(isinstance(header[part], dict) for part in _PARTS)
+        valid = newer or all(isinstance(header[part], dict) for part in _PARTS)
     except (ValueError, KeyError, TypeError):
-        sound = False
-    if not sound:
+        valid = False
+    if not valid:
         raise ValueError(
             f"{path} was not written by skbayes-al, or is damaged. Choose another "
             "folder."
@@ -229,7 +229,7 @@ def _read_header(path: Path) -> dict[str, Any]:
     return header
 
 
-def _whole_lines(path: Path) -> bytes:
+def _complete_lines(path: Path) -> bytes:
     content = path.read_bytes() if path.exists() else b""
     return content[: content.rfind(b"\n") + 1]
 
@@ -242,15 +242,15 @@ def _parse(journal: bytes, header: dict[str, Any], path: Path) -> Curves:
         try:
             record = json.loads(line)
             curve = curves.setdefault((record["strategy"], record["repeat"]), [])
-            sound = (
+            valid = (
                 record.keys() >= Record.__required_keys__
                 and record["strategy"] in header["strategies"]
                 and record["step"] == len(curve)
                 and (bool(curve) or "start" in record)
             )
         except (ValueError, KeyError, TypeError):
-            sound = False
-        if not sound:
+            valid = False
+        if not valid:
             raise ValueError(
                 f"Line {number} of {path} is damaged or out of order. Delete it and "
                 "the lines after it; the next run will redo those steps."

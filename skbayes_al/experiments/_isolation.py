@@ -16,7 +16,7 @@ _LOCK = threading.RLock()
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Compute alone and on one thread, as rounding depends on the thread count."""
+    """Run one step at a time on one thread, as rounding depends on the thread count."""
     with _LOCK, ExitStack() as undo:
         if torch := sys.modules.get("torch"):
             undo.callback(torch.set_num_threads, torch.get_num_threads())
@@ -37,7 +37,7 @@ def _thread_pools(n_modules: int) -> ThreadpoolController:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators, for others' code that takes no random_state."""
+    """Seed the global generators, for code that takes no random_state."""
     with ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
         random.seed(seed)

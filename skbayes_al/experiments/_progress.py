@@ -1,4 +1,4 @@
-"""A progress bar whose time left allows for later steps having more labels."""
+"""A progress bar whose estimate allows for later steps being slower."""
 
 import sys
 import time
@@ -35,8 +35,8 @@ def seconds_left(study: Study, curves: Curves) -> float | None:
     )
 
 
-def _is_watched() -> bool:
-    """Tell whether standard error goes to a terminal or a notebook."""
+def _is_interactive() -> bool:
+    """Return whether standard error goes to a terminal or a notebook."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     return hasattr(shell, "kernel") or getattr(sys.stderr, "isatty", lambda: False)()
 
@@ -47,14 +47,14 @@ class Progress:
     def __init__(self, study: Study, curves: Curves, show: bool | None) -> None:
         self.study, self.curves = study, curves
         # A log file wants fewer updates than a terminal.
-        self.interval = 0.5 if _is_watched() else 5
+        self.interval = 0.5 if _is_interactive() else 5
         self.due = 0.0
         self.bar = tqdm(
             total=len(curves) * (study.n_steps + 1),
             initial=self._n_done(),
             bar_format="{percentage:3.0f}%|{bar}| {n}/{total} steps "
             "[{elapsed}{postfix}]",
-            disable=not (_is_watched() if show is None else show),
+            disable=not (_is_interactive() if show is None else show),
         )
 
     def __enter__(self) -> "Progress":

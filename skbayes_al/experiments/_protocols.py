@@ -2,7 +2,7 @@
 
 A run's folder records these settings and the names of the functions and classes in
 them. Changing or renaming one stops existing folders from resuming. A setting may be
-added, if it pins a new parameter to what the protocol did before.
+added, if it pins a new parameter to a value that changes no result.
 """
 
 import math

@@ -50,8 +50,8 @@ def publish(folder: Folder, data: Bunch | None = None) -> None:
             write_atomically(folder.path / name, content)
         else:
             warnings.warn(
-                f"{folder.path / name} was not written by skbayes-al, so it is left as "
-                "it is. Rename it to get ours.",
+                f"{folder.path / name} was not written by skbayes-al, so it was not "
+                "overwritten. Rename it, and run the command again.",
                 stacklevel=2,
             )
 
@@ -70,15 +70,13 @@ def _signed(path: Path) -> bool:
 
 
 def republish(out: str | os.PathLike[str]) -> str:
-    """Return a folder's tables, and bring its derived files up to date if we may."""
+    """Return a folder's tables, and update its derived files if it is writable."""
     folder = Folder.read(out)
     tables = report_of(folder).brief()
     try:
         publish(folder)
     except OSError as error:  # such as someone else's folder, or an archived one
-        warnings.warn(
-            f"The files in {out} were not brought up to date: {error}", stacklevel=2
-        )
+        warnings.warn(f"The files in {out} could not be updated: {error}", stacklevel=2)
     return tables
 
 
@@ -130,7 +128,7 @@ def _versus(report: Report, band: tuple[float, float]) -> Figure | None:
 
 
 def _uncertain(folder: Folder, data: Bunch) -> Figure | None:
-    """Show the best picks of one arm's latest models, which cost nothing more."""
+    """Show the last picks of one arm, which the journal already records."""
     latest = [
         curve[-1]
         for arm in dict.fromkeys([*ARMS, *folder.header["strategies"]])

@@ -28,7 +28,7 @@ Curves: TypeAlias = dict[tuple[str, int], list[Record]]
 
 
 def device_kinds(curves: Curves) -> set[str]:
-    """Return the kinds of device that the steps ran on, as far as they say."""
+    """Return the kinds of device that the steps ran on, where recorded."""
     return {r["device"] for curve in curves.values() for r in curve if "device" in r}
 
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from . import _published
+from . import _reference_results as published
 from ._folder import Folder
 from ._protocols import PROTOCOLS
 from ._records import COLUMNS, device_kinds
 from ._score_tables import ScoreTables, table
 
 _METHOD = (
-    "Area is the curve's mean height. Intervals are Student's t over the repeats, "
-    "paired."
+    "Area is the learning curve's mean height. Intervals are Student's t over the "
+    "repeats, paired."
 )
 _SAVING_METHOD = (
     "Labels saved: the target is random sampling's best mean score. A strategy reaches "
@@ -25,7 +25,7 @@ _SAVING_METHOD = (
 
 
 def report_of(folder: Folder) -> "Report":
-    """Return the report that suits a folder."""
+    """Return a folder's report, which is a protocol's if it ran one."""
     if not any(folder.curves.values()):
         raise ValueError(f"{folder.path} holds no finished step yet.")
     is_protocol = folder.header["settings"].get("protocol") in PROTOCOLS
@@ -33,7 +33,7 @@ def report_of(folder: Folder) -> "Report":
 
 
 class Report:
-    """Tables of whatever steps a folder holds, for each of its scores."""
+    """Tables of the steps in a folder, for each score."""
 
     title = "Query strategies compared"
     targets: Sequence[float] = (0.9, 0.95)  # of accuracy
@@ -50,12 +50,12 @@ class Report:
         ]
 
     def brief(self) -> str:
-        """Give the tables for the terminal."""
+        """Return the tables for the terminal."""
         headlines = [textwrap.fill(line, 80) for line in self._headlines()]
         return "\n\n".join([*headlines, *self._tables("simple", "")])
 
     def markdown(self, figures: dict[str, str]) -> str:
-        """Give the whole report. ``figures`` maps file names to captions."""
+        """Return the whole report. ``figures`` maps file names to captions."""
         lines = self._setting()
         if any(score.savings for score in self.scores):
             lines.append(_SAVING_METHOD)
@@ -154,11 +154,11 @@ class ProtocolReport(Report):
 
     def _beside_published(self) -> list[str]:
         parts, (ours,) = [], self.scores
-        if sources := _published.LABELS.get(self.name):
+        if sources := published.LABELS.get(self.name):
             rows = [
                 {
                     "strategy": arm,
-                    "run to": int(ours.summary.loc[arm, "n_labels"]),
+                    "max labels": int(ours.summary.loc[arm, "n_labels"]),
                     "ours": _slashed(ours.needed(arm, t) for t in self.targets),
                 }
                 | {name: _slashed(by.get(arm, ())) for name, by in sources.items()}
@@ -167,7 +167,7 @@ class ProtocolReport(Report):
             levels = _slashed(f"{target:.0%}" for target in self.targets)
             parts += [f"Labels to {levels}:", table(rows, "pipe")]
         means = ours.means.assign(
-            **{_published.ALL_ARMS: ours.means.mean(axis=1, skipna=False)}
+            **{published.ALL_ARMS: ours.means.mean(axis=1, skipna=False)}
         )
         if rows := [
             {
@@ -176,14 +176,14 @@ class ProtocolReport(Report):
                 "ours": ours.score(means[arm].get(count, math.nan)),
                 "thesis": accuracy,
             }
-            for arm, points in _published.ACCURACY.get(self.name, {}).items()
+            for arm, points in published.ACCURACY.get(self.name, {}).items()
             if arm in means
             for count, accuracy in points.items()
         ]:
             parts += ["Accuracy (%):", table(rows, "pipe")]
         if not parts:
             return []
-        return ["## Beside the published results", _published.NOTE, *parts]
+        return ["## Beside the published results", published.NOTE, *parts]
 
 
 def _slashed(values: Any) -> str:

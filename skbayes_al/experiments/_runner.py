@@ -1,4 +1,4 @@
-"""Running a study's missing steps, earliest first, so that all arms keep level."""
+"""Running the missing steps, earliest first, so that all arms advance together."""
 
 import time
 import warnings
@@ -32,7 +32,7 @@ def run_study(
 ) -> pd.DataFrame:
     """Return the study's results, keeping each new step in ``folder``.
 
-    ``publish`` writes the derived files: now and then, and however the run ends.
+    ``publish`` writes the derived files: periodically, and however the run ends.
     """
     stored = folder.curves if folder else {}
     keys = product(study.arms, range(study.n_repeats))
@@ -70,8 +70,8 @@ def _warn_if_mixed(kinds: set[str]) -> None:
     if len(kinds) > 1:
         warnings.warn(
             f"This run's steps are from a mix of devices: {', '.join(sorted(kinds))}. "
-            "They train differently, so the arms are no longer paired and the run will "
-            "not repeat. Name one device and one precision.",
+            "They train differently, so the strategies are not paired and the run is "
+            "not reproducible. Use one device and one precision.",
             stacklevel=1,
         )
 
@@ -87,7 +87,7 @@ def _records(
     while ready or running:
         n_workers = workers.count()
         progress.update(n_workers)
-        while ready and len(running) < n_workers + workers.spare:
+        while ready and len(running) < n_workers + workers.n_queued:
             step, repeat, arms = heappop(ready)
             if step > study.n_steps:
                 continue
@@ -109,7 +109,7 @@ def _records(
 
 
 def _first_steps(study: Study, curves: Curves) -> Iterator[tuple[int, int, list[str]]]:
-    """List where each curve goes on. At step 0 a repeat's arms share one fit."""
+    """List each curve's next step. At step 0 a repeat's arms share one fit."""
     for repeat in range(study.n_repeats):
         if new := [arm for arm in study.arms if not curves[arm, repeat]]:
             yield 0, repeat, new

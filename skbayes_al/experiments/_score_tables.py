@@ -35,7 +35,7 @@ class ScoreTables:
                     self.savings[arm] = label_saving(*paired)
 
     def headline(self) -> list[str]:
-        """Give the saving as a sentence, if only one strategy has one."""
+        """Return the saving as a sentence, if only one strategy has one."""
         if len(self.savings) != 1:
             return []
         ((arm, saving),) = self.savings.items()
@@ -104,7 +104,7 @@ class ScoreTables:
             {
                 "strategy": arm,
                 "repeats": int(row["n_repeats"]),
-                "run to": int(row["n_labels"]),
+                "max labels": int(row["n_labels"]),
                 **{f"to {t:.0%}": self.needed(arm, t) for t in self.targets},
                 "area": self.score(row["area"]),
             }
@@ -121,8 +121,8 @@ class ScoreTables:
                 {
                     "strategy": arm,
                     "target": self.score(saving.target),
-                    "random": saving.baseline_labels,
-                    "labels": f"{saving.labels:.0f}" if reached else "not reached",
+                    "random needs": saving.baseline_labels,
+                    "it needs": f"{saving.labels:.0f}" if reached else "not reached",
                     "saved": _saved(saving, saving.labels),
                     "95% interval": _interval(saving),
                 }
@@ -134,24 +134,24 @@ class ScoreTables:
 
     def _differences(self) -> Rows:
         arms = list(self.means)
-        usual = "random" if "random" in arms else arms[0]
-        pairs = [(arm, usual) for arm in arms if arm != usual]
+        default = "random" if "random" in arms else arms[0]
+        pairs = [(arm, default) for arm in arms if arm != default]
         pairs += [(arm, f"frequentist_{arm}") for arm in arms]
         rows = []
         for arm, baseline in pairs:
             if not self._are_paired(arm, baseline):
                 continue
-            if (baseline, arm) in pairs and baseline == usual:
+            if (baseline, arm) in pairs and baseline == default:
                 continue  # the same pair, the other way round
             found = paired_difference(self.results, arm, baseline, metric=self.metric)
             if found["n_labels"] == self.means.index[0]:
-                continue  # the arms share that fit, so its zero would say nothing
+                continue  # the arms share that fit, so the difference is always zero
             interval = f"{self._gap(found['low'])} to {self._gap(found['high'])}"
             rows.append(
                 {
                     "strategy": arm,
-                    "minus": baseline.removesuffix(f"_{arm}"),
-                    "up to": int(found["n_labels"]),
+                    "versus": baseline.removesuffix(f"_{arm}"),
+                    "max labels": int(found["n_labels"]),
                     "mean": self._gap(found["difference"]),
                     "95% interval": interval
                     if found["n_repeats"] > 1
@@ -174,12 +174,12 @@ def _interval(saving: Saving) -> str:
 
 
 def _digits(value: float, n: int, sign: str = "") -> str:
-    """Give at least ``n`` significant digits, and a large number in full."""
+    """Return at least ``n`` significant digits, and a large number in full."""
     return (
         f"{value:{sign}.0f}" if abs(value) >= 10 ** (n - 1) else f"{value:{sign}#.{n}g}"
     )
 
 
 def table(rows: Rows, style: str) -> str:
-    align = ["left" if name in ("strategy", "minus") else "right" for name in rows[0]]
+    align = ["left" if name in ("strategy", "versus") else "right" for name in rows[0]]
     return tabulate(rows, "keys", style, disable_numparse=True, colalign=align)

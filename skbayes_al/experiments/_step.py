@@ -20,7 +20,7 @@ from ._isolation import seeded, single_threaded
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a step found. Picks are rows of the whole training set."""
+    """A step's results. Picks are positions in the whole training set."""
 
     scores: dict[str, float]
     picks: dict[str, list[int]]
@@ -55,7 +55,7 @@ class Step:
                 f"A worker has skbayes-al {__version__}, and this run uses "
                 f"{self.release}. Install the same release on every machine."
             )
-        # Warnings travel with the result, since a worker's own go unseen.
+        # Return warnings with the result, since nobody sees a worker's output.
         with (
             single_threaded(),
             warnings.catch_warnings(record=True, action="always") as caught,
@@ -70,9 +70,9 @@ class Step:
                 }
             picks = {name: self._query(learner, name) for name in self.arms}
             ended = time.perf_counter()
-        said = dict.fromkeys((str(w.message), w.category) for w in caught)
+        messages = dict.fromkeys((str(w.message), w.category) for w in caught)
         seconds = fitted - started, ended - fitted
-        return Outcome(scores, picks, *seconds, list(said), _device_kind(learner))
+        return Outcome(scores, picks, *seconds, list(messages), _device_kind(learner))
 
     def _fit(self) -> ActiveLearner:
         estimator = clone(self.estimator)
@@ -100,9 +100,9 @@ class Step:
             len(valid) == positions.size == self.n_instances
         ):
             raise ValueError(
-                f"The strategy {name!r} must give {self.n_instances} distinct "
+                f"The strategy {name!r} must return {self.n_instances} distinct "
                 f"positions in the pool of {len(self.candidates)} rows that it is "
-                f"passed; it gave {positions!r}."
+                f"passed; it returned {positions!r}."
             )
         return self.candidates[positions.ravel()].tolist()
 

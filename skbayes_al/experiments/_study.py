@@ -1,4 +1,4 @@
-"""A comparison's model, data and settings, and the steps that follow from them."""
+"""A comparison's model, data and settings, and the steps that they define."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

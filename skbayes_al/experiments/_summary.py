@@ -1,4 +1,4 @@
-"""What a comparison found: labels needed, areas and paired differences."""
+"""Summaries of a comparison: labels needed, areas and paired differences."""
 
 from collections.abc import Iterable
 
@@ -18,7 +18,7 @@ def summarize(
     metric: str | None = None,
     level: float = 0.95,
 ) -> pd.DataFrame:
-    """Sum up each strategy's learning curves.
+    """Summarise each strategy's learning curves.
 
     Parameters
     ----------
@@ -40,7 +40,8 @@ def summarize(
 
         - ``n_repeats``, and ``n_labels``: the last count that all of them reached;
         - ``final``: the mean score there;
-        - ``area``: the mean curve's average height up to there;
+        - ``area``: the mean curve's average height up to there, which is comparable
+          only between strategies with equal ``n_labels``;
         - ``labels_to_0.9`` and so on: where the mean curve first reaches each
           target, or NaN if it does not;
         - ``difference``, ``low`` and ``high``: see `paired_difference`.
@@ -78,7 +79,7 @@ def paired_difference(
 ) -> pd.Series:
     """Estimate by how much one strategy's area under the curve exceeds another's.
 
-    Areas are subtracted within each repeat, which cancels the luck of the starting
+    Areas are subtracted within each repeat, which cancels the effect of the starting
     set. Only the repeats and label counts that both strategies have are used.
 
     Parameters
@@ -98,7 +99,8 @@ def paired_difference(
         ``difference``, the mean in the score's units; ``low`` and ``high``, its
         Student's t interval, which is NaN for one repeat; and the ``n_repeats``
         and last ``n_labels`` used. The interval covers the variation between
-        repeats, not that of the test set.
+        repeats, not that of the test set, and is not corrected for multiple
+        comparisons.
     """
     curves = learning_curves(results, metric)
     check_choice(strategy, "strategy", curves)

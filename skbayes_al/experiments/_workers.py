@@ -23,41 +23,41 @@ from ._step import Outcome, Step
 
 @dataclass(frozen=True)
 class Workers:
-    """``count`` may change during a run; ``spare`` steps wait ready in a queue."""
+    """``count`` may change during a run; ``n_queued`` more steps wait in a queue."""
 
     submit: Callable[[Step], "Future[Outcome]"]
     count: Callable[[], int]
-    spare: int = 0
+    n_queued: int = 0
 
 
 def start_workers(n_jobs: int, scheduler: Any) -> AbstractContextManager[Workers]:
-    """Give workers, and stop their steps on leaving."""
+    """Return a context manager that starts workers, and cancels their steps on exit."""
     if scheduler is not None:
         return _cluster(scheduler)
     if n_jobs > 1:
         return _processes(n_jobs)
-    return nullcontext(Workers(_run_here, lambda: 1))
+    return nullcontext(Workers(_run_in_process, lambda: 1))
 
 
-def _run_here(step: Step) -> "Future[Outcome]":
+def _run_in_process(step: Step) -> "Future[Outcome]":
     future: Future[Outcome] = Future()
     future.set_result(step.run())
     return future
 
 
-def _run_there(step: Step) -> Outcome:
+def _run_in_worker(step: Step) -> Outcome:
     if not gc.isenabled():  # receiving this first step has imported its libraries
         gc.freeze()
         gc.enable()
-        _take_a_gpu(step.estimator)
+        _assign_gpu(step.estimator)
     try:
         return step.run()
     finally:
         print(end="", flush=True)  # a worker is killed, and would lose what it printed
 
 
-def _take_a_gpu(estimator: Any) -> None:
-    """Make "cuda" mean another GPU in each worker. Their names end in a count."""
+def _assign_gpu(estimator: Any) -> None:
+    """Give each worker its own default GPU, by the number that ends its name."""
     torch = sys.modules.get("torch")
     params = estimator.get_params().items()
     devices = {str(v) for name, v in params if name.rpartition("__")[2] == "device"}
@@ -75,30 +75,32 @@ def _take_a_gpu(estimator: Any) -> None:
 def _processes(n_jobs: int) -> Iterator[Workers]:
     # joblib.Parallel cannot take a task that depends on another's result, so this
     # uses the executor beneath it.
-    pool = ProcessPoolExecutor(n_jobs, initializer=_follow, initargs=(os.getpid(),))
+    pool = ProcessPoolExecutor(
+        n_jobs, initializer=_init_worker, initargs=(os.getpid(),)
+    )
 
     def submit(step: Step) -> "Future[Outcome]":
-        with _interrupts_held():
-            return pool.submit(_run_there, step)
+        with _sigint_blocked():
+            return pool.submit(_run_in_worker, step)
 
     try:
         with warnings.catch_warnings():
             # loky replaces a worker whose memory has grown, and loses nothing.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-            yield Workers(submit, lambda: n_jobs, spare=n_jobs)
+            yield Workers(submit, lambda: n_jobs, n_queued=n_jobs)
     except BrokenProcessPool as error:
         raise ChildProcessError(
             "A worker process died, most often for lack of memory. Run again with "
             "fewer jobs."
         ) from error
     finally:
-        # Workers hold no state, and torch takes a second to exit of its own accord.
+        # Workers hold no state, and torch takes a second to exit normally.
         pool.shutdown(kill_workers=True)
 
 
 @contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Start workers deaf to Ctrl-C, which is the parent's to handle."""
+def _sigint_blocked() -> Iterator[None]:
+    """Block SIGINT while workers start, so that only the parent handles Ctrl-C."""
     with ExitStack() as undo:
         if hasattr(signal, "pthread_sigmask"):
             resource_tracker.ensure_running()  # its start would lift the block
@@ -107,8 +109,8 @@ def _interrupts_held() -> Iterator[None]:
         yield
 
 
-def _follow(parent: int) -> None:
-    """Set up a worker to end when its parent does, even if that is killed."""
+def _init_worker(parent: int) -> None:
+    """Set up a worker to exit when its parent does, even if the parent is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -116,8 +118,8 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.disable()  # or it scans torch again and again during its import
-    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a kill would leak
+    gc.disable()  # collecting during torch's import is slow
+    tqdm.set_lock(threading.RLock())  # the default semaphore would leak on a kill
     if os.name == "posix":  # elsewhere a parent's id outlives it
         threading.Thread(target=watch, daemon=True).start()
 
@@ -148,13 +150,13 @@ def _cluster(scheduler: Any) -> Iterator[Workers]:
         executor = client.get_executor(pure=False)
         stack.callback(executor.shutdown, wait=False)
         stack.enter_context(warnings.catch_warnings())
-        # Rows travel inside their step, so that a worker's death loses no data.
+        # Each step carries its own rows, so that a worker's death loses no data.
         warnings.filterwarnings("ignore", "Sending large graph")
         try:
             yield Workers(
                 lambda step: executor.submit(step.run),
                 lambda: sum(client.nthreads().values()),
-                spare=1,
+                n_queued=1,
             )
         except distributed.KilledWorker as error:
             raise ChildProcessError(
@@ -172,5 +174,5 @@ def _cluster(scheduler: Any) -> Iterator[Workers]:
                 raise
             log.setLevel(logging.CRITICAL)  # or closing logs a page of tracebacks
             raise ConnectionError(
-                "Lost the Dask scheduler. Start it again, and then this run."
+                "Lost the Dask scheduler. Restart it, and run again to resume."
             ) from error

@@ -11,16 +11,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-#: In the file's metadata, to tell it from someone else's picture.
+#: In the file's metadata, so that we never overwrite a user's own picture.
 ESTIMATES_MAKER = "skbayes-al estimate"
-_MAX_NAMES, _MAX_PANELS, _MAX_LETTERS = 40, 12, 32
-_INCHES_A_LINE = 0.22
+_MAX_NAMES, _MAX_PANELS, _MAX_CHARACTERS = 40, 12, 32
+_INCHES_PER_LINE = 0.22
 
 
 def estimates_png(
     frame: pd.DataFrame, are_shares: bool, per: str = "", is_time: bool = False
 ) -> bytes:
-    """Draw the table of estimates.csv, whose first part is the whole.
+    """Draw the table of estimates.csv, whose first part is all the rows.
 
     Names come in the order of their shares, and the smallest may be left out.
     """
@@ -45,7 +45,7 @@ def estimates_png(
             n_shown = _draw_parts(figure, frame, are_shares, is_time)
         else:
             n_shown = min(n_names, _MAX_NAMES)
-            figure.set_size_inches(7, 1.2 + _INCHES_A_LINE * n_shown)
+            figure.set_size_inches(7, 1.2 + _INCHES_PER_LINE * n_shown)
             _draw(figure.subplots(), frame[:n_shown], "name", are_shares, False)
         title += ", with 95% intervals"
         if n_shown < n_names:
@@ -67,7 +67,7 @@ def _draw_parts(
 ) -> int:
     """Draw a panel for each name, and return how many."""
     n_parts, tables = frame["part"].nunique() - 1, [*frame.groupby("name", sort=False)]
-    height = 2.2 if is_time else 0.7 + _INCHES_A_LINE * n_parts
+    height = 2.2 if is_time else 0.7 + _INCHES_PER_LINE * n_parts
     n_columns = min(len(tables), 4 if not is_time else 1 + (len(tables) > 3))
     tables = tables[: min(_MAX_PANELS, n_columns * max(int(16 / height), 1))]
     n_lines = -(-len(tables) // n_columns)
@@ -85,22 +85,22 @@ def _draw_parts(
 
 
 def _draw(
-    ax: "Axes", table: pd.DataFrame, key: str, are_shares: bool, is_upright: bool
+    ax: "Axes", table: pd.DataFrame, key: str, are_shares: bool, vertical: bool
 ) -> None:
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
     places, has_estimate = np.arange(len(table)), table["estimate"].notna()
     colors = np.where(has_estimate, "C0", "0.7").tolist()
-    lines = ax.vlines if is_upright else ax.hlines
+    lines = ax.vlines if vertical else ax.hlines
     lines(places, table["low"], table["high"], colors=colors, linewidth=1.8)
     has_interval = table["low"].notna()
     for some, mark, color in [(has_interval, "o", "C0"), (~has_interval, "x", "0.5")]:
-        points = (places, table["estimate"].where(some))[:: 1 if is_upright else -1]
+        points = (places, table["estimate"].where(some))[:: 1 if vertical else -1]
         ax.plot(*points, mark, color=color, markersize=4.5, clip_on=False)
-    values, names = (ax.yaxis, ax.xaxis) if is_upright else (ax.xaxis, ax.yaxis)
-    step = -(-len(table) // 12) if is_upright else 1
+    values, names = (ax.yaxis, ax.xaxis) if vertical else (ax.xaxis, ax.yaxis)
+    step = -(-len(table) // 12) if vertical else 1
     names.set_ticks(places[::step], table[key][::step])
-    if is_upright:
+    if vertical:
         ax.tick_params(axis="x", labelrotation=45)
         ax.set_xlim(-0.6, len(table) - 0.4)
     else:
@@ -109,16 +109,16 @@ def _draw(
     if are_shares:
         values.set_major_formatter(PercentFormatter(1))
         top = min(1.05 * table["high"].max(), 1) or 1
-        (ax.set_ylim if is_upright else ax.set_xlim)(0, top)
+        (ax.set_ylim if vertical else ax.set_xlim)(0, top)
     values.grid(color="0.92")
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
 
 
 def _short(text: str) -> str:
-    """Cut from the middle, as long names tend to differ at their ends."""
-    text, half = " ".join(text.split()), _MAX_LETTERS // 2
-    return text if len(text) <= _MAX_LETTERS else f"{text[:half]}…{text[1 - half :]}"
+    """Shorten in the middle, as long names tend to differ at their ends."""
+    text, half = " ".join(text.split()), _MAX_CHARACTERS // 2
+    return text if len(text) <= _MAX_CHARACTERS else f"{text[:half]}…{text[1 - half :]}"
 
 
 def _labels(texts: pd.Series, missing: set[str], noun: str, first: int) -> pd.Series:

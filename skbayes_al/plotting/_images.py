@@ -1,4 +1,4 @@
-"""A grid of the images about which a model is least sure."""
+"""A grid of the images about which a model is most uncertain."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -24,7 +24,7 @@ class UncertainImagesDisplay:
     Parameters
     ----------
     images : array-like of shape (n, H, W), (n, H, W, C) or (n, C, H, W)
-        On any scale, which all share.
+        Pixels on any scale, the same for all images.
     titles : sequence of shape (n,), default=None
         Text to put above each image.
 
@@ -80,7 +80,7 @@ class UncertainImagesDisplay:
         n_instances = check_integer(n_instances, "n_instances")
         if is_dense(estimator):
             raise ValueError(
-                "The model gives each pixel a class. Use UncertaintyMapsDisplay."
+                "This is a segmentation model. Use UncertaintyMapsDisplay."
             )
         if count_rows(X_pool, "X_pool"):
             as_pictures(take_rows(X_pool, slice(0, 1)))  # refuse before the query

@@ -32,7 +32,8 @@ class UncertaintyMapsDisplay:
     Parameters
     ----------
     images : array-like of shape (n, H, W), (n, H, W, C) or (n, C, H, W)
-        On any scale, which all share. Channels are averaged unless there are three.
+        Pixels on any scale, the same for all images. Channels are averaged unless
+        there are three.
     maps : Bunch
         What `skbayes_al.uncertainty.score_maps` gives for the images.
     classes : array-like of shape (n_classes,), default=None
@@ -70,6 +71,7 @@ class UncertaintyMapsDisplay:
         estimator : ActiveLearner or estimator
             A classifier that was fitted to a label for each pixel.
         X_pool : array-like, Dataset or dict of images
+            The images to choose from.
         n_instances : int, default=3
             How many to show.
         strategy : callable or None, default=bald_sampling
@@ -151,7 +153,7 @@ def _check_maps(maps: Any, images: Any) -> np.ndarray:
     shape = maps["proba"].shape[:-1]
     if len(shape) != 3:
         raise ValueError(
-            f"This draws a label for each pixel, but the maps have shape {shape}. For "
+            f"Expected maps of shape (n, H, W); got {shape}. For "
             "tokens, print the values that score_maps gives."
         )
     images = np.asarray(from_tensor(images))

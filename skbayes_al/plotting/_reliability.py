@@ -22,7 +22,7 @@ class ReliabilityDisplay:
     Parameters
     ----------
     accuracy, confidence, counts : array-like of shape (n_bins,)
-        Each bin's share of right predictions, mean confidence and number of rows.
+        Each bin's accuracy, mean confidence and number of rows.
     name : str, default=None
         The model's name in the legend.
     multilabel : bool, default=False

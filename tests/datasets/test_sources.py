@@ -184,7 +184,7 @@ def test_a_zip_whose_data_ends_early(tmp_path):
     entry = content.index(b"PK\1\2")
     content[entry + 20 : entry + 28] = 2 * (10**6).to_bytes(4, "little")
     (tmp_path / "m.npz").write_bytes(content.replace(b"(20, 28, 28)", b"(99, 28, 28)"))
-    with pytest.raises(ValueError, match="cut short"):
+    with pytest.raises(ValueError, match="truncated"):
         fetch_mnist(tmp_path / "m.npz")
 
 
@@ -209,8 +209,8 @@ def test_files_that_are_no_such_archive(tmp_path, fetch):
     flipped[len(whole) // 2] ^= 0xFF
     for content in [b"", b"<html>", whole[: len(whole) // 2], whole[:-4], flipped]:
         path.write_bytes(content)
-        with pytest.raises(ValueError, match="cut short, damaged or another kind"):
+        with pytest.raises(ValueError, match="truncated, damaged or another kind"):
             fetch(path)
     for other in FETCHERS.keys() - {fetch}:
-        with pytest.raises(ValueError, match=r"archive: .*Pass a whole copy"):
+        with pytest.raises(ValueError, match=r"archive: .*Pass a complete copy"):
             fetch(FETCHERS[other](path))

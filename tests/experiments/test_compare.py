@@ -205,7 +205,7 @@ def test_a_steps_warning_reaches_the_caller_once(compare):
 
 @pytest.mark.parametrize("picks", [[0, 0, 1, 2], [0, 1], [-1, 0, 1, 2]])
 def test_wrong_picks_are_refused(compare, picks):
-    with pytest.raises(ValueError, match="'mine' must give 4 distinct positions"):
+    with pytest.raises(ValueError, match="'mine' must return 4 distinct positions"):
         compare(strategies={"mine": lambda *args, **kwargs: np.array(picks)})
 
 
@@ -214,7 +214,7 @@ def test_wrong_picks_are_refused(compare, picks):
     [
         ({"strategies": ["bold"]}, "'bald'.*got 'bold'"),
         ({"strategies": []}, "one or more"),
-        ({"strategies": ["random", "random"]}, "name of its own"),
+        ({"strategies": ["random", "random"]}, "a unique name"),
         ({"n_steps": 28}, "at most 27 steps"),
         ({"n_repeats": 0}, "n_repeats"),
         ({"subsample": 3}, "subsample must be an integer of at least 4"),

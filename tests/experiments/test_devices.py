@@ -46,9 +46,9 @@ def test_workers_take_the_gpus_in_turn(three_gpus, monkeypatch):
     for number in range(5, 11):
         worker = types.SimpleNamespace(name=f"LokyProcess-{number}")
         monkeypatch.setattr(_workers, "current_process", lambda w=worker: w)
-        _workers._take_a_gpu(BNNClassifier())
-        _workers._take_a_gpu(BNNClassifier(device="cpu"))
-        _workers._take_a_gpu(make_pipeline(BNNClassifier(device="cpu")))
+        _workers._assign_gpu(BNNClassifier())
+        _workers._assign_gpu(BNNClassifier(device="cpu"))
+        _workers._assign_gpu(make_pipeline(BNNClassifier(device="cpu")))
     assert taken == [2, 0, 1, 2, 0, 1]
 
 

@@ -1,4 +1,4 @@
-"""Published results for the protocols. The thesis's are read off its plots."""
+"""Published results for the protocols. The thesis's are read from its plots."""
 
 NOTE = (
     "The thesis is Mario Becerra's MSc thesis (ITAM). Its figures are read off its "
