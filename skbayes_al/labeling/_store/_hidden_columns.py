@@ -51,8 +51,8 @@ def check_still_hidden(sheets: Iterable[Sheet], source: Source, job: Job) -> Non
             if new := [x for x in _added_since(record, source) if x not in named]:
                 raise ValueError(
                     f"{sheet.path} was made with a weak column that {source.path} no "
-                    f"longer has under that name, and the column {new[0]} is new. If "
-                    "it is that column, name it with --weak-label or "
+                    f"longer has under that name, and the column {new[0]} is new since "
+                    "then. If it is that column, name it with --weak-label or "
                     f"--weak-confidence. If not, add {flag_with('--keep', new[0])} to "
                     f"learn from it, or {flag_with('--ignore', new[0])}."
                 )
