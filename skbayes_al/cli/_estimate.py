@@ -51,13 +51,13 @@ def estimate(job: Job, per: str | None, out: Path) -> None:
     write_estimates(out, found.frame, are_shares)
     say("", found.summary, "", *_table(found, are_shares), "")
     if not found.is_exact:
-        say(*session.premises(found.sample))
+        say(*session.sample_warnings(found.sample))
     say(*found.notes)
     if found.advice:
-        say(*found.advice, "To draw them:")
+        say(*found.advice, "To get those rows:")
         say(_audit_command(job, found.n_more))
     say(f"Wrote {count(len(found.frame), 'estimate')} to {out}.")
-    _draw(found, are_shares, job, out.with_suffix(".png"))
+    _plot(found, are_shares, job, out.with_suffix(".png"))
 
 
 def _check_has_sample(session: Session) -> None:
@@ -78,26 +78,28 @@ def _check_has_sample(session: Session) -> None:
         why += " If you have labelled some, name their file with --labels."
     n_rows = min(_FIRST_AUDIT, int(session.now().unanswered.sum()) or _FIRST_AUDIT)
     raise ValueError(
-        f"{why} Draw some with this command, label them, and add the new file to "
+        f"{why} Get some with this command, label them, and add the new file to "
         f"--labels:\n{_audit_command(job, n_rows)}"
     )
 
 
 def _audit_command(job: Job, n_rows: int) -> str:
     more = ["-n", "0", "--audit", str(n_rows)]
-    job = replace(job, find=None) if job.sought else job  # which refuses --audit
+    job = replace(job, find=None) if job.sought else job  # --find refuses --audit
     return command("suggest", job, job.labels, more)
 
 
 def _table(found: Estimates, are_shares: bool) -> list[str]:
-    """Lay out the estimates, or as many whole parts as a screen or two holds."""
+    """Format the estimates as a table, cut after a whole part if it is too long."""
     frame, n_names = found.frame, found.frame["name"].nunique()
     shown = frame[: _MAX_LINES // n_names * n_names or _MAX_LINES]
     lines = [["part", "name", "share" if are_shares else "estimate", "95% interval"]]
     lines[0].append("audited")
     for row in shown.itertuples(index=False):
-        cells = _figures(row.estimate, row.low, row.high, are_shares)
-        lines.append([_cut(row.part), _cut(row.name), *cells, f"{row.n_audited:,}"])
+        cells = _format_estimate(row.estimate, row.low, row.high, are_shares)
+        lines.append(
+            [_shorten(row.part), _shorten(row.name), *cells, f"{row.n_audited:,}"]
+        )
     columns = []
     for at, column in list(enumerate(zip(*lines, strict=True)))[found.parts is None :]:
         gaps = [" " * (max(map(_width, column)) - _width(cell)) for cell in column]
@@ -108,7 +110,9 @@ def _table(found: Estimates, are_shares: bool) -> list[str]:
     return table + [f"  and {n_more:,} more in the file"] * bool(n_more)
 
 
-def _figures(value: float, low: float, high: float, is_share: bool) -> list[str]:
+def _format_estimate(
+    value: float, low: float, high: float, is_share: bool
+) -> list[str]:
     """Write an estimate and its interval, whose ends are rounded outwards."""
     factor, unit, decimals = 100, "%", 1
     if not is_share:
@@ -126,7 +130,7 @@ def _figures(value: float, low: float, high: float, is_share: bool) -> list[str]
     return [text(value), f"{text(low / steps)} to {text(high / steps)}"]
 
 
-def _cut(text: str) -> str:
+def _shorten(text: str) -> str:
     text = " ".join(text.split())
     return (
         text if len(text) <= _MAX_WIDTH else f"{text[: _MAX_WIDTH - 15]}...{text[-12:]}"
@@ -134,16 +138,16 @@ def _cut(text: str) -> str:
 
 
 def _width(text: str) -> int:
-    """Count a terminal's columns: Chinese takes two a letter, and accents none."""
+    """Return the width in a terminal: 2 for a wide character, 0 for an accent."""
     wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
     return len(text) + wide - sum(unicodedata.category(x) == "Mn" for x in text)
 
 
-def _draw(found: Estimates, are_shares: bool, job: Job, path: Path) -> None:
+def _plot(found: Estimates, are_shares: bool, job: Job, path: Path) -> None:
     if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(job.data)):
         why = f"would be taken for one of the images in {job.data}"
     elif path.exists() and not _is_our_figure(path):
-        why = "is in the way"
+        why = "already exists, and is not a figure from estimate"
     else:
         per, period = (
             (found.parts.column, found.parts.period) if found.parts else ("", "")

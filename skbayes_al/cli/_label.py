@@ -12,19 +12,22 @@ def add_command(commands: Any) -> None:
         commands,
         "label",
         "label in the browser, while a model learns and picks what to show next",
-        "Labels are added to the last --labels file if that is a .csv file, and "
-        "otherwise to labels.csv or, if that is for other data, to a file named after "
-        "DATA.",
+        "Labels are saved to the last --labels file if it is a .csv file, and "
+        "otherwise to labels.csv (labels-NAME.csv with --by). If labels.csv belongs to "
+        "other data, a file named after DATA is used.",
     )
     parser.set_defaults(command=_label, runs_long=True)
     parser.add_argument(
         "--port",
         metavar="N",
         type=integer(0),
-        help="on 127.0.0.1 (default: 8750, or any free port if that is taken)",
+        help="the port on 127.0.0.1 to serve the page on (default: that of the last "
+        "unfinished run, else 8750, else any free port)",
     )
     parser.add_argument(
-        "--no-browser", action="store_true", help="only print the page's address"
+        "--no-browser",
+        action="store_true",
+        help="print the page's address without opening a browser",
     )
     _labeling.add_session_options(parser)
 
@@ -44,7 +47,7 @@ def _label(args: argparse.Namespace) -> None:
     from ..web import RowQueue, check_extra, listen, serve
     from ._printing import command, say, say_note
     from ._status import say_best, say_how_to_export, say_how_to_predict
-    from ._team import say_if_apart, to_list
+    from ._team import labels_with, warn_if_folder_is_private
 
     check_extra()
     check_has_name(job)
@@ -58,16 +61,16 @@ def _label(args: argparse.Namespace) -> None:
     with claimed(path), listen(args.port, path) as listener:
         session = Session(job, notes, store=Store(job, source, notes, writes=True))
         session.embed(0)  # a table that can't be modelled is refused here
-        say_if_apart(session, path)
+        warn_if_folder_is_private(session, path)
         serve(RowQueue(session), listener, announce, not args.no_browser)
     if not path.exists():
         say("No label was given, so nothing was written.")
         return
     if (best := session.best(with_chance=False)) is not None:
         say_best(session, best)
-    n_labels, labels = int((session.answers.label != "").sum()), to_list(job, path)
+    n_labels, labels = int((session.answers.label != "").sum()), labels_with(job, path)
     say(
-        f"{count(n_labels, 'label')} so far. To go on:",
+        f"{count(n_labels, 'label')} so far. To continue:",
         command("label", job, labels),
     )
     say_how_to_predict(job, labels)

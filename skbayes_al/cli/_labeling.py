@@ -1,4 +1,4 @@
-"""Arguments of the labelling commands. Their work loads on use."""
+"""Arguments of the labelling commands. Their implementations are imported lazily."""
 
 import argparse
 import glob
@@ -20,7 +20,7 @@ def add_commands(commands: Any) -> None:
     suggest = add_command(
         commands,
         "suggest",
-        "write the rows of a table, or the images of a folder, to label next",
+        "pick the rows, images or documents to label next, and write them to a file",
         "Fill in their labels, and run the command that it prints.",
     )
     suggest.set_defaults(command=_suggest)
@@ -29,22 +29,23 @@ def add_commands(commands: Any) -> None:
         metavar="N",
         type=integer(0),
         default=20,
-        help="rows to pick (default: 20)",
+        help="how many rows to pick (default: 20)",
     )
     suggest.add_argument(
         "--audit",
         metavar="N",
         type=integer(0),
         default=0,
-        help="also ask for N random rows, which measure accuracy and are never "
-        "trained on",
+        help="also ask for N random rows: a test set, which measures accuracy and is "
+        "never trained on (default: 0)",
     )
     suggest.add_argument(
         "--out",
         metavar="FILE",
         type=path,
-        help="a .csv file, .xlsx with a drop-down of the classes, or .json for Label "
-        "Studio (default: next.csv, then next-2.csv and so on)",
+        help="the file to write: .csv, .xlsx with a drop-down of the classes, or .json "
+        "for Label Studio (default: next.csv, then next-2.csv and so on; "
+        "next-NAME.csv with --by)",
     )
 
     review = add_command(
@@ -59,57 +60,61 @@ def add_commands(commands: Any) -> None:
         metavar="N",
         type=integer(1),
         default=20,
-        help="labels to list (default: 20)",
+        help="how many labels to list (default: 20)",
     )
     review.add_argument(
         "--out",
         metavar="FILE",
         type=path,
-        help="a new .csv or .xlsx file (default: review.csv, then review-2.csv and so "
-        "on)",
+        help="the new .csv or .xlsx file to write (default: review.csv, then "
+        "review-2.csv and so on; review-NAME.csv with --by)",
     )
 
     predict = add_command(
         commands,
         "predict",
-        "label every row or image, from the labels so far",
+        "label every row, image or document with a model of the labels so far",
         "Labels that you gave are kept as they are.",
     )
     predict.set_defaults(command=_predict)
     _add_output_options(
         predict,
-        "a .csv file, or with --find a .ris file of the references that you found",
+        "the .csv file to write or, with --find CLASS, a .ris file for the references "
+        "that you labelled with that class",
     )
     predict.add_argument(
         "--save-model",
         metavar="FILE",
         type=path,
-        help="also save the model, for apply or for Python",
+        help="also save the model to this file, for the apply command or for Python",
     )
 
     estimate = add_command(
         commands,
         "estimate",
         "estimate each class's or tag's share of the rows, or a number's mean",
-        "Audit rows keep the 95% intervals true, and the model narrows them.",
+        "It needs labelled random rows, from suggest --audit. They make the 95% "
+        "intervals valid, and the model narrows them.",
     )
     estimate.set_defaults(command=_estimate)
     estimate.add_argument(
         "--per",
         metavar="COLUMN",
-        help="also for each value of this column, up to 100; dates go by month",
+        help="also estimate for each value of this column, which may have up to 100; "
+        "dates are grouped by month, or by year if there are too many",
     )
     estimate.add_argument(
         "--out",
         metavar="FILE",
         type=path,
         default="estimates.csv",
-        help="a .csv file; a figure is drawn beside it (default: estimates.csv)",
+        help="the .csv file to write; a .png figure of the same name is written too "
+        "(default: estimates.csv)",
     )
     for parser in (suggest, review, predict, estimate):
         add_session_options(parser)
 
-    about = "label new rows or images with a saved model"
+    about = "label new rows, images or documents with a saved model"
     apply = commands.add_parser(
         "apply",
         help=about,
@@ -119,18 +124,25 @@ def add_commands(commands: Any) -> None:
     )
     apply.set_defaults(command=_apply)
     apply.add_argument(
-        "model_file", metavar="MODEL", type=path, help="from predict --save-model"
+        "model_file",
+        metavar="MODEL",
+        type=path,
+        help="a file written by predict --save-model",
     )
     apply.add_argument("data", metavar="DATA", type=path, help=_DATA)
-    _add_output_options(apply, "a .csv file")
-    for flag, what in [("--weak-label", "labels"), ("--weak-confidence", "confidence")]:
+    _add_output_options(
+        apply,
+        "the .csv file to write",
+        " (default: the rate that the model was saved with, if any)",
+    )
+    for flag in ("--weak-label", "--weak-confidence"):
         apply.add_argument(
             flag,
             metavar="COLUMN",
             action="append",
             default=[],
-            help=f"the column with a weak source's {what}, if its header is not the "
-            "one that the model knows",
+            help=f"the column of DATA to use as the model's {flag} column, if it has "
+            "another name than in training; repeat it for each, in the same order",
         )
     _add_reading_options(apply)
     _add_features(apply)
@@ -165,25 +177,30 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `to_job` reads."""
     labels = parser.add_argument_group("labels")
     labels.add_argument(
-        "--label", metavar="COLUMN", help="a column of DATA that holds some labels"
+        "--label",
+        metavar="COLUMN",
+        help="a column of DATA that holds the labels of some rows, and is empty in the "
+        "others",
     )
     labels.add_argument(
         "--from-folders",
         action="store_true",
-        help="label the files in each subfolder of DATA with its name",
+        help="label each file in DATA with the name of its subfolder",
     )
     labels.add_argument(
         "--task",
         choices=["classes", "tags", "number"],
         default="classes",
-        help="a label is one class (the default), tags separated by ; or a number",
+        help="what a label is: one class, any number of tags separated by semicolons, "
+        "or a number (default: classes)",
     )
     labels.add_argument(
         "--classes",
         metavar="FILE",
         type=path,
-        help="the classes, one a line, each with an optional description after a "
-        "colon; for text, the model learns from these too",
+        help="a text file with one class on each line, and an optional description "
+        "after a colon; for text data, the model also learns from the names and "
+        "descriptions",
     )
     labels.add_argument(
         "--find",
@@ -197,39 +214,51 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         action="append",
         default=[],
-        help="a column of DATA with fallible labels, such as a language model's; it is "
-        "learnt from and never shown; give it once for each",
+        help="a column of DATA with labels that may be wrong, such as a language "
+        "model's; the model learns from it, and it is hidden from whoever labels; "
+        "repeat the flag for more columns",
     )
     labels.add_argument(
         "--weak-confidence",
         metavar="COLUMN",
         action="append",
         default=[],
-        help="that source's own confidence, on any scale; the nth belongs to the nth "
-        "--weak-label",
+        help="a column of DATA with the confidence of each weak label, on any scale; "
+        "the first goes with the first --weak-label, and so on",
     )
     team = parser.add_argument_group("labelling as a team")
-    team.add_argument("--by", metavar="NAME", type=class_name, help="who is labelling")
+    team.add_argument(
+        "--by",
+        metavar="NAME",
+        type=class_name,
+        help="your name, which is stored with your labels and added to the default "
+        "file names",
+    )
     team.add_argument(
         "--team",
         metavar="NAME,NAME,...",
         type=names,
         default=(),
-        help="all who share the work; each gets other rows, and a file of their own",
+        help="everyone who shares the labelling; each gives their own --by, and gets "
+        "their own rows and files, with some overlap to measure agreement",
     )
     _add_reading_options(parser)
     model = parser.add_argument_group("the model")
     for flag, meaning in [
-        ("--text", "read as free text"),
-        ("--ignore", "leave out"),
-        ("--keep", "use even if it seems an identifier, or to give the answer away"),
+        ("--text", "a column for the model to read as free text"),
+        ("--ignore", "a column for the model to leave out"),
+        (
+            "--keep",
+            "a column for the model to use even if it looks like an identifier or "
+            "seems to leak the label",
+        ),
     ]:
         model.add_argument(
             flag,
             metavar="COLUMN",
             action="append",
             default=[],
-            help=f"a column for the model to {meaning}; give it once for each",
+            help=f"{meaning}; repeat the flag for more columns",
         )
     model.add_argument(
         "--group",
@@ -241,7 +270,7 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
         "--model",
         metavar="NAME",
         help="the pretrained model for images or text, as a Hugging Face name or a "
-        "folder; or builtin, to download nothing",
+        "folder; or builtin, for built-in features that need no download",
     )
     _add_features(model)
     model.add_argument(
@@ -249,7 +278,8 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         type=integer(0),
         default=0,
-        help="keep it the same in every round (default: 0)",
+        help="the random seed; use the same one in every round, and for everyone in a "
+        "team (default: 0)",
     )
     _add_device(model)
 
@@ -259,21 +289,22 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     reading.add_argument(
         "--id",
         metavar="COLUMN",
-        help="the column that names each row (default: id, else the row's number; "
-        "if ids repeat, --ignore id numbers the rows)",
+        help="the column with each row's unique id (default: the column named id, else "
+        "the row's number; --ignore id forces row numbers)",
     )
     reading.add_argument(
         "--encoding",
         metavar="NAME",
         type=encoding,
-        help="that of text files that are not Unicode, such as cp1252 (default: a "
-        "guess)",
+        help="the encoding of text files that are not Unicode, such as cp1252 "
+        "(default: guessed)",
     )
     reading.add_argument(
         "--header-row",
         metavar="N",
         type=integer(1),
-        help="the row of DATA that holds the columns' names, counted from 1",
+        help="the row of DATA that holds the column names, counted from 1 (default: "
+        "detected)",
     )
 
 
@@ -296,7 +327,9 @@ def _add_device(parser: Any) -> None:
     )
 
 
-def _add_output_options(parser: argparse.ArgumentParser, out: str) -> None:
+def _add_output_options(
+    parser: argparse.ArgumentParser, out: str, default_rate: str = ""
+) -> None:
     parser.add_argument(
         "--out",
         metavar="FILE",
@@ -308,14 +341,17 @@ def _add_output_options(parser: argparse.ArgumentParser, out: str) -> None:
         "--max-error",
         metavar="RATE",
         type=rate,
-        help="mark each answer accept or check, so that at most this share of those "
-        "accepted is wrong, such as 5%% or 0.05; needs an audit",
+        help="mark each of the model's answers accept or check, so that, with 95%% "
+        "certainty, at most this share of those accepted is wrong, such as 5%% or "
+        "0.05; for classes and tags; needs labelled rows from suggest "
+        f"--audit{default_rate}",
     )
     parser.add_argument(
         "--copy-to",
         metavar="DIR",
         type=path,
-        help="also copy each file into its class's folder in DIR",
+        help="if DATA is a folder, also copy each of its files into a subfolder of DIR "
+        "named after its class",
     )
 
 
@@ -364,7 +400,9 @@ def _require_labels(args: argparse.Namespace, names_will_do: bool = False) -> No
     has_labels = args.labels or args.label or args.from_folders or args.team
     if not (has_labels or names_will_do):
         if args.by:
-            args.parser.error("--team, which finds its files, or --labels is required")
+            args.parser.error(
+                "--by needs --labels, or --team to find the team's label files"
+            )
         args.parser.error(
             "--labels, --label or --from-folders is required; `skbayes-al suggest "
             "DATA` starts a labels file"
@@ -374,7 +412,7 @@ def _require_labels(args: argparse.Namespace, names_will_do: bool = False) -> No
 def _suggest(args: argparse.Namespace) -> None:
     job = to_job(args)
     if not args.n and not args.audit:
-        args.parser.error("-n 0 asks for nothing, unless with --audit")
+        args.parser.error("-n 0 asks for nothing; raise it, or add --audit N")
     if args.audit and job.sought:
         args.parser.error("--find draws its own random rows; leave --audit out")
     from ._suggest import suggest

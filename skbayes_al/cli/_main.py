@@ -1,4 +1,4 @@
-"""The parser's root, and the turning of failures into messages."""
+"""The entry point: the top-level parser, and error reporting."""
 
 import argparse
 import atexit
@@ -22,16 +22,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     Parameters
     ----------
     argv : list of str, default=None
-        The arguments. By default, the process's.
+        The arguments, without the program's name. By default, ``sys.argv[1:]``.
 
     Returns
     -------
     int
-        The exit status: 0, or 1 after an error, or 130 after an interrupt. Wrong
-        arguments exit with 2.
+        The exit status: 0 on success, 1 after an error, or 130 after Ctrl-C or SIGTERM.
+        Wrong arguments raise ``SystemExit(2)``, as in argparse.
     """
     parser = argparse.ArgumentParser(
-        prog="skbayes-al", description="Bayesian active learning."
+        prog="skbayes-al",
+        description="Bayesian active learning: choose which rows to label, label the "
+        "rest with a model, and measure how good it is.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     parser.set_defaults(interrupted="", runs_long=False)
@@ -45,12 +47,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), ExitStack() as undo:
             warnings.showwarning = _show_warning
             if threading.current_thread() is threading.main_thread():
-                # Stop as tidily for `kill` or a job scheduler as for Ctrl-C.
+                # Shut down as cleanly for `kill` or a job scheduler as for Ctrl-C.
                 handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
                 undo.callback(signal.signal, signal.SIGTERM, handler)
             if not args.runs_long:
-                # The collector would scan a table's rows again and again, and in vain.
-                if argv is None:  # nor need it scan the libraries at exit
+                # Skip most garbage collection, which would rescan a table's rows.
+                if argv is None:  # and the scan of the libraries at exit
                     atexit.register(gc.freeze)
                 undo.callback(gc.set_threshold, *gc.get_threshold())
                 gc.set_threshold(1_000_000)
@@ -66,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}. Put that right and run again."
+        return f"{error.filename}: {error.strerror}. Fix that and run again."
     return str(error) or type(error).__name__
 
 

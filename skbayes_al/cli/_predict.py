@@ -42,7 +42,7 @@ from ..labeling import (
 )
 from ._decisions import say_decisions, say_how_to_pass
 from ._printing import command, command_line, progress_bar, say, say_note
-from ._status import fit, say_how_to_export, say_quality, say_search, usual_session
+from ._status import fit, prediction_session, say_how_to_export, say_quality, say_search
 
 
 def predict(
@@ -67,10 +67,10 @@ def predict(
             raise ValueError(f"--out and --save-model both name {out}. Change one.")
         check_can_save_model(model_file)
     _check_has_classes(TASKS[job.task], copy_to)
-    session = usual_session(job, may_fall_back=False)
+    session = prediction_session(job, may_fall_back=False)
     session.check_can_learn()
     if max_error is not None:
-        # With every row labelled there is nothing to audit, and labels to dispute.
+        # If every row is labelled, no audit is needed: only the labels are checked.
         can_mark = session.answers.audited.any() or not session.now().unanswered.any()
         check_max_error(max_error, session.task, bool(can_mark))
 
@@ -81,14 +81,17 @@ def predict(
         say_search(session, search)
         say_how_to_export(session, job, search)
     frame, decisions = session_predictions(session, max_error)
-    places = _places(frame, session.source, task, copy_to)
+    targets = _copy_targets(frame, session.source, task, copy_to)
     _write(frame, out, session.goal.extreme)
     if decisions is not None and max_error is not None:
         _say_decisions(session, frame, decisions, max_error)
-    _copy(places, copy_to, session.source.noun)
+    _copy(targets, copy_to, session.source.noun)
     if (frame["source"] == "model").any() and not session.goal.extreme:
         what = f"each {task.noun}'s share" if task.noun else "the mean"
-        say(f"A summary of these answers would be biased. To estimate {what}:")
+        say(
+            "Totals or averages of these predictions would be biased. To estimate "
+            f"{what}:"
+        )
         say(command("estimate", job, job.labels))
     if model_file is not None:
         SavedModel.of(session, max_error).save(model_file)
@@ -117,8 +120,9 @@ def _write_found(job: Job, out: Path, other_flags: list[str]) -> None:
     session = Session(job, Notes(say_note))
     if not has_references(session.source):
         raise ValueError(
-            f"{job.data} holds no references: that takes a RIS or PubMed export, or "
-            "a column title with a column abstract or DOI. Give --out a .csv file."
+            f"{job.data} holds no references. Expected a RIS or PubMed export, or a "
+            "table with a title column and an abstract or DOI column. Give --out a "
+            ".csv file."
         )
     status, search = fit(session), session.search()
     assert search is not None
@@ -148,8 +152,9 @@ def apply(
     """Write a saved model's label for every row of other data."""
     if is_ris(out):
         raise ValueError(
-            f"{out} would pass a model's guesses off as screened references. Give "
-            "--out a .csv file, or screen them with suggest --find."
+            f"{out}: a .ris file is for references that a person has screened, and "
+            "apply writes only a model's guesses. Give --out a .csv file, or screen "
+            "them with suggest --find."
         )
     model = SavedModel.load(model_file, job.device)
     _check_outputs(job, out, copy_to)
@@ -157,7 +162,7 @@ def apply(
     max_error = max_error or model.max_error
     if max_error is not None:
         check_max_error(max_error, model.task, model.audits is not None)
-    # No labels file will hold these ids, so repeated ones can give way to row numbers.
+    # No labels file will hold these ids, so row numbers can replace repeated ones.
     job = replace(job, ignore=["id"] if job.data.is_file() else [])
     data = open_source(job, notes := Notes(say_note))
     if isinstance(data, TableSource) and not job.id_column:
@@ -170,20 +175,23 @@ def apply(
     if accepted is not None and are_alike:
         accepted[rows] = predictions.frame()["confidence"] >= threshold
     frame = ranked(predictions_table(data, rows, predictions, accepted), model.extreme)
-    places = _places(frame, data, model.task, copy_to)
+    targets = _copy_targets(frame, data, model.task, copy_to)
     _write(frame, out, model.extreme)
     if max_error is not None and are_alike:
         say_decisions(frame, threshold, model.audits or [], max_error)
         if not math.isinf(threshold):
-            say("A small new part can go unnoticed. If you expect one, audit afresh.")
+            say(
+                "A small share of new kinds of rows can go unnoticed. If you expect "
+                "any, audit the new data."
+            )
         say(*model.premises)
     elif max_error is not None:
-        say("The audit can't vouch for such rows, so all answers are marked check.")
-    _copy(places, copy_to, data.noun)
+        say("The audit does not apply to such rows, so all answers are marked check.")
+    _copy(targets, copy_to, data.noun)
 
 
 def _with_old_ids(data: TableSource, model: SavedModel) -> Source:
-    """Name rows by the column that named the old ones, if it is there and can."""
+    """Use the training data's id column, if the new data has it and it is unique."""
     if model.id_column and (column := data.table.find(model.id_column)):
         ids = data.table.frame[column]
         if ids.str.strip().all() and ids.is_unique:
@@ -239,50 +247,50 @@ def _say_decisions(
     say_decisions(frame, decisions.threshold, decisions.audits, max_error)
     if math.isinf(decisions.threshold) and (frame["source"] == "model").any():
         say_how_to_pass(session, decisions.audits, max_error)
-    text = "No promise covers the labels that you gave"
+    text = "The error limit does not cover the labels that you gave"
     if n_disputed := int(decisions.disputed.sum()):
         say(
-            f"{text}. {n_disputed:,} are marked check, as the model gives another "
-            "answer when it has not learnt from them."
+            f"{text}. {n_disputed:,} are marked check, because a model trained without "
+            "them disagrees."
         )
     else:
         but = " unless people disagree" * bool((frame["source"] == "disputed").any())
         say(f"{text}, which are marked accept{but}.")
 
 
-def _places(
+def _copy_targets(
     frame: pd.DataFrame, data: Source, task: Task, root: Path | None
 ) -> list[tuple[Path, str]]:
-    """Pair each image with its folders, unless an earlier copy is in another."""
+    """Pair each file with its class folders. Raise if an old copy is in another."""
     if root is None:
         return []
-    doubtful = (
+    to_check = (
         frame["decision"] == CHECK if "decision" in frame else [False] * len(frame)
     )
-    rows = zip(frame.index, frame["label"], doubtful, strict=True)
-    places = [
+    rows = zip(frame.index, frame["label"], to_check, strict=True)
+    targets = [
         (file, folder_name(name))
-        for row, label, is_doubtful in rows
+        for row, label, needs_check in rows
         if (file := data.file(row)) is not None
-        for name in ([UNSORTED] if is_doubtful else task.split(label) or ["no tags"])
+        for name in ([UNSORTED] if needs_check else task.split(label) or ["no tags"])
     ]
-    if stale := misplaced_copies(places, root):
+    if stale := misplaced_copies(targets, root):
         raise FileExistsError(
-            f"{root} holds {count(len(stale), data.noun)} under another label than "
-            f"today's, such as {stale[0]}. Copying would put a file under both. "
-            "Give --copy-to a new folder."
+            f"{root} holds {count(len(stale), data.noun)} under a label that has since "
+            f"changed, such as {stale[0]}. Copying would put a file under both. Give "
+            "--copy-to a new folder."
         )
-    return places
+    return targets
 
 
-def _copy(places: list[tuple[Path, str]], root: Path | None, noun: str) -> None:
+def _copy(targets: list[tuple[Path, str]], root: Path | None, noun: str) -> None:
     if root is None:
         return
     for draft in root.glob("*/.*.????????.part"):
-        draft.unlink()  # left by a kill
-    n_new = sum(copy_into(image, root / folder) for image, folder in places)
-    n_old = len(places) - n_new
+        draft.unlink()  # left by a killed run
+    n_new = sum(copy_into(image, root / folder) for image, folder in targets)
+    n_old = len(targets) - n_new
     text = f"Copied {count(n_new, noun)} into the classes' folders in {root}"
     say(f"{text}; {n_old:,} were there already." if n_old else f"{text}.")
-    if any(folder == UNSORTED for _, folder in places):
+    if any(folder == UNSORTED for _, folder in targets):
         say(f"Those marked check are in {root / UNSORTED}.")

@@ -14,7 +14,7 @@ from ..labeling import Job, Note, Progress
 
 
 def say(*lines: str) -> None:
-    """Print lines. Users' text can neither steer the terminal nor fail to encode."""
+    """Print lines, escaping control characters and any that can't be encoded."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     for line in lines:
         line = re.sub(
@@ -35,7 +35,7 @@ def say_note(note: Note) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """Give a session's callback, which draws a bar on a terminal if work is slow."""
+    """Yield a progress callback, which draws a bar on a terminal if work is slow."""
     with tqdm(
         desc="Making features", leave=False, disable=None, delay=1, unit=""
     ) as bar:
@@ -50,7 +50,7 @@ def progress_bar() -> Iterator[Progress]:
 def command(
     name: str, job: Job, labels: Sequence[Path], more: Sequence[str] = ()
 ) -> str:
-    """Return the line to type to run a command on these labels, with today's flags."""
+    """Return the command line that runs a command on these labels and this job."""
     words = [name, job.data, *(["--labels", *labels] if labels else [])]
     words += ["--from-folders"] if job.from_folders else []
     for flag, value in [

@@ -1,4 +1,4 @@
-"""Fitting a session, and saying where the labelling stands."""
+"""Fitting a session, and printing its status: counts, accuracy and when to stop."""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ import numpy as np
 from .._utils import count, listing
 from ..labeling import (
     ADJECTIVES,
+    LARGE_DESIGN_EFFECT,
     Audit,
     Best,
     ClassScore,
@@ -21,8 +22,10 @@ from ..labeling import (
     Settling,
     Share,
     Status,
+    Store,
     goal_of,
     has_references,
+    open_source,
 )
 from ._printing import command, progress_bar, say, say_note
 from ._team import say_team
@@ -31,16 +34,20 @@ _FEW_CLASSES = 12
 _FEW_ROWS = 10
 
 
-def usual_session(job: Job, may_fall_back: bool = True) -> Session:
-    """Open a session for predictions, which the model that finds a class can't give."""
-    usual = replace(job, find=None) if job.sought else job
-    session = Session(usual, Notes(say_note), may_fall_back=may_fall_back)
-    goal_of(job, session.store)  # a wrong --find is refused all the same
+def prediction_session(
+    job: Job, may_fall_back: bool = True, may_conflict: bool = False
+) -> Session:
+    """Open a session for predictions, ignoring --find CLASS, whose model only ranks."""
+    without_find = replace(job, find=None) if job.sought else job
+    source = open_source(without_find, notes := Notes(say_note))
+    store = Store(without_find, source, notes, may_conflict=may_conflict)
+    session = Session(without_find, notes, store=store, may_fall_back=may_fall_back)
+    goal_of(job, store)  # still refuse a wrong --find
     return session
 
 
 def fit(session: Session) -> Status:
-    """Make the features, say and return what there is to learn from, and learn."""
+    """Make the features, print the label counts and fit. Return the status."""
     with progress_bar() as progress:
         session.embed(progress=progress)
     say(f"Model: {session.model.describe(session.now())}.")
@@ -67,16 +74,22 @@ def _say_counts(session: Session, status: Status) -> None:
         values = session.answers.label[session.answers.training].astype(float)
         text += f", between {values.min():,.10g} and {values.max():,.10g}"
     say(f"{text}.")
-    for number, noun, fate in [
-        (status.n_skipped, "row", "marked skip: not learnt from, or asked for"),
-        (status.n_blank, "row", "left blank under label: fill in at any time"),
+    for number, noun, detail in [
+        (
+            status.n_skipped,
+            "row",
+            "marked skip: not used for training, and not asked for again",
+        ),
+        (status.n_blank, "row", "left blank in the label column: fill in at any time"),
         (status.n_audit_blank, "audit row", "left blank: label them in their order"),
-        (status.n_unreadable, "label", "of unreadable images: not learnt from"),
+        (status.n_unreadable, "label", "of unreadable images: not used for training"),
     ]:
         if number:
-            say(f"{count(number, noun)} {fate}.")
+            say(f"{count(number, noun)} {detail}.")
     if status.n_copies:
-        shared = f", and {status.n_shared:,} have theirs" if status.n_shared else ""
+        shared = (
+            f"; {status.n_shared:,} got a label that way" if status.n_shared else ""
+        )
         what, they = "Exact copies of another row", "Copies"
         if has_references(session.source):
             what, they = "Duplicates of another reference", "They"
@@ -99,7 +112,7 @@ def _say_names(session: Session) -> None:
 
 
 def say_quality(session: Session, status: Status, every_class: bool) -> None:
-    """Say whether predictions have settled or what is best, and any accuracy."""
+    """Print the stopping rule's verdict or the best row, and the audit's scores."""
     if (best := session.best()) is not None:
         say_best(session, best)
     if session.fit is None:
@@ -110,9 +123,9 @@ def say_quality(session: Session, status: Status, every_class: bool) -> None:
         say(_settling(session.settling()))
     if (audit := session.audit()) is not None:
         _say_audit(session, audit, status, every_class)
-    say(*session.premises(sample := session.sample()))
+    say(*session.sample_warnings(sample := session.sample()))
     if audit is None and best is None and status.n_open and not sample.flaw:
-        size = min(100, max(1, len(session.kept_for_audits)))
+        size = min(100, max(1, len(session.reserved_for_audits)))
         say(f"To measure accuracy, ask for random rows: suggest --audit {size}.")
 
 
@@ -128,7 +141,7 @@ def say_best(session: Session, best: Best) -> None:
     )
     if best.chance is not None:
         among = f"among the {best.unread}"
-        say(f"Chance of a better one {among}: {best.odds}. {best.caveat}")
+        say(f"Chance of a better one {among}: {best.chance_text}. {best.caveat}")
     elif best.obstacle:
         say(best.obstacle)
 
@@ -160,16 +173,16 @@ def say_search(session: Session, search: Search) -> None:
         say(search.obstacle)
     elif search.n_found and search.needs_random:
         say(
-            f"The likeliest rows have run dry. To show that {recall} have been found, "
-            f"read random rows: {search.n_random_left:,} more will do, if none is "
-            f"{name}. A larger -n takes fewer rounds."
+            f"The top-ranked rows have stopped giving matches. To show that {recall} "
+            f"have been found, read random rows: {search.n_random_left:,} more will "
+            f"do, if none is {name}. A larger -n takes fewer rounds."
         )
     else:
         say(f"Read on: it is too early to show that {recall} have been found.")
 
 
 def say_how_to_export(session: Session, job: Job, search: Search) -> None:
-    """At the end of a search in references, give the command that writes the finds."""
+    """At the end of a search in references, print the command that exports them."""
     is_over = search.is_done or not session.now().unanswered.any()
     if is_over and search.n_found and has_references(session.source):
         say("To write those that you found to a file for your reference manager:")
@@ -193,14 +206,14 @@ def _settling(settling: Settling) -> str:
     last = settling.checks[0]
     if settling.is_settled:
         return (
-            f"Predictions have settled for the labels met so far: from "
+            "Predictions have settled for the labels seen so far: from "
             f"{settling.checks[-1].n_before:,} labels to {last.n_after:,} they changed "
             f"little. {settling.caveat}"
         ).strip()
     span = f"from {last.n_before:,} labels to {last.n_after:,}"
-    if last.still_pays:
+    if last.has_many_corrections:
         return (
-            f"Checking still pays: {last.n_corrected:,} of your last "
+            f"More labels still help: {last.n_corrected:,} of your last "
             f"{last.n_after - last.n_before:,} labels corrected the model's answer."
         )
     if last.passed:
@@ -217,7 +230,7 @@ def _settling(settling: Settling) -> str:
 def _say_audit(
     session: Session, audit: Audit, status: Status, every_class: bool
 ) -> None:
-    n_right, n_rows, low, high = audit.right
+    n_right, n_rows, low, _ = audit.right
     noun, group = session.task.noun, session.source.group_column
     rows = "new rows like these" if group is None else f"new values of {group}"
     if audit.is_partial:
@@ -227,12 +240,12 @@ def _say_audit(
     if audit.omits_copies:
         rows += ", other than copies of training rows"
     basis = count(n_rows, "audit row")
-    if audit.design_effect > 1.5:
+    if audit.design_effect > LARGE_DESIGN_EFFECT:
         basis += f", worth about {count(round(n_rows / audit.design_effect), 'group')}"
     if audit.n_unknown:
         basis += f", and {audit.n_unknown:,} with no label"
     if audit.error is not None:
-        error, least, most, baseline = map(_figure, [*audit.error, audit.baseline])
+        error, least, most, baseline = map(_number, [*audit.error, audit.baseline])
         figure = f"{error} (95% interval {least} to {most})"
         if audit.n_unknown:
             figure = f"unknown, but {error} on those with a label"
@@ -242,10 +255,8 @@ def _say_audit(
             f"from low to high held {n_right:,} of the {n_rows:,} true values.",
         )
     else:
-        what = "Accuracy" if noun == "class" else "Every tag right,"
-        figure = _percent(audit.right)
-        if audit.n_unknown or n_rows < _FEW_ROWS:
-            figure = f"within the 95% interval {low}% to {high}%"
+        what = "Accuracy" if noun == "class" else "Exact match of all tags"
+        figure = _percent(audit.right, audit.n_unknown)
         say(f"{what} on {rows}: {figure}, from {n_right:,} of {basis}.")
         if audit.baseline >= min(0.8, low / 100) and not audit.n_unknown:
             say(
@@ -253,18 +264,21 @@ def _say_audit(
             )
     if audit.is_partial:
         say(
-            "Rows whose labels you gave can't be audited, so this speaks only of the "
-            "others. On new data that holds both kinds, the figure may differ."
+            "Rows that were labelled beforehand can't be audited, so this speaks only "
+            "of the others. On new data with both kinds of rows, it may differ."
         )
     elif audit.rest_is_easier and audit.error is None:
-        say("The rows that the picks have left are probably easier.")
+        say(
+            "Accuracy on the remaining rows is probably higher, as the hardest were "
+            "picked for labelling."
+        )
     if (narrower := audit.narrower()) and narrower[1] < status.n_open:
         margin = (
-            _figure(narrower[0]) if audit.error else count(int(narrower[0]), "point")
+            _number(narrower[0]) if audit.error else count(int(narrower[0]), "point")
         )
         say(
-            f"About {narrower[1]:,} more audit rows would narrow it to {margin} "
-            "either way."
+            f"About {narrower[1]:,} more audit rows would narrow the interval to "
+            f"{margin} either way."
         )
     if audit.by_class:
         _say_classes(audit.by_class, noun, every_class)
@@ -278,14 +292,12 @@ def _say_sources(audit: Audit) -> None:
         if source.n_gaps:
             basis += f" that it answered; it left {count(source.n_gaps, 'gap')}"
         if source.error is not None:
-            error, least, most = map(_figure, source.error)
+            error, least, most = map(_number, source.error)
             figure = f"{error} on average (95% interval {least} to {most})"
             say(f"{name} is off by {figure}, on {basis}.")
         elif source.right is not None:
-            n_right, _, low, high = source.right
-            figure = _percent(source.right)
-            if source.n_unknown or n_said < _FEW_ROWS:
-                figure = f"within the 95% interval {low}% to {high}%"
+            n_right = source.right.n_right
+            figure = _percent(source.right, source.n_unknown)
             say(f"{name} alone: {figure}, from {n_right:,} of {basis}.")
         else:
             say(f"{name} answered none of the {count(source.n_rows, 'audit row')}.")
@@ -296,24 +308,27 @@ def _say_sources(audit: Audit) -> None:
             say(f"  Its commonest mistakes: {', '.join(each)}.")
 
 
-def _percent(right: Share) -> str:
+def _percent(right: Share, n_unknown: int) -> str:
+    """Format an accuracy, or only its interval if labels are few or missing."""
     n_right, n_rows, low, high = right
+    if n_unknown or n_rows < _FEW_ROWS:
+        return f"within the 95% interval {low}% to {high}%"
     share = min(n_right / n_rows, 1 if n_right == n_rows else 0.999)
     return f"{share:.1%} (95% interval {low}% to {high}%)"
 
 
 def _say_classes(scores: tuple[ClassScore, ...], noun: str, every_class: bool) -> None:
-    met = [s for s in scores if s.precision.n_rows or s.recall.n_rows]
-    shown = met
-    if not every_class and len(met) > _FEW_CLASSES:
-        shown = sorted(met, key=_mistakes, reverse=True)[:_FEW_CLASSES]
+    seen = [s for s in scores if s.precision.n_rows or s.recall.n_rows]
+    shown = seen
+    if not every_class and len(seen) > _FEW_CLASSES:
+        shown = sorted(seen, key=_mistakes, reverse=True)[:_FEW_CLASSES]
     rows = [
         (noun, "found (recall), 95% interval", "right when predicted (precision)"),
         *((s.name[:50], _share(s.recall), _share(s.precision)) for s in shown),
     ]
     first, second = (max(len(row[i]) for row in rows) for i in (0, 1))
     say(*(f"  {a:{first}}  {b:{second}}  {c}" for a, b, c in rows))
-    if len(shown) < len(met):
+    if len(shown) < len(seen):
         say(f"  These {len(shown)} have the most mistakes. predict lists them all.")
     if unknown := [score.name for score in scores if not score.recall.n_rows]:
         say(
@@ -332,7 +347,7 @@ def _share(share: Share) -> str:
     return f"{share.n_right:,} of {share.n_rows:,}, {share.low}% to {share.high}%"
 
 
-def _figure(value: float) -> str:
+def _number(value: float) -> str:
     if math.isinf(value):
         return "any amount"
     return np.format_float_positional(value, 3, fractional=False, trim="-")

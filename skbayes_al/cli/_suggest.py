@@ -24,7 +24,6 @@ from ..labeling import (
     cut_short,
     default_names,
     find_typing,
-    goal_of,
     open_source,
     owner_of,
     person,
@@ -36,13 +35,20 @@ from ..labeling import (
 from ._printing import command, say, say_note
 from ._status import (
     fit,
+    prediction_session,
     say_best,
     say_how_to_export,
     say_how_to_predict,
     say_quality,
     say_search,
 )
-from ._team import answers_cell, check_is_own, is_in_a_team, say_if_apart, to_list
+from ._team import (
+    answers_cell,
+    check_is_own,
+    is_in_a_team,
+    labels_with,
+    warn_if_folder_is_private,
+)
 
 _USUAL_PICKS = 20
 _MAX_ASKED = 10_000
@@ -57,7 +63,7 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
         _check_out(job, out)
     source = open_source(job, notes := Notes(say_note))
     if out is None and job.team:
-        out = _members_out(job, source)
+        out = _team_out(job, source)
     session = Session(job, notes, store=Store(job, source, notes, without=out))
     out = out or _default_out(session)
     _check_out(job, out, session)
@@ -101,8 +107,8 @@ def _typing_in(path: Path, job: Job, data: Source) -> str | None:
     table = data.table if isinstance(data, TableSource) else None
     typed = find_typing(path, data.ids, table, job.by or "")
     return typed and (
-        f"{path} will not be overwritten: {typed}, is not from the data. If that "
-        "is a label, it counts only under 'label'."
+        f"{path} will not be overwritten: {typed}, is not from the data. If that is a "
+        "label, it counts only in the column 'label'."
     )
 
 
@@ -110,8 +116,8 @@ def _is_json(out: Path) -> bool:
     return out.suffix.lower() == ".json"
 
 
-def _members_out(job: Job, source: Source) -> Path:
-    """Take a member's first default name that is free, or was never filled in."""
+def _team_out(job: Job, source: Source) -> Path:
+    """Return a team member's first default file name that is free or still blank."""
     for path in default_names("next", job.by):
         if any(same_file(path, given) for given in [job.data, *job.labels]):
             continue
@@ -134,7 +140,7 @@ def _default_out(session: Session) -> Path:
     for path in default_names("next", job.by):
         if any(same_file(path, given) for given in [job.data, *job.labels]):
             continue
-        if _was_copied(session, path):
+        if _is_used(session, path):
             continue
         check_can_write_suggestions(path)
         if not (typed := _typing_in(path, job, session.source)):
@@ -143,8 +149,8 @@ def _default_out(session: Session) -> Path:
     return path
 
 
-def _was_copied(session: Session, path: Path) -> bool:
-    """Tell whether a file is for other data, or has labels that are all given."""
+def _is_used(session: Session, path: Path) -> bool:
+    """Tell whether a file is for other data, or all its labels are in --labels."""
     job, answers = session.job, session.answers
     try:
         alone = replace(job, labels=[path], label_column=None, from_folders=False)
@@ -157,9 +163,9 @@ def _was_copied(session: Session, path: Path) -> bool:
     done = ~held.unanswered
     if answers.open[done].any():
         raise FileExistsError(
-            f"{path} holds labels that --labels does not give. To use them, run\n"
-            f"{command('suggest', job, [*job.labels, path])}\n"
-            "To go on without them, choose another file with --out."
+            f"{path} holds labels, but is not listed in --labels. To use them, "
+            f"run\n{command('suggest', job, [*job.labels, path])}\nTo continue without "
+            "them, choose another file with --out."
         )
     if n_lost := answers.training[held.reason == "audit"].sum():
         say(
@@ -191,7 +197,7 @@ def _write(
         config = write_label_studio(
             out,
             frame,
-            list(_described(session)),
+            list(_class_descriptions(session)),
             images,
             next(iter(texts), None),
             job.task,
@@ -204,16 +210,17 @@ def _write(
     else:
         cells = np.frompyfunc(cut_short, 1, 1)(frame.to_numpy(object))  # map is slower
         frame = pd.DataFrame(cells, columns=frame.columns, dtype=object)
-        write_rows(filled := out, frame, _described(session), job.task)
+        write_rows(filled := out, frame, _class_descriptions(session), job.task)
         if images:
             sheet = out.with_suffix(".html")
             write_sheet(sheet, data, rows, f"Images to label in {out.name}")
             wrote += f" Open {sheet} in a browser to see them."
         todo = (
-            f"{session.task.how_to_fill} (or put skip under status), save it, and run:"
+            f"{session.task.how_to_fill} (or put skip in the status column), save it, "
+            "and run:"
         )
-    say_if_apart(session, filled)
-    labels = to_list(job, filled)
+    warn_if_folder_is_private(session, filled)
+    labels = labels_with(job, filled)
     flags = ["-n", str(n_picks)] if n_picks not in (0, _USUAL_PICKS) else []
     if out.suffix.lower() in (".json", ".xlsx"):
         flags += ["--out", str(_numbered_after(out))]
@@ -224,8 +231,8 @@ def _write(
         say(f"Or, to estimate {what}:", command("estimate", job, labels))
 
 
-def _described(session: Session) -> dict[str, str]:
-    """Return the classes as arranged, or else those listed and the others by name."""
+def _class_descriptions(session: Session) -> dict[str, str]:
+    """Return each class's description: in the page's order, or listed ones first."""
     store = session.store
     texts, listed = store.descriptions, store.listed_classes
     names = texts if store.is_arranged else [*listed, *sorted({*texts} - {*listed})]
@@ -245,63 +252,65 @@ def review(job: Job, n_rows: int, out: Path | None) -> None:
         raise ValueError(f"-n may ask for at most {_MAX_ASKED:,} rows.")
     out = out or _default_review(job)
     _check_review(job, out)
-    session = _review_session(job)
+    session = prediction_session(job, may_conflict=True)
     if not (has_disputes := session.answers.disputed.any()):
         session.check_can_learn()
     fit(session)
-    disputes = _to_show(session)
+    disputes = _disputes_to_show(session)
     if (best := session.best()) is not None:
         say_best(session, best)
     rows = disputes[:n_rows]
     has_model = session.fit is not None and len(session.fit.rows) > 1
     views = ["low", "high"] if not session.task.noun else ["confidence"]
-    doubts = pd.DataFrame(columns=["label", "suggested", *views])
+    suspects = pd.DataFrame(columns=["label", "suggested", *views])
     if has_model or not has_disputes:
-        doubts = session.review(n_rows - len(rows))
-    if doubts.empty and not rows:
+        suspects = session.review(n_rows - len(rows))
+    if suspects.empty and not rows:
         whose = " of yours" if job.by and job.team else ""
         other = " other" * bool(has_disputes)
         say(f"Every{other} label{whose} has been reviewed, so nothing was written.")
         return
-    columns = doubts[["label", "suggested"]].assign(status="", **doubts[views].round(4))
+    columns = suspects[["label", "suggested"]].assign(
+        status="", **suspects[views].round(4)
+    )
     if job.weak_labels:  # the model's answer is often just the hidden column's
         columns[["suggested", *views]] = ""
-    # The model's opinion stays out of a dispute, which may be the audit's.
-    columns = columns.astype(object).reindex([*rows, *doubts.index], fill_value="")
+    # Disputes get no suggestion, which would bias those that are audit rows.
+    columns = columns.astype(object).reindex([*rows, *suspects.index], fill_value="")
     pairs = zip(columns["label"], columns["suggested"], strict=True)
     remarks = [f"label: {given}, suggested: {other}" for given, other in pairs]
     is_shared = is_in_a_team(session)
     if rows or is_shared:
         columns["answers"] = [answers_cell(session, row) for row in columns.index]
         remarks[: len(rows)] = columns["answers"][: len(rows)]
-    if is_shared:  # the file counts as soon as it is there, so it must say nothing yet
+    if is_shared:  # colleagues read the file at once, so it starts with no labels
         columns["label"] = ""
     frame = session.store.corrections(columns.index, columns)
     _check_review(job, out)
-    write_rows(out, frame.map(cut_short), _described(session), job.task)
+    write_rows(out, frame.map(cut_short), _class_descriptions(session), job.task)
 
     parts = [count(len(rows), "dispute")] if rows else []
-    if len(doubts):
-        parts.append(f"the {count(len(doubts), 'label')} likeliest to be wrong")
+    if len(suspects):
+        parts.append(f"the {count(len(suspects), 'label')} likeliest to be wrong")
     wrote = f"Wrote {' and then '.join(parts)} to {out}."
     if session.source.has_images:
         sheet, title = out.with_suffix(".html"), f"Labels to check in {out.name}"
         write_sheet(sheet, session.source, columns.index, title, remarks)
         wrote += f" Open {sheet} in a browser to see the images."
     say("", wrote)
-    _say_how_to_review(session, doubts, len(rows), len(disputes))
+    _say_how_to_review(session, suspects, len(rows), len(disputes))
     todo = "and run:" if job.team else "and add it to --labels."
     todo += "" if job.team else " It overrides the earlier labels:"
-    labels = to_list(job, out)
+    labels = labels_with(job, out)
     say(
-        f"{'Fill in' if is_shared or rows else 'Correct'} the label column where need "
-        f"be (or put skip under status), save it, {todo}",
+        f"{'Fill in' if is_shared or rows else 'Correct'} the label column where "
+        f"needed (or put skip in the status column), save it, {todo}",
         command("predict", job, labels),
     )
 
 
-def _to_show(session: Session) -> list[int]:
-    """Return the disputed rows, but for those that this person is to answer blind."""
+def _disputes_to_show(session: Session) -> list[int]:
+    """Return the disputed rows, except those that this person has yet to label."""
     me, waits_for = person(session.store.by), session.answers.waits_for
     rows = [dispute.row for dispute in session.disputes()]
     if due := [session.source.ids[row] for row in rows if me in waits_for[row]]:
@@ -312,40 +321,31 @@ def _to_show(session: Session) -> list[int]:
     return [row for row in rows if me not in waits_for[row]]
 
 
-def _review_session(job: Job) -> Session:
-    """Open a session for predictions, in which answers may conflict."""
-    usual = replace(job, find=None) if job.sought else job
-    source = open_source(usual, notes := Notes(say_note))
-    store = Store(usual, source, notes, may_conflict=True)
-    session = Session(usual, notes, store=store)
-    goal_of(job, store)  # a wrong --find is refused all the same
-    return session
-
-
 def _say_how_to_review(
-    session: Session, doubts: pd.DataFrame, n_listed: int, n_disputes: int
+    session: Session, suspects: pd.DataFrame, n_listed: int, n_disputes: int
 ) -> None:
     if n_listed:
         more = f" To list all {n_disputes:,}, add -n {n_disputes}."
         say(
-            "Under answers is who said what. A label that you give a dispute is a "
-            "ruling, which settles it. One left blank stays open."
+            "The answers column shows who said what. Your label for a disputed row is "
+            "a ruling, which settles it. A row left blank stays disputed."
             + more
             * (n_disputes > n_listed)
         )
-    if doubts.empty or session.job.weak_labels:
+    if suspects.empty or session.job.weak_labels:
         return
     if not session.task.noun:
-        given, low, high = (doubts[c].astype(float) for c in ("label", "low", "high"))
+        given, low, high = (suspects[c].astype(float) for c in ("label", "low", "high"))
         differ = (
-            f"{((given < low) | (given > high)).sum():,} of them are outside its range"
+            f"{((given < low) | (given > high)).sum():,} of the labels are outside its "
+            "95% range"
         )
     else:
-        n_other = (doubts["label"] != doubts["suggested"]).sum()
+        n_other = (suspects["label"] != suspects["suggested"]).sum()
         differ = f"it differs for {n_other:,} of them"
     say(
-        f"Under suggested is the model's answer without that row's label: {differ}. "
-        "The model can be wrong too."
+        "The suggested column shows the answer of a model trained without that row: "
+        f"{differ}. The model can be wrong too."
     )
 
 

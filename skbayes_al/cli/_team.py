@@ -47,14 +47,14 @@ def _say_agreement(session: Session, found: Agreement) -> None:
         text = f"Agreement: Krippendorff's alpha is {found.alpha:.2f}"
         if found.interval is not None:
             text += " (95% interval {:.2f} to {:.2f})".format(*found.interval)
-        few = ", which are too few to go by" * (found.n_rows < _FEW_ROWS)
-        say(f"{text}, on {rows} that several people answered blind{few}.")
+        few = ", which is too few to rely on" * (found.n_rows < _FEW_ROWS)
+        say(f"{text}, on {rows} that several people labelled independently{few}.")
     elif found.n_rows:
-        say(f"Agreement: the blind answers are all the same, on {rows}.")
+        say(f"Agreement: the independent answers are all the same, on {rows}.")
     elif len(found.people) > 1:
-        say("Agreement: no row has two blind answers yet.")
+        say("Agreement: no row has two independent answers yet.")
     people = sorted(found.people, key=lambda one: -one.n_answers)
-    say(*(f"  {one.name}: {_record(one)}." for one in people[:_MAX_PEOPLE]))
+    say(*(f"  {one.name}: {_describe_person(one)}." for one in people[:_MAX_PEOPLE]))
     if len(people) > _MAX_PEOPLE:
         say(f"  and {len(people) - _MAX_PEOPLE:,} more, with fewer answers.")
     if not found.n_disputed:
@@ -62,13 +62,13 @@ def _say_agreement(session: Session, found: Agreement) -> None:
     text = f"{count(found.n_disputed, 'row')} disputed and not settled."
     if n_audit := sum(dispute.is_audit for dispute in session.disputes()):
         text += (
-            f" The audit has {n_audit:,} of them, and allows for the worst until they "
-            "have a ruling."
+            f" The audit has {n_audit:,} of them, and assumes the worst case until "
+            "they have a ruling."
         )
     say(f"{text} To list them:", command("review", session.job, session.job.labels))
 
 
-def _record(one: PersonRecord) -> str:
+def _describe_person(one: PersonRecord) -> str:
     parts = [count(one.n_answers, "answer")]
     if one.n_compared:
         parts.append(
@@ -101,8 +101,8 @@ def is_in_a_team(session: Session) -> bool:
     return bool(job.team) or any(owner_of(x, job, others) for x in session.store.files)
 
 
-def say_if_apart(session: Session, out: Path) -> None:
-    """Point out a folder that may be this person's alone, as nobody else is in it."""
+def warn_if_folder_is_private(session: Session, out: Path) -> None:
+    """Warn if no colleague's file is in the output's folder: it may be private."""
     job = session.job
     others = [name for name in job.team if person(name) != person(job.by or "")]
     if not others or not is_found(out, job) or same_file(out.parent, job.data.parent):
@@ -115,16 +115,16 @@ def say_if_apart(session: Session, out: Path) -> None:
         )
 
 
-def to_list(job: Job, new: Path) -> list[Path]:
-    """Return what --labels must list once a new file counts. A team finds its own."""
+def labels_with(job: Job, new: Path) -> list[Path]:
+    """Return --labels with a new file added, unless --team would find it anyway."""
     labels = [path for path in job.labels if not same_file(path, new)]
     if job.team and is_found(new, job):
         return labels
     if job.team:
         stem = f"next-{person(job.by)}" if job.by else "review"
         say(
-            f"Colleagues must list {new} under --labels too. They would find it by "
-            f"themselves under a name such as {stem}{new.suffix}."
+            f"Colleagues must list {new} under --labels too. --team would find it "
+            f"automatically under a name such as {stem}{new.suffix}."
         )
     return [*labels, new]
 
@@ -137,6 +137,6 @@ def check_is_own(job: Job, out: Path, session: Session | None = None) -> None:
     for name in names:
         if person(name) not in ("", person(job.by or "")):
             raise FileExistsError(
-                f"{out} is for {name}, and nobody writes another's file. Choose "
-                f"another --out or, if that is you, give --by {name}."
+                f"{out} is for {name}, and only they may write to it. Choose another "
+                f"--out or, if that is you, give --by {name}."
             )

@@ -1,11 +1,12 @@
 """A labelling project, for the commands and the page. None of its names is public.
 
-Nothing here prints. `Session` joins the parts, and is the way in.
+Nothing here prints. `Session` joins the parts, and is the entry point.
 """
 
 # ruff: noqa: F401
 from ._claims import (
     CHECK,
+    LARGE_DESIGN_EFFECT,
     Audit,
     Best,
     ClassScore,
@@ -17,7 +18,6 @@ from ._claims import (
     Settling,
     Share,
     SourceScore,
-    audit_size,
     check_max_error,
     rows_to_pass,
 )
@@ -54,7 +54,6 @@ from ._store import (
     Rename,
     Store,
     Undo,
-    Vote,
     check_can_write_estimates,
     check_can_write_predictions,
     check_can_write_sheet,
@@ -77,4 +76,4 @@ from ._store import (
     write_sheet,
 )
 from ._task import TASKS, Classes, Task
-from ._team import Agreement, Dispute, PersonRecord
+from ._team import Agreement, PersonRecord

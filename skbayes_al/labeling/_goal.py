@@ -1,4 +1,4 @@
-"""What the labelling is for: which rows come next, and what says when to stop."""
+"""The goal of the labelling: which rows come next, and the rule for stopping."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from ._model import (
     Snapshot,
     WeakOptimizingModel,
     WeakRankingModel,
-    usual_model,
+    prediction_model,
 )
 from ._store import Store
 from ._task import TASKS
@@ -24,14 +24,14 @@ from ._task import TASKS
 
 @dataclass(frozen=True)
 class Goal(ABC):
-    """Some rows are picked by the model. Others are drawn, for a claim to rest on."""
+    """Rows are either *picked* by the model or *drawn* at random, to measure by."""
 
     job: Job
     sought: str | None = None  # the class of a search
     extreme: str | None = None  # max or min, in a search for the best number
-    reason: ClassVar[str]  # of the drawn rows
+    reason: ClassVar[str]  # the status that drawn rows are saved with
     gives_probabilities: ClassVar[bool]  # or only a ranking
-    seeks_accuracy: ClassVar[bool]  # so it audits unasked, and ends when it settles
+    seeks_accuracy: ClassVar[bool]  # audits by default, and stops on settling
 
     @abstractmethod
     def model(self) -> Model:
@@ -46,18 +46,18 @@ class Goal(ABC):
         free: np.ndarray,
         asked: np.ndarray,
     ) -> np.ndarray:
-        """Return the best of the ``free`` rows, unlike those being ``asked`` for."""
+        """Return the best ``free`` rows, avoiding any like those being ``asked``."""
 
     @abstractmethod
     def draw(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
         """Return the ``free`` rows that may be drawn, in their random order."""
 
-    def draw_in_passing(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
-        """Return those to mix in with the picks, where rows come one at a time."""
+    def draw_interleaved(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
+        """Return the random rows to interleave with the picks, on the page."""
         return self.draw(now, free)
 
     def search(self, now: Snapshot) -> Search | None:
-        """Say how the search stands, if this is one."""
+        """Return the search's status, if this goal is a search for a class."""
         return None
 
     @abstractmethod
@@ -73,7 +73,7 @@ class Train(Goal):
     reason, gives_probabilities, seeks_accuracy = "audit", True, True
 
     def model(self) -> Model:
-        return usual_model(self.job)
+        return prediction_model(self.job)
 
     def pick(
         self,
@@ -83,13 +83,13 @@ class Train(Goal):
         free: np.ndarray,
         asked: np.ndarray,
     ) -> np.ndarray:
-        """Rows kept for audits come only when no others are left, then blank ones."""
+        """Pick new rows first, then those reserved for audits, then blank ones."""
         kept = np.zeros_like(free)
         kept[reserved(now)] = True
         blank = free & now.with_copies(now.answers.listed)
         if 2 * blank.sum() > free.sum():  # a list of all rows, not of questions
             blank = np.zeros_like(free)
-        # One of each set of copies: if possible one that is not kept, and the fullest.
+        # One of each set of copies: not reserved if possible, and the most complete.
         rows = np.flatnonzero(free)
         rows = rows[np.lexsort([now.copies[rows] != rows, kept[rows]])]
         (free := np.zeros_like(free))[_first_copies(now, rows)] = True
@@ -105,10 +105,10 @@ class Train(Goal):
         order = drawing_order(now)
         return _first_copies(now, order[(free & now.open)[order]])
 
-    def draw_in_passing(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
+    def draw_interleaved(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
         """Return the audit's rows that were left blank, then others in its order."""
         order, is_asked = drawing_order(now), now.answers.reason == "audit"
-        # Added rows push the audit's end back, perhaps beyond the rows kept for it.
+        # Added rows push the audit's end back, perhaps beyond the reserved rows.
         end = max([len(reserved(now)), *np.flatnonzero(is_asked[order])[-1:]])
         rows = np.r_[np.flatnonzero(is_asked), order[:end]]
         return _first_copies(now, rows[free[rows]])
@@ -140,7 +140,7 @@ class Find(Goal):
     ) -> np.ndarray:
         if now.fit is None:
             return self.draw(now, free)[:n_rows]
-        free = free & (now.copies == np.arange(len(free)))
+        free = free & now.is_first_copy
         return model.query(now, n_rows, free, asked)
 
     def draw(self, now: Snapshot, free: np.ndarray) -> np.ndarray:
@@ -174,9 +174,9 @@ class Optimize(Train):
         free: np.ndarray,
         asked: np.ndarray,
     ) -> np.ndarray:
-        """No row is kept for audits or put last for being blank: it may be the best."""
-        free = free & (now.copies == np.arange(len(free)))
-        # An audit row's label is not learnt from, so it leaves the doubt as it is.
+        """Pick from all rows, even reserved or blank ones: any may be the best."""
+        free = free & now.is_first_copy
+        # An audit row's label is not trained on, so it reduces no uncertainty.
         known = now.order[np.isin(now.order, np.r_[now.training_rows, asked])]
         return model.query(now, n_rows, free, known)
 

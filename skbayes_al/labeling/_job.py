@@ -50,9 +50,9 @@ class Job:
         if len(self.weak_confidences) > len(self.weak_labels):
             raise ValueError(
                 f"--weak-confidence {self.weak_confidences[-1]} has no --weak-label of "
-                "its own. The nth confidence belongs to the nth --weak-label."
+                "its own. Give at most one for each --weak-label, in the same order."
             )
-        if self.device not in ("auto", "cpu"):  # now, though cached features need none
+        if self.device not in ("auto", "cpu"):  # fail early, even with cached features
             from ..nn import resolve_device
 
             resolve_device(self.device)

@@ -52,7 +52,7 @@ def session_predictions(
     session.store.check_is_whole()
     now, decisions = session.now(), None
     predictions = session.need_fit().predict(rows := np.flatnonzero(now.encoding.ready))
-    # A fit is sure of what it was taught, which would hide the doubt.
+    # A fit is overconfident on its training rows, so hold disputed ones out.
     if (is_open := now.answers.disputed[rows]).any():
         predictions.outputs[is_open] = session.held_out(rows[is_open]).outputs
     if max_error is not None:
@@ -71,7 +71,7 @@ def session_predictions(
 
 
 def ranked(frame: pd.DataFrame, extreme: str | None) -> pd.DataFrame:
-    """In a search for max or min, put the best first. Labels win ties with guesses."""
+    """In a search for max or min, put the best first. Given labels win ties."""
     if extreme is None:
         return frame
     ids, values = frame["id"].to_numpy(str), frame["label"].to_numpy(float)
@@ -91,7 +91,7 @@ def found_references(session: Session) -> tuple[bytes, int]:
     assert name is not None
     rows = np.flatnonzero(now.answers.label != "")
     rows = now.copies[rows[session.task.has(now.answers.label[rows], name)]]
-    # Duplicates whose labels differ stand apart in `now.copies`, and still go once.
+    # `now.copies` separates duplicates whose labels differ; export each paper once.
     rows = np.sort(rows[~pd.Index(now.encoding.copies[rows]).duplicated()])
     if not len(rows):
         raise ValueError(f"No reference is labelled {name!r} yet, so none is written.")

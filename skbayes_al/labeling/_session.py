@@ -21,8 +21,8 @@ from ._model import (
     Predictions,
     Snapshot,
     WeakLabels,
+    prediction_model,
     texts_of,
-    usual_model,
 )
 from ._notes import Notes
 from ._source import (
@@ -44,13 +44,12 @@ from ._task import TASKS, Classes
 
 @dataclass(frozen=True)
 class Status:
-    """Where the labelling stands. Audit rows are not among ``n_labels`` or ``counts``.
+    """Counts of rows and labels. ``n_labels`` and ``counts`` leave out audit rows.
 
     ``n_open`` rows have features and may be asked for. ``n_blank`` are in a labels file
     without a label, and so are ``n_audit_blank`` of the audit's. ``n_copies`` rows
     repeat another, and ``n_shared`` have their label from a copy. ``n_unreadable``
-    labels belong to images that can't be read. ``is_stale`` says that `Session.refit`
-    has work to do.
+    labels belong to images that can't be read.
     """
 
     n_open: int
@@ -62,7 +61,6 @@ class Status:
     n_copies: int
     n_shared: int
     n_unreadable: int
-    is_stale: bool
     warnings: list[str]
 
 
@@ -79,7 +77,7 @@ class Session:
 
     ``notes`` gathers how the data was read and modelled. A ``store`` and a ``model``
     replace those that the job describes. With ``may_fall_back``, built-in features
-    stand in for a default pretrained model that cannot be loaded.
+    replace a default pretrained model that cannot be loaded.
     """
 
     def __init__(
@@ -102,13 +100,16 @@ class Session:
         self.goal = goal_of(job, self.store)
         self.model = model or self.goal.model()
         # A search's own model only ranks one class.
-        self._cross_fit = CrossFit(usual_model(job) if job.sought else self.model)
+        self._cross_fit = CrossFit(prediction_model(job) if job.sought else self.model)
         self.fit: Fit | None = None
         self._may_fall_back, self._has_fallen_back = may_fall_back, False
         self._order = _claims.audit_order(self.source.ids, job.seed)
         self._team = _team.Assignment(job, self.source.ids, self._order)
-        self._weighing, self._held_out = _team.Weighing(), _team.HeldOut(self.model)
-        self._weighed: tuple[Answers, _team.Weighing, Answers] | None = None
+        self._aggregation, self._held_out = (
+            _team.Aggregation(),
+            _team.HeldOut(self.model),
+        )
+        self._aggregated: tuple[Answers, _team.Aggregation, Answers] | None = None
         groups = self.source.groups
         self._group_turns = groups and _claims.group_turns(*groups, job.seed)
         self._sampled: tuple[Answers, Any, _claims.Sample] | None = None
@@ -124,9 +125,10 @@ class Session:
     @property
     def answers(self) -> Answers:
         """The store's answers, with the last fit's label for each disputed row."""
-        answers, weighing, kept = self.store.answers, self._weighing, self._weighed
-        if kept is None or kept[0] is not answers or kept[1] is not weighing:
-            kept = self._weighed = answers, weighing, weighing.applied(answers)
+        answers, aggregation = self.store.answers, self._aggregation
+        kept = self._aggregated
+        if kept is None or kept[0] is not answers or kept[1] is not aggregation:
+            kept = self._aggregated = answers, aggregation, aggregation.applied(answers)
         return kept[2]
 
     def now(self) -> Snapshot:
@@ -159,7 +161,7 @@ class Session:
         """Make features for ``limit`` more rows, or for all. Return the number left.
 
         Labelled rows come first, and the others at random, so labelling can start after
-        the first instalment. ``progress(done, total)`` is called about once a second.
+        the first chunk. ``progress(done, total)`` is called about once a second.
         """
         with self._turn_to_embed():
             if (encoding := self.encoding).pending.any():
@@ -169,7 +171,8 @@ class Session:
 
     @contextmanager
     def _turn_to_embed(self) -> Iterator[None]:
-        # Locks are not fair: with one alone, instalments could keep a refit waiting.
+        # Locks are not fair: with only one, successive chunks could keep a refit
+        # waiting.
         with self._next_to_embed:
             self._embedding.acquire()
         try:
@@ -188,12 +191,15 @@ class Session:
                 raise
             if not self._may_fall_back:
                 raise OSError(
-                    f"{error} To go on with built-in features, which are far less "
+                    f"{error} To continue with built-in features, which are far less "
                     "accurate, add --model builtin."
                 ) from error
             self.notes.warn(str(error))
             self._has_fallen_back = True
-            advice = " It needs far more labels. Each run tries the other anew."
+            advice = (
+                " It needs far more labels. The next run will try the pretrained model "
+                "again."
+            )
             encoding = builtin_encoding(
                 self.source, encoding.columns, self.notes, advice
             )
@@ -210,12 +216,12 @@ class Session:
                 self._encoding, self.fit = encoding, None
 
     def _update_columns(self, labels: np.ndarray) -> None:
-        """Leave out the columns that give these labels away, and take back others."""
+        """Drop the columns that leak these labels, and restore any that don't."""
         if self.encoding.columns is None or self._columns is None:
             return
         try:
             columns = self._columns.choose(labels)
-        except ValueError:  # none is left, so the last fit rests on a leak
+        except ValueError:  # none is left, so the last fit relies on a leak
             with self._fitting:
                 self.fit = self._fitted_to = None
             raise
@@ -223,13 +229,13 @@ class Session:
             with self._turn_to_embed():
                 old = self.encoding
                 new = change_columns(self.job, old, columns, self.notes)
-                # Other threads count on a row that was ready staying so.
+                # Other threads assume that a row with features keeps them.
                 self._use(self._filled(new, np.flatnonzero(old.ready & new.pending)))
                 self._chosen = columns
 
     def _to_embed(self, encoding: Encoding) -> np.ndarray:
-        # Embed one row kept for audits to every four others, each in the audit's order.
-        n_kept = len(_claims.front(self._order))
+        # Embed one reserved row for every four others, each in the audit's order.
+        n_kept = len(_claims.reserved_prefix(self._order))
         turns = np.r_[4 * np.arange(n_kept), np.arange(len(self._order) - n_kept)]
         turns[self.answers.label[self._order] != ""] = -1
         rows = self._order[np.argsort(turns, kind="stable")]
@@ -242,14 +248,14 @@ class Session:
         with self._changing:
             self._update_columns(self.answers.label)
         with self._fitting:
-            if (inputs := _fit_inputs(now := self._unweighed())) != self._fitted_to:
-                self.fit, self._weighing = _team.fit_weighed(
+            if (inputs := _fit_inputs(now := self._unaggregated())) != self._fitted_to:
+                self.fit, self._aggregation = _team.fit_aggregated(
                     now, self._held_out, self.goal.sought, self._team.is_shared
                 )
                 self._fitted_to = inputs
             return self.fit
 
-    def _unweighed(self) -> Snapshot:
+    def _unaggregated(self) -> Snapshot:
         return replace(self.now(), answers=self.store.answers)
 
     def earlier_fit(self, n_labels: int) -> Fit | None:
@@ -261,13 +267,13 @@ class Session:
             return self.model.fit(replace(self.now(), answers=fit.answers), rows)
 
     def predict(self, rows: Positions) -> Predictions | None:
-        """Return the last fit's view of rows whose features are ready."""
+        """Return the last fit's predictions for rows whose features are ready."""
         if not self.encoding.ready[np.asarray(rows, dtype=int)].all():
             raise ValueError("Some of these rows have no features, or none yet.")
         return None if (fit := self.fit) is None else fit.predict(rows)
 
     def hints(self, rows: Positions) -> Predictions | None:
-        """Predict rows for a person to see, giving away no colleague's answer."""
+        """Predict rows for a person to see, without leaking a colleague's answer."""
         with self._fitting:
             view = self.predict(rows)
             return self.held_out(rows) if view and self._team.is_shared else view
@@ -278,10 +284,10 @@ class Session:
             return self._held_out(self.now(), self.need_fit(), np.asarray(rows, int))
 
     def for_predictions(self) -> "Session":
-        """Return the session whose fits ``predict`` would write: this, unless a search.
+        """Return the session whose model ``predict`` would use.
 
-        A search's own model only ranks, and its features may differ too. So it keeps a
-        second session on the same store, whose features this makes ready.
+        That is this one, except in a search, whose model only ranks and whose features
+        may differ. A search gets a second session on the same store.
         """
         if self._has_fallen_back:
             raise ValueError(
@@ -306,7 +312,7 @@ class Session:
 
     def check_can_learn(self) -> None:
         """Raise now, before any slow work, if the labels can't give a model."""
-        if self._weak:  # which has checked itself
+        if self._weak:  # `WeakLabels` has made this check
             return
         labels = self.answers.label[self.answers.training]
         named = {} if self.source.has_images else texts_of(self.store.listed_classes)
@@ -329,7 +335,7 @@ class Session:
         """Return the rows most worth labelling, by the last fit.
 
         Rows in ``exclude`` are left out. So are those that someone is being ``asked``
-        for, and the picks keep away from their like. In a team, these are this
+        for, and the picks avoid rows similar to those. In a team, these are this
         person's rows, and some are rows that a colleague answers too.
         """
         now, asked = self.now(), np.asarray(asked, dtype=int)
@@ -339,18 +345,18 @@ class Session:
         def pick(n_picks: int, free: np.ndarray) -> np.ndarray:
             if not n_picks or not free.any():
                 return np.empty(0, dtype=int)
-            theirs = np.setdiff1d(self._team.in_hand(now), asked)
+            theirs = np.setdiff1d(self._team.pending_picks(now), asked)
             return self.goal.pick(self.model, now, n_picks, free, np.r_[asked, theirs])
 
         if not self._team.is_shared or not n_rows:
             return pick(n_rows, now.open & allowed)
         return _team.mixed_picks(
-            *(now, self.store.mine, self._team, self._weighing),
+            *(now, self.store.mine, self._team, self._aggregation),
             *(n_rows, allowed, pick, not self.goal.seeks_accuracy),
         )
 
     def share(self, now: Snapshot | None = None) -> np.ndarray:
-        """Return a mask of the unanswered rows that fall to this person."""
+        """Return a mask of the unanswered rows assigned to this person."""
         return self._team.share(now or self.now())
 
     def askable(self, now: Snapshot | None = None) -> np.ndarray:
@@ -363,22 +369,22 @@ class Session:
         free = self.share(now) & ~_with_copies(now, exclude)
         rows = self.goal.draw(now, free)
         if self.goal.reason == "audit":
-            rows = np.r_[self._team.left_behind(now), rows]
+            rows = np.r_[self._team.abandoned_audit_rows(now), rows]
         rows = rows[free[rows]][:n_rows]
         return rows[np.logical_and.accumulate(now.encoding.ready[rows])]
 
     @property
-    def kept_for_audits(self) -> np.ndarray:
+    def reserved_for_audits(self) -> np.ndarray:
         """The rows that picks leave for last."""
         return _claims.reserved(self.now())
 
     def review(self, n_rows: int) -> pd.DataFrame:
-        """Return the labels likeliest to be wrong, most doubtful first.
+        """Return the labels likeliest to be wrong, most suspect first.
 
         The index holds rows, and the columns are ``label``, ``suggested`` and the
-        held-out model's view of the label. Audit rows are left out, since correcting
-        only those that the model gets wrong would flatter it. So are reviewed rows,
-        disputes and, in a team, rows that colleagues have answered.
+        held-out model's confidence or range. Audit rows are left out, since correcting
+        only those that the model gets wrong would inflate its accuracy. So are reviewed
+        rows, disputes and, in a team, rows that colleagues have answered.
         """
         with self._fitting:
             fit = self.need_fit()
@@ -390,8 +396,8 @@ class Session:
         labels, answers = fit.answers.label[fit.rows], self.answers
         frame = held_out.frame(labels).set_axis(fit.rows)
         frame.insert(1, "suggested", held_out.label)
-        doubt = fit.task.doubt(held_out.outputs, self.model.as_learnt(labels, now))
-        order = np.argsort(-doubt, kind="stable")
+        suspicion = fit.task.doubt(held_out.outputs, self.model.as_trained(labels, now))
+        order = np.argsort(-suspicion, kind="stable")
         unchanged = (answers.label[fit.rows] == labels) & ~answers.reviewed[fit.rows]
         unchanged &= ~answers.disputed[fit.rows]
         if self._team.is_shared:
@@ -403,20 +409,20 @@ class Session:
 
     def disputes(self) -> list[_team.Dispute]:
         answers, sampled = self.answers, set[int]()
-        # An audit that outgrows the rows kept for it takes in rows that were picked.
+        # An audit that outgrows its reserved rows includes rows that were picked.
         if answers.disputed.any() and answers.audited.any():
             sampled = {*self.sample().rows.tolist()}
         return _team.disputes(answers, sampled)
 
     def agreement(self) -> _team.Agreement | None:
-        accuracy = self._weighing.accuracy
+        accuracy = self._aggregation.accuracy
         return _team.agreement(self.answers, self.task, self.job.team, accuracy)
 
     def team_notes(self) -> list[str]:
-        """Say what waits for a colleague, and how to go on without them."""
+        """Say what waits for a colleague, and how to continue without them."""
         return _team.team_notes(self.now(), self._team, self.goal.sought is not None)
 
-    # Where things stand
+    # Status and claims
 
     def status(self) -> Status:
         """Count the rows and the labels. This is quick, and uses no model."""
@@ -424,7 +430,7 @@ class Session:
         answers, encoding, share = now.answers, now.encoding, self.share(now)
         training, audited = answers.training, answers.audited
         given = self.task.counts(answers.label[training | audited])
-        # A warning names rows with their labels, so it keeps to this person's own.
+        # A warning names rows with their labels, so it uses only this person's own.
         seen = replace(now, answers=self.store.mine) if self.store.by else now
         return Status(
             n_open=int((now.open & encoding.ready).sum()),
@@ -433,10 +439,9 @@ class Session:
             n_skipped=int(answers.skipped.sum()),
             n_blank=int((now.open & answers.listed & share).sum()),
             n_audit_blank=int(((answers.reason == "audit") & share).sum()),
-            n_copies=int((now.copies != np.arange(len(now.copies))).sum()),
+            n_copies=int((~now.is_first_copy).sum()),
             n_shared=int((now.labels != answers.label).sum()),
             n_unreadable=int((training & ~encoding.readable).sum()),
-            is_stale=_fit_inputs(self._unweighed()) != self._fitted_to,
             warnings=find_typos(
                 seen.answers, self.source.ids, self.job.task, given, now.listed_classes
             )
@@ -444,22 +449,22 @@ class Session:
         )
 
     def sample(self) -> _claims.Sample:
-        """Return the random sample that the audit and a search's draws amount to."""
+        """Return the random sample formed by the audit rows and a search's draws."""
         return self._sample(self.now())
 
     def _sample(self, now: Snapshot) -> _claims.Sample:
         stage, kept = (now.encoding, now.encoding.pending.sum()), self._sampled
         if kept is None or kept[0] is not now.answers or kept[1] != stage:
             found = _claims.sample(_team.reached_by_all(now, self._team))
-            # The model has a say in a disputed label, so that can't be its test.
+            # The model helps to choose a disputed label, so it can't be tested on it.
             is_open = now.with_copies(now.answers.disputed)[found.rows]
             found = replace(found, labels=np.where(is_open, "", found.labels))
             kept = self._sampled = now.answers, stage, found
         return kept[2]
 
-    def premises(self, sample: _claims.Sample) -> list[str]:
-        """Say what keeps a sample from being whole, and which rows would mend it."""
-        return _claims.premises(self.now(), sample)
+    def sample_warnings(self, sample: _claims.Sample) -> list[str]:
+        """Say why a sample is incomplete, and which rows to label to complete it."""
+        return _claims.sample_warnings(self.now(), sample)
 
     def audit(self, fit: Fit | None = None) -> _claims.Audit | None:
         """Score the last fit, or an earlier one, on any audit rows."""
@@ -496,7 +501,7 @@ class Session:
         return self.goal.search(self.now())
 
     def best(self, with_chance: bool = True) -> _claims.Best | None:
-        """Say how a search for the best number stands. Only the chance is slow."""
+        """Return the status of a search for max or min. Only the chance is slow."""
         if (extreme := self.goal.extreme) is None:
             return None
         if not with_chance:
@@ -521,7 +526,7 @@ def _differing_copies(now: Snapshot) -> list[str]:
     rows = np.flatnonzero((first == first[parted[0]]) & (label != ""))
     pair = list({label[row]: ids[row] for row in rows}.items())[:2]
     return [
-        "Exact copies with different labels share none, and are asked for one by one: "
+        "Some exact copies have different labels, so each is labelled separately: "
         f"{' and '.join(f'{name!r} is {given!r}' for given, name in pair)}."
     ]
 

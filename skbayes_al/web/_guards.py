@@ -27,7 +27,7 @@ def add_guards(app: Flask, token: str, frame_ancestors: str) -> None:
     @app.before_request
     def check() -> None:
         host = request.headers.get("Host", "")
-        if not _LOOPBACK.fullmatch(host):  # another site's name, pointed at us
+        if not _LOOPBACK.fullmatch(host):  # DNS rebinding
             abort(403, "Open the page as 127.0.0.1 or localhost.")
         if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             abort(403, "Requests from other sites are refused.")

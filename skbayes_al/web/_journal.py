@@ -7,14 +7,14 @@ from ._views import Json
 
 
 class Journal:
-    """Each look that finds a change starts a new version. Callers take turns."""
+    """Each call that finds a change starts a new version. Callers hold the lock."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._answers, self._version = store, store.mine, 0
         self._changed_in = np.zeros(len(store.source.ids), dtype=int)
 
     def since(self, version: int | None) -> Json:
-        """Return today's version, and the answers that differ from that one's."""
+        """Return the current version, and the answers changed since the given one."""
         old, new = self._answers, self._store.mine
         if new is not old:
             self._answers, self._version = new, self._version + 1

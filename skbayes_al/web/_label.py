@@ -48,10 +48,11 @@ def label(
     ----------
     learner : ActiveLearner
         Unfitted, or holding the rows that it was fitted to. Its query strategy must
-        take ``n_instances``. A regressor is given numbers, a learner whose training
-        set has a 0/1 matrix is given tags, and any other is given classes.
+        take ``n_instances``. The page asks for numbers if the estimator is a regressor,
+        for tags if ``y_training`` is a 0/1 matrix, and otherwise for classes.
     X_pool : array-like
-        The unlabelled rows, as the learner takes them.
+        The unlabelled rows, as the learner takes them. Each query sees at most 50,000
+        of them. Duplicates are not detected, so each is asked for separately.
     display : array-like, default=None
         What to show for each row: texts, paths of images, Pillow images, arrays of
         pixels, or the rows of a DataFrame. By default, ``X_pool``.
@@ -60,19 +61,21 @@ def label(
         each column. Labels typed on the page are strings, unless these are integers.
     labels : path, default="labels.csv"
         The CSV file that keeps the labels, in which a row's id is its position plus
-        one. If it exists, labelling goes on from it, and the learner ends with just
-        the labels that it holds, besides its own.
+        one. If it exists, labelling resumes from it. The learner ends up trained on its
+        initial rows and on the file's current labels, with none counted twice.
     port : int, default=None
-        By default 8750, or any free port if that is taken.
+        The port on 127.0.0.1. By default, that of the last unfinished run with this
+        file, else 8750, else any free port.
     open_browser : bool, default=True
-        Whether to open the address too. If a notebook's cell has shown the page within
-        five seconds, it is open already, and no tab is added.
+        Whether to open the page in a browser tab. In a notebook, a tab opens only if
+        the cell has not shown the page within five seconds.
 
     Returns
     -------
     positions : ndarray of shape (n_labels,)
-        The labelled rows of ``X_pool``, oldest first. Audit rows, which measure
-        accuracy and are never taught, are only in the file.
+        The labelled rows of ``X_pool``, oldest first. About one row in ten is a random
+        audit row, which measures accuracy and is never taught. Those are only in the
+        file.
     y : ndarray of shape (n_labels,) or (n_labels, n_tags)
         Their labels.
 
@@ -120,7 +123,7 @@ def label(
             )
             cause = str(error).partition("\n")[0]  # the rest is about the commands
             raise ValueError(f"{cause}\n{advice}") from None
-        model.find_seed(store.answers, path)
+        model.find_initial_rows(store.answers, path)
         session = Session(job, notes, store=store, model=model)
         _show(RowQueue(session), listener, path, open_browser)
     answers = session.answers

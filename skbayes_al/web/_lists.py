@@ -28,9 +28,9 @@ class Lists:
         return self.page(key, 0)
 
     def page(self, key: int, start: int) -> Json:
-        """Return rows with today's answers. Guesses use the names of ``round``."""
+        """Return rows with current answers. Guesses use the names of ``round``."""
         if (found := self._open.get(key)) is None:
-            raise ValueError("This list is too old to go on with. Press Refresh.")
+            raise ValueError("This list is out of date. Press Refresh.")
         self._open.move_to_end(key)
         frame, round = found
         shown = frame.iloc[start : start + _PAGE]
@@ -67,7 +67,7 @@ class Lists:
         places = np.linspace(0, len(rows) - 1, min(len(rows), _EXAMPLES)).astype(int)
         return {"total": len(rows), "items": self.views.items(rows[places].tolist())}
 
-    def doubts(self) -> Json:
+    def suspects(self) -> Json:
         """List the labels likeliest to be wrong first, with held-out guesses."""
         round = self.session.store.round
         with self.views.slow:
@@ -83,7 +83,7 @@ class Lists:
         if session.job.weak_labels:
             raise ValueError(
                 "With --weak-label, the model's answers mostly repeat that column, so "
-                "they would sway your labels. Download them when you have finished."
+                "they would bias your labels. Download them when you have finished."
             )
         fit, frame = self.views.predicted()
         now = session.now()

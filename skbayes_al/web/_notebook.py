@@ -41,7 +41,7 @@ def invitation(address: str) -> str:
 
 @contextmanager
 def cell_output(labels: Path) -> Iterator[Callable[[str], None]]:
-    """Give a function that shows an address. A plain line replaces it at the end."""
+    """Yield a function that shows an address. A plain line replaces it at the end."""
     from IPython.display import DisplayHandle
 
     output = DisplayHandle()

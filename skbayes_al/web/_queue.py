@@ -18,8 +18,8 @@ from ._worker import Worker
 # One row in ten is an audit row, which costs the model little. Users can ask for more.
 _PICKS_PER_AUDIT = 9
 _LEASE_SECONDS = 150.0  # browsers wake a hidden tab only once a minute
-_PATIENCE_SECONDS = 2.0  # for the first picks, after which random rows will do
-_GOODBYE_SECONDS = 2.5  # a tab asks every second, and a hidden one every other
+_FIRST_PICKS_SECONDS = 2.0  # for the first picks, after which random rows will do
+_SHUTDOWN_SECONDS = 2.5  # a tab asks every second, and a hidden one every other
 _LOW_QUEUE = 16
 _MAX_UNDOS = 200
 _DRAWN = ("audit", "random")
@@ -30,8 +30,8 @@ class Change(NamedTuple):
 
     With no label, the status "skip" skips the row, and "" forgets its answer.
     ``reason`` and ``checksum`` are those that the row came with. Classes have the
-    names of the store's ``round``, by default today's. A ``ruling`` settles a dispute,
-    or ``overrules`` the ruling ``was``. Forgetting it opens the dispute again.
+    names of the store's ``round``, by default the latest. A ``ruling`` settles a
+    dispute, or ``overrules`` the ruling ``was``. Forgetting it opens the dispute again.
     """
 
     key: str
@@ -52,7 +52,7 @@ class _RowIsGoneError(ValueError):
 
 @dataclass
 class _Tab:
-    rows: dict[int, str] = field(default_factory=dict)  # each with its status to be
+    rows: dict[int, str] = field(default_factory=dict)  # with the status to save
     seen: float = 0.0
 
 
@@ -61,7 +61,7 @@ class RowQueue:
 
     def __init__(self, session: Session) -> None:
         self.session, self.store = session, session.store
-        self.worker = Worker(session, self._on_screen, self._given_away)
+        self.worker = Worker(session, self._on_screen, self._revealed_rows)
         self.row_of = {name: row for row, name in enumerate(session.source.ids)}
         self.n_audits_wanted, self.is_finished = 0, False
         self.damaged: dict[int, str] = {}  # images that can't be shown, and why
@@ -99,7 +99,7 @@ class RowQueue:
 
         If it raises, none is saved. A change that is sent twice counts once.
         """
-        refused, strays = {}, []
+        refused, orphans = {}, []
         with self.lock:
             with self.saving():
                 for change in changes:
@@ -108,9 +108,9 @@ class RowQueue:
                             self._apply(change)
                     except ValueError as error:
                         refused[change.key] = str(error)
-                        strays += [change.key] * isinstance(error, _RowIsGoneError)
+                        orphans += [change.key] * isinstance(error, _RowIsGoneError)
             self._applied.extend(c.key for c in changes if c.key not in refused)
-        return refused, strays
+        return refused, orphans
 
     def _apply(self, change: Change) -> None:
         store, row = self.store, self._row(change)
@@ -164,7 +164,7 @@ class RowQueue:
 
     @property
     def classes(self) -> list[str]:
-        """The classes or tags, in the order of their keys. One that is sought leads."""
+        """The classes or tags, in the order of their keys. That of --find is first."""
         return sorted(
             self.store.classes, key=lambda name: name != self.session.goal.sought
         )
@@ -188,14 +188,18 @@ class RowQueue:
             del self._undos[key]
 
     def rename_class(self, old: str, new: str) -> int:
-        return self.edit_classes(self.store.rename_class, self._unsought(old), new)
+        return self.edit_classes(
+            self.store.rename_class, self._check_editable(old), new
+        )
 
     def delete_class(self, name: str) -> int:
-        return self.edit_classes(self.store.delete_class, self._unsought(name))
+        return self.edit_classes(self.store.delete_class, self._check_editable(name))
 
-    def _unsought(self, name: str) -> str:
+    def _check_editable(self, name: str) -> str:
         if name == self.session.goal.sought:
-            raise ValueError(f"{name!r} is named in --find, so it keeps its name.")
+            raise ValueError(
+                f"{name!r} is named in --find, so it can't be renamed or deleted."
+            )
         return name
 
     # Rows to label
@@ -209,7 +213,7 @@ class RowQueue:
     def _held(self) -> dict[int, str]:
         return {r: s for tab in self._tabs.values() for r, s in tab.rows.items()}
 
-    def _given_away(self, now: Snapshot) -> np.ndarray:
+    def _revealed_rows(self, now: Snapshot) -> np.ndarray:
         """Return the rows whose answers by other people the page has shown."""
         answers = now.answers
         with self.lock:
@@ -223,11 +227,11 @@ class RowQueue:
 
     def _askable(self, now: Snapshot) -> np.ndarray:
         """Return a mask of the rows that this person can still answer blind."""
-        (askable := self.session.askable(now))[self._given_away(now)] = False
+        (askable := self.session.askable(now))[self._revealed_rows(now)] = False
         return askable
 
     def due(self) -> set[int]:
-        """Return the rows that a tab holds, or that are next to be dealt."""
+        """Return the rows that a tab holds, or that are next to be handed out."""
         with self.lock:
             askable = self._askable(self.session.now())
             rows = [*self._held(), *self._returned, *(self.worker.picks or [])]
@@ -241,15 +245,15 @@ class RowQueue:
             if "audit" in rows.values():
                 self._n_picks_since_audit = _PICKS_PER_AUDIT
 
-    def say_goodbye(self) -> None:
+    def wait_for_tabs(self) -> None:
         """Give the open tabs a moment to hear of the end, and to save and leave."""
         self.is_finished, start = True, time.monotonic()
-        while time.monotonic() - start < _GOODBYE_SECONDS and any(
-            start - tab.seen < _GOODBYE_SECONDS for tab in list(self._tabs.values())
+        while time.monotonic() - start < _SHUTDOWN_SECONDS and any(
+            start - tab.seen < _SHUTDOWN_SECONDS for tab in list(self._tabs.values())
         ):
             time.sleep(0.05)
 
-    def deal(
+    def hand_out(
         self, name: str, held: dict[str, str], n_wanted: int, n_needed: int
     ) -> tuple[dict[int, str], list[str]]:
         """Give a tab more rows, with their statuses, and name those that it has lost.
@@ -296,7 +300,7 @@ class RowQueue:
         n_picks, n_drawn = goal.n_to_draw(worker.search, 1, n_audits)
         if n_drawn:
             own = free & self.session.share(now)
-            rows = goal.draw_in_passing(now, own)
+            rows = goal.draw_interleaved(now, own)
             if len(rows) < self.n_audits_wanted:  # asked for, so beyond those kept
                 rows = pd.unique(np.r_[rows, goal.draw(now, own)])
             self._n_picks_since_audit = 0
@@ -304,7 +308,7 @@ class RowQueue:
             if len(rows) or not n_picks:
                 return next(((int(row), goal.reason) for row in rows), None)
         row = next((r for r in self._returned + (worker.picks or []) if free[r]), None)
-        waited = time.monotonic() - self._opened > _PATIENCE_SECONDS
+        waited = time.monotonic() - self._opened > _FIRST_PICKS_SECONDS
         # While the model loads, a tab is kept full, so that it fetches images ahead.
         if row is None and (waited if worker.picks is None else is_needed):
             order, own = now.readable_order, free & self.session.share(now)

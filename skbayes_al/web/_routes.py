@@ -43,7 +43,7 @@ def make_app(
     views = Views(queue)
     _add_labelling(app, queue, views)
     _add_classes(app, queue)
-    _add_looking(app, views)
+    _add_views(app, views)
 
     @app.get("/")
     def page() -> Response:
@@ -107,16 +107,18 @@ def _add_labelling(app: Flask, queue: RowQueue, views: Views) -> None:
             abort(400, "A status must be empty, skip, audit or random.")
         if max(len(changes), body["want"]) > _MAX_ROWS:
             abort(400, f"A request may be for at most {_MAX_ROWS} rows.")
-        reply: Json = {"saved": True, "problem": None, "refused": {}, "strays": []}
+        reply: Json = {"saved": True, "problem": None, "refused": {}, "orphans": []}
         try:
-            reply["refused"], reply["strays"] = queue.save(changes)
+            reply["refused"], reply["orphans"] = queue.save(changes)
         except BlockingIOError:  # over in a moment, so not worth a message
             reply["saved"] = False
         except (OSError, ValueError) as error:
             reply |= {"saved": False, "problem": _cause(error)}
-        new, reply["lost"] = queue.deal(body["tab"], held, body["want"], body["need"])
+        new, reply["lost"] = queue.hand_out(
+            body["tab"], held, body["want"], body["need"]
+        )
         reply |= {"items": views.items(list(new)), "state": views.state()}
-        with queue.lock:  # after the state, so that no answer has a name it has retired
+        with queue.lock:  # after the state, so no answer has a class name older than it
             reply |= journal.since(request.args.get("since", type=int))
         for item, status in zip(reply["items"], new.values(), strict=True):
             item["status"] = item["reason"] = held[item["id"]] = status
@@ -193,7 +195,7 @@ def _add_classes(app: Flask, queue: RowQueue) -> None:
         return {}
 
 
-def _add_looking(app: Flask, views: Views) -> None:
+def _add_views(app: Flask, views: Views) -> None:
     def text(name: str) -> str:
         return request.args.get(name, "")
 
@@ -201,7 +203,7 @@ def _add_looking(app: Flask, views: Views) -> None:
     app.get("/api/curve")(views.curve)
 
     lists, shares = Lists(views), Shares(views.session)
-    app.get("/api/doubts")(lists.doubts)
+    app.get("/api/suspects")(lists.suspects)
 
     team = Team(views)
     app.get("/api/agreement")(team.agreement)

@@ -14,7 +14,7 @@ from typing import Any
 
 from .._utils import write_atomically
 from ._queue import RowQueue
-from ._worker import spare_a_core
+from ._worker import limit_blas_threads
 
 # A browser keeps unsaved labels by port, so a restart should find the same one.
 DEFAULT_PORT = 8750
@@ -62,7 +62,7 @@ def running(
     frame_ancestors: str = "'none'",
     on_visit: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[str, threading.Event]]:
-    """Serve in the background. Give the address, and the event that Finish sets."""
+    """Serve in the background. Yield the address, and the event that Finish sets."""
     from flask import request
     from waitress import create_server, wasyncore
 
@@ -96,7 +96,7 @@ def running(
     try:
         yield address, finished
     finally:
-        server.task_dispatcher.shutdown()  # lets a save in hand finish
+        server.task_dispatcher.shutdown()  # lets a running save finish
         stopping.set()
         server.pull_trigger()
         thread.join()
@@ -132,7 +132,7 @@ def serve(
     """
     visited = threading.Event()
     with (
-        spare_a_core(),
+        limit_blas_threads(),
         running(queue, listener, frame_ancestors, visited.set) as (address, finished),
         suppress(KeyboardInterrupt),
     ):
@@ -147,4 +147,4 @@ def serve(
             while not finished.is_set():
                 time.sleep(0.1)  # on Windows, Ctrl-C does not end a wait on an event
         finally:
-            queue.say_goodbye()
+            queue.wait_for_tabs()

@@ -23,16 +23,18 @@ class Shares:
         session = self.session
         reply: Json = {"columns": self._columns, "column": "", "rows": [], "more": 0}
         if not session.can_estimate():
-            return reply | {"lines": session.premises(session.sample()) or [_NO_SAMPLE]}
+            return reply | {
+                "lines": session.sample_warnings(session.sample()) or [_NO_SAMPLE]
+            }
         if per and session.job.weak_labels and per not in self._columns:
             raise ValueError(f"The page can't split the rows by {per!r}.")
         with self._one_at_a_time:
             found = session.estimate(per or None)
         frame = found.frame.astype(object).where(found.frame.notna(), None)
-        premises = [] if found.is_exact else session.premises(found.sample)
+        warnings = [] if found.is_exact else session.sample_warnings(found.sample)
         return reply | {
             "column": found.parts.column if found.parts else "",
             "rows": frame.to_dict("records"),
-            "lines": [found.summary, *premises, *found.notes, *found.advice],
+            "lines": [found.summary, *warnings, *found.notes, *found.advice],
             "more": found.n_more,
         }

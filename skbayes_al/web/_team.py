@@ -22,7 +22,7 @@ class Team:
         """List the first open and settled disputes, and what became of ``shown``.
 
         Those that this person is to answer blind are only counted, and those that are
-        listed are never dealt to them.
+        listed are never handed out to them.
         """
         queue, store = self.queue, self.session.store
         found = [dispute.row for dispute in self.session.disputes()]

@@ -32,7 +32,7 @@ from ._queue import RowQueue
 Json = dict[str, Any]
 
 _MAX_CELL, _MAX_COLUMNS = 100_000, 200
-# The same sizes each time, so that their fits can be kept.
+# The same sizes each time, so that their fits can be cached.
 _CURVE_SIZES = [step * 10**power for power in range(1, 7) for step in (1, 2, 3, 5, 7)]
 _CURVE_POINTS, _FIND_POINTS = 8, 200
 _TIES = 3
@@ -44,7 +44,7 @@ class Views:
 
     def __init__(self, queue: RowQueue) -> None:
         self.queue, self.session, self.worker = queue, queue.session, queue.worker
-        self._kept: dict[str, tuple[Any, Any]] = {}
+        self._cache: dict[str, tuple[Any, Any]] = {}
         self._earlier: dict[tuple[Any, ...], Fit | None] = {}
         self._versions = itertools.count()
         self.slow = threading.Lock()  # held while a request uses the model
@@ -53,34 +53,36 @@ class Views:
             reference_columns(data.table) if isinstance(data, TableSource) else {}
         )
 
-    def _once(self, name: str, source: Any, make: Callable[[], Any]) -> Any:
-        """Keep a result until the immutable object that it comes from is replaced."""
-        kept = self._kept.get(name)
+    def _cached(self, name: str, source: Any, make: Callable[[], Any]) -> Any:
+        """Cache a result until the immutable object that it comes from is replaced."""
+        kept = self._cache.get(name)
         if kept is None or kept[0] is not source:
-            kept = self._kept[name] = source, make()
+            kept = self._cache[name] = source, make()
         return kept[1]
 
     def state(self) -> Json:
         session, worker, queue = self.session, self.worker, self.queue
         is_busy = worker.is_busy  # first, so that "not busy" never goes with an old fit
         answers, encoding, fit = session.answers, session.encoding, session.fit
-        counts = self._once("counts", session.store.mine, queue.counts)
+        counts = self._cached("counts", session.store.mine, queue.counts)
         readable = encoding.readable
-        unanswered = self._once("unanswered", answers, lambda: session.now().unanswered)
+        unanswered = self._cached(
+            "unanswered", answers, lambda: session.now().unanswered
+        )
         settling, store = worker.settling, session.store
         with queue.lock:  # an answer's round says which names it has
             names, descriptions = queue.classes, store.descriptions
             renames, round = store.renames, store.round
-        audit = self._once("audit", worker.audit, lambda: _audit(worker.audit))
+        audit = self._cached("audit", worker.audit, lambda: _audit(worker.audit))
         left = unanswered & readable
         left[list(queue.damaged)] = False
-        share = self._once("share", answers, session.share)
+        share = self._cached("share", answers, session.share)
         return {
             "name": session.source.path.absolute().name,
             "file": str(session.job.labels[-1]),
             "task": session.job.task,
-            "images": self.session.source.has_images,
-            "documents": self.session.source.noun == "document",
+            "images": session.source.has_images,
+            "documents": session.source.noun == "document",
             "title": self._fields.get("title"),  # its header, in references
             "classes": [
                 {"name": n, "count": counts[n], "about": descriptions.get(n)}
@@ -89,7 +91,7 @@ class Views:
             "listed": store.is_listed,
             "arranged": store.is_arranged,
             "renames": renames,
-            "usual": self._once("usual", store.mine, self._usual_numbers),
+            "usual": self._cached("usual", store.mine, self._usual_numbers),
             "rows": len(readable),
             "pending": int(encoding.pending.sum()),
             "left": int(left.sum()),
@@ -98,7 +100,7 @@ class Views:
             "labels": int(answers.training.sum()),
             "audited": int(answers.audited.sum()),
             "skipped": int(answers.skipped.sum()),
-            "auditsLeft": self._once("audits", answers, queue.n_audits_left),
+            "auditsLeft": self._cached("audits", answers, queue.n_audits_left),
             "learnt": fit and len(fit.rows),
             "needs": session.task.needs,
             "busy": is_busy,
@@ -109,15 +111,20 @@ class Views:
             "news": store.news,
             "round": round,
             "finished": queue.is_finished,
-            "audit": audit and audit | {"constant": self._today(audit["constant"])},
-            "premises": worker.premises,
+            "audit": audit
+            and audit | {"constant": self._current_name(audit["constant"])},
+            "premises": worker.sample_warnings,
             "settled": settling.is_settled,
             "canStop": settling.can_stop(worker.audit),
-            "unlearnt": [*{self._today(name): 0 for name in settling.unlearnt}],
+            "unlearnt": [*{self._current_name(name): 0 for name in settling.unlearnt}],
             "caveat": settling.caveat,
             "checks": [
                 {"from": check.n_before, "to": check.n_after, "passed": check.passed}
-                | ({"corrected": check.n_corrected} if check.still_pays else {})
+                | (
+                    {"corrected": check.n_corrected}
+                    if check.has_many_corrections
+                    else {}
+                )
                 for check in settling.checks
             ],
             "find": session.goal.sought,
@@ -129,23 +136,23 @@ class Views:
         }
 
     def _team(self) -> Json | None:
-        """Say how a team's work stands, if this is one's.
+        """Return the team's status, or None for someone who labels alone.
 
-        There is no count of disputes: it would tell on the row just answered.
+        There is no count of disputes: it would reveal whether a colleague agrees on the
+        row just answered.
         """
         store, answers = self.session.store, self.session.answers
         if not (store.by or answers.disputed.any() or answers.ruled.any()):
             return None
         mine = store.mine
         return {
-            "members": list(store.job.team),
             "labels": int(mine.training.sum()),
             "audited": int(mine.audited.sum()),
             "skipped": int(mine.skipped.sum()),
-            "found": self._once("found", answers, self._n_found),
+            "found": self._cached("found", answers, self._n_found),
             "notes": self.worker.team_notes,
             "unread": [[str(path), why] for path, why in store.unread.items()],
-            "version": self._once("version", answers, lambda: next(self._versions)),
+            "version": self._cached("version", answers, lambda: next(self._versions)),
         }
 
     def _n_found(self) -> int:
@@ -155,7 +162,7 @@ class Views:
     def _best(self) -> Json | None:
         """Give the best row at once, and its chance when the model has caught up."""
         session, slow = self.session, self.worker.best
-        found = self._once("best", session.answers, lambda: session.best(False))
+        found = self._cached("best", session.answers, lambda: session.best(False))
         if found is None:
             return None
         if slow and slow.label == found.label and found.n_unread:
@@ -166,16 +173,16 @@ class Views:
             "ids": [session.source.ids[row] for row in found.rows[:_TIES]],
             "ties": len(found.rows),
             "unread": found.unread if found.n_unread else None,
-            "odds": None if found.chance is None else found.odds,
+            "odds": None if found.chance is None else found.chance_text,
             "remark": found.obstacle if found.chance is None else found.caveat,
         }
 
-    def _today(self, label: str) -> str:
-        """Return a label that the worker published, in today's names."""
+    def _current_name(self, label: str) -> str:
+        """Return a label that the worker published, in the current class names."""
         return self.session.store.today(label, self.worker.round)
 
     def _usual_numbers(self) -> Json | None:
-        """Return the range of the numbers so far, but for a few extreme ones."""
+        """Return the range of the numbers so far, without the extreme 2%."""
         labels = self.session.store.mine.label
         if self.session.task.noun or not len(labels := labels[labels != ""]):
             return None
@@ -214,7 +221,7 @@ class Views:
         """Return the audit's score for each class and source, and any notes."""
         audit = self.worker.audit
         scores = {
-            self._today(score.name): {
+            self._current_name(score.name): {
                 "precision": _share(score.precision),
                 "recall": _share(score.recall),
             }
@@ -239,7 +246,11 @@ class Views:
             "right": score.right and _share(score.right),
             "error": score.error and [*map(finite, score.error)],
             "confusions": [
-                {"said": self._today(said), "truth": self._today(truth), "rows": n}
+                {
+                    "said": self._current_name(said),
+                    "truth": self._current_name(truth),
+                    "rows": n,
+                }
                 for said, truth, n in confusions
             ],
         }
@@ -250,7 +261,7 @@ class Views:
         if session.goal.sought is not None:
             return {"points": self._finds(session.goal.sought)}
         if session.goal.extreme is not None:
-            return {"points": self._records(SIGNS[session.goal.extreme])}
+            return {"points": self._best_so_far(SIGNS[session.goal.extreme])}
         with self.slow:
             if (fit := self._last_fit()) is None or not session.answers.audited.any():
                 return {"points": []}
@@ -274,8 +285,8 @@ class Views:
         steps = np.unique(np.linspace(0, len(read), _FIND_POINTS).astype(int)).tolist()
         return [{"labels": n, "value": n_found[n]} for n in steps if len(read)]
 
-    def _records(self, sign: int) -> list[Json]:
-        """Return each label that beat all before it, and then where that stands now."""
+    def _best_so_far(self, sign: int) -> list[Json]:
+        """Return each label that beat all before it, and then the current best."""
         answers, ids = self.session.answers, self.session.source.ids
         read = answers.oldest_first(np.flatnonzero(answers.label != ""))
         best = np.maximum.accumulate(sign * answers.label[read].astype(float))
@@ -287,7 +298,7 @@ class Views:
         return points + [{"labels": len(read), "value": sign * x} for x in best[-1:]]
 
     def predicted(self) -> tuple[Fit, pd.DataFrame]:
-        """Return the last fit, and its view of each row that has features."""
+        """Return the last fit, and its prediction for each row that has features."""
         session = self.session
 
         def predict() -> pd.DataFrame:
@@ -296,10 +307,10 @@ class Views:
 
         with self.slow:
             fit = self.need(self._last_fit())
-            _, kept = self._kept.get("predictions", (None, ()))
+            _, kept = self._cache.get("predictions", (None, ()))
             if len(kept) != session.encoding.ready.sum():  # more have been embedded
-                self._kept.pop("predictions", None)
-            return fit, self._once("predictions", fit, predict)
+                self._cache.pop("predictions", None)
+            return fit, self._cached("predictions", fit, predict)
 
     def _last_fit(self) -> Fit | None:
         """Wait for a refit only if the last one's classes have other names now."""

@@ -15,17 +15,17 @@ from ..labeling import Audit, Best, Fit, Search, Session, Settling, Snapshot
 # Enough for a minute of quick labelling, should a refit take that long.
 _QUEUE = 48
 _FIRST_ROWS = 32
-_INSTALMENT_SECONDS = 4.0
+_CHUNK_SECONDS = 4.0
 _IDLE_SECONDS = 3.0
 _FOLLOW_SECONDS = 1.0
 _HINTS = 12
 
 
 class _Stopped(BaseException):
-    """Ends an instalment of features early."""
+    """Ends the embedding of a chunk early."""
 
 
-def spare_a_core() -> threadpool_limits:
+def limit_blas_threads() -> threadpool_limits:
     """Keep BLAS, whose idle threads spin, off the core that the browser needs."""
     now = [pool["num_threads"] for pool in threadpool_info()]
     return threadpool_limits(min([max(cpu_count() - 1, 1), *now]), "blas")
@@ -34,25 +34,30 @@ def spare_a_core() -> threadpool_limits:
 class Worker:
     """Keeps a session's model up to date. Requests only read what it last published.
 
-    ``picks`` are the rows to ask for next, best first, and ``hints`` the model's view
-    of those and of the rows on screen. ``errors`` has the cause of each failed task.
-    Classes have the names of the store's ``round``, which came after ``renames``.
+    ``picks`` are the rows to ask for next, best first, and ``hints`` the model's
+    predictions for those and for the rows on screen. ``errors`` has the cause of each
+    failed task. Classes have the names of the store's ``round``, which came after
+    ``renames``.
     """
 
     def __init__(
         self,
         session: Session,
         on_screen: Callable[[], list[int]],
-        given_away: Callable[[Snapshot], np.ndarray],
+        revealed_rows: Callable[[Snapshot], np.ndarray],
     ) -> None:
-        self.session, self._on_screen, self._given_away = session, on_screen, given_away
+        self.session, self._on_screen, self._revealed_rows = (
+            session,
+            on_screen,
+            revealed_rows,
+        )
         self.round, self.renames = session.store.round, session.store.renames
         self.picks: list[int] | None = None
         self.hints: dict[int, dict[str, Any]] = {}
         self.errors: dict[str, str] = {}
         self.warnings: list[str] = []
         self.audit: Audit | None = None
-        self.premises: list[str] = []
+        self.sample_warnings: list[str] = []
         self.team_notes: list[str] = []
         self.search: Search | None = None
         self.best: Best | None = None
@@ -81,14 +86,14 @@ class Worker:
             thread.start()
 
     def stop(self) -> None:
-        """Wait for the step in hand: Python can crash if it exits during one."""
+        """Wait for the running step: Python can crash if it exits during one."""
         for event in (self._stop, self._work, self._retry):
             event.set()
         for thread in self._threads:
             thread.join()
 
     def wake(self) -> None:
-        """Refit if the labels have changed, and pick anew."""
+        """Refit if the labels have changed, and pick new rows."""
         self._n_woken += 1
         self._work.set()
 
@@ -130,7 +135,7 @@ class Worker:
                 self._retry.wait()
                 self._retry.clear()
                 continue
-            if time.perf_counter() - start < _INSTALMENT_SECONDS:
+            if time.perf_counter() - start < _CHUNK_SECONDS:
                 limit *= 2
             n_ready = int(self.session.encoding.ready.sum())
             if not n_left or n_ready > 1.2 * n_announced:
@@ -168,11 +173,12 @@ class Worker:
             self.warnings = session.status().warnings
             self.search = session.search()
             asked = self._on_screen()
-            # These will be labelled before the query ends, so it must avoid their like.
+            # These will be labelled before the query ends, so it must avoid similar
+            # rows.
             is_open = session.askable() & (session.answers.reason != "audit")
             due = [row for row in self.picks or [] if is_open[row] and row not in asked]
             due = due[: 0 if session.goal.sought else self._pace]
-            exclude = self._given_away(session.now())
+            exclude = self._revealed_rows(session.now())
             picks = due + session.suggest(_QUEUE, exclude, asked=asked + due).tolist()
             self._pace = max(session.answers.training.sum() - n_labels, 0)
             self.hints = self._hints([*picks, *self._on_screen()], round)
@@ -182,7 +188,7 @@ class Worker:
             if renames == session.store.renames:
                 self.audit, self.round, self.renames = audit, round, renames
             if session.goal.sought is None:
-                self.premises = session.premises(session.sample())
+                self.sample_warnings = session.sample_warnings(session.sample())
             if session.goal.seeks_accuracy:
                 self.settling = session.settling(self.settling)
             # After a failed refit, the last fit has not seen the newest labels.
@@ -195,7 +201,7 @@ class Worker:
         if (
             not rows
             or not session.goal.gives_probabilities
-            or session.job.weak_labels  # a guess would repeat the column, and sway
+            or session.job.weak_labels  # a guess would reveal the hidden column
             or (view := session.hints(rows)) is None
         ):
             return {}

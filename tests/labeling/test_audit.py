@@ -56,7 +56,10 @@ def test_active_picks_do_not_change_what_an_audit_draws(user):
     assert audit_ids(user, "next-2.csv") == audit_ids(user, "early.csv")
     assert len(set(user.fill("next-2.csv"))) == 29
     output = user.run("predict data.csv --labels next.csv next-2.csv")
-    assert "24 of 24 audit rows" in output and "probably easier" in output
+    assert (
+        "24 of 24 audit rows" in output
+        and "remaining rows is probably higher" in output
+    )
 
 
 def test_audit_labels_move_the_accuracy_and_nothing_else(user):
@@ -129,7 +132,7 @@ def test_doubtful_answers_are_left_to_a_person(user):
     line = (
         "predict data.csv --labels next.csv next-2.csv --save-model m.pkl --max-error"
     )
-    assert "can't show that any" in user.run(f"{line} 1%")
+    assert "can't show an error rate under 1%" in user.run(f"{line} 1%")
     rows = user.read("predictions.csv").query("source == 'model'")
     assert set(rows["decision"]) == {"check"}
 
@@ -142,5 +145,5 @@ def test_doubtful_answers_are_left_to_a_person(user):
     assert user.read("new.csv")["decision"][by_model].equals(rows["decision"][by_model])
     frame.assign(message="où est passé mon colis ?").to_csv("other.csv", index=False)
     output = user.run("apply m.pkl other.csv --out new.csv")
-    assert "can't vouch" in output and "wrong at most" not in output
+    assert "does not apply to such rows" in output and "wrong at most" not in output
     assert set(user.read("new.csv")["decision"]) == {"check"}

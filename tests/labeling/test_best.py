@@ -141,7 +141,7 @@ def test_the_chance_matches_a_simulation_of_rounded_labels(sign, decimals, monke
     [(0, "under 10%"), (0.11, "about 10%"), (0.42, "about 40%"), (1, "over 90%")],
 )
 def test_the_chance_is_never_given_as_certain(chance, odds):
-    assert Best("max", (0,), "1", 10, 5, 0, chance=chance).odds == odds
+    assert Best("max", (0,), "1", 10, 5, 0, chance=chance).chance_text == odds
 
 
 def test_where_no_chance_can_be_given(user):
@@ -152,7 +152,7 @@ def test_where_no_chance_can_be_given(user):
     user.truth["r3"] *= 1000
     user.label(ids[:20])
     output = user.run(line)
-    assert "in row 'r3'" in output and "not a slip" in output and "%" not in output
+    assert "in row 'r3'" in output and "not a typo" in output and "%" not in output
     user.truth = dict.fromkeys(ids, 5)
     user.label(ids[:12])
     output = user.run(line)
@@ -174,7 +174,7 @@ def test_no_chance_of_beating_a_label_that_the_model_discounts(
     user.truth = {name: sign * value for name, value in user.truth.items()}
     user.label(ids)
     output = user.run(f"suggest {FLAGS} {extreme} --labels labels.csv")
-    assert "not a slip" in output and "%" not in output
+    assert "not a typo" in output and "%" not in output
 
 
 def test_the_gap_to_a_first_hit_is_not_the_labels_unit():
@@ -226,7 +226,7 @@ def test_rows_kept_for_audits_are_picked_too(user):
     hill(user)
     user.label(list(user.truth)[:30])
     session = session_of()
-    assert np.isin(session.suggest(60), session.kept_for_audits).any()
+    assert np.isin(session.suggest(60), session.reserved_for_audits).any()
 
 
 def test_an_audit_review_and_estimate_keep_the_flag(user):

@@ -140,7 +140,7 @@ def test_rows_marked_by_hand_must_look_random_and_a_new_draw_mends_that(user):
     frame = save(tickets(user, 1000))
     chance = np.random.default_rng(1).random(1000)
     by_hand(user, frame, chance < 0.15)
-    assert "taken to be a random sample" in user.run(PREDICT) and len(accepted(user))
+    assert "assumed to be a random sample" in user.run(PREDICT) and len(accepted(user))
     by_hand(user, frame, (chance < 0.2) & (frame["x"] < 0))
     output = user.run(PREDICT)
     assert "not a random sample" in output and "Accuracy" not in output

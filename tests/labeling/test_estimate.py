@@ -131,7 +131,7 @@ def test_skipping_a_class_does_not_hide_it(user):
         assert holds(found.loc[name], (frame["label"] == name).mean())
     assert found.loc["maybe", "high"] < 0.5
     assert set(found["n_audited"]) == {(~hard).sum()}
-    assert "allow for the worst" in out and "once it has more labels" in out
+    assert "assume the worst case" in out and "once it has more labels" in out
     assert "more audit rows" not in out
 
 
@@ -157,7 +157,7 @@ def test_appended_rows_could_have_any_label(user):
     found, n_old = read(), (frame["label"] == "yes").sum()
     whole = found.loc["all", "yes"]
     assert holds(whole, n_old / 600) and holds(whole, (n_old + 200) / 600)
-    assert np.isnan(whole["estimate"]) and "no single figure" in out
+    assert np.isnan(whole["estimate"]) and "No single estimate" in out
     old, rows = found.loc["007", "yes"], frame[frame["shop"] == "007"]
     assert holds(old, (rows["label"] == "yes").mean())
     assert old["high"] - old["low"] < 0.2

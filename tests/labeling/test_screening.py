@@ -176,7 +176,7 @@ def test_only_our_own_unchanged_file_is_replaced(user):
         (EXPORT.replace("--find yes", ""), "Name it with --find"),
         (EXPORT.replace("yes", "maybe"), "No reference is labelled 'maybe'"),
         (f"{EXPORT} --save-model m.pkl", "--save-model is for a model's answers"),
-        ("apply m.pkl refs.ris --out included.ris", "guesses off as screened"),
+        ("apply m.pkl refs.ris --out included.ris", "writes only a model's guesses"),
         (
             "predict data.csv --label message --find card --out included.ris",
             "holds no references",

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from skbayes_al import GPClassifier
 from skbayes_al.embedding import TextEmbedder
 from skbayes_al.labeling._model import _default
-from skbayes_al.labeling._model._class_names import names_fit
+from skbayes_al.labeling._model._class_names import name_match_score
 from skbayes_al.labeling._model._self_training import _centroids, self_train
 from skbayes_al.labeling._source import _encoders
 from skbayes_al.labeling._task import Classes
@@ -26,12 +26,18 @@ POOL = CENTRES[Y] + 1.2 * RNG.normal(size=(1200, 40))
 NAMES = CENTRES + 1.2 * RNG.normal(size=(K, 40))
 
 
-def taught(rows, labels=None, kin=None, pool=POOL, refine=True):
+def taught(rows, labels=None, holdout_units=None, pool=POOL, refine=True):
     X = np.r_[POOL[rows], NAMES]
     y = np.r_[Y[rows] if labels is None else labels, np.arange(K)]
     model = GPClassifier(random_state=0, n_samples=20).fit(X, y)
     if refine:
-        self_train(model, X, y, np.arange(len(rows)) if kin is None else kin, pool)
+        self_train(
+            model,
+            X,
+            y,
+            np.arange(len(rows)) if holdout_units is None else holdout_units,
+            pool,
+        )
     return model
 
 
@@ -82,17 +88,17 @@ def test_a_wrong_label_does_not_vouch_for_itself_through_a_centroid():
 
 def test_kin_are_held_out_together():
     rows = np.r_[0, 0:30]
-    labels, kin = np.r_[7, 7, Y[1:30]], np.r_[0, 0:30]
-    assert taught(rows, labels, kin)._loo_proba[:2, 7].max() < 0.05
+    labels, holdout_units = np.r_[7, 7, Y[1:30]], np.r_[0, 0:30]
+    assert taught(rows, labels, holdout_units)._loo_proba[:2, 7].max() < 0.05
     assert taught(rows, labels)._loo_proba[:2, 7].min() > 0.3
 
 
 def test_names_fit_is_the_share_of_farther_names():
     names = list("abcd")
     X, labels = np.tile(np.eye(4), (3, 1)), names * 3
-    assert names_fit(np.eye(4), names, X, labels, Classes) == 1
-    assert names_fit(np.eye(4)[[1, 0, 2, 3]], names, X, labels, Classes) == 0.5
-    assert np.isnan(names_fit(np.eye(4), names, X[:9], labels[:9], Classes))
+    assert name_match_score(np.eye(4), names, X, labels, Classes) == 1
+    assert name_match_score(np.eye(4)[[1, 0, 2, 3]], names, X, labels, Classes) == 0.5
+    assert np.isnan(name_match_score(np.eye(4), names, X[:9], labels[:9], Classes))
 
 
 @pytest.mark.parametrize("beside", [False, True], ids=["text", "text and a number"])

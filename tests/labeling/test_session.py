@@ -30,9 +30,9 @@ def test_a_loop_in_memory_picks_as_the_commands_do_and_prints_nothing(user, caps
     session = opened(user)
     assert session.refit() is None and session.predict([0]) is None
     answer(user, session, first := session.suggest(12))
-    assert session.status().is_stale
+    assert session.fit is None
     assert type(session.refit().learner) is ActiveLearner
-    assert session.refit() is session.fit and not session.status().is_stale
+    assert session.fit is session.refit()  # nothing has changed, so no new fit
     second = session.suggest(12)
     answer(user, session, session.draw(10), reason="audit")
     assert session.audit().right == (10, 10, 72, 100)
@@ -133,7 +133,7 @@ def test_labelling_goes_on_during_a_refit_and_after_a_failed_one(user, monkeypat
         assert len(session.suggest(3)) == 3 and not refit.done()
         release.set()
         assert isinstance(refit.exception(), MemoryError)
-    assert session.fit is first and session.status().is_stale
+    assert session.fit is first
     assert len(session.refit().rows) == 8
 
 

@@ -112,13 +112,13 @@ def test_a_slow_colleague_shortens_the_audit_and_an_absent_one_can_be_replaced(u
     rows.loc[:23, "label"] = rows["id"].map(user.truth)  # 15 of its audit rows
     rows.to_csv("next-cy.csv", index=False)
     sample = session(store(team=TEAM)).sample()
-    assert sample.is_whole and sample.rows.tolist() == order[:47].tolist()
+    assert sample.is_complete and sample.rows.tolist() == order[:47].tolist()
 
     for name in ("ann", "bob"):
         user.run(f"suggest data.csv --team ann,bob --by {name} -n 0 --audit 5")
         user.fill(f"next-{name}-2.csv")
     sample = session(store(team=TEAM[:2])).sample()
-    assert sample.is_whole and sample.rows[:60].tolist() == order.tolist()
+    assert sample.is_complete and sample.rows[:60].tolist() == order.tolist()
 
 
 def test_a_disputed_audit_row_is_neither_settled_by_the_model_nor_dropped():
@@ -132,7 +132,7 @@ def test_a_disputed_audit_row_is_neither_settled_by_the_model_nor_dropped():
     assert session_predictions(found, 0.5)[0].loc[last, "source"] == "disputed"
     bob.follow(), bob.rule(last, wrong)
     sample = session(store(team=TEAM)).sample()
-    assert sample.is_whole and sample.labels[-1] == wrong
+    assert sample.is_complete and sample.labels[-1] == wrong
 
 
 def test_review_lists_disputes_first_and_a_label_there_settles_one(user):
@@ -286,7 +286,10 @@ def test_another_seed_is_named_and_nobody_is_blamed_for_being_slow():
         rows = session(one := page(name, seed=seed)).draw(12)
         answer(one, rows, truth[rows], "audit")
     (note,) = session(store(team=TEAM)).team_notes()
-    assert "rows of bob come from another random order" in note and "--seed" in note
+    assert (
+        "rows of bob were drawn in a different random order" in note
+        and "--seed" in note
+    )
 
 
 def test_a_disputed_pick_that_the_audit_has_reached_is_listed_first():

@@ -78,7 +78,7 @@ def test_it_has_not_settled_while_checks_find_mistakes(user, right, is_settled):
         session.store.label(row, user.truth[session.source.ids[row]])
     session.refit()
     settling = session.settling()
-    assert settling.is_settled == is_settled != settling.checks[0].still_pays
+    assert settling.is_settled == is_settled != settling.checks[0].has_many_corrections
 
 
 def test_no_file_shows_the_columns_and_all_offer_the_classes(user):
@@ -157,7 +157,7 @@ def test_the_labels_remember_the_flags(user, name):
         assert len(user.given()) == 12
 
     frame.rename(columns={"gpt": "answer"}).to_csv("data.csv", index=False)
-    assert "answer is new since" in user.run(f"{predict} --ignore gpt_conf", 1)
+    assert "column answer is new" in user.run(f"{predict} --ignore gpt_conf", 1)
     user.run(f"{predict} --weak-label answer --weak-confidence gpt_conf")
     frame.drop(columns=["gpt", "gpt_conf"]).to_csv("data.csv", index=False)
     user.run(predict)

@@ -172,7 +172,7 @@ def project(tmp_path, monkeypatch):
 
     monkeypatch.setattr(_task, "_net", stand_in)
     monkeypatch.setattr(_encoders, "_has_extra", lambda: False)
-    monkeypatch.setattr(_queue, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(_queue, "_FIRST_PICKS_SECONDS", 0)
     monkeypatch.setattr(_worker, "_IDLE_SECONDS", 0.2)
     monkeypatch.chdir(tmp_path)
     yield (project := Project())

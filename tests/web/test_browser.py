@@ -173,7 +173,7 @@ def test_looking_back(page, project):
     )
 
     go(page, "Review")
-    page.get_by_label("Show").select_option("doubts")
+    page.get_by_label("Show").select_option("suspects")
     expect(page.locator(".entry").first).to_contain_text("model: loan")
     page.locator(".entry").first.press("Enter")
     page.keyboard.press("2")

@@ -25,13 +25,13 @@ def settle(project, client):
 
 
 @pytest.mark.parametrize(
-    ("n_right", "n_rows", "n_unknown", "has_figure", "is_telling"),
+    ("n_right", "n_rows", "n_unknown", "has_figure", "is_informative"),
     [(1, 1, 0, 0, 0), (50, 50, 0, 0, 1), (49, 50, 0, 1, 1), (49, 50, 30, 0, 0)],
 )
-def test_what_an_audit_bears(n_right, n_rows, n_unknown, has_figure, is_telling):
+def test_what_an_audit_bears(n_right, n_rows, n_unknown, has_figure, is_informative):
     right = share(n_right, n_rows, n_unknown, n_unknown, 1)
     audit = Audit(right, "a", 0.5, n_unknown=n_unknown)
-    assert (audit.has_figure, audit.is_telling) == (has_figure, is_telling)
+    assert (audit.has_figure, audit.is_informative) == (has_figure, is_informative)
     assert not Settling([]).can_stop(audit)
 
 

@@ -78,22 +78,22 @@ def test_predictions_keep_their_order_through_labels_and_a_refit(page, project):
 def test_doubtful_labels_go_on_past_the_first_page(page, project):
     project.messages()
     client, labels = taught(project, 75)
-    visit(page, client, "review").get_by_label("Show").select_option("doubts")
+    visit(page, client, "review").get_by_label("Show").select_option("suspects")
     expect(page.get_by_text("likeliest to be wrong")).to_be_visible()
     change(page, ids(page.locator(".entry"))[0], "Enter")
     assert sorted(whole_list(page)) == sorted(labels)
 
 
-@pytest.mark.parametrize("where", ["doubts", "download"])
+@pytest.mark.parametrize("where", ["suspects", "download"])
 def test_there_is_no_model_yet_goes_once_there_is_one(page, project, where):
     project.messages()
     client = project.open()
-    if where == "doubts":
-        visit(page, client, "review").get_by_label("Show").select_option("doubts")
+    if where == "suspects":
+        visit(page, client, "review").get_by_label("Show").select_option("suspects")
     else:
         button(visit(page, client, "predictions"), "Download predictions").click()
     excuses = page.get_by_text("There is no model yet")
-    expect(excuses).to_have_count(1 if where == "doubts" else 2)
+    expect(excuses).to_have_count(1 if where == "suspects" else 2)
     client.label(project.truth, 30)
     expect(excuses).to_have_count(0)
     expect(page.locator(".entry").first).to_be_visible()

@@ -59,7 +59,7 @@ def rounds(truth, n_rounds=2):
             client.wait()
             client.label(truth, 10)
         client.wait()
-        for path in ("api/predictions", "api/doubts", "api/curve", "api/labels"):
+        for path in ("api/predictions", "api/suspects", "api/curve", "api/labels"):
             assert (response := client.get(path)).ok, response.text
         rows = pd.read_csv(io.BytesIO(client.get("download/predictions.csv").content))
         assert len(rows) == len(truth)

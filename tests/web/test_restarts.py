@@ -93,8 +93,8 @@ def test_keys_unused_classes_and_second_looks_are_kept(project):
     assert client.post("classes", name="unused").ok
     (client := project.open()).wait()
     assert names(client) == ["zoo", "ant", "unused"]
-    doubts = client.get("api/doubts").json()["items"]
-    assert {item["id"] for item in doubts} == {"m1", "m3"}
+    suspects = client.get("api/suspects").json()["items"]
+    assert {item["id"] for item in suspects} == {"m1", "m3"}
 
 
 def test_a_class_needs_no_label_to_be_kept_and_goes_with_its_labels_file(project):

@@ -135,7 +135,7 @@ def test_no_route_gives_away_a_colleagues_answer(project):
     assert {one["id"] for one in news["answers"]} == {*mine}
 
     replies = [reply["state"], ann.get("api/details").json()]
-    for route in ("labels", "doubts", "disputes", "predictions"):
+    for route in ("labels", "suspects", "disputes", "predictions"):
         replies.append(ann.get(f"api/{route}").json())
     replies += [ann.get("api/examples", **{"class": x}).json() for x in wrong]
     replies.append(ann.get("api/labels", query="laon").json())

@@ -36,11 +36,11 @@ def test_no_route_has_the_column_or_a_guess(project):
     client.wait()
     replies = {"sync": client.sync(want=20)}
     assert len(replies["sync"]["items"]) == 20 and not replies["sync"]["hints"]
-    for route in ("labels", "doubts", "examples", "disputes", "shares", "curve"):
+    for route in ("labels", "suspects", "examples", "disputes", "shares", "curve"):
         replies[route] = client.get(f"api/{route}").json()
-    replies["more"] = client.get("api/more", list=replies["doubts"]["list"]).json()
+    replies["more"] = client.get("api/more", list=replies["suspects"]["list"]).json()
     items = [item for reply in replies.values() for item in reply.get("items", [])]
-    assert replies["doubts"]["items"] and replies["more"]["items"]
+    assert replies["suspects"]["items"] and replies["more"]["items"]
     for item in items:
         assert {*item} == {"id", "label", "status", "reason", "checksum", "cells"}
         assert [name for name, _ in item["cells"]] == ["message"]

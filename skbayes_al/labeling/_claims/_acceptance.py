@@ -1,10 +1,9 @@
-"""Which predictions may be accepted without a person, at a given error rate.
+"""Selective prediction: the confidence threshold that guarantees an error rate.
 
-People enlarge an audit until it passes, so the level is for all of its sizes together.
-Each threshold, at each size, gets a binomial test at the small level `_level`. Wherever
-a threshold's true error is above the limit, its counts are no better than those of rows
-that are wrong at just the limit, whatever their confidence. So that is the worst case,
-and the level is set by simulating it, with a look after every row.
+People enlarge an audit until it passes, so the significance level must hold over all
+its sizes together. Each threshold, at each size, gets a binomial test at the small
+level `_level`. The worst case is that every row is wrong at exactly the limit, whatever
+its confidence, so the level is set by simulating that, with a test after every row.
 """
 
 import math
@@ -18,8 +17,8 @@ from scipy.stats import fisher_exact
 
 from .._model import Fit, Model, Snapshot
 from .._task import Task
-from ._accuracy import about
-from ._order import BY_CHANCE
+from ._accuracy import round_up
+from ._order import SIGNIFICANCE
 from ._sample import Sample
 from ._scores import Scored
 
@@ -27,17 +26,17 @@ ACCEPT, CHECK = "accept", "check"
 
 # benchmarks/acceptance.py measures the chance of any false pass with these.
 _LEVEL = 0.003
-_USUAL_ERRORS = 15  # most of the level goes to audits up to this over the error rate
-_FLAWLESS = 5  # an audit of this over the error rate, with no error at all, passes too
+_USUAL_ERRORS = 15  # audits of up to this / max_error rows get most of the level
+_ERROR_FREE = 5  # an audit of this / max_error rows with no error passes too
 _GROWTH = 1.03  # between the earlier sizes that are tried
 _MAX_AUDIT = 10_000
-_DOUBTFUL = (0.02, 0.08, 0.25)  # shares of an audit
-_LEEWAY = 0.95  # on a confidence, as other fits predicted the audit's training rows
+_LOW_QUANTILES = (0.02, 0.08, 0.25)  # of the audit's confidences
+_TOLERANCE = 0.95  # a factor on them, as other fits predicted the audit's training rows
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The model's confidence in each sampled row, and whether it is surely right."""
+    """The model's confidence in each sampled row, and whether it is known right."""
 
     confidence: np.ndarray
     right: np.ndarray
@@ -57,12 +56,12 @@ class Outcomes:
         )
 
     def passes(self, thresholds: np.ndarray, max_error: float) -> np.ndarray:
-        """Say which thresholds this audit vouches for, now or at an earlier size."""
+        """Return which thresholds pass, at this audit's size or an earlier one."""
         n_rows = len(self.right)
         sizes = {n_rows}
         if self.is_in_order:
             earlier = np.unique(np.ceil(_GROWTH ** np.arange(500)).astype(int))
-            first = math.ceil(_FLAWLESS / max_error)
+            first = math.ceil(_ERROR_FREE / max_error)
             sizes |= {first, *earlier[earlier > first].tolist()}
         order = np.argsort(-self.confidence, kind="stable")
         n_above = np.searchsorted(-self.confidence[order], -thresholds, side="right")
@@ -73,7 +72,7 @@ class Outcomes:
                 for flags in (self.right, ~self.right)
             )
             passed |= _passes(n_right, n_wrong, size, self.design_effect, max_error)
-            if size == n_rows:  # an early pass does not stand against later evidence
+            if size == n_rows:  # later evidence overrides an early pass
                 passed &= n_wrong <= max_error * n_above
         return passed
 
@@ -88,8 +87,8 @@ def _passes(
     n_right, n_wrong = n_right / design_effect, n_wrong / design_effect
     size = n_rows / design_effect
     chance = betainc(np.maximum(n_right, 1e-9), n_wrong + 1, 1 - max_error)
-    is_flawless = (n_right >= size) & (size * max_error >= _FLAWLESS - 1e-9)
-    return is_flawless | (chance <= _level(n_right / size, size * max_error))
+    is_error_free = (n_right >= size) & (size * max_error >= _ERROR_FREE - 1e-9)
+    return is_error_free | (chance <= _level(n_right / size, size * max_error))
 
 
 def _level(share: np.ndarray, n_errors: float) -> np.ndarray:
@@ -115,7 +114,7 @@ def outcomes(
 
 
 def threshold(audits: Sequence[Outcomes], max_error: float) -> float:
-    """Return the lowest confidence that every audit vouches for, or infinity."""
+    """Return the lowest confidence that passes every audit, or infinity."""
     if not audits:
         return math.inf
     tried = np.unique(np.concatenate([[0.0], *(one.confidence for one in audits)]))
@@ -124,18 +123,23 @@ def threshold(audits: Sequence[Outcomes], max_error: float) -> float:
 
 
 def is_less_sure(audit: Outcomes, confidence: np.ndarray) -> bool:
-    """Tell whether new rows hold more doubtful ones than the audit did, beyond chance.
+    """Test whether new rows have more low-confidence predictions than the audit.
 
-    Rows of a new topic show here before they do in the features.
+    This detects a new topic sooner than the drift test on the features.
     """
     old = audit.confidence
-    for cut in np.quantile(old, _DOUBTFUL, method="lower") if len(old) else ():
-        sides = confidence < _LEEWAY * cut, old < cut
+    for cut in np.quantile(old, _LOW_QUANTILES, method="lower") if len(old) else ():
+        sides = confidence < _TOLERANCE * cut, old < cut
         table = [[side.sum(), (~side).sum()] for side in sides]
-        counts = np.round(np.array(table) / audit.design_effect)
-        if fisher_exact(counts, alternative="greater").pvalue < BY_CHANCE:
+        if has_risen(table, audit.design_effect):
             return True
     return False
+
+
+def has_risen(table: list[list[int]], design_effect: float) -> bool:
+    """Apply Fisher's exact test to counts of yes and no: in new rows, then in old."""
+    counts = np.round(np.array(table) / design_effect)
+    return bool(fisher_exact(counts, alternative="greater").pvalue < SIGNIFICANCE)
 
 
 def rows_to_pass(audit: Outcomes, max_error: float) -> int | None:
@@ -145,17 +149,17 @@ def rows_to_pass(audit: Outcomes, max_error: float) -> int | None:
         return audit_size(max_error)
     order = np.argsort(-audit.confidence, kind="stable")
     n_above, n_wrong = np.arange(1, n_rows + 1), np.cumsum(~audit.right[order])
-    # The best of many thresholds is partly luck, so the model's own view counts too.
+    # The best of many thresholds is partly luck, so average with the expected errors.
     rate = (n_wrong + np.cumsum(1 - audit.confidence[order])) / 2 / n_rows
     n_more = 10
     while n_rows + n_more <= _MAX_AUDIT:
         wrong = n_wrong + rate * n_more
         right = n_above * (1 + n_more / n_rows) - wrong
         passed = _passes(right, wrong, n_rows + n_more, audit.design_effect, max_error)
-        # A few rows at the top, right by luck, promise nothing.
+        # A few rows at the top, right by luck, prove nothing.
         if passed[n_above >= min(n_rows, 20)].any():
             return n_more
-        n_more = about(1.2 * n_more)
+        n_more = round_up(1.2 * n_more)
     return None
 
 
@@ -163,8 +167,8 @@ def check_max_error(max_error: float, task: Task | type[Task], has_audit: bool) 
     """Raise unless predictions can be marked as safe or not."""
     if not task.noun:
         raise ValueError(
-            "--max-error is for classes and tags. A number comes with its own range, "
-            "under low and high."
+            "--max-error is for classes and tags. For numbers, use the 95% range in "
+            "the low and high columns."
         )
     if not has_audit:
         raise ValueError(

@@ -11,9 +11,9 @@ import numpy as np
 from .._model import Fit, Model, Snapshot
 from .._task import Z95, Task
 from ._intervals import Mean, Share, mean_error, share
-from ._sample import Sample
+from ._sample import LARGE_DESIGN_EFFECT, Sample
 from ._scores import Scored
-from ._sources import SourceScore, score_sources
+from ._weak_sources import SourceScore, score_sources
 
 _PARTIAL = 1 / 20  # of the sample: with more given labels in it, the claim is narrowed
 _MARGINS = (10, 5, 3, 2, 1)  # in points
@@ -21,7 +21,7 @@ _MIN_FOR_FIGURE = 30
 
 
 class ClassScore(NamedTuple):
-    """Of the rows given a class or a tag, and of those that have it: the right ones."""
+    """The precision and the recall of one class or tag."""
 
     name: str
     precision: Share
@@ -58,14 +58,14 @@ class Audit:
 
     @property
     def has_figure(self) -> bool:
-        """Whether one number may stand for the interval, as in a headline."""
+        """Whether the point estimate is reliable enough to show as a headline."""
         n_right, n_rows, *_ = self.right
         is_extreme = self.error is None and n_right in (0, n_rows)
         is_enough = n_rows / self.design_effect >= _MIN_FOR_FIGURE
         return is_enough and not is_extreme and not self.n_unknown
 
     @property
-    def is_telling(self) -> bool:
+    def is_informative(self) -> bool:
         """Whether the interval is for all the rows, and narrow enough to decide by."""
         if self.is_narrowed:
             return False
@@ -78,7 +78,7 @@ class Audit:
         n_right, n_rows, low, high = self.right
         if self.n_unknown or self.is_narrowed or n_rows < 2:
             return None
-        if self.design_effect > 1.5:
+        if self.design_effect > LARGE_DESIGN_EFFECT:
             return None  # other rows of the same groups would add little
         if self.error is not None:
             return (self.error.high - self.error.low) / 4, 3 * n_rows
@@ -86,18 +86,18 @@ class Audit:
         for margin in _MARGINS:
             needed = p * (1 - p) * (100 * Z95 / margin) ** 2 * self.design_effect
             if margin < 0.8 * (high - low) / 2 and needed > n_rows:
-                return margin, about(needed - n_rows)
+                return margin, round_up(needed - n_rows)
         return None
 
 
-def about(n_rows: float) -> int:
+def round_up(n_rows: float) -> int:
     """Round a forecast up to tens, or to two digits."""
     step = 10 ** max(math.floor(math.log10(max(n_rows, 1))) - 1, 1)
     return step * math.ceil(n_rows / step)
 
 
 def audit(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> Audit | None:
-    """Score a fit on the sample, unless that has a flaw or no audit label."""
+    """Score a fit on the sample, unless that is not random or has no audit label."""
     if sample.flaw or not now.answers.audited[sample.rows].any():
         return None
     n_given = now.with_copies(now.answers.given)[sample.rows].sum()
@@ -113,10 +113,10 @@ def audit(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> Audit | None
 
     found = on(untrained)
     if scored.repeated.any() and (scored.fresh & is_known).any():
-        found = _spanning(found, on(scored.fresh))  # new data may lack those copies
+        found = _widened(found, on(scored.fresh))  # new data may lack those copies
     if scored.trained.any():
-        # Without the training rows it flatters the model, and with them it is harsh.
-        found = _spanning(found, on(~scored.outside))
+        # Leaving out the training rows is optimistic, and including them pessimistic.
+        found = _widened(found, on(~scored.outside))
     is_easier = len(fit.rows) > len(now.order) / 20 and now.group_turns is None
     copies = now.with_copies(now.answers.training) & ~now.answers.training
     return replace(
@@ -129,8 +129,8 @@ def audit(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> Audit | None
     )
 
 
-def _spanning(first: Audit, second: Audit) -> Audit:
-    """Widen the first's intervals to hold the second's."""
+def _widened(first: Audit, second: Audit) -> Audit:
+    """Widen the first audit's intervals to include the second's."""
 
     def both(one: Any, other: Any) -> Any:
         return one._replace(low=min(one.low, other.low), high=max(one.high, other.high))

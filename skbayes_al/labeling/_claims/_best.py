@@ -25,13 +25,13 @@ _FAR_WIDTHS = 2  # of a row's 95% interval, beyond it: about ten standard deviat
 _ESTIMATED = "The chance of a better row is estimated once"
 _TOO_FAR = (
     "The best label is too far from the others for the model to judge the chance of a "
-    "better row. Check that it is not a slip."
+    "better row. Check that it is not a typo."
 )
 
 
 @dataclass(frozen=True)
 class Best:
-    """Where a search for the highest or the lowest number stands.
+    """The status of a search for the highest or the lowest number.
 
     ``rows`` share the best ``label``, with one for each set of copies. The copies of a
     read row are not unread, and a skipped row is. ``chance`` is the model's, that the
@@ -48,8 +48,8 @@ class Best:
     chance: float | None = None
 
     @property
-    def odds(self) -> str:
-        """The chance in words, no finer than it is known."""
+    def chance_text(self) -> str:
+        """The chance in words, rounded to its precision."""
         assert self.chance is not None
         if 0.1 <= self.chance <= 0.9:
             return f"about {10 * round(10 * self.chance)}%"
@@ -108,14 +108,15 @@ def best(now: Snapshot, extreme: str) -> Best:
     found = best_so_far(now, extreme)
     if found.obstacle or (fit := now.fit) is None:
         return found
-    # The model discounts a label that it takes for a slip, and then nothing beats it.
+    # The model discounts a label that it takes for an outlier, and then nothing beats
+    # it.
     low, high = fit.predict(np.array(found.rows)).outputs[:, 2:].T
     beyond = np.maximum(float(found.label) - high, low - float(found.label))
     if (beyond > _FAR_WIDTHS * (high - low)).all():
         return replace(found, obstacle=_TOO_FAR)
     order = now.readable_order
     unread = order[(now.labels[order] == "") & (now.copies[order] == order)]
-    read = now.labels[(now.labels != "") & (now.copies == np.arange(len(now.copies)))]
+    read = now.labels[(now.labels != "") & now.is_first_copy]
     sign, values = SIGNS[extreme], read.astype(float)
     chance = chance_to_beat(fit.learner, fit.X, unread, values, sign)
     return replace(found, chance=chance)
@@ -126,8 +127,8 @@ def chance_to_beat(
 ) -> float:
     """Return the chance that the label of one of these rows beats all those ``read``.
 
-    Rows that are alike rise and fall together, so they are independent only within one
-    drawn function, where just their noise is left.
+    Similar rows are correlated, so they are treated as independent only given one
+    posterior draw of the function, where just their noise is left.
     """
     bar = (sign * read).max() + _step(read) / 2
     log_none = np.zeros(_DRAWS)
@@ -142,12 +143,12 @@ def chance_to_beat(
 
 
 def _step(values: np.ndarray) -> float:
-    """Return the unit to which labels are rounded: a better one is a whole unit on."""
+    """Return the labels' rounding unit. A better label is better by at least that."""
     for decimals in range(_MAX_DECIMALS + 1):
         scaled = (values - values.min()) * 10**decimals
         if scaled.max() < 2**40 and np.allclose(scaled, scaled.round(), 0, 1e-4):
             units = np.gcd.reduce(scaled.round().astype(np.int64))
-            if len(np.unique(values)) < 3:  # one gap, as to a first hit, is no grid
+            if len(np.unique(values)) < 3:  # two values don't show a grid
                 units = min(units, 1)
             return float(units / 10**decimals)
     return 0.0

@@ -13,7 +13,7 @@ _MAX_COPIES = 0.2  # of the errors allowed, that the copies of one answer may us
 
 @dataclass(frozen=True)
 class Decisions:
-    """``accepted`` is a mask over the data. The promise is for the model's answers.
+    """``accepted`` is a mask over the data. The guarantee is for the model's answers.
 
     Those are accepted from the confidence ``threshold``, by ``audits``. ``disputed``
     marks the labels that the model, without them, takes to be wrong.
@@ -42,7 +42,7 @@ def decide(
 
     view = model.held_out(now, fit).frame()
     differs = (view["label"] != fit.labels[: len(fit.rows)]).to_numpy()
-    # Picks are the rows that the model is least sure of, so it must be sure to object.
+    # Picked rows are the hardest, so only a confident prediction disputes their label.
     is_sure = (view["confidence"] >= lowest).to_numpy() | (answers.round[fit.rows] == 0)
     (disputed := np.zeros_like(accepted))[fit.rows] = differs & is_sure
     disputed = now.with_copies(disputed & ~answers.reviewed) & ~answers.audited

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._utils import count
-from ._accuracy import about
+from ._accuracy import round_up
 
 _POINTS = (30, 20, 15, 10, 7, 5, 4, 3, 2, 1, 0.5, 0.2, 0.1)
 _STEPS = 3
 
 
 class Width(NamedTuple):
-    """A part's widest interval, as its half, and the sizes of its sample and pool."""
+    """The half-width of a part's widest interval, and its sample and pool sizes."""
 
     margin: float
     n_sampled: int
@@ -38,7 +38,10 @@ def forecast(
             continue
         width = usable[len(usable) // 2]
         steps = [
-            (about(_rows_for(margin, width) * widths[0].n_pool / width.n_pool), words)
+            (
+                round_up(_rows_for(margin, width) * widths[0].n_pool / width.n_pool),
+                words,
+            )
             for margin, words in _narrower(width.margin, are_shares)
         ]
         if steps := [step for step in steps if step[0] < n_left]:

@@ -1,19 +1,19 @@
 """What an audit says of new rows, for a model that takes weak labels.
 
-The pool's rows lent their weak labels to the fit, and a new row has not. So the model
-that is saved is fitted without the audit's rows, and scored on them twice: with their
-weak labels, and with gaps for them.
+The fit has trained on the weak labels of the pool's rows, but not on a new row's. So
+the saved model is fitted without the audit's rows, and scored on them twice: with their
+weak labels, and with those missing.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import binom, fisher_exact
+from scipy.stats import binom
 
 from .._model import Fit, Model, Snapshot, without_sources
-from ._acceptance import Outcomes, outcomes
-from ._order import BY_CHANCE
+from ._acceptance import Outcomes, has_risen, outcomes
+from ._order import SIGNIFICANCE
 from ._sample import Sample
 
 _USUAL = 0.05, 0.95  # quantiles of a source's numbers
@@ -39,23 +39,24 @@ class SourceHabits:
     ) -> Iterator[str]:
         """Say how sources do worse on new rows. ``guesses`` were made without them."""
         for name, said in labels.items():
-            new = _signs(said, guesses, confidences.get(name), self.scales.get(name))
-            for text, n_new, n_old in zip(_SIGNS, new, self.counts[name], strict=True):
+            new = _symptoms(said, guesses, confidences.get(name), self.scales.get(name))
+            for text, n_new, n_old in zip(
+                _SYMPTOMS, new, self.counts[name], strict=True
+            ):
                 table = [[n_new, len(said) - n_new], [n_old, self.n_rows - n_old]]
-                counts = np.round(np.array(table) / self.design_effect)
-                if fisher_exact(counts, alternative="greater").pvalue < BY_CHANCE:
+                if has_risen(table, self.design_effect):
                     yield f"the source {name} {text} than in the audit"
                     break
 
 
-_SIGNS = (
+_SYMPTOMS = (
     "has more gaps",
     "fits the other columns less well",
     "has more confidences that are missing or on another scale",
 )
 
 
-def _signs(
+def _symptoms(
     said: np.ndarray,
     guesses: np.ndarray,
     confidences: np.ndarray | None,
@@ -88,10 +89,10 @@ def rescaled(
         )
         n_outside = int(((values < low) | (values > high)).sum())
         by_chance = binom.sf(n_outside - 1, len(values), 1 - np.ptp(_USUAL))
-        if 2 * n_outside > len(values) and by_chance < BY_CHANCE:
+        if 2 * n_outside > len(values) and by_chance < SIGNIFICANCE:
             yield (
-                f"the source {name} used to answer from {low:g} to {high:g}, and may "
-                "now have another scale"
+                f"the source {name} answered from {low:g} to {high:g} in training, and "
+                "may be on another scale here"
             )
 
 
@@ -109,7 +110,9 @@ def audit_as_new(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> NewRo
     """Refit without the weak labels of the sample, its copies and its groups."""
     assert now.weak is not None
     rows = np.r_[sample.rows, sample.outside]
-    weak = replace(now.weak, withheld=np.isin(now.kin, now.kin[rows]))
+    weak = replace(
+        now.weak, withheld=np.isin(now.holdout_units, now.holdout_units[rows])
+    )
     now = replace(now, weak=weak)
     if sample.flaw or not len(rows):
         return NewRowAudits(fit, [], [])
@@ -120,7 +123,7 @@ def audit_as_new(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> NewRo
     for name, said in weak.labels.items():
         if (sure := weak.confidences.get(name)) is not None:
             scales[name], sure = (np.nanmin(sure), np.nanmax(sure)), sure[rows]
-        counts[name] = _signs(said[rows], guesses, sure, scales.get(name))
+        counts[name] = _symptoms(said[rows], guesses, sure, scales.get(name))
     return NewRowAudits(
         apart,
         outcomes(now, model, apart, sample, for_new_rows=True),

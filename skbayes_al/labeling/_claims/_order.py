@@ -18,9 +18,9 @@ from .._model import Snapshot
 
 _RESERVED_SHARE = 0.2
 _MAX_RESERVED = 1000
-BY_CHANCE = 0.003  # a pattern of rows that is rarer than this is not put down to luck
-_LEAP = 15  # times the mean gap in the order, which chance gives under 1 in a million
-_STRAYS = 0.1
+SIGNIFICANCE = 0.003  # of the tests that a pattern of rows is not random
+_JUMP = 15  # times the mean gap in the order, which chance gives under 1 in a million
+_MAX_OUT_OF_ORDER = 0.1  # the share of drawn rows that may be out of order
 
 
 def audit_order(ids: Sequence[str], seed: int) -> np.ndarray:
@@ -32,13 +32,13 @@ def audit_order(ids: Sequence[str], seed: int) -> np.ndarray:
 
 
 def group_turns(groups: np.ndarray, names: Sequence[str], seed: int) -> np.ndarray:
-    """Return the turn of each row's group to be audited. Reserved groups share 0."""
+    """Return the rank at which each row's group is audited: 0 for reserved groups."""
     n_reserved = min(math.ceil(_RESERVED_SHARE * len(names)), _MAX_RESERVED)
     places = np.argsort(audit_order(names, seed))
     return np.maximum(places - n_reserved + 1, 0)[groups]
 
 
-def front(order: np.ndarray) -> np.ndarray:
+def reserved_prefix(order: np.ndarray) -> np.ndarray:
     """Return the start of an order that is set aside for audits."""
     return order[: min(int(_RESERVED_SHARE * len(order)), _MAX_RESERVED)]
 
@@ -64,9 +64,11 @@ def drawing_order(now: Snapshot) -> np.ndarray:
 def reserved(now: Snapshot) -> np.ndarray:
     """Return the rows that active picks leave for last, in the order of drawing."""
     if not is_by_groups(now):
-        return front(now.readable_order)
+        return reserved_prefix(now.readable_order)
     order = _grouped(now)
-    audited = np.isin(now.kin, now.kin[now.answers.reason == "audit"])
+    audited = np.isin(
+        now.holdout_units, now.holdout_units[now.answers.reason == "audit"]
+    )
     return order[(audited | (now.group_turns == 0))[order]]
 
 
@@ -80,14 +82,14 @@ def drawn_in_order(now: Snapshot, order: np.ndarray) -> np.ndarray | None:
     if not len(places := np.flatnonzero(drawn[order])):
         return drawn
     n_before = np.arange(1, len(places))
-    is_leap = np.diff(places) > _LEAP * (places[:-1] + 1) / n_before
-    is_leap &= n_before >= (1 - _STRAYS) * len(places)
-    n_kept = 1 + int(np.logical_and.accumulate(~is_leap).sum())
+    is_jump = np.diff(places) > _JUMP * (places[:-1] + 1) / n_before
+    is_jump &= n_before >= (1 - _MAX_OUT_OF_ORDER) * len(places)
+    n_kept = 1 + int(np.logical_and.accumulate(~is_jump).sum())
     drawn[order[places[n_kept:]]], end = False, places[n_kept - 1] + 1
     has_few_holes = end - n_kept <= 2
     if (
         has_few_holes
-        or stats.hypergeom.pmf(n_kept, len(order), end, n_kept) < BY_CHANCE
+        or stats.hypergeom.pmf(n_kept, len(order), end, n_kept) < SIGNIFICANCE
     ):
         return drawn
     return None

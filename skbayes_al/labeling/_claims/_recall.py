@@ -8,14 +8,14 @@ from ..._utils import count
 from ...stopping import GuaranteedRecall
 from .._model import Snapshot
 from .._task import Task
-from ._premises import where
+from ._sample_warnings import where
 
 RECALL = 0.95
 
 
 @dataclass(frozen=True)
 class Search:
-    """Where a search stands. A row is read with its copies, and a skipped one is not.
+    """A search's status. A row is read with its copies, and a skipped one is not.
 
     ``is_done`` says that, with 95% confidence, ``recall`` of the class's distinct rows
     have been found. ``needs_random`` says to ask for random rows next, and
@@ -46,7 +46,7 @@ class _Reading:
 
 
 def search(now: Snapshot, task: type[Task], name: str) -> Search:
-    """Run the stopping rule over the labels, in an order that no file's can change."""
+    """Run the stopping rule over the labels, whatever their order in the files."""
     answers, order = now.answers, now.readable_order
     pool = order[now.copies[order] == order]
     is_read = now.labels[pool] != ""
@@ -99,8 +99,8 @@ def _without_order(reading: _Reading) -> list[GuaranteedRecall]:
     is_timed = ~np.isnan(reading.time)
     if is_timed[reading.at_random].all():
         return [_replay(reading, _least_favourable(reading))]
-    # Random finds at unknown times can cost more than the random misses give, so a
-    # second test starts afresh without them. The two share the risk.
+    # Random hits at unknown times can cost more evidence than the random misses give,
+    # so a second test leaves them out. The two split the 5% (Bonferroni).
     afresh = replace(reading, at_random=reading.at_random & is_timed)
     return [_replay(one, _least_favourable(one), 0.975) for one in (reading, afresh)]
 
@@ -139,13 +139,14 @@ def _least_favourable(reading: _Reading) -> list[np.ndarray]:
 
 
 def _obstacle(now: Snapshot, unread: np.ndarray, name: str) -> str:
-    """Speak up if the next row in the random order is one that was skipped."""
+    """Return a message if the next row in the random order was skipped."""
     skipped = now.answers.skipped & (now.labels == "")
     if not len(unread) or not now.with_copies(skipped)[unread[0]]:
         return ""
     # All of them: to label only those that the draw has met would bias it.
     rows = np.flatnonzero(skipped)
     return (
-        f"{count(len(rows), 'skipped row')} may be {name!r}, so random rows prove "
-        f"nothing until you label {where(now, rows)}. If in doubt, label it {name!r}."
+        f"{count(len(rows), 'skipped row')} may be {name!r}, so the search can't be "
+        f"shown to be complete until you label {where(now, rows)}. If in doubt, label "
+        f"it {name!r}."
     )

@@ -1,9 +1,9 @@
-"""The random sample that the records amount to. Every figure from an audit rests on it.
+"""The random sample that the records form. Every figure from an audit is based on it.
 
 The sample is not the rows that happen to have audit labels. It is all the rows up to
 the last of them in the random order, since that is uniform whatever people have done.
 A row in it that was skipped, left blank, deleted from a labels file or added to the
-data later has an unknown label, and the claims allow for the worst.
+data later has an unknown label, and the claims assume the worst case.
 """
 
 from dataclasses import dataclass, replace
@@ -14,8 +14,9 @@ from scipy import stats
 from ..._containers import take_rows
 from .._model import Snapshot
 from .._source import new_share
-from ._order import BY_CHANCE, drawing_order, drawn_in_order, is_by_groups
+from ._order import SIGNIFICANCE, drawing_order, drawn_in_order, is_by_groups
 
+LARGE_DESIGN_EFFECT = 1.5  # above it, an audit needs more groups rather than more rows
 _MIN_FRESH_START = 10
 _FEW = 0.02  # of a sample: so many unknown rows cost less than a fresh start
 
@@ -29,7 +30,7 @@ class Sample:
     were deleted or, ``n_added`` of them, stand for added rows. ``outside`` are the rows
     that the sample would hold of those not covered.
 
-    ``is_in_order`` says that the rows are as they were drawn, so that each start of
+    ``is_in_order`` says that the rows are as they were drawn, so that each prefix of
     them is a random sample too. Otherwise they were marked by hand, or drawn under
     other ids or another seed. With a ``flaw`` they are not random, and no claim holds.
 
@@ -50,11 +51,11 @@ class Sample:
 
     @property
     def unknown(self) -> np.ndarray:
-        """The rows whose labels would make the sample whole."""
+        """The rows whose labels would complete the sample."""
         return self.rows[self.labels == ""]
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether it is a random sample of all the rows, with every label known."""
         return not (len(self.unknown) or len(self.outside) or self.n_lost or self.flaw)
 
@@ -70,11 +71,11 @@ def sample(now: Snapshot) -> Sample:
         return _with_groups(now, _in_order(now, order, kept), is_by_groups(now))
     # With no stamp, skip is typed over the status, and the row may have been drawn.
     drawn |= answers.skipped & (answers.round == 0) & now.encoding.readable
-    # What suggest --audit has drawn since stands at the front, and can start afresh.
+    # What suggest --audit has drawn since is at the front, and can be a new sample.
     start = order[np.logical_and.accumulate(~unasked[order])]
     (earlier := drawn.copy())[start] = False
     can_restart = answers.audited[start].sum() >= _MIN_FRESH_START
-    found = _scattered(now, drawn, earlier if earlier.any() else drawn, unasked)
+    found = _out_of_order(now, drawn, earlier if earlier.any() else drawn, unasked)
     lacks_many = found.n_added > _FEW * len(found.rows)
     if can_restart and (found.flaw or len(found.outside) or lacks_many):
         found = _in_order(now, order, drawn & ~earlier)
@@ -83,14 +84,16 @@ def sample(now: Snapshot) -> Sample:
 
 
 def design_effect(now: Snapshot, rows: np.ndarray, pool: np.ndarray) -> float:
-    """Return Kish's factor for the worst case, in which a group's rows all go alike.
+    """Return Kish's factor for the worst case, in which a group's rows all agree.
 
     A large group of the ``pool``, a mask, counts even if the sample has missed it.
     """
     if (turns := now.group_turns) is None or not len(rows):
         return 1.0
-    met = (np.bincount(now.kin[rows]) ** 2).sum() / len(rows)
-    _, firsts, sizes = np.unique(now.kin[pool], return_index=True, return_counts=True)
+    met = (np.bincount(now.holdout_units[rows]) ** 2).sum() / len(rows)
+    _, firsts, sizes = np.unique(
+        now.holdout_units[pool], return_index=True, return_counts=True
+    )
     drawn_from = max(np.mean(turns[pool][firsts] <= turns[rows].max()), 1 / len(sizes))
     same_group = sizes @ (sizes - 1) / max(pool.sum() * (pool.sum() - 1), 1)
     expected = 1 + (len(rows) - 1) * min(float(same_group / drawn_from), 1)
@@ -110,21 +113,21 @@ def _of_rows(now: Snapshot, rows: np.ndarray, covered: np.ndarray) -> Sample:
 
 
 def _in_order(now: Snapshot, order: np.ndarray, drawn: np.ndarray) -> Sample:
-    # Questions after the last answer are work to come, and no part of the sample yet.
+    # Rows asked for after the last answer are not part of the sample yet.
     answered = drawn & ~now.answers.unanswered
     rows = order[: np.flatnonzero(answered[order])[-1] + 1]
     (holes := np.zeros_like(drawn))[rows] = now.unanswered[rows]
     found = _of_rows(now, rows, now.encoding.readable & ~_unsampled(answered, holes))
-    # An image that is unreadable today keeps its place.
+    # An image that has become unreadable keeps its place.
     turns = 0 if now.group_turns is None else now.group_turns
     places = np.argsort(now.order) + len(now.order) * turns
     return replace(found, n_lost=_count_lost(now, places))
 
 
-def _scattered(
+def _out_of_order(
     now: Snapshot, drawn: np.ndarray, checked: np.ndarray, unasked: np.ndarray
 ) -> Sample:
-    """Take the drawn rows to be random, as far as the ``checked`` ones look it."""
+    """Assume that the drawn rows are random, unless the ``checked`` ones differ."""
     order, covered = now.readable_order, now.encoding.readable
     if now.group_turns is None:
         covered = covered & ~_unsampled(checked, unasked)
@@ -162,8 +165,8 @@ def _unsampled(drawn: np.ndarray, missed: np.ndarray) -> np.ndarray:
     stretch = np.cumsum(drawn)
     sizes = np.bincount(stretch[missed], minlength=n_drawn + 1)
     chances = stats.hypergeom.pmf(sizes, n_drawn + n_missed, n_missed, sizes)
-    chances[1:-1] *= n_drawn  # as any of them might have stood out
-    return ((chances < BY_CHANCE) & (sizes > 0))[stretch] & ~drawn
+    chances[1:-1] *= n_drawn  # Bonferroni, over the stretches
+    return ((chances < SIGNIFICANCE) & (sizes > 0))[stretch] & ~drawn
 
 
 def _count_lost(now: Snapshot, places: np.ndarray | None) -> int:

@@ -38,20 +38,20 @@ class Scored:
         rows = rows[now.encoding.ready[rows]]
         n_met = np.bincount(now.copies[rows], minlength=len(now.copies))[now.copies]
         is_trained = now.with_copies(now.answers.training)
-        rows = rows[(n_met[rows] == 1) | ~is_trained[rows]]  # those would only flatter
+        rows = rows[(n_met[rows] == 1) | ~is_trained[rows]]  # they'd inflate it
         if not with_given:
             rows = rows[~now.with_copies(now.answers.given)[rows]]
         labels = now.labels[rows]
         # The model helped to choose a disputed row's label, so that can't score it.
         labels[now.with_copies(now.answers.disputed)[rows]] = ""
-        labels[labels != ""] = model.as_learnt(labels[labels != ""], now)
+        labels[labels != ""] = model.as_trained(labels[labels != ""], now)
         trained = is_trained[rows]
         outside = ~sample.covered[rows]
         return cls(
             sample,
             rows,
             labels,
-            model.unseen(now, fit, rows),
+            model.out_of_fold(now, fit, rows),
             trained,
             (n_met[rows] > 1) & (labels != ""),
             outside,

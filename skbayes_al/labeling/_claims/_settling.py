@@ -12,13 +12,13 @@ from ._accuracy import Audit
 from ._sample import Sample
 
 _SAMPLE = 2000
-_CORRECTED = 0.1  # of the latest labels: with more, checking still pays
+_CORRECTED = 0.1  # of the latest labels: with more corrections, labelling still helps
 
 
 class Check(NamedTuple):
     """How far the predictions agree between two numbers of labels.
 
-    Weak labels hold predictions still from the start, right or wrong. So with them,
+    Weak labels make predictions stable from the start, right or wrong. So with them,
     ``n_corrected`` counts the labels in between that differ from the earlier answer.
     """
 
@@ -29,12 +29,12 @@ class Check(NamedTuple):
     n_corrected: int = 0
 
     @property
-    def still_pays(self) -> bool:
+    def has_many_corrections(self) -> bool:
         return self.n_corrected > _CORRECTED * (self.n_after - self.n_before)
 
     @property
     def passed(self) -> bool:
-        return self.agreement >= self.threshold and not self.still_pays
+        return self.agreement >= self.threshold and not self.has_many_corrections
 
 
 class Settling(NamedTuple):
@@ -62,8 +62,8 @@ class Settling(NamedTuple):
         return f"A class of up to {share} may not have come up yet." * bool(self.unseen)
 
     def can_stop(self, audit: Audit | None) -> bool:
-        """Tell whether to call it enough, which also takes a measured accuracy."""
-        return self.is_settled and audit is not None and audit.is_telling
+        """Tell whether labelling can stop, which also needs a measured accuracy."""
+        return self.is_settled and audit is not None and audit.is_informative
 
 
 def replay_checks(
@@ -93,14 +93,14 @@ def replay_checks(
 
 
 def settling(now: Snapshot, drawn: Sample, checks: list[Check]) -> Settling:
-    """Weigh the checks against the classes that the model has yet to meet."""
+    """Combine the checks with the classes that the model has no label of."""
     if (fit := now.fit) is None or not fit.task.noun:
         return Settling(checks)
     audited = now.answers.label[now.answers.audited]
     known = {*now.listed_classes, *fit.task.counts(audited)}
     learnt = {*fit.task.counts(fit.labels[: len(fit.rows)])}
     learnt.update(now.weak.names if now.weak else ())
-    n_random = len(drawn.rows) / drawn.design_effect if drawn.is_whole else 0
-    # A list is taken to be whole. Otherwise, by the rule of three:
+    n_random = len(drawn.rows) / drawn.design_effect if drawn.is_complete else 0
+    # A class list is assumed to be complete. Otherwise, by the rule of three:
     unseen = 0.0 if now.listed_classes else 3 / max(n_random, 3)
     return Settling(checks, tuple(sorted(known - learnt)), unseen)

@@ -8,6 +8,11 @@ from ._default import DefaultModel
 from ._optimizing import OptimizingModel
 from ._own_learner import OwnLearner
 from ._ranking import RankingModel
-from ._weak import WeakOptimizingModel, WeakRankingModel, usual_model, without_sources
+from ._weak import (
+    WeakOptimizingModel,
+    WeakRankingModel,
+    prediction_model,
+    without_sources,
+)
 from ._weak_inputs import WeakInputs
 from ._weak_labels import WeakLabels, describe_matches

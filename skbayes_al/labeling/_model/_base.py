@@ -23,7 +23,7 @@ _FOLDS = 5
 
 @dataclass(frozen=True)
 class Predictions:
-    """A model's view of some rows.
+    """A model's predictions for some rows.
 
     ``label`` is its answer for each. ``outputs`` has a column of probabilities for each
     of ``task.names``, or for numbers the mean, the standard deviation, low and high.
@@ -37,7 +37,7 @@ class Predictions:
         return self.task.best(self.outputs)
 
     def frame(self, given: np.ndarray | None = None) -> pd.DataFrame:
-        """Return the label, the confidence in it, and so on. A given label stands."""
+        """Return the label, the confidence in it, and so on. A given label is kept."""
         labels = self.label
         if given is not None:
             labels = np.where(given != "", given, labels)
@@ -52,7 +52,7 @@ class Fit:
 
     ``X`` holds all the data's features, and a Pipeline of ``steps`` makes them from raw
     rows. The learner's training set is ``rows``, as labelled in ``answers``, and then
-    any made-up rows, of which ``n_named`` hold classes' names. ``labels`` covers all.
+    any synthetic rows, of which ``n_named`` hold classes' names. ``labels`` covers all.
     """
 
     learner: ActiveLearner
@@ -98,6 +98,11 @@ class Snapshot:
         differ = np.isin(first, [row for row, n in n_labels.items() if n > 1])
         return np.where(differ, np.arange(len(first)), first)
 
+    @property
+    def is_first_copy(self) -> np.ndarray:
+        """Mask of one row from each set of copies, and of all rows with none."""
+        return self.copies == np.arange(len(self.copies))
+
     def with_copies(self, mask: np.ndarray) -> np.ndarray:
         """Extend a mask to the copies of its rows."""
         (marked := np.zeros_like(mask))[self.copies[mask]] = True
@@ -122,8 +127,8 @@ class Snapshot:
         return ~self.with_copies(~self.answers.open)
 
     @property
-    def kin(self) -> np.ndarray:
-        """A number that rows share if they must be held out together."""
+    def holdout_units(self) -> np.ndarray:
+        """A code for each row, shared by rows that must be held out together."""
         groups = self.encoding.data.groups
         return self.copies if groups is None else groups[0]
 
@@ -153,27 +158,27 @@ class Model(ABC):
         """Return words for the kind of model, once some features are ready."""
         return "your own learner"
 
-    def as_learnt(self, labels: Iterable[str], now: Snapshot) -> np.ndarray:
+    def as_trained(self, labels: Iterable[str], now: Snapshot) -> np.ndarray:
         """Return the labels as the model is taught them."""
         return np.array(labels, dtype=object)
 
     def held_out(self, now: Snapshot, fit: Fit) -> Predictions:
         """Predict each of a fit's rows by a model that has not learnt from it."""
-        return self.unseen(now, fit, fit.rows)
+        return self.out_of_fold(now, fit, fit.rows)
 
-    def unseen(self, now: Snapshot, fit: Fit, rows: np.ndarray) -> Predictions:
-        """Predict each row by a model that has learnt from none of its kin."""
-        names, kin = fit.task.names, now.kin
+    def out_of_fold(self, now: Snapshot, fit: Fit, rows: np.ndarray) -> Predictions:
+        """Predict each row by a model trained without it, its copies or its group."""
+        names, units = fit.task.names, now.holdout_units
         now, outputs = replace(now, answers=fit.answers), fit.predict(rows).outputs
         seen = np.random.default_rng(0).permutation(
-            np.intersect1d(kin[rows], kin[fit.rows])
+            np.intersect1d(units[rows], units[fit.rows])
         )
         if not len(seen):
             return Predictions(fit.task, outputs)
-        n_folds = math.ceil(_FOLDS * np.isin(kin[fit.rows], seen).mean())
+        n_folds = math.ceil(_FOLDS * np.isin(units[fit.rows], seen).mean())
         for fold in np.array_split(seen, min(n_folds, len(seen))):
-            out = np.flatnonzero(np.isin(kin[rows], fold))
-            kept, outputs[out] = np.flatnonzero(~np.isin(kin[fit.rows], fold)), 0
+            out = np.flatnonzero(np.isin(units[rows], fold))
+            kept, outputs[out] = np.flatnonzero(~np.isin(units[fit.rows], fold)), 0
             if (part := self.fit(now, fit.rows[kept])) is not None:
                 columns = [names.index(name) for name in part.task.names]
                 places = (out[:, None], columns) if names else out

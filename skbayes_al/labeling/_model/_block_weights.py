@@ -1,4 +1,4 @@
-"""Weighing a text's features against the other columns, by the labels so far."""
+"""Weighting a text's features against the other columns, by the labels so far."""
 
 from typing import Any
 
@@ -36,7 +36,8 @@ def weigh_blocks(
 ) -> tuple[ColumnWeights, Blocks]:
     """Return the step that weighs the blocks, and the shares of those that it keeps.
 
-    The Gaussian process undoes weights as it would units, so it is given the shares.
+    The Gaussian process rescales its inputs, which would undo the weights, so it is
+    given the shares instead.
     """
     rows, is_tags = _sample(y, groups), y.ndim == 2
     parts = [X[rows][:, block].astype(np.float64) for block in blocks]
@@ -45,7 +46,7 @@ def weigh_blocks(
     if y.dtype == object:
         targets = pd.get_dummies(targets).to_numpy(float)
         n_classes = max(targets.shape[1], 2)
-    elif not is_tags:  # by ranks, which a wild label can't sway
+    elif not is_tags:  # ranks are robust to outliers
         targets = pd.DataFrame(targets).rank().to_numpy()
     if for_process and (is_tags or y.dtype == object):  # the classifier's metric
         once, targets = np.ones(len(rows)), targets.astype(float)
@@ -65,7 +66,7 @@ def weigh_blocks(
 
 
 def _sample(y: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """Return the rows to judge by. Of too many, those of rare labels stay."""
+    """Return the rows to fit the weights on. A subsample keeps the rare labels."""
     rows = np.random.default_rng(0).permutation(len(y))
     if groups is not None:  # or a block that tells the groups apart would seem useful
         rows = rows[~pd.Index(groups[rows]).duplicated()]

@@ -1,4 +1,4 @@
-"""Classes' names and descriptions, as made-up rows of text to learn from."""
+"""Classes' names and descriptions, as synthetic rows of text to learn from."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,9 +18,8 @@ _EMPTY_WORDS = {
     *("include", "included", "exclude", "excluded", "keep", "drop", "iii", "vii"),
 }
 _MIN_LABELS = 10
-# Names that fit less are left out, and names that fit well sort the pool. Banking77's
-# fit 0.95, and 0.88 if a fifth are swapped. GoEmotions' fit 0.7, and lost by sorting.
-POOR_FIT, GOOD_FIT = 0.65, 0.8
+# The least scores to train on names, and to self-train; from Banking77 and GoEmotions.
+POOR_MATCH, GOOD_MATCH = 0.65, 0.8
 _NEAREST = 10  # chosen on held-out rows of Banking77
 
 
@@ -45,7 +44,7 @@ def _means_something(name: str) -> bool:
     )
 
 
-def names_fit(
+def name_match_score(
     X_names: Any, names: Sequence[str], X: Any, labels: Sequence[str], task: type[Task]
 ) -> float:
     """Return the share of the other names that are farther from a row than its own.

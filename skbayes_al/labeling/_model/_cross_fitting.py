@@ -8,17 +8,16 @@ import pandas as pd
 
 from ._base import Model, Snapshot
 
-# Ten gain 1 to 2% on most tables, at twice the time. Leave-one-out predictions share a
-# Gaussian process's settings, and made its errors look up to a fifth too small.
+# Not leave-one-out, which shares a GP's hyperparameters and so understates its errors.
 _FOLDS = 5
 
 
 class CrossFit:
-    """Keeps the last predictions, which take several fits, until the labels change."""
+    """Caches the last predictions, which take several fits, until the labels change."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._kept: tuple[Any, np.ndarray | None] = None, None
+        self._cache: tuple[Any, np.ndarray | None] = None, None
 
     def __call__(self, now: Snapshot, names: Sequence[str]) -> np.ndarray | None:
         if now.encoding.pending.any():  # the rows that are ready are not typical
@@ -26,8 +25,8 @@ class CrossFit:
         rows = np.flatnonzero(now.answers.label != "")
         labels = rows.tolist(), now.answers.label[rows].tolist()
         key = now.encoding, now.encoding.smoothed is None, labels, now.listed_classes
-        if (kept := self._kept)[0] != (key, now.weak):
-            kept = self._kept = (key, now.weak), _cross_fit(now, self.model, names)
+        if (kept := self._cache)[0] != (key, now.weak):
+            kept = self._cache = (key, now.weak), _cross_fit(now, self.model, names)
         return kept[1]
 
 
@@ -39,7 +38,7 @@ def _cross_fit(now: Snapshot, model: Model, names: Sequence[str]) -> np.ndarray 
     """
     ready, labelled = now.encoding.ready, now.answers.label != ""
     folds = np.empty(len(ready), dtype=int)
-    folds[now.order] = pd.factorize(now.kin[now.order])[0] % _FOLDS
+    folds[now.order] = pd.factorize(now.holdout_units[now.order])[0] % _FOLDS
     outputs = np.zeros((len(ready), len(names) or 1), "f4" if names else "f8")
     for fold in np.unique(folds[ready]):
         taught = np.flatnonzero(labelled & ready & (folds != fold))

@@ -18,14 +18,20 @@ from .._source import Encoding
 from .._task import TASKS, Classes, Task
 from ._base import MAX_CANDIDATES, Fit, Model, Predictions, Snapshot
 from ._block_weights import weigh_blocks
-from ._class_names import GOOD_FIT, POOR_FIT, names_fit, texts_of, toward_pool
+from ._class_names import (
+    GOOD_MATCH,
+    POOR_MATCH,
+    name_match_score,
+    texts_of,
+    toward_pool,
+)
 from ._neighbors import neighbors_vote
 from ._self_training import self_train
 
 # With more labels, smoothing gains nothing and harms calibration.
 _MAX_SMOOTHED_LABELS = 999
-# With more labels a class, self-training gains nothing. The other limits, on labels and
-# names together and on the pool's rows, keep it within a second.
+# With more labels per class, self-training gains nothing. The other limits, on labels
+# and names together and on the pool's rows, keep it within a second.
 _MAX_LABELS_A_CLASS, _MAX_TAUGHT, _MAX_SORTED = 5, 800, 5000
 _PROCESSES = GPClassifier, GPRegressor
 
@@ -43,7 +49,7 @@ class DefaultModel(Model):
 
     def describe(self, now: Snapshot) -> str:
         smoothed = ", on features smoothed over similar rows"
-        return self._learner(now.encoding)[1] + smoothed * _smooths(now)
+        return self._learner(now.encoding)[1] + smoothed * uses_smoothing(now)
 
     def fit(self, now: Snapshot, rows: np.ndarray) -> Fit | None:
         encoding, labels = now.encoding, list(now.answers.label[rows])
@@ -51,13 +57,13 @@ class DefaultModel(Model):
             return None
         names, X_names, X_taught = self._named_rows(now)
         X = take_rows(encoding.X, rows)
-        aptness = names_fit(X_names, names, X, labels, self.task)
-        if aptness < POOR_FIT:
+        match = name_match_score(X_names, names, X, labels, self.task)
+        if match < POOR_MATCH:
             names = []
         steps, X_all = [("features", encoding.encoder)], encoding.X
         if names:
             X = stack_rows([X, X_taught])
-        if _smooths(now) and (smoothed := encoding.smoothed) and X.shape[0]:
+        if uses_smoothing(now) and (smoothed := encoding.smoothed) and X.shape[0]:
             smoother, X_all = smoothed
             steps, X = [*steps, ("smoother", smoother)], smoother.transform(X)
         X, labels, task = self._training_set(now, X, labels + names)
@@ -73,12 +79,12 @@ class DefaultModel(Model):
         except FarTargetError as error:
             at = abs(y - error.value).argmin()
             raise ValueError(
-                f"Row {encoding.data.ids[rows[at]]!r} has the label {labels[at]}, far "
-                "from the others and like a code for a missing value. Correct it, or "
-                "skip that row."
+                f"Row {encoding.data.ids[rows[at]]!r} has the label {labels[at]}, "
+                "which is far from the others and looks like a code for a missing "
+                "value. Correct it, or skip that row."
             ) from error
         fit = Fit(learner, task, X_all, rows, labels, now.answers, steps, len(names))
-        if aptness >= GOOD_FIT:
+        if match >= GOOD_MATCH:
             self._learn_from_pool(now, fit)
         return fit
 
@@ -91,9 +97,9 @@ class DefaultModel(Model):
         few = len(fit.rows) <= _MAX_LABELS_A_CLASS * n_classes
         if n_classes > 2 and few and len(fit.labels) <= _MAX_TAUGHT:
             pool = now.order[now.encoding.ready[now.order]][-_MAX_SORTED:]
-            X_pool = weigh(take_rows(fit.X, pool)) if _smooths(now) else None
+            X_pool = weigh(take_rows(fit.X, pool)) if uses_smoothing(now) else None
             X, y = weigh(fit.learner.X_training), fit.learner.y_training
-            self_train(estimator, X, y, now.kin[fit.rows], X_pool)
+            self_train(estimator, X, y, now.holdout_units[fit.rows], X_pool)
 
     def _training_set(
         self, now: Snapshot, X: Any, labels: list[str]
@@ -105,7 +111,7 @@ class DefaultModel(Model):
         encoding, texts = now.encoding, texts_of(now.listed_classes)
         if not texts or not encoding.text_columns:
             return [], None, None
-        key = texts, encoding, (is_smoothed := _smooths(now))
+        key = texts, encoding, (is_smoothed := uses_smoothing(now))
         if self._names is None or self._names[0] != key:
             X = encoding.of_texts(list(texts.values()))
             self._names = key, X, toward_pool(X, encoding.X) if is_smoothed else X
@@ -148,19 +154,20 @@ class DefaultModel(Model):
 
 
 def _unwrapped(estimator: Any) -> tuple[Any, Callable[[Any], Any]]:
-    """Return the estimator behind any weights of blocks, and what applies those."""
+    """Return the estimator behind any block weights, and the function applying them."""
     if "weights" in getattr(estimator, "named_steps", ()):
         return estimator[-1], estimator[0].transform
     return estimator, lambda X: X
 
 
-def _smooths(now: Snapshot) -> bool:
+def uses_smoothing(now: Snapshot) -> bool:
+    """Tell whether to use the smoothed features."""
     few = now.answers.training.sum() <= _MAX_SMOOTHED_LABELS
     return now.encoding.smoothed is not None and bool(few)
 
 
 def _groups(encoding: Encoding, rows: np.ndarray, n_taught: int) -> np.ndarray | None:
-    """Return the training set's groups, if any has two rows. Made-up rows are alone."""
+    """Return the training set's groups, if any has two rows. Each name has its own."""
     if encoding.data.groups is None:
         return None
     codes = np.r_[encoding.data.groups[0][rows], -1 - np.arange(n_taught - len(rows))]

@@ -8,7 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 _NEIGHBORS = 200
 _MAX_VOTERS = 10_000
 _SHARPNESS = 2.0 ** np.arange(-1, 6.5, 0.5)
-_DOUBT = 0.1  # the share of labels taken to be wrong, in choosing the sharpness
+_LABEL_NOISE = 0.1  # the share of labels taken to be wrong, in choosing the sharpness
 _FLOOR = 1e-4
 
 
@@ -16,8 +16,8 @@ def neighbors_vote(X: Any, codes: np.ndarray, n_classes: int) -> np.ndarray:
     """Return each row's class probabilities (N, C), by a vote of the other rows.
 
     Votes are weighted by a Gaussian kernel, whose width has the best leave-one-out
-    likelihood. A Gaussian process hardly tells an unlikely class from an absurd one,
-    and this does.
+    likelihood. Unlike a Gaussian process, this separates unlikely classes from
+    impossible ones.
     """
     n_rows = len(codes)
     voters = np.random.default_rng(0).permutation(n_rows)[:_MAX_VOTERS]
@@ -35,7 +35,7 @@ def neighbors_vote(X: Any, codes: np.ndarray, n_classes: int) -> np.ndarray:
 
     def likelihood(sharpness: float) -> float:
         own = (weights(sharpness) * agree).sum(axis=1)
-        return np.log((1 - _DOUBT) * own + _DOUBT / n_classes).sum()
+        return np.log((1 - _LABEL_NOISE) * own + _LABEL_NOISE / n_classes).sum()
 
     votes = np.full((n_rows, n_classes), _FLOOR / n_classes)
     best = weights(max(_SHARPNESS, key=likelihood))

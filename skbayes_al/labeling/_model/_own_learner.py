@@ -68,9 +68,9 @@ class OwnLearner(Model):
                 "Pass them: ActiveLearner(estimator, strategy, X_training=X, "
                 "y_training=y). To start afresh, use sklearn.base.clone(estimator)."
             )
-        self._seed_rows: np.ndarray | None = None
+        self._initial_rows: np.ndarray | None = None
 
-    def find_seed(self, answers: Answers, path: Path) -> None:
+    def find_initial_rows(self, answers: Answers, path: Path) -> None:
         """Set aside the training rows that an earlier call taught from this file."""
         self._file = os.path.realpath(path)
         rows = set(np.flatnonzero(answers.training).tolist())
@@ -83,19 +83,19 @@ class OwnLearner(Model):
             }
         if (X := self.learner.X_training) is None or not rows:
             return
-        # Each filed row cancels one equal training row, newest first, as the learner's
-        # own rows may include copies of the pool's.
+        # Each row in the file cancels one equal training row, newest first, as the
+        # learner's own rows may include copies of the pool's.
         filed = Counter(_key(self.X, row) for row in rows)
         is_seed = np.ones(count_rows(X), bool)
         for at in reversed(range(len(is_seed))):
             is_seed[at] = filed[key := _key(X, at)] <= 0
             filed[key] -= 1
         if not is_seed.all():
-            self._seed_rows = np.flatnonzero(is_seed)
+            self._initial_rows = np.flatnonzero(is_seed)
 
     def is_outdated(self, rows: np.ndarray) -> bool:
-        """Tell whether the learner must be taught, to hold just these filed rows."""
-        return len(rows) > 0 or self._seed_rows is not None
+        """Tell whether the learner must be taught, to hold just these pool rows."""
+        return len(rows) > 0 or self._initial_rows is not None
 
     # Labels
 
@@ -132,7 +132,7 @@ class OwnLearner(Model):
     def teach(self, learner: ActiveLearner, answers: Answers, rows: np.ndarray) -> None:
         """Make the learner hold its own rows and these, and refit it."""
         X, y = take_rows(self.X, rows), self.y(answers.label[rows])
-        if (seed := self._seed_rows) is None:
+        if (seed := self._initial_rows) is None:
             learner.teach(X, y)
         elif not len(seed):
             learner.fit(X, y)
@@ -161,8 +161,8 @@ class OwnLearner(Model):
     def can_learn(self, answers: Answers, rows: np.ndarray) -> bool:
         """Tell whether these rows and the learner's own differ in their labels."""
         seed = self.learner.y_training
-        if seed is not None and self._seed_rows is not None:
-            seed = take_rows(seed, self._seed_rows)
+        if seed is not None and self._initial_rows is not None:
+            seed = take_rows(seed, self._initial_rows)
         parts: list[Any] = [
             self.y(answers.label[rows]),
             [] if seed is None else from_tensor(seed),
@@ -281,11 +281,13 @@ class _Number(Number):
 
 class _Fit(Fit):
     def _estimator(self) -> Any:
-        return _AsOurs(self.learner, self.task) if self.task.noun else self.learner
+        return (
+            _ProbaAdapter(self.learner, self.task) if self.task.noun else self.learner
+        )
 
 
 @dataclass
-class _AsOurs:
+class _ProbaAdapter:
     """Gives any classifier's probabilities in the shapes that our estimators use."""
 
     learner: ActiveLearner

@@ -1,4 +1,4 @@
-"""A search's model, which ranks the rows by their likeness to one class."""
+"""A search's model, which ranks the rows by their relevance to one class."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -19,7 +19,7 @@ from ._base import Fit, Snapshot
 from ._default import DefaultModel
 
 _C = 10.0  # for rows of length 1, from trials on literature reviews
-_STAND_INS = 100
+_PSEUDO_NEGATIVES = 100
 
 
 class RankingModel(DefaultModel):
@@ -42,15 +42,15 @@ class RankingModel(DefaultModel):
         words = "logistic regression, to rank the rows"
         return ActiveLearner(model, relevance_sampling), words
 
-    def as_learnt(self, labels: Iterable[str], now: Snapshot) -> np.ndarray:
-        return against_the_rest(self.task, self.sought, labels, now)
+    def as_trained(self, labels: Iterable[str], now: Snapshot) -> np.ndarray:
+        return one_vs_rest(self.task, self.sought, labels, now)
 
     def _training_set(
         self, now: Snapshot, X: Any, labels: list[str]
     ) -> tuple[Any, list[str], Task]:
-        labels = list(self.as_learnt(labels, now))
-        if set(labels) == {self.sought}:  # it is rare: random rows stand for the others
-            others = now.order[now.encoding.ready[now.order]][::-1][:_STAND_INS]
+        labels = list(self.as_trained(labels, now))
+        if set(labels) == {self.sought}:  # it is rare, so random rows are negatives
+            others = now.order[now.encoding.ready[now.order]][::-1][:_PSEUDO_NEGATIVES]
             X = stack_rows([X, take_rows(now.encoding.X, others)])
             labels += [f"not {self.sought}"] * len(others)
         return X, labels, Classes.of(labels)
@@ -62,7 +62,7 @@ class RankingModel(DefaultModel):
         return likeliest_rows(self.job, self.sought, now.fit, n_rows, candidates)
 
 
-def against_the_rest(
+def one_vs_rest(
     task: type[Task], sought: str, labels: Iterable[str], now: Snapshot
 ) -> np.ndarray:
     """Return the class sought, or one name for all else."""

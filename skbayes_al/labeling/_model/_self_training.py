@@ -1,4 +1,4 @@
-"""Getting more from classes' names that fit their rows: a step of self-training.
+"""One step of self-training, for class names that match their rows well.
 
 The process has learnt from the labelled rows and a made-up row for each name. It now
 sorts the pool, and each class's centroid is taught as one more row. Nothing assumes
@@ -16,24 +16,24 @@ from scipy.special import softmax
 
 from ..._containers import stack_rows
 from ...gaussian_process import GPClassifier, fit_regression_by_groups, group_sums
-from ._named_link import fit_named_link
+from ._name_calibration import fit_link_with_names
 
-# Chosen on rows held out of Banking77's training split, with skewed classes too.
+# Chosen on held-out rows of Banking77.
 _SHARPNESS = 30.0  # of the softmax that shares a row among the classes
 _LEAST_ROWS = 2.0  # in the pool, for a class to have a centroid
 _FOLDS = 5
 
 
 @dataclass(frozen=True)
-class _Taught:
+class _TrainingSet:
     """Rows in the metric, their 0/1 targets (N, K), and units to hold out together."""
 
     rows: Any
     targets: np.ndarray
     units: np.ndarray
 
-    def plus(self, rows: np.ndarray, classes: np.ndarray) -> "_Taught":
-        return _Taught(
+    def plus(self, rows: np.ndarray, classes: np.ndarray) -> "_TrainingSet":
+        return _TrainingSet(
             stack_rows([self.rows, rows]),
             np.vstack([self.targets, np.eye(self.targets.shape[1])[classes]]),
             np.r_[self.units, self.units.max() + 1 + np.arange(len(classes))],
@@ -46,23 +46,28 @@ class _Taught:
 
 
 def self_train(
-    estimator: GPClassifier, X: Any, y: np.ndarray, kin: np.ndarray, X_pool: Any
+    estimator: GPClassifier,
+    X: Any,
+    y: np.ndarray,
+    holdout_units: np.ndarray,
+    X_pool: Any,
 ) -> None:
-    """Refit a process of three classes or more, whose last rows are classes' names.
+    """Refit a GP of three classes or more, whose last rows are class names.
 
-    ``kin`` has a code for each of the labelled rows before those, which rows share if
-    they must be held out together. If ``X_pool`` is None, only the link is new.
+    ``holdout_units`` has a code for each of the labelled rows before those, which rows
+    share if they must be held out together. If ``X_pool`` is None, only the link is
+    refitted.
     """
-    process, n_labels = estimator._posterior, len(kin)
+    process, n_labels = estimator._posterior, len(holdout_units)
     targets = 1.0 * (y[:, None] == estimator.classes_)
-    units = np.unique(kin, return_inverse=True)[1]
+    units = np.unique(holdout_units, return_inverse=True)[1]
     units = np.r_[units, units.max() + 1 + np.arange(len(y) - n_labels)]
-    taught = _Taught(process.metric(X.astype(float)), targets, units)
+    taught = _TrainingSet(process.metric(X.astype(float)), targets, units)
     rates = np.average(targets, axis=0, weights=taught.weight)
     assert process.regression.noise is not None
     settings = process.regression.kernel, float(np.median(process.regression.noise))
 
-    def condition(some: _Taught) -> Any:
+    def condition(some: _TrainingSet) -> Any:
         parts = some.rows, some.targets - rates, some.weight, some.units
         return fit_regression_by_groups(*parts, *settings)
 
@@ -80,7 +85,7 @@ def self_train(
             held_out.mean[out] = found.mean[out]
             held_out.variance[out] = found.variance[out]
         regression = condition(taught.plus(*centroids(np.ones(len(y), bool))))[0]
-    link, estimator._loo_proba[:n_labels] = fit_named_link(
+    link, estimator._loo_proba[:n_labels] = fit_link_with_names(
         process.link, held_out, taught.weight[:, None] * targets, units, n_labels
     )
     estimator._posterior = type(process)(process.metric, regression, link)
@@ -93,7 +98,7 @@ def _centroids(
     targets: np.ndarray,
     kept: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Sort the pool by the ``kept`` rows alone; return centroids and their classes."""
+    """Pseudo-label the pool from the ``kept`` rows; return centroids and classes."""
     coefficients = np.zeros(targets.shape)
     coefficients[kept] = np.linalg.solve(covariance[kept][:, kept], targets[kept])
     shares = softmax(_SHARPNESS * (near @ coefficients), axis=1)  # (P, K)

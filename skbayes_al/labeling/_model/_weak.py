@@ -18,12 +18,11 @@ from .._source import Encoding
 from .._task import TASKS, Classes, Task
 from ._base import MAX_CANDIDATES, Fit, Model, Predictions, Snapshot
 from ._block_weights import weigh_blocks
-from ._default import DefaultModel
+from ._default import DefaultModel, uses_smoothing
 from ._optimizing import most_promising
-from ._ranking import against_the_rest, likeliest_rows
+from ._ranking import likeliest_rows, one_vs_rest
 from ._weak_inputs import FEATURES, WeakInputs, keys_of, shared_by_copies
 
-_MAX_SMOOTHED_LABELS = 999  # as for the default model
 _MIN_TO_WEIGH = 10  # labels
 _LEAST_SHARE = 1e-4
 _POWER = 4  # as in auto_sampling
@@ -40,7 +39,7 @@ def likeliest_wrong(
 ) -> np.ndarray:
     """Pick where labels are likeliest to be wrong, of the rows with ``n_copies``.
 
-    The very most doubtful rows are alike, and would mislead the fit, so picks vary.
+    The most uncertain rows are alike, and would bias the fit, so picks are randomised.
     """
     rng = np.random.default_rng([seed, count_rows(X_labeled)])
     if not task.noun:
@@ -48,7 +47,7 @@ def likeliest_wrong(
         deviation = task.outputs(learner.estimator, X_pool, rows)[:, 1]
         odds = n_copies[rows] * (deviation / (deviation.max() or 1)) ** _POWER
         return rows[np.argsort(-odds / rng.exponential(size=len(rows)))[:n_instances]]
-    # One check mends all of a row's copies, which can be worth more than any other.
+    # One label corrects all of a row's copies, which can be worth more than any other.
     rows = np.flatnonzero(n_copies > 1)
     view = Predictions(task, task.outputs(learner.estimator, X_pool, rows)).frame()
     n_wrong = n_copies[rows] * (1 - view["confidence"].to_numpy())
@@ -87,7 +86,7 @@ class WeakModel(Model):
         is_taught = np.isin(np.arange(len(now.order)), rows)
         in_pool = encoding.ready & ~now.answers.skipped & ~weak.withheld
         rows, pool = (now.order[mask[now.order]] for mask in (is_taught, in_pool))
-        labels = list(self.as_learnt(now.answers.label[rows], now))
+        labels = list(self.as_trained(now.answers.label[rows], now))
         columns = self._columns(now)
         said = [columns[name] for name in weak.labels]
         if len({*labels}.union(*(x[np.r_[rows, pool]] for x in said)) - {""}) < 2:
@@ -115,8 +114,8 @@ class WeakModel(Model):
             taught.fit(take_rows(X, rows), y, X_unlabeled=take_rows(X, pool))
         except FarTargetError as error:
             raise ValueError(
-                f"The label {error.value:g} is far from the others, and like a code "
-                "for a missing value. Correct it, or skip that row."
+                f"The label {error.value:g} is far from the others, and looks like a "
+                "code for a missing value. Correct it, or skip that row."
             ) from error
         self._pool = getattr(learner.estimator, "_pool", None)
         vars(learner.estimator).pop("_groups", None)  # it may be refitted to other rows
@@ -135,7 +134,7 @@ class WeakModel(Model):
         copies[weak.withheld] = len(copies) + np.arange(weak.withheld.sum())
         for name, confidence in weak.columns:
             given = (labels := weak.labels[name].copy()) != ""
-            labels[given] = self.as_learnt(labels[given], now)
+            labels[given] = self.as_trained(labels[given], now)
             sure = weak.confidences.get(name, np.full(len(labels), np.nan))
             labels, sure = shared_by_copies(labels, sure, copies, not self.task.noun)
             columns |= {name: labels} | ({confidence: sure} if confidence else {})
@@ -190,16 +189,16 @@ class WeakRankingModel(WeakModel):
         super().__init__(job)
         self.sought = sought
 
-    def as_learnt(self, labels: Iterable[str], now: Snapshot) -> np.ndarray:
-        return against_the_rest(self.task, self.sought, labels, now)
+    def as_trained(self, labels: Iterable[str], now: Snapshot) -> np.ndarray:
+        return one_vs_rest(self.task, self.sought, labels, now)
 
     def _task(self, labels: list[str]) -> Task:
         return Classes.of(labels)
 
     def _columns(self, now: Snapshot) -> dict[str, np.ndarray]:
-        """Take the silence of a rule for the class sought as a vote against it."""
+        """Count the abstentions of a rule for the class sought as votes against it."""
         assert now.weak is not None
-        columns, (other,) = super()._columns(now), self.as_learnt([""], now)
+        columns, (other,) = super()._columns(now), self.as_trained([""], now)
         for name in now.weak.labels:
             if {*columns[name]} == {self.sought, ""}:
                 columns[name] = np.where(columns[name] == "", other, columns[name])
@@ -232,7 +231,7 @@ class WeakOptimizingModel(WeakModel):
         return most_promising(self.job, fit, n_rows, candidates, known)
 
 
-def usual_model(job: Job) -> Model:
+def prediction_model(job: Job) -> Model:
     """Return the model that labels every row, and is not just for a search."""
     return WeakModel(job) if job.weak_labels else DefaultModel(job)
 
@@ -254,7 +253,7 @@ def _features(now: Snapshot) -> tuple[Any, list[tuple[str, Any]]]:
     """Return all the rows' features, and the steps that make them."""
     encoding = now.encoding
     steps = [("features", encoding.encoder)]
-    if encoding.smoothed and now.answers.training.sum() <= _MAX_SMOOTHED_LABELS:
+    if encoding.smoothed and uses_smoothing(now):
         return encoding.smoothed[1], [*steps, ("smoother", encoding.smoothed[0])]
     return encoding.X, steps
 

@@ -15,7 +15,7 @@ FEATURES = "features"
 
 
 def keys_of(at: int) -> tuple[str, str]:
-    """Return the keys of a source's answers and confidence. A header may be any."""
+    """Return the keys of a source's answers and confidence. Headers could clash."""
     return f"weak {at}", f"confidence {at}"
 
 
@@ -94,7 +94,7 @@ class WeakInputs(Stateless):
         return as_labels(answers, TASKS[self.task], self.meanings)
 
     def beside(self, X: Any, said: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        """Put beside the features the labels and the confidences, given by header."""
+        """Return the dict, from features and from labels and confidences by header."""
         task, inputs, n_rows = TASKS[self.task](self.names), {FEATURES: X}, X.shape[0]
         for at, (name, confidence) in enumerate(self.columns):
             labels = said.get(name, np.full(n_rows, "", dtype=object))

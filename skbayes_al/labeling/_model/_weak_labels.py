@@ -1,4 +1,4 @@
-"""The weak columns' answers as labels, under the names that the classes have today."""
+"""The weak columns' answers as labels, under the classes' current names."""
 
 import re
 from collections import Counter
@@ -25,9 +25,9 @@ from .._source import (
 from .._store import Store
 from .._task import MAX_CLASSES, Tags, Task, join_tags
 
-_FREE_TEXT = 100, 5  # so many names, with fewer rows each than this, are no classes
-_AMOUNTS = 6  # different numbers, from which fractions are hardly classes
-_ALIKE = 0.85  # difflib's ratio, as for slips of typing
+_FREE_TEXT = 100, 5  # over 100 names with under 5 rows each are not classes
+_MIN_NUMBERS = 6  # from this many distinct numbers, fractions are not classes
+_ALIKE = 0.85  # difflib's ratio, as for typos
 _MIN_LABELS = 5  # that share no class with a column, before it is refused
 
 
@@ -87,11 +87,11 @@ def describe_matches(name: str, answers: np.ndarray, labels: np.ndarray) -> str:
     # A long answer may quote its row, and so tell a person what the source made of it.
     short = [repr(x) for x, _ in unread.most_common() if len(x) <= 30][:3]
     such = f", such as {listing(short)}" if short else ""
-    return f"{text}, of which {unread.total():,} had no one clear answer{such}."
+    return f"{text}, of which {unread.total():,} could not be read as one answer{such}."
 
 
 class WeakLabels:
-    """Reads a job's weak columns, and matches them anew when the classes change.
+    """Reads a job's weak columns, and matches them again when the classes change.
 
     Unless the classes are listed, it offers the store those that the columns name.
     """
@@ -105,7 +105,7 @@ class WeakLabels:
             x.name: x.answers(data.table, not store.task.noun) for x in data.weak
         }
         self._confidences: dict[str, np.ndarray] = {}
-        self._kept: tuple[Any, WeakAnswers] | None = None
+        self._cache: tuple[Any, WeakAnswers] | None = None
         for column in data.weak:
             if not any(self._answers[column.name]):
                 raise ValueError(f"--weak-label {column.name}: that column is empty.")
@@ -114,7 +114,7 @@ class WeakLabels:
             if np.isnan(values).all():
                 raise ValueError(
                     f"--weak-confidence {column.confidence}: that column holds no "
-                    "numbers, nor words such as low and high. Name another."
+                    "numbers, nor words such as low and high. Name another column."
                 )
             self._confidences[column.name] = values
         found = self._offer() if self._task.noun and not store.is_listed else []
@@ -123,7 +123,8 @@ class WeakLabels:
         if found:
             notes.add(
                 f"Took {count(len(found), self._task.noun)} from the weak labels: "
-                f"{listing(sorted(found), 12)}. To fix the list, give --classes."
+                f"{listing(sorted(found), 12)}. To set the list yourself, give "
+                "--classes."
             )
         self._check_can_learn(notes)
         self._note_near_misses(notes)
@@ -132,7 +133,7 @@ class WeakLabels:
         """Return the answers: the same object, until the classes change."""
         store = self._store
         key = store.classes, store.renames
-        if (kept := self._kept) is None or kept[0] != key:
+        if (kept := self._cache) is None or kept[0] != key:
             meanings = self._meanings()
             labels = {
                 name: as_labels(answers, self._task, meanings)
@@ -142,11 +143,11 @@ class WeakLabels:
             weak = WeakAnswers(
                 self._task, self._columns, labels, self._confidences, meanings, none
             )
-            kept = self._kept = key, weak
+            kept = self._cache = key, weak
         return kept[1]
 
     def _meanings(self) -> dict[str, str]:
-        """Follow each name from before the first rename, when the column was made."""
+        """Map each name that a column may use to its class, after all the renames."""
         store, classes = self._store, self._store.classes
         former = [old for _, old, _ in store.renames if old.isprintable()]
         names = dict.fromkeys([*classes, *former, *sorted(store.removed_classes)])
@@ -170,7 +171,7 @@ class WeakLabels:
         n_names, n_each = _FREE_TEXT
         is_thin = n_names < len(found) > answers.total() / n_each
         are_codes = not is_thin and all(x.lstrip("+-").isdecimal() for x in found)
-        if len(found) >= _AMOUNTS and all(map(is_number, found)) and not are_codes:
+        if len(found) >= _MIN_NUMBERS and all(map(is_number, found)) and not are_codes:
             raise ValueError(
                 f"{flag}: the answers are numbers, such as {listing(found[:3])}. Add "
                 "--task number or, if they are classes, list them in --classes."
@@ -183,9 +184,9 @@ class WeakLabels:
     def _free_text(self, flag: str, n_distinct: int) -> str:
         return (
             f"{flag}: with {count(n_distinct, 'different answer')}, it looks like free "
-            f"text, and not like one {self._task.noun} a row. If the answers name the "
-            "classes, list those in a file, and give it as --classes. For amounts, add "
-            "--task number, and for several tags a row, --task tags."
+            f"text, and not like one {self._task.noun} per row. If the answers name "
+            "the classes, list those in a file, and give it as --classes. For numbers, "
+            "add --task number, and for several tags per row, --task tags."
         )
 
     def _check(self, name: str, labels: np.ndarray, notes: Notes) -> None:
@@ -227,7 +228,10 @@ class WeakLabels:
             text = f"--weak-label {listing(weak.labels)}: every answer is "
             text += repr(weak.distinct[0])
             if all(map(all, weak.labels.values())):
-                raise ValueError(f"{text}, which tells no rows apart. Name another.")
+                raise ValueError(
+                    f"{text}, so there is nothing to learn from it. Name another "
+                    "column."
+                )
             # As with a rule for one class, which is silent on the other rows.
             notes.add(f"{text}, so the model starts once you have given another label.")
 

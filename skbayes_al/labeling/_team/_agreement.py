@@ -1,4 +1,4 @@
-"""How far people agree, each one's record, and the disputes that are open."""
+"""Inter-annotator agreement, each person's record, and the open disputes."""
 
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
@@ -36,7 +36,6 @@ class Agreement:
     interval: tuple[float, float] | None
     n_rows: int
     n_disputed: int
-    n_ruled: int
     people: list[PersonRecord]
 
 
@@ -95,7 +94,7 @@ def agreement(
             if answers.ruled[row] and (ruling := answers.label[row]):
                 tally[vote.person, "judged"] += 1
                 tally[vote.person, "upheld"] += agree(vote.label, ruling)
-        # Second opinions go to doubtful rows, so they would understate the agreement.
+        # Second opinions go to uncertain rows, so they would understate the agreement.
         if len(blind := [vote for vote in votes if vote.is_blind]) > 1:
             units.append([vote.label for vote in blind])
             for vote, other in permutations(blind, 2):
@@ -113,5 +112,5 @@ def agreement(
         people.append(
             PersonRecord(names[key], n, compared, agreed, judged, upheld, estimate)
         )
-    n_disputed, n_ruled = int(answers.disputed.sum()), int(answers.ruled.sum())
-    return Agreement(*alpha(units, task), len(units), n_disputed, n_ruled, people)
+    n_disputed = int(answers.disputed.sum())
+    return Agreement(*alpha(units, task), len(units), n_disputed, people)

@@ -50,7 +50,7 @@ def alpha(
 
 
 def _spread(values: list[str], task: type[Task]) -> Callable[[Any], np.ndarray]:
-    """Return a function that sums the distances between the answers that rows count."""
+    """Return a function from counts (U, V) to each row's sum of pairwise distances."""
     if not task.noun:
         x = np.array(values, dtype=float)
         x -= np.median(x)

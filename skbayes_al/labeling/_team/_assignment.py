@@ -1,11 +1,11 @@
-"""Whose each row is. It follows from the ids and the names, so nobody need confer."""
+"""Assigning rows to people by hashing ids and names, which needs no coordination."""
 
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from .._claims import front
+from .._claims import reserved_prefix
 from .._job import Job
 from .._model import Snapshot
 from .._store import Answers, is_overlap, person, row_key
@@ -14,8 +14,8 @@ from .._store import Answers, is_overlap, person, row_key
 class Assignment:
     """Each row ranks the members at random, and belongs to the first.
 
-    So when one joins or leaves, the others keep their rows (rendezvous hashing). The
-    rows that are kept for audits go round in turn instead, which keeps an audit even.
+    So when one joins or leaves, the others keep their rows (rendezvous hashing). Rows
+    reserved for audits are assigned round-robin instead, which keeps an audit balanced.
     """
 
     def __init__(self, job: Job, ids: Sequence[str], order: np.ndarray) -> None:
@@ -25,7 +25,7 @@ class Assignment:
 
     @property
     def is_shared(self) -> bool:
-        """Whether rows are being handed to one of a team."""
+        """Whether this person labels as one of a team."""
         return bool(self.members and self.me)
 
     @cached_property
@@ -46,12 +46,15 @@ class Assignment:
 
     @cached_property
     def _owners(self) -> np.ndarray:
-        owners, kept = self._scores(self.keys).argmax(axis=1), front(self._order)
+        owners, kept = (
+            self._scores(self.keys).argmax(axis=1),
+            reserved_prefix(self._order),
+        )
         owners[kept] = np.arange(len(kept)) % len(self.members)
         return owners
 
     def ranking(self, row: int) -> list[str]:
-        """Return the members in the order in which a row turns to them."""
+        """Return the members in the order in which they are asked for a row."""
         places = np.argsort(self._scores(self.keys[[row]])[0])[::-1].tolist()
         return [self.members[i] for i in dict.fromkeys([self._owners[row], *places])]
 
@@ -66,7 +69,7 @@ class Assignment:
         """Return the members who have a row, still blank, in a file of theirs."""
         return [name for name in answers.waits_for[row] if name in self.names]
 
-    def in_hand(self, now: Snapshot) -> np.ndarray:
+    def pending_picks(self, now: Snapshot) -> np.ndarray:
         """Return the picks that colleagues have been given, and not yet answered."""
         if not self.is_shared:
             return np.empty(0, dtype=int)
@@ -89,7 +92,7 @@ class Assignment:
         return owners[first]
 
     def share(self, now: Snapshot) -> np.ndarray:
-        """Return a mask of the unanswered rows that fall to this person."""
+        """Return a mask of the unanswered rows assigned to this person."""
         if not self.is_shared:
             return now.unanswered
         return now.unanswered & (self.owners(now) == self.members.index(self.me))
@@ -101,8 +104,8 @@ class Assignment:
         answers = now.answers
         return now.unanswered | (answers.training & ~answers.ruled & mine.unanswered)
 
-    def left_behind(self, now: Snapshot) -> np.ndarray:
-        """Return this person's part of the audit rows that leavers have left blank."""
+    def abandoned_audit_rows(self, now: Snapshot) -> np.ndarray:
+        """Return this person's part of the audit rows that ex-members left blank."""
         answers, order = now.answers, now.readable_order
         rows = order[(self.share(now) & (answers.reason == "audit"))[order]]
         if not self.is_shared:

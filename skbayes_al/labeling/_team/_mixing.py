@@ -7,8 +7,8 @@ import numpy as np
 from .._claims import reserved
 from .._model import Snapshot
 from .._store import Answers, row_key
+from ._aggregation import Aggregation
 from ._assignment import Assignment
-from ._weighing import Weighing
 
 _OVERLAP, _SECOND_OPINIONS = 0.1, 1 / 3  # of a person's rows, at most
 _MAX_ANSWERS = 3
@@ -18,7 +18,7 @@ def mixed_picks(
     now: Snapshot,
     mine: Answers,
     team: Assignment,
-    weighing: Weighing,
+    aggregation: Aggregation,
     n_rows: int,
     allowed: np.ndarray,
     pick: Callable[[int, np.ndarray], np.ndarray],
@@ -26,25 +26,26 @@ def mixed_picks(
 ) -> np.ndarray:
     """Return ``n_rows`` of the ``allowed`` rows, given a way to ``pick`` from a mask.
 
-    Each kind is in its own order, best first, at places that give nothing away.
+    The three kinds are shuffled together, so that a row's position does not reveal its
+    kind. Within a kind, the best come first.
     """
     answers = now.answers
-    (is_kept := np.zeros_like(allowed))[reserved(now)] = True
+    (is_reserved := np.zeros_like(allowed))[reserved(now)] = True
     free = allowed & now.open & team.share(now)
     askable = allowed & team.askable(now, mine) & (answers.reason != "audit")
-    # A search can't spare any row from its ranking, nor time for rows at random.
-    is_open = team.overlap & ~is_kept & (not is_search) & (len(team.members) > 1)
+    # A search has no overlap: it must rank every row, and random ones waste time.
+    is_open = team.overlap & ~is_reserved & (not is_search) & (len(team.members) > 1)
     is_open &= now.encoding.copies == np.arange(len(free))
     free &= ~is_open[now.encoding.copies] | answers.listed
     overlap = _overlap(now, team, askable & team.overlap, is_open)
-    seconds = _second_opinions(answers, team, weighing, askable)
+    seconds = _second_opinions(answers, team, aggregation, askable)
 
     rng = np.random.default_rng([row_key(team.me), int((~mine.unanswered).sum())])
     n_overlap = min(int(_OVERLAP * n_rows + rng.random()), len(overlap))
     n_seconds = int(_SECOND_OPINIONS * n_rows + rng.random())
     n_seconds = min(n_seconds, len(seconds), n_rows - n_overlap)
-    # As the pool runs out, these go before the rows that are kept for audits.
-    n_fresh = int((free & ~answers.listed & ~(is_kept & (not is_search))).sum())
+    # As the pool runs out, these go before the rows reserved for audits.
+    n_fresh = int((free & ~answers.listed & ~(is_reserved & (not is_search))).sum())
     n_spare = max(n_rows - n_overlap - n_seconds - n_fresh, 0)
     n_overlap = min(n_overlap + n_spare, len(overlap))
     free[overlap[:n_overlap]] = False
@@ -60,9 +61,10 @@ def mixed_picks(
 def _overlap(
     now: Snapshot, team: Assignment, askable: np.ndarray, is_open: np.ndarray
 ) -> np.ndarray:
-    """Return the overlap's rows that are this person's, those that one has had first.
+    """Return this person's overlap rows, starting with those already handed out.
 
-    The others come in a fixed order, so that two people meet with no files in common.
+    The others come in a fixed order, so that two people get the same rows without
+    seeing each other's files.
     """
     answers, begun = now.answers, []
     is_new = ~answers.listed & answers.unanswered
@@ -81,15 +83,15 @@ def _by_key(team: Assignment, mask: np.ndarray) -> np.ndarray:
 
 
 def _second_opinions(
-    answers: Answers, team: Assignment, weighing: Weighing, askable: np.ndarray
+    answers: Answers, team: Assignment, aggregation: Aggregation, askable: np.ndarray
 ) -> np.ndarray:
-    """Return the disputed and doubted rows that turn to this person, worst first."""
-    doubts = dict.fromkeys(np.flatnonzero(answers.disputed).tolist(), 1.0)
-    doubts |= weighing.doubts(answers)
+    """Return this person's disputed and suspect rows, most suspect first."""
+    suspects = dict.fromkeys(np.flatnonzero(answers.disputed).tolist(), 1.0)
+    suspects |= aggregation.suspects(answers)
     rows = []
-    for row in sorted(doubts, key=lambda row: (-doubts[row], team.keys[row])):
+    for row in sorted(suspects, key=lambda row: (-suspects[row], team.keys[row])):
         done = answers.answered_by[row]
-        # A row of the overlap waits for its turn, or doubt would pick the overlap too.
+        # An overlap row needs both its answers first, or the agreement would be biased.
         if (
             askable[row]
             and 1 + team.overlap[row] <= len(done) < _MAX_ANSWERS

@@ -1,4 +1,4 @@
-"""What a slow or absent colleague holds up, and how to go on without them."""
+"""What a slow or absent colleague holds up, and how to continue without them."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -11,7 +11,7 @@ from .._model import Snapshot
 from ._assignment import Assignment
 
 _MIN_DRAWN = 5
-_FAR = 1.5  # three times what someone passes over whose colleagues have drawn nothing
+_FAR = 1.5  # three times the rows skipped by someone whose colleagues have drawn none
 
 
 def _holes(now: Snapshot, team: Assignment) -> tuple[np.ndarray, np.ndarray]:
@@ -31,8 +31,8 @@ def _holes(now: Snapshot, team: Assignment) -> tuple[np.ndarray, np.ndarray]:
     return order, np.where(is_ahead, owners, -1)
 
 
-def _astray(now: Snapshot, team: Assignment) -> list[str]:
-    """Return the members whose drawn rows lie too far back to be from this order."""
+def _in_another_order(now: Snapshot, team: Assignment) -> list[str]:
+    """Return the members whose drawn rows come too late to be from this order."""
     answers, order = now.answers, drawing_order(now)
     is_drawn = answers.reason != ""
     n_passed = np.cumsum((now.unanswered & ~is_drawn)[order])
@@ -53,8 +53,8 @@ def _astray(now: Snapshot, team: Assignment) -> list[str]:
 def reached_by_all(now: Snapshot, team: Assignment) -> Snapshot:
     """Leave out the audit answers beyond the point that the slowest member has reached.
 
-    Any start of the order is a random sample. Where that would cost most of the audit,
-    all of it stays, and the claims allow for the worst in the rows that it lacks.
+    Any prefix of the order is a random sample. If the cut would drop most of the audit,
+    nothing is cut, and the claims assume the worst case for the missing rows.
     """
     answers = now.answers
     if not team.members or not answers.audited.any():
@@ -86,25 +86,28 @@ def team_notes(now: Snapshot, team: Assignment, is_search: bool) -> list[str]:
         counts = sorted(Counter(owners.tolist()).items())
         return listing(f"{names[at]} ({count(n, 'row')})" for at, n in counts)
 
-    away = "If someone is away, leave them out of --team, and their rows are shared out"
+    away = (
+        "If someone is away, leave them out of --team, and their rows go to the others"
+    )
     found = _holes(now, team)[1]
-    # Nobody stops at just the same place, and an audit loses little by that.
+    # People stop at slightly different places, which costs an audit little.
     is_early = found[: len(found) if is_search else int(0.8 * len(found))] >= 0
-    if astray := _astray(now, team):
+    if mismatched := _in_another_order(now, team):
         notes.append(
-            f"The {'random' if is_search else 'audit'} rows of {listing(astray)} come "
-            "from another random order than this one. Everyone needs the same --seed "
-            "and --id, or the claims are weaker and two people get the same rows."
+            f"The {'random' if is_search else 'audit'} rows of {listing(mismatched)} "
+            "were drawn in a different random order. Everyone needs the same --seed "
+            "and --id, or the results are less precise and two people get the same "
+            "rows."
         )
     elif is_early.any():
         waiting = found[found >= 0]
         what = "The search's random rows wait" if is_search else "The audit waits"
-        how = "" if is_search else " by suggest --audit and on the page"
+        how = "" if is_search else ", through suggest --audit or the page"
         notes.append(
-            f"{what} for {each(waiting)}, since only an unbroken run of the random "
-            f"order is a fair sample. {away}{how}."
+            f"{what} for {each(waiting)}, since the sample is only random if no row is "
+            f"left out. {away}{how}."
         )
-    left = now.open & now.encoding.readable & (now.copies == np.arange(len(now.copies)))
+    left = now.open & now.encoding.readable & now.is_first_copy
     if team.is_shared and left.any() and not (left & team.share(now)).any():
         notes.append(
             f"Your share is done. The rest is for {each(team.owners(now)[left])}. "

@@ -1,7 +1,7 @@
 // Messages that stay: what is not saved, what the model could not do, and warnings.
 
 import { button, count, download, h, redraw } from "./dom.js";
-import { app, changed, discardStrays, notify, post } from "./server.js";
+import { app, changed, discardOrphans, notify, post } from "./server.js";
 
 const FAILURES = {
   features: "The model could not read the data.",
@@ -33,14 +33,14 @@ function banner(kind, title, text, action) {
 function problemBanner() {
   const n = app.outbox.length;
   if (!n) return banner("bad", "Labels can’t be saved just now.", app.problem);
-  const fate = app.isStored ? "This browser keeps what is unsaved, and tries again." : "Keep this tab open: it tries again.";
+  const fate = app.isStored ? "This browser stores the unsaved answers, and keeps trying." : "Keep this tab open: it keeps trying.";
   return banner("bad", `${count(n, "answer")} not saved.`, `${app.problem} ${fate}`, button("", "Download unsaved", () => downloadUnsaved(app.outbox)));
 }
 
-function straysBanner() {
+function orphansBanner() {
   const text = "This browser has answers from an earlier run, for rows that are no longer in the data.";
-  const actions = [button("", "Download unsaved", () => downloadUnsaved(app.strays)), button(".quiet", "Discard", discardStrays)];
-  return banner("bad", `${count(app.strays.length, "answer")} not saved.`, text, actions);
+  const actions = [button("", "Download unsaved", () => downloadUnsaved(app.orphans)), button(".quiet", "Discard", discardOrphans)];
+  return banner("bad", `${count(app.orphans.length, "answer")} not saved.`, text, actions);
 }
 
 export function showBanners(element) {
@@ -55,9 +55,9 @@ export function showBanners(element) {
     changed();
   }
   const retry = () => post("retry").catch((error) => notify(error.message));
-  redraw(element, [app.problem && [app.problem, app.outbox.length], app.strays.length, errors, team?.unread, shown], () => [
+  redraw(element, [app.problem && [app.problem, app.outbox.length], app.orphans.length, errors, team?.unread, shown], () => [
     app.problem && problemBanner(),
-    app.strays.length > 0 && straysBanner(),
+    app.orphans.length > 0 && orphansBanner(),
     Object.entries(errors).map(([task, cause]) => banner("warn", `${FAILURES[task]} You can go on labelling.`, cause, button("", "Try again", retry))),
     team?.unread.map(([file, cause]) => banner("warn", `${file} can’t be read just now.`, `You can go on labelling, and it is read again when it changes. ${cause}`)),
     shown.map(([key, text]) => banner("warn", "", text, button(".quiet", "Dismiss", () => dismiss(key)))),

@@ -2,7 +2,7 @@
 
 import { count, fill, h, meter, percent, wrappable } from "./dom.js";
 import { isCharacter, isOnControl, surprised, toggled } from "./gestures.js";
-import { classes, guessOf, isTags, joinTags, KEYS, keysFor, noun, splitLabel, today } from "./labels.js";
+import { classes, guessOf, isTags, joinTags, KEYS, keysFor, noun, splitLabel, currentName } from "./labels.js";
 import { numberChooser } from "./number.js";
 import { search } from "./search.js";
 import { app, say } from "./server.js";
@@ -24,8 +24,8 @@ export function makeChooser(choose, onDraft = () => {}, onMiss = () => {}) {
     outlined: () => undefined,
     ...chooser,
     show(hint, { label = "", text, base = label, isSaved, round = Infinity } = {}) {
-      const chances = new Map(hint?.chances?.toReversed().map(([name, chance]) => [today(name, hint.round), chance]));
-      chooser.show({ guess: guessOf(hint), chances, label: today(label, round), text, isSaved, base: today(base, round) });
+      const chances = new Map(hint?.chances?.toReversed().map(([name, chance]) => [currentName(name, hint.round), chance]));
+      chooser.show({ guess: guessOf(hint), chances, label: currentName(label, round), text, isSaved, base: currentName(base, round) });
     },
     /** An input method works only in a box that has the focus. A phone's keyboard would hide the row. */
     focus() {
@@ -40,7 +40,7 @@ export function makeChooser(choose, onDraft = () => {}, onMiss = () => {}) {
 function makeLayout(ticked, leaders, chances) {
   const named = (more) => new Map([...[...more].map((name) => [name, { name }]), ...classes().map((one) => [one.name, one])]);
   const names = [...new Set([...classes().map(({ name }) => name), ...ticked])];
-  // A few classes keep their keys, which fingers learn. Of many, the likeliest lead.
+  // A few classes keep their keys, which people memorise. With many, the likeliest come first.
   if (names.length > KEYS.length) {
     const chance = (name) => (leaders.includes(name) ? 2 : 0) + (chances.get(name) ?? -1);
     names.sort((a, b) => chance(b) - chance(a));
@@ -50,7 +50,7 @@ function makeLayout(ticked, leaders, chances) {
 
   return function current(ticked) {
     const known = named(ticked);
-    const now = places.map(({ name, round }) => today(name, round));
+    const now = places.map(({ name, round }) => currentName(name, round));
     const owners = new Map();
     // After a merge, the place goes to the class that kept its name.
     now.forEach((name, at) => (!owners.has(name) || name === places[at].name) && owners.set(name, at));
@@ -92,7 +92,7 @@ function nameChooser(choose, onDraft, onMiss) {
   let strayTimer;
 
   const present = () => all.filter((one) => !one.isGap);
-  /** Digits that are no class's key, and start no name, don't stop the keys from working. */
+  /** Digits that are not a class's key, and start no name, don't stop the keys from working. */
   const isStray = () => !isSearching && /^\d+$/.test(input.value) && present().length > 0 && !present().some(({ name }) => name.startsWith(input.value));
   const typed = () => (isStray() && present().some(({ name }) => Number.isNaN(Number(name))) ? "" : input.value.trim());
   const isTyping = () => isSearching || (input.value !== "" && !isStray());
@@ -247,9 +247,9 @@ function nameChooser(choose, onDraft, onMiss) {
       surprised();
     },
     refresh() {
-      const outlined = options[active] && today(options[active].name, round);
-      ticked = new Set([...ticked].map((name) => today(name, round)));
-      [base, round] = [today(base, round), app.state.round];
+      const outlined = options[active] && currentName(options[active].name, round);
+      ticked = new Set([...ticked].map((name) => currentName(name, round)));
+      [base, round] = [currentName(base, round), app.state.round];
       if (JSON.stringify(layout(ticked)) === JSON.stringify(all)) return;
       list(outlined);
       if (options[active]?.name !== outlined) outline(-1);

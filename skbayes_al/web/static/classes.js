@@ -39,7 +39,7 @@ function rename(old) {
   function explain() {
     const into = target(input.value.trim());
     fill(submit, into ? "Merge" : "Rename");
-    fill(effect, into ? `${app.state.by ? "Everyone’s labels will join those" : `Its ${count(old.count, "label")} will join the ${into.count}`} of “${into.name}”. Undo parts them again, while this tab is open.` : "To merge it with another, give it that one’s name.");
+    fill(effect, into ? `${app.state.by ? "Everyone’s labels will join those" : `Its ${count(old.count, "label")} will join the ${into.count}`} of “${into.name}”. Undo separates them again, while this tab is open.` : "To merge it with another, give it that one’s name.");
   }
   input.addEventListener("input", explain);
   input.setAttribute("list", "other-classes");
@@ -111,7 +111,7 @@ export function classesScreen() {
     update() {
       const all = classes();
       const focused = list.contains(document.activeElement) && document.activeElement.title;
-      const advice = h("p.muted", {}, `${all.length > KEYS.length ? "As you label, the likeliest lead, and the rest follow in this order. " : ""}To delete a ${noun()} that has labels, merge it or change them under Review.`);
+      const advice = h("p.muted", {}, `${all.length > KEYS.length ? "As you label, the likeliest come first, and the rest follow in this order. " : ""}To delete a ${noun()} that has labels, merge it or change them under Review.`);
       redraw(list, all, () => (all.length ? [h("ul.classes", {}, all.map(row)), advice] : empty(`There is no ${noun()} yet`, "Add some here, or type their names as you label.")));
       if (focused && !list.contains(document.activeElement)) [...list.querySelectorAll("button")].find(({ title }) => title === focused)?.focus();
     },

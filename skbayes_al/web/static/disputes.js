@@ -5,7 +5,7 @@ import { button, count, empty, fill, h, number, offer, redraw, wrappable } from 
 import { arrived, asked, dropKey, surprised } from "./gestures.js";
 import { lastStep, rule, rulings } from "./history.js";
 import { content, isLoaded, rowName, summary } from "./item.js";
-import { isTags, joinTags, labelText, SKIP, splitLabel, today } from "./labels.js";
+import { isTags, joinTags, labelText, SKIP, splitLabel, currentName } from "./labels.js";
 import { app, changed, get } from "./server.js";
 
 const PAGE = 48;
@@ -18,7 +18,7 @@ function ownRuling({ id }) {
 /** Return a row's ruling, or "" for none: this tab's latest, or else what the server last said. */
 function rulingOf(row) {
   const { label, status, round } = ownRuling(row) ?? (row.isRuled ? row : { label: "" });
-  return status === "skip" ? SKIP : today(label, round);
+  return status === "skip" ? SKIP : currentName(label, round);
 }
 
 const isOpen = (row) => !rulingOf(row) && (row.isOpen || row.isRuled);
@@ -29,7 +29,7 @@ const isSettled = (row) => Boolean(rulingOf(row));
 function answersOf({ votes, round }) {
   const authors = new Map();
   for (const { by, label, isRuling } of votes) {
-    const name = today(label, round);
+    const name = currentName(label, round);
     authors.set(name, [...(authors.get(name) ?? []), isRuling ? `${by} (ruling)` : by]);
   }
   return [...authors];
@@ -74,7 +74,7 @@ export function disputesScreen({ status, undo }) {
   const keepFocus = { onmousedown: (event) => event.preventDefault() };
   const amend = h("div.actions.amend", keepFocus, change, reopen);
   const side = h("section.card.side", { "aria-label": "Ruling" }, votes, amend, remark, chooser.element, h("div.actions", keepFocus, back, next), h("div.row.spread.foot", keepFocus, status, skip));
-  const desk = h("div.desk", {}, h("section.card.work", { "aria-label": "Row" }, caption, stage), side);
+  const workspace = h("div.workspace", {}, h("section.card.work", { "aria-label": "Row" }, caption, stage), side);
   const kind = h("select", { "aria-label": "Show", onchange: () => (show(listed()[0]), changed(), asked()) });
   const [about, list, nothing] = [h("p.muted"), h(app.state.images ? "div.tiles.many" : "div.entries"), h("div")];
   const more = button(".more", "Show more", () => ((nWanted += PAGE), changed()));
@@ -117,7 +117,7 @@ export function disputesScreen({ status, undo }) {
 
   function drawDispute() {
     if (drawnFacts !== factsOf(shown)) {
-      if (drawnFacts) surprised(); // a colleague has changed it under the hand
+      if (drawnFacts) surprised(); // a colleague has changed it while it was on screen
       const words = badge(shown);
       const vote = ([label, authors]) =>
         h("button.vote", { type: "button", disabled: !isAsking(), ...keepFocus, onclick: () => settle(label) }, h("span.name", {}, wrappable(labelText(label))), h("span.muted", {}, names(authors)));
@@ -186,7 +186,7 @@ export function disputesScreen({ status, undo }) {
 
   const listCard = h("section.card.stack", { "aria-label": "Disputes" }, h("div.row.tools", {}, kind, about), nothing, list, more);
   return {
-    element: h("div.stack.disputes", {}, desk, listCard),
+    element: h("div.stack.disputes", {}, workspace, listCard),
     chooser: () => (isAsking() ? chooser : undefined),
     hasStatus: () => Boolean(shown),
     undone(step) {
@@ -207,12 +207,12 @@ export function disputesScreen({ status, undo }) {
         fetchDisputes();
       }
       if (!shown && listed().length) (show(listed()[0]), arrived());
-      desk.hidden = !shown;
+      workspace.hidden = !shown;
       kind.hidden = !found;
       more.hidden = true;
       nothing.hidden = listed().length > 0;
       if (shown) drawDispute();
-      if (shown && !desk.contains(status)) side.lastChild.prepend(status);
+      if (shown && !workspace.contains(status)) side.lastChild.prepend(status);
       if (found) drawList();
       drawNothing();
     },

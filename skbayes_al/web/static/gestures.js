@@ -1,15 +1,15 @@
-// An answer belongs to what was on screen when its gesture began. Presses that can't be for what shows now stop here.
+// Debouncing. A key or click is dropped if it began before the row that is on screen appeared, or repeats by accident.
 
 import { app, say } from "./server.js";
 
-const STUTTER_MS = 250; // nobody takes in a new row and chooses faster
+const DEBOUNCE_MS = 250; // nobody takes in a new row and chooses faster
 const TAP = { ms: 300, px: 24 }; // a double tap, which not every browser counts
 const DOUBLE_CLICK_MS = 900; // the longest that systems let it be set to
 const RUN_CLICK_MS = 400;
 const SURPRISE_MS = 500;
 const WORD_MS = 1000;
 const CONTROLS = "button, a, [role=option]";
-const TOO_EARLY = "That came before the row did, so it was not used.";
+const TOO_EARLY = "That came before the row appeared, so it was ignored.";
 
 let latest = null; // the last key or click that was let through
 let turn = { at: 0 }; // the last change of what is asked, and the key that made it
@@ -23,14 +23,14 @@ export const isOnControl = (event) => event.target.matches("button, a, select, s
 export const isShortcut = (event) => event.metaKey || (event.ctrlKey && !event.altKey); // Ctrl with Alt is AltGr
 const canAnswer = (event) => !isShortcut(event) && event.key !== "?" && (isCharacter(event) || [" ", "Enter", "ArrowRight", "Delete", "Backspace"].includes(event.key));
 
-/** Return when the press in hand began, which on a busy machine is well before it is handled. */
+/** Return when the current press began, which on a busy machine is well before it is handled. */
 export const pressedAt = () => (latest?.type === "click" && press ? press.at : latest?.timeStamp);
 
 function takeTurn(facts) {
   turn = { at: 0, code: latest?.code, pressedAt: latest?.timeStamp, isHeld: true, ...facts };
 }
 
-/** Note that the press in hand has brought another row, or another question. */
+/** Note that the current press has brought another row, or another question. */
 export const asked = () => takeTurn({ at: performance.now() });
 
 /** Note that it has moved on to a row that was in view all along, so that keys may have been typed ahead. */
@@ -47,17 +47,17 @@ export function missed() {
 /** Tell whether the last keys of a run were not used. */
 export const isRunBroken = () => Boolean(turn.isInRun && turn.isBroken);
 
-/** Note that the screen is not what the hand expects, so that the next moment's presses don't count. */
+/** Note that the screen has changed unexpectedly, so that presses are ignored for a moment. */
 export function surprised() {
   quietUntil = performance.now() + SURPRISE_MS;
 }
 
-/** Note that a row has come by itself, after a wait in which an impatient hand may repeat its last answer. */
+/** Note that a row has come by itself, after a wait in which an impatient user may repeat their last answer. */
 export function arrived() {
   const at = performance.now();
   turn = { at, code: turn.code, pressedAt: at };
   if (at - droppedAt < WORD_MS) surprised();
-  else if (latest === click?.event && click.isAnswer) quietUntil = at + STUTTER_MS;
+  else if (latest === click?.event && click.isAnswer) quietUntil = at + DEBOUNCE_MS;
 }
 
 /** Drop a key that came before its row, with the rest of its word. Tell whether it was one that can answer. */
@@ -81,7 +81,7 @@ function onKeyDown(event) {
   if (event.isComposing || event.keyCode === 229) return event.stopImmediatePropagation();
   if (timeStamp - droppedAt > WORD_MS || event.key === "Escape") isInWord = false;
   if (canAnswer(event)) {
-    const isSoon = timeStamp - turn.pressedAt < STUTTER_MS;
+    const isSoon = timeStamp - turn.pressedAt < DEBOUNCE_MS;
     const isDoubled = code === turn.code && (isSoon || (event.repeat && turn.isHeld));
     const isRolled = isSoon && turn.code && turn.isHeld;
     const isTooClose = isRolled || (isSoon && turn.isInRun && turn.isBroken);
@@ -97,7 +97,7 @@ function onKeyDown(event) {
       say(TOO_EARLY);
       return stop(event);
     }
-    turn.code = undefined; // with a key between them, two presses are no slip
+    turn.code = undefined; // with a key between them, two presses are deliberate
   }
   latest = event;
 }

@@ -5,7 +5,7 @@ import { button, compare, fill, h, isMac, redraw, wrappable } from "./dom.js";
 import { advanced, arrived, asked, isCharacter, isRunBroken, missed, pressedAt, surprised } from "./gestures.js";
 import { drafts, give, keepDraft } from "./history.js";
 import { isLoaded, isLoading, picture } from "./item.js";
-import { answerOf, classes, guessOf, isTags, KEYS, labelText, SKIP, today } from "./labels.js";
+import { answerOf, classes, guessOf, isTags, KEYS, labelText, SKIP, currentName } from "./labels.js";
 import { app, changed, say, synced } from "./server.js";
 
 const BATCH = 12;
@@ -15,7 +15,7 @@ const ERASING_MS = 700; // after typing, a Backspace is one too many, not a skip
 export function gridView(stage, caption) {
   let batch = null; // of tiles: {row, element, mark, hint, isInView, seenAt}
   let at = -1;
-  let dealt = "no"; // whether the server has been "asked" for a full batch, and has "replied"
+  let requested = "no"; // whether the server has been "asked" for a full batch, and has "replied"
   let isWaiting = false;
   let typedAt = -Infinity;
   const chooser = makeChooser(mark, onDraft, missed);
@@ -25,7 +25,7 @@ export function gridView(stage, caption) {
 
   const makeTile = (row) => ({ row, hint: row.hint });
   const draftOf = ({ row }) => drafts.get(row.id);
-  const correction = (tile) => ({ row: tile.row, value: today(draftOf(tile).value, draftOf(tile).round) });
+  const correction = (tile) => ({ row: tile.row, value: currentName(draftOf(tile).value, draftOf(tile).round) });
   const guessed = () => batch.filter((tile) => guessOf(tile.hint) && !answerOf(tile.row) && !draftOf(tile));
 
   function onView(entries) {
@@ -95,7 +95,7 @@ export function gridView(stage, caption) {
     const guesses = guessed().map(({ row, hint }) => ({ row, value: guessOf(hint) }));
     const answers = [...corrections, ...guesses];
     if (answers.length) give(answers, { batch, typed: corrections.map(({ row }) => [row.id, drafts.get(row.id)]) });
-    [batch, dealt] = [null, "no"];
+    [batch, requested] = [null, "no"];
     accept.blur();
     changed();
     asked();
@@ -119,15 +119,15 @@ export function gridView(stage, caption) {
   /** A batch never changes once it shows, so it waits for all its rows and their pictures. */
   function showNext() {
     const rows = app.queue.filter((row) => isLoaded(row, "small") || isLoading(row, "small")).slice(0, BATCH);
-    if (rows.length < BATCH && dealt === "no") {
-      dealt = "asked";
-      synced().then(() => ((dealt = "replied"), changed()));
+    if (rows.length < BATCH && requested === "no") {
+      requested = "asked";
+      synced().then(() => ((requested = "replied"), changed()));
     }
-    const isWhole = rows.length === BATCH || (rows.length > 0 && dealt === "replied");
+    const isWhole = rows.length === BATCH || (rows.length > 0 && requested === "replied");
     if (!isWhole || !rows.every((row) => isLoaded(row, "small"))) return (isWaiting = true);
     if (isWaiting) arrived();
     isWaiting = false;
-    // Those that need an answer lead. Like guesses stand together, so an odd one stands out.
+    // Tiles with no guess come first. Equal guesses are grouped, so that a wrong one stands out.
     show(rows.sort((a, b) => compare(guessOf(a.hint), guessOf(b.hint))).map(makeTile), 0);
   }
 

@@ -1,11 +1,11 @@
 // Every change to the labels or the classes goes through here, so that one history serves undo on every screen.
 
 import { count } from "./dom.js";
-import { answerOf, labelText, SKIP, today } from "./labels.js";
+import { answerOf, labelText, SKIP, currentName } from "./labels.js";
 import { answer, app, changed, flush, notify, post, synced } from "./server.js";
 
 const MAX_STEPS = 200;
-// A step has its round, `words(today)`, and either the server's `key` or `changes`: [{row, before, after, sent}].
+// A step has its round, `words(currentName)`, and either the server's `key` or `changes`: [{row, before, after, sent}].
 let steps = [];
 let pending = null; // the edit of the classes, or its undoing, that is with the server
 
@@ -42,7 +42,7 @@ export function lastStep() {
   return steps.at(-1);
 }
 
-export const describe = (step) => step.words((label) => today(label, step.round));
+export const describe = (step) => step.words((label) => currentName(label, step.round));
 
 /**
  * Answer rows, as one step: [{row, value, seen}], where `seen` is the answer that was on screen.
@@ -90,7 +90,7 @@ function takeBack({ changes, round, place, isRuling }) {
   for (const change of changes.toReversed()) {
     const { row, before, after, sent } = change;
     if (sent.isRefused) continue;
-    change.sent = (isRuling ? sendRuling : send)(row, today(before, round), today(after, round));
+    change.sent = (isRuling ? sendRuling : send)(row, currentName(before, round), currentName(after, round));
     row.undone = { label: after === SKIP ? "" : after, round };
     if (place && !before) app.queue = [row, ...app.queue.filter(({ id }) => id !== row.id)];
   }

@@ -13,7 +13,7 @@ let isGrid = false;
 
 function nothingToShow() {
   const { left, ownLeft, team, pending, busy, errors } = app.state;
-  if (app.problem) return ["No more rows can be fetched", "Labelling goes on once the problem below is put right."];
+  if (app.problem) return ["No more rows can be fetched", "Labelling continues once the problem below is fixed."];
   if (!left) return ["Every row has an answer"];
   if (team && !ownLeft) return ["Your share is done", "Leave this open, and more rows may come as the others work.", ...team.notes.map((note) => note.replace(/^Your share is done\. /, ""))];
   if (pending || busy || app.queue.length || app.outbox.length || errors.features) return ["Getting the next rows ready…"];
@@ -22,7 +22,7 @@ function nothingToShow() {
 
 export function labelScreen({ status, undo }) {
   const element = h("div.label-screen");
-  const standing = h("div.stats");
+  const stats = h("div.stats");
   let view, stage, back, question, waiting;
 
   function setView(wantsGrid) {
@@ -31,7 +31,7 @@ export function labelScreen({ status, undo }) {
     const caption = h("div.caption");
     view = (isGrid ? gridView : singleView)(stage, caption);
     [app.want, app.need] = view.sizes;
-    // The server deals the surplus again, perhaps after better rows.
+    // The server hands out the surplus again, perhaps after better rows.
     app.queue = app.queue.filter(({ id }, place) => place < app.want || drafts.has(id));
     [question, waiting] = [null, h("div.waiting")];
     const choice = (text, value) => h("button", { type: "button", "aria-pressed": String(isGrid === value), onclick: () => isGrid !== value && (setView(value), changed(), asked()) }, text);
@@ -41,7 +41,7 @@ export function labelScreen({ status, undo }) {
     const keepFocus = { onmousedown: (event) => event.preventDefault() };
     const side = h("section.card.side", { "aria-label": "Label" }, view.chooser.element, h("div.actions", keepFocus, back, view.actions), h("div.row.spread.foot", keepFocus, status, examples));
     const work = h("section.card.work", { "aria-label": "Row" }, h("div.row.spread", {}, caption, views), stage);
-    fill(element, h(isGrid ? "div.desk.is-grid" : "div.desk", {}, work, side), standing);
+    fill(element, h(isGrid ? "div.workspace.is-grid" : "div.workspace", {}, work, side), stats);
     syncSoon();
   }
 
@@ -51,7 +51,7 @@ export function labelScreen({ status, undo }) {
     chooser: () => view.chooser,
     hasStatus: () => true,
     undone(step) {
-      if (!step?.place) return surprised(); // the hand may be expecting the last row back
+      if (!step?.place) return surprised(); // the user may be expecting the last row back
       view.undone(step);
       changed();
       asked();
@@ -69,7 +69,7 @@ export function labelScreen({ status, undo }) {
       view.chooser.refresh();
       if (question !== view.question() && (question = view.question())) view.chooser.focus();
       back.disabled = !lastStep();
-      redraw(standing, { ...app.state, busy: null, pending: null }, () => tiles(app.state, Boolean(app.state.by)));
+      redraw(stats, { ...app.state, busy: null, pending: null }, () => tiles(app.state, Boolean(app.state.by)));
     },
     onKey(event) {
       if (event.altKey && event.key.startsWith("Arrow")) return false;

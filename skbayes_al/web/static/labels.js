@@ -1,4 +1,4 @@
-// The labels and the classes as they stand now. Every screen reads them here, and keeps no copy.
+// The labels and the classes in their current state. Every screen reads them here, and keeps no copy.
 
 import { compare } from "./dom.js";
 import { app } from "./server.js";
@@ -6,6 +6,7 @@ import { app } from "./server.js";
 export const SKIP = Symbol("skip"); // an answer is this, a label, or "" for none
 export const KEYS = [..."1234567890"];
 
+export const isNumber = () => app.state.task === "number";
 export const isTags = () => app.state.task === "tags";
 export const noun = () => (isTags() ? "tag" : "class");
 export const joinTags = (tags) => [...new Set(tags)].sort().join(";") || ";";
@@ -18,7 +19,7 @@ export function splitLabel(label) {
 export const labelText = (label) => (label === SKIP ? "skipped" : isTags() ? splitLabel(label).join(", ") || "no tags" : label);
 
 /** Return an answer or a name from an earlier round, after the renames and merges since. */
-export function today(label, round) {
+export function currentName(label, round) {
   const renamed = (first) => app.state.renames.reduce((name, [at, old, to]) => (name === old && round < at ? to : name), first);
   const names = splitLabel(label).map(renamed);
   return !names.length ? label : isTags() ? joinTags(names) : names[0];
@@ -27,7 +28,7 @@ export function today(label, round) {
 /** Return a row's answer: the one on its way to the server, or else the one on disk. */
 export function answerOf({ id }) {
   const { label = "", status, round = Infinity } = app.outbox.findLast((change) => change.id === id && !change.ruling) ?? app.saved.get(id) ?? {};
-  return status === "skip" ? SKIP : today(label, round);
+  return status === "skip" ? SKIP : currentName(label, round);
 }
 
 /** Take in the answers of a list's rows. Any that are known already are kept up to date by the server. */
@@ -38,7 +39,7 @@ export function learnAnswers(rows) {
 /** Return the classes in their order, with any that unsaved answers add. Many go by name, unless someone has arranged them. */
 export function classes() {
   const all = new Map(app.state.classes.map((one) => [one.name, one]));
-  for (const name of app.outbox.flatMap(({ label, round }) => splitLabel(today(label, round)))) {
+  for (const name of app.outbox.flatMap(({ label, round }) => splitLabel(currentName(label, round)))) {
     if (!all.has(name)) all.set(name, { name, count: 0 });
   }
   const list = [...all.values()];
@@ -58,7 +59,7 @@ export function keysFor(names, given = []) {
 
 /** Return the model's guess, unless it names a class that is gone. */
 export function guessOf(hint) {
-  const guess = today(hint?.guess ?? "", hint?.round);
+  const guess = currentName(hint?.guess ?? "", hint?.round);
   return splitLabel(guess).every((name) => app.state.classes.some((one) => one.name === name)) ? guess : "";
 }
 

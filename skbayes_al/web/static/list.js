@@ -6,14 +6,14 @@ import { asked, dropKey, isShortcut } from "./gestures.js";
 import { showHelp } from "./help.js";
 import { give } from "./history.js";
 import { content, isLoaded, rowName, summary } from "./item.js";
-import { answerOf, guessOf, labelText, learnAnswers, SKIP, today } from "./labels.js";
+import { answerOf, guessOf, labelText, learnAnswers, SKIP, currentName } from "./labels.js";
 import { app, changed, flush, get, notify } from "./server.js";
 
 /** Let the user change one row's answer. Return a function that keeps the dialog up to date. */
 function edit(row) {
   const [seen, round] = [answerOf(row), app.state.round];
   function answer(value) {
-    give([{ row, value, seen: today(seen, round) }]);
+    give([{ row, value, seen: currentName(seen, round) }]);
     dialog.close();
     changed();
     asked();
@@ -22,7 +22,7 @@ function edit(row) {
   const actions = h("div.actions", {}, seen !== SKIP && button("", "Skip this row", () => answer(SKIP)), seen && button("", "Ask again later", () => answer("")));
   const says = h("p.muted");
   const side = h("div.side", {}, says, chooser.element, actions);
-  const dialog = openDialog(rowName(row), h("div.desk", {}, h("div.stage", {}, content(row)), side));
+  const dialog = openDialog(rowName(row), h("div.workspace", {}, h("div.stage", {}, content(row)), side));
   dialog.classList.add("wide");
   dialog.addEventListener("keydown", (event) => {
     if (isShortcut(event)) return;
@@ -42,10 +42,10 @@ function edit(row) {
 
 function chips({ reason, confidence, low, high }, answer, guess) {
   const label = answer !== SKIP && answer;
-  const sureness = low != null ? ` (${low} to ${high})` : confidence == null ? "" : ` ${percent(confidence)}`;
+  const detail = low != null ? ` (${low} to ${high})` : confidence == null ? "" : ` ${percent(confidence)}`;
   return [
     label && h("span.chip", {}, wrappable(labelText(label))),
-    guess && guess !== label && h("span.chip.guess", {}, label && "model: ", wrappable(labelText(guess)), h("span.muted", {}, sureness)),
+    guess && guess !== label && h("span.chip.guess", {}, label && "model: ", wrappable(labelText(guess)), h("span.muted", {}, detail)),
     label && reason === "audit" && h("span.chip.none", {}, "audit"),
     !label && (answer || !guess) && h("span.chip.none", {}, answer ? "skipped" : "no label"),
   ];

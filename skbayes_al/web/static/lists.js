@@ -1,7 +1,7 @@
-// Looking back: earlier labels, doubtful ones, and the model's predictions.
+// The Review and Predictions screens: earlier labels, likely mistakes, and the model's answers.
 
 import { button, compare, count, download, empty, fill, h, number, offer, select } from "./dom.js";
-import { classes, noun, today } from "./labels.js";
+import { classes, isNumber, noun, currentName } from "./labels.js";
 import { pagedList } from "./list.js";
 import { app, flush, get, request } from "./server.js";
 
@@ -16,7 +16,7 @@ function classFilter(onchange) {
     element,
     update(options) {
       const before = element.value;
-      offer(element, [any, ...options], today(before, round));
+      offer(element, [any, ...options], currentName(before, round));
       ({ round } = app.state);
       if (element.value !== before) onchange();
     },
@@ -24,29 +24,29 @@ function classFilter(onchange) {
 }
 
 export function reviewScreen() {
-  const isDoubts = () => kind.value === "doubts";
+  const isSuspects = () => kind.value === "suspects";
   const list = pagedList(
-    () => (isDoubts() ? get("doubts") : get("labels", { query: search.value, class: name.value, skipped: kind.value })),
+    () => (isSuspects() ? get("suspects") : get("labels", { query: search.value, class: name.value, skipped: kind.value })),
     ({ total }) =>
-      isDoubts()
+      isSuspects()
         ? "The labels likeliest to be wrong come first, as judged by a model that has not learnt from them. It can be wrong too."
         : `${count(total, kind.value ? "skipped row" : "label")}${kind.value ? "" : ", newest first"}. Choose one to change it.`,
     () => {
-      if (isDoubts()) return empty("Every label has had a second look");
+      if (isSuspects()) return empty("Every label has had a second look");
       if (search.value || name.value) return empty("Nothing matches", "Try fewer words, or another class.");
       return empty(kind.value ? "No row has been skipped" : "There are no labels yet", h("a", { href: "#label" }, "Go to labelling"));
     },
   );
   function reload() {
-    search.hidden = isDoubts();
-    name.hidden = kind.value !== "" || app.state.task === "number";
+    search.hidden = isSuspects();
+    name.hidden = kind.value !== "" || isNumber();
     if (name.hidden) name.value = "";
     list.reload();
   }
   let timer;
   const oninput = () => (clearTimeout(timer), (timer = setTimeout(reload, TYPING_MS)));
   const search = h("input", { type: "search", "aria-label": "Search", placeholder: app.state.images ? "Search names and labels" : "Search rows and labels", oninput });
-  const kind = select("Show", [["", "All labels"], ["doubts", "Doubtful labels"], ["skipped", "Skipped rows"]], reload);
+  const kind = select("Show", [["", "All labels"], ["suspects", "Likely mistakes"], ["skipped", "Skipped rows"]], reload);
   const filter = classFilter(reload);
   const name = filter.element;
   reload();
@@ -90,10 +90,9 @@ function downloadsPart() {
 export function predictionsScreen() {
   const downloads = downloadsPart();
   if (app.state.weak) {
-    const why = empty("Predictions are not shown here", "They mostly repeat the weak labels, so they would sway your own. Download them when you have finished labelling.");
+    const why = empty("Predictions are not shown here", "They mostly repeat the weak labels, so they would bias your own labels. Download them when you have finished labelling.");
     return { element: h("section.card.stack", {}, h("div.row.tools", {}, downloads.buttons), downloads.failure, why), update: downloads.update };
   }
-  const isAmount = app.state.task === "number";
   let found = { counts: [] };
   async function fetchList() {
     const reply = await get("predictions", { class: filter.element.value, order: order.value });
@@ -104,7 +103,7 @@ export function predictionsScreen() {
   function showCounts() {
     const counts = new Map();
     for (const [old, n] of found.counts) {
-      const name = today(old, found.round);
+      const name = currentName(old, found.round);
       counts.set(name, (counts.get(name) ?? 0) + n);
     }
     const known = new Set(classes().map(({ name }) => name));
@@ -116,10 +115,10 @@ export function predictionsScreen() {
     () => empty("No row is left to predict", "The download has every row’s label."),
   );
   const filter = classFilter(list.reload);
-  const [down, up] = isAmount ? ["Highest", "Lowest"] : app.state.find ? ["Likeliest", "Least likely"] : ["Surest", "Least sure"];
+  const [down, up] = isNumber() ? ["Highest", "Lowest"] : app.state.find ? ["Likeliest", "Least likely"] : ["Most confident", "Least confident"];
   const orders = [["down", `${down} first`], ["up", `${up} first`]];
   const order = select("Order", app.state.best?.extreme === "min" ? orders.reverse() : orders, list.reload);
-  filter.element.hidden = isAmount;
+  filter.element.hidden = isNumber();
   list.reload();
   return {
     element: h("section.card.stack", {}, h("div.row.tools", {}, filter.element, order, downloads.buttons), downloads.failure, list.element),

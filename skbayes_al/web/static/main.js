@@ -50,7 +50,7 @@ function showScreen() {
 }
 
 function showSaving() {
-  const n = app.outbox.length + app.strays.length;
+  const n = app.outbox.length + app.orphans.length;
   const [kind, text] = !n ? ["yes", "All saved"] : app.problem || !app.outbox.length ? ["no", `${number(n)} not saved`] : ["soon", "Saving…"];
   Object.assign(part("saved"), { className: kind, textContent: text, title: app.state.file });
   const { rows, pending, images } = app.state;

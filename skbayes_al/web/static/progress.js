@@ -1,23 +1,22 @@
-// Where the labelling stands: counts, audited accuracy, the curve, and whether to stop.
+// The Progress screen: counts, audited accuracy, the curve, and whether to stop.
 
 import { auditButton } from "./audit.js";
+import { axes, ticks } from "./axes.js";
 import { bestChart, bestTiles, bestTitle } from "./best.js";
 import { count, empty, figure, fill, h, meter, number, redraw, svg, wrappable } from "./dom.js";
-import { labelText } from "./labels.js";
+import { isNumber, labelText } from "./labels.js";
 import { referencesButton } from "./lists.js";
 import { app, get } from "./server.js";
 import { sharesSection } from "./shares.js";
 import { drawSources } from "./sources.js";
 import { teamSection } from "./team.js";
-import { ticks } from "./ticks.js";
 
 const MORE_AUDITS = 50;
-const isAmount = () => app.state.task === "number";
 const SCORES = { classes: "Accuracy", tags: "Exact match", number: "Mean absolute error" };
 const scoreName = () => (app.state.find ? "Found" : SCORES[app.state.task]);
 // Only all and none are 100% and 0%.
 const wholePercent = (value) => (value % 100 ? Math.min(Math.max(Math.round(value), 1), 99) : value);
-const score = (value) => (value === null ? "any amount" : app.state.find ? number(value) : isAmount() ? figure(value) : `${wholePercent(value)}%`);
+const score = (value) => (value === null ? "any amount" : app.state.find ? number(value) : isNumber() ? figure(value) : `${wholePercent(value)}%`);
 
 function tile(title, value, detail, isGood) {
   return h(isGood ? "div.card.stat.good" : "div.card.stat", {}, h("h3", {}, title), h("p.value", {}, value), h("p.muted", {}, detail));
@@ -29,29 +28,29 @@ function stopping({ left, audited, learnt, needs, checks, settled, canStop, unle
   if (unlearnt.length) return ["Keep going", `The model has no label of “${unlearnt[0]}”${unlearnt.length > 1 ? ` or of ${unlearnt.length - 1} more` : ""} to learn from. If a listed class has no rows, delete it under Classes.`];
   if (!checks.length) return ["Keep going", "It is too early to tell whether predictions have settled."];
   const span = `from ${count(checks.at(settled ? -1 : 0).from, "label")} to ${number(checks[0].to)}`;
-  if (canStop) return ["You can stop", `Predictions changed little ${span}. See that the ${isAmount() ? "error is low" : "accuracy is high"} enough. ${caveat}`, true];
+  if (canStop) return ["You can stop", `Predictions changed little ${span}. See that the ${isNumber() ? "error is low" : "accuracy is high"} enough. ${caveat}`, true];
   if (settled) return ["Audit next", `Predictions changed little ${span}, but the audit can’t yet say how good they are. See Progress.`];
-  if (checks[0].corrected) return ["Keep going", `Checking still pays: ${number(checks[0].corrected)} of the last ${count(checks[0].to - checks[0].from, "label")} corrected the model’s answer.`];
+  if (checks[0].corrected) return ["Keep going", `More labels still help: ${number(checks[0].corrected)} of the last ${count(checks[0].to - checks[0].from, "label")} corrected the model’s answer.`];
   if (checks[0].passed) return ["Nearly there", `Predictions changed little ${span}. More will show whether that lasts.`];
   return ["Keep going", `Predictions still changed ${span}.`];
 }
 
 function reading({ search }) {
   if (search && search.n_read === search.n_rows) return ["Done", "Every row has been read.", true];
-  if (search?.obstacle) return ["Label the skipped", `${search.obstacle} They are under Review.`];
+  if (search?.obstacle) return ["Label skipped rows", `${search.obstacle} They are under Review.`];
   if (!search?.n_found) return ["Keep going", "Rows come at random until the first is found."];
   const recall = `${Math.round(100 * search.recall)}%`;
   if (search.is_done) return ["You can stop", `With 95% certainty, at least ${recall} of them have been found.`, true];
-  if (search.needs_random) return ["Keep going", `${count(search.n_random_left, "more random row")} without a find would show that ${recall} are found.`];
+  if (search.needs_random) return ["Keep going", `${count(search.n_random_left, "more random row")} without a match would show that ${recall} are found.`];
   return ["Keep going", `It is too early to show that ${recall} of them have been found.`];
 }
 
-/** The team's totals would stand still at a row that a colleague has labelled too. */
+/** Count only this person's labels: the team's total would reveal that a colleague has labelled the same row. */
 function ownTile({ labels, audited, skipped }) {
   return tile("Your labels", number(labels + audited), [`${number(audited)} for the audit`, skipped && `${number(skipped)} skipped`].filter(Boolean).join(", "));
 }
 
-/** Return the three figures that stand under the labelling screen too. */
+/** Return the three figures that are also shown under the labelling screen. */
 export function tiles(state, isOwn = false) {
   const { labels, audited, skipped, copies, left, ownLeft, audit, find, best, by } = state;
   const others = [audited && `${number(audited)} for the audit`, skipped && `${number(skipped)} skipped`, copies && `${number(copies)} more as ${state.title ? "duplicates" : "exact copies"}`, `${number(left)} left`, ownLeft !== left && `${number(ownLeft)} of them yours`];
@@ -64,7 +63,7 @@ export function tiles(state, isOwn = false) {
   return [done, tile(scoreName(), ...measured(audit)), tile("Enough?", ...stopping(state))];
 }
 
-/** Lead with the interval, unless the audit bears one figure. */
+/** Lead with the interval, unless the audit supports a point estimate. */
 function measured(audit) {
   if (!audit) return ["Unknown", "Every tenth row is drawn to measure it."];
   const range = `${score(audit.low)} to ${score(audit.high)}`;
@@ -75,26 +74,17 @@ function measured(audit) {
 }
 
 function chart(points, width) {
-  const [height, left, right, top, bottom] = [240, 52, 18, 12, 42];
   const xs = ticks(Math.max(points.at(-1).labels, 5));
   const { find } = app.state;
   const highest = Math.max(...points.map((point) => point.high ?? point.value));
-  const ys = ticks(find ? Math.max(highest, 5) : isAmount() ? highest || 1 : 100);
-  const x = (value) => left + ((width - left - right) * value) / xs.at(-1);
-  const y = (value) => height - bottom - ((height - top - bottom) * (value ?? ys.at(-1))) / ys.at(-1);
-  const line = (name) => points.map((point) => `${x(point.labels)},${y(point[name])}`);
-  // The labelled rows alone would flatter the model, so then there is only the band.
+  const ys = ticks(find ? Math.max(highest, 5) : isNumber() ? highest || 1 : 100);
+  const { x, y, draw } = axes(width, xs, ys, find ? "rows read" : "labels learnt from", score);
+  const line = (name) => points.map((point) => `${x(point.labels)},${y(point[name] ?? ys.at(-1))}`);
+  // The labelled rows alone would overstate the score, so then there is only the band.
   const hasLine = !points.at(-1).unknown;
   const words = (point) => `${hasLine ? score(point.value) : `${score(point.low)} to ${score(point.high)}`} at ${count(point.labels, "label")}`;
-  return svg(
-    "svg",
-    { viewBox: `0 0 ${width} ${height}`, class: "chart", role: "img", "aria-label": `${scoreName()}: ${points.slice(find ? -1 : 0).map(words).join(", ")}` },
-    ys.map((value) => [
-      svg("line", { x1: left, x2: width - right, y1: y(value), y2: y(value) }),
-      svg("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, score(value)),
-    ]),
-    xs.map((value) => svg("text", { x: x(value), y: height - bottom + 18, "text-anchor": "middle" }, number(value))),
-    svg("text", { x: (left + width - right) / 2, y: height - 4, "text-anchor": "middle" }, find ? "rows read" : "labels learnt from"),
+  return draw(
+    `${scoreName()}: ${points.slice(find ? -1 : 0).map(words).join(", ")}`,
     !find && svg("polygon", { points: [...line("high"), ...line("low").reverse()].join(" ") }),
     hasLine && svg("polyline", { points: line("value").join(" ") }),
     !find && hasLine && points.map((point) => svg("circle", { cx: x(point.labels), cy: y(point.value), r: 4 }, svg("title", {}, words(point)))),
@@ -105,10 +95,10 @@ function auditAdvice({ audit, auditsLeft, premises }) {
   const [margin, nMore] = audit?.narrower ?? [];
   const text = [
     "The band is the 95% interval, on audit rows that the model never learns from.",
-    audit && `Always answering “${labelText(audit.constant)}” would ${isAmount() ? "be off by" : "score"} ${score(audit.baseline)}.`,
-    audit?.partial && "Rows whose labels you gave can’t be audited, so this speaks only of the others.",
+    audit && `Always answering “${labelText(audit.constant)}” would ${isNumber() ? "be off by" : "score"} ${score(audit.baseline)}.`,
+    audit?.partial && "This leaves out the rows that were labelled beforehand, which can’t be audited.",
     audit?.omitsCopies && "It leaves out exact copies of training rows, on which the model does better.",
-    nMore <= auditsLeft && `About ${number(nMore)} more audit rows would narrow it to ${isAmount() ? figure(margin) : count(margin, "point")} either way.`,
+    nMore <= auditsLeft && `About ${number(nMore)} more audit rows would narrow the interval to ${isNumber() ? figure(margin) : count(margin, "point")} either way.`,
   ];
   const lines = [audit && text.filter(Boolean).join(" "), ...premises];
   return [h("div", {}, lines.map((line) => line && h("p.muted", {}, line))), auditButton(MORE_AUDITS, (n) => `Audit ${count(n, "more row")}`)];
@@ -139,7 +129,7 @@ function exportSection() {
 }
 
 export function progressScreen() {
-  const [standing, curve, advice, table, notes] = [h("div.stats"), h("div"), h("div.row.spread"), h("div"), h("ul.notes")];
+  const [stats, curve, advice, table, notes] = [h("div.stats"), h("div"), h("div.row.spread"), h("div"), h("ul.notes")];
   const section = (title, ...children) => h("section.card", {}, h("h2", {}, title), children);
   const audited = h("div");
   const [shares, team, sources] = [sharesSection(), teamSection(), h("div.stack", { id: "sources" })];
@@ -167,18 +157,18 @@ export function progressScreen() {
     element: h(
       "div.stack",
       {},
-      standing,
+      stats,
       exportSection(),
       team.element,
       app.state.weak && section("Weak labels", sources),
       app.state.best ? section(`${bestTitle()} as rows are read`, curve, audited) : app.state.find ? section("Found as rows are read", curve) : section(`${scoreName()} as labels grow`, curve, advice),
-      !isAmount() && section(app.state.task === "tags" ? "Tags" : "Classes", table),
+      !isNumber() && section(app.state.task === "tags" ? "Tags" : "Classes", table),
       shares.element,
       section("How the data was read", notes),
     ),
     update() {
       const { state } = app;
-      redraw(standing, { ...state, busy: null }, () => tiles(state));
+      redraw(stats, { ...state, busy: null }, () => tiles(state));
       redraw(advice, [state.audit, state.auditsLeft, state.premises], () => auditAdvice(state));
       redraw(audited, [state.audit, state.premises], () => [state.audit && `${scoreName()}: ${measured(state.audit).join("; ")}.`, ...state.premises].map((line) => line && h("p.muted", {}, line)));
       redraw(table, [state.classes, details], () => classTable(state, new Map(Object.entries(details.scores))));

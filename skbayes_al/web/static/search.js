@@ -4,7 +4,7 @@ import { isSameClass, KEYS } from "./labels.js";
 import { app } from "./server.js";
 
 const [SAME, ALIKE, START, WORDS, INSIDE, DESCRIPTION, NEAR] = [0, 1, 2, 3, 4, 5, 6];
-const MAX_SLIPS = 3; // letters; more make another word, as in lost_card and lost_phone
+const MAX_TYPOS = 3; // letters; more make another word, as in lost_card and lost_phone
 const MIN_NEAR = 4; // letters, below which every name is near
 
 const fold = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
@@ -38,9 +38,9 @@ function rankOf({ name, about, key }, typed, query) {
 
 function nearMisses(all, query) {
   if (query.length < MIN_NEAR) return [];
-  const limit = Math.min(Math.floor(query.length / (app.state.listed ? 3 : 4)), MAX_SLIPS);
-  const slips = all.filter(({ name }) => digits(name) === digits(query)).map((one) => [one, distance(query, fold(one.name))]);
-  return slips.filter(([, n]) => n <= limit).map(([one, n]) => [one, NEAR + n]);
+  const limit = Math.min(Math.floor(query.length / (app.state.listed ? 3 : 4)), MAX_TYPOS);
+  const typos = all.filter(({ name }) => digits(name) === digits(query)).map((one) => [one, distance(query, fold(one.name))]);
+  return typos.filter(([, n]) => n <= limit).map(([one, n]) => [one, NEAR + n]);
 }
 
 /**

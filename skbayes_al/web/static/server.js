@@ -13,7 +13,7 @@ export const app = {
   saved: new Map(), // each row that a list has shown or that has changed: its {label, status} on disk
   queue: [], // this tab's rows to label, in turn
   outbox: [], // answers that are not on disk yet, oldest first
-  strays: [], // answers that an earlier run kept, for rows that the data no longer has
+  orphans: [], // answers that an earlier run kept, for rows that the data no longer has
   notices: [], // messages that stay until dismissed
   message: null, // gives the words for what has just happened
   problem: null, // why nothing can be saved now
@@ -68,7 +68,7 @@ export function say(text) {
   changed();
 }
 
-let prefixes = null; // of this project's keys in the storage, today's format first
+let prefixes = null; // of this project's keys in the storage, newest format first
 let nSent = 0;
 
 function withStorage(use) {
@@ -89,12 +89,12 @@ export function answer({ id, reason, checksum }, label, status, was, more = {}) 
   return change;
 }
 
-export const unsavedAnswers = () => app.outbox.filter(({ ruling }) => !ruling);
+const unsavedAnswers = () => app.outbox.filter(({ ruling }) => !ruling);
 
 const release = ({ key }) => withStorage((storage) => prefixes.forEach((prefix) => storage.removeItem(prefix + key)));
 
-export function discardStrays() {
-  app.strays.splice(0).forEach(release);
+export function discardOrphans() {
+  app.orphans.splice(0).forEach(release);
   changed();
 }
 
@@ -126,8 +126,8 @@ async function sync() {
     app.outbox = app.outbox.filter((change) => !changes.includes(change));
     for (const change of changes) {
       const { key, id, label } = change;
-      if (reply.strays.includes(key)) {
-        app.strays.push(change);
+      if (reply.orphans.includes(key)) {
+        app.orphans.push(change);
         continue;
       }
       release(change);

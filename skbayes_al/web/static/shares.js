@@ -2,16 +2,15 @@
 
 import { auditButton } from "./audit.js";
 import { count, empty, figure, fill, h, offer, wrappable } from "./dom.js";
-import { today } from "./labels.js";
+import { isNumber, currentName } from "./labels.js";
 import { app, get } from "./server.js";
 
 const FIRST_AUDITS = 50;
-const isAmount = () => app.state.task === "number";
 let per = ""; // kept while other screens are open
 
 /** Write a value. An interval's ends are rounded outwards. */
 function text(value, row, round = Math.round) {
-  if (!isAmount()) return `${(round(+(1000 * value).toFixed(6)) / 10).toFixed(1)}%`;
+  if (!isNumber()) return `${(round(+(1000 * value).toFixed(6)) / 10).toFixed(1)}%`;
   const width = row.high - row.low;
   if (!width) return figure(value);
   const digits = Math.min(Math.max(1 - Math.floor(Math.log10(width)), 0), 20);
@@ -25,7 +24,7 @@ function range(row) {
 
 function table(rows, heading, key) {
   const values = rows.flatMap((row) => [row.estimate, row.low, row.high]).filter((value) => value !== null);
-  const [least, most] = [isAmount() ? Math.min(...values) : 0, Math.max(...values)];
+  const [least, most] = [isNumber() ? Math.min(...values) : 0, Math.max(...values)];
   const place = (value) => (100 * (value - least)) / (most - least || 1);
   const drawing = ({ estimate, low, high }) =>
     h(
@@ -42,7 +41,7 @@ function table(rows, heading, key) {
       h("td", {}, row.estimate === null ? "–" : text(row.estimate, row), h("small", {}, range(row))),
       h("td", {}, drawing(row)),
     );
-  const headers = [heading, `${isAmount() ? "Mean" : "Share"}, with its 95% interval`];
+  const headers = [heading, `${isNumber() ? "Mean" : "Share"}, with its 95% interval`];
   const head = h("tr", {}, headers.map((title, at) => h("th", { scope: "col", colspan: at + 1 }, title)));
   return h("table.shares", {}, h("thead", {}, head), h("tbody", {}, rows.map(line)));
 }
@@ -58,17 +57,17 @@ export function sharesSection() {
 
   function draw() {
     const { lines, more, column, round } = found;
-    const rows = found.rows.map((row) => ({ ...row, name: today(row.name, round) }));
+    const rows = found.rows.map((row) => ({ ...row, name: currentName(row.name, round) }));
     offer(columns, [["", "All rows together"], ...found.columns.map((name) => [name, `By ${name}`])], per);
-    offer(names, rows.filter((row) => row.part === "all").map(({ name }) => [name, name]), today(names.value, drawnIn));
+    offer(names, rows.filter((row) => row.part === "all").map(({ name }) => [name, name]), currentName(names.value, drawnIn));
     drawnIn = app.state.round;
     columns.hidden = !found.columns.length || !rows.length;
-    names.hidden = !column || isAmount();
+    names.hidden = !column || isNumber();
     if (!rows.length) {
       fill(body, empty("No estimate yet", ...lines, moreButton(FIRST_AUDITS)));
       return;
     }
-    const drawn = column || isAmount() ? table(rows.filter((row) => row.name === names.value), column || "Rows", "part") : table(rows, noun, "name");
+    const drawn = column || isNumber() ? table(rows.filter((row) => row.name === names.value), column || "Rows", "part") : table(rows, noun, "name");
     const words = h("div", {}, lines.map((line) => h("p.muted", {}, line)));
     fill(body, h("div.scrolling", { tabindex: "0" }, drawn), h("div.row.spread", {}, words, moreButton(more)));
   }
@@ -87,7 +86,7 @@ export function sharesSection() {
     if (body.isConnected) section.update();
   }
 
-  const title = isAmount() ? "The mean over the data" : "Shares of the data";
+  const title = isNumber() ? "The mean over the data" : "Shares of the data";
   const section = {
     element: h("section.card.stack", { id: "shares" }, h("div.row.tools", {}, h("h2", {}, title), h("div.row.end", {}, names, columns)), body),
     update() {

@@ -8,7 +8,7 @@ import { content, isLoaded, isLoading, rowName } from "./item.js";
 import { answerOf, labelText, SKIP } from "./labels.js";
 import { app, changed } from "./server.js";
 
-const AHEAD = 5; // rows in hand, so that the next one never waits for the server
+const AHEAD = 5; // rows fetched ahead, so that the next one never waits for the server
 const DRAWN = {
   audit: "Audit row: drawn at random to measure accuracy, with no hint",
   random: "Drawn at random, for the stopping rule",

@@ -32,6 +32,6 @@ export function drawSources(sources) {
   return [
     table(".sources", ["Column", `${measure}, with its 95% interval`, "Audit rows"], sources.map(cells)),
     sources.map(mistakes),
-    h("p.muted", {}, "The model learns from these columns and from your labels. You see neither the columns nor its guesses, so that they can’t sway you."),
+    h("p.muted", {}, "The model learns from these columns and from your labels. You see neither the columns nor its guesses, so that they can’t bias you."),
   ];
 }

@@ -32,7 +32,7 @@ function records(people) {
 function draw(agreement) {
   if (!agreement) return empty("Nothing to compare yet", "Agreement shows once two people have given labels.");
   const [verdict, ...lines] = alphaWords(agreement);
-  const disputes = agreement.n_disputed > 0 && h("p", {}, h("a", { href: "#disputes" }, `${count(agreement.n_disputed, "dispute")} to settle`), h("span.muted", {}, ". Agreement leaves out second opinions, which go to doubtful rows."));
+  const disputes = agreement.n_disputed > 0 && h("p", {}, h("a", { href: "#disputes" }, `${count(agreement.n_disputed, "dispute")} to settle`), h("span.muted", {}, ". Agreement leaves out second opinions, which are asked for only on uncertain rows."));
   return [h("div", {}, h("h3.verdict", {}, verdict), lines.map((line) => line && h("p.muted", {}, line))), agreement.people.length > 0 && records(agreement.people), disputes];
 }
 

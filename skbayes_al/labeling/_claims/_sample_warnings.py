@@ -1,4 +1,4 @@
-"""What stands between the records and a whole random sample, and how to mend it."""
+"""Messages on why the audit is not a complete random sample, and how to fix it."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from .._model import Snapshot
 from ._sample import Sample
 
 
-def premises(now: Snapshot, sample: Sample) -> list[str]:
+def sample_warnings(now: Snapshot, sample: Sample) -> list[str]:
     """Return a sentence or two for each fault, for the commands and the page alike."""
     answers, ids = now.answers, now.encoding.data.ids
     if sample.flaw:
@@ -25,56 +25,56 @@ def premises(now: Snapshot, sample: Sample) -> list[str]:
         n_needed = _n_distinct(now, outside[~is_asked[outside]])
         if not sample.is_in_order:
             n_needed = max(len(sample.rows), 100)
-        cure = f"label {where(now, _listed(now, outside))}"
+        remedy = f"label {where(now, _listed(now, outside))}"
         texts.append(
             f"The audit does not cover {count(len(rows), 'row')}, the first "
-            f"{ids[rows[0]]!r} and the last {ids[rows[-1]]!r}: it has no label from "
-            "there, as when rows are added later. To cover them, "
-            f"{_audit_more(n_needed) if n_needed else cure}."
+            f"{ids[rows[0]]!r} and the last {ids[rows[-1]]!r}: none of them was "
+            "sampled, perhaps because they were added later. To cover them, "
+            f"{_audit_more(n_needed) if n_needed else remedy}."
         )
     was_asked = is_asked[unknown := sample.unknown]
     if was_asked.any():
         rows = _listed(now, unknown[was_asked])
-        fate, cure = " or skipped", "label"
+        state, remedy = " or skipped", "label"
         if answers.disputed[rows].any():
-            fate, cure = ", skipped or disputed", "label, or settle by review,"
+            state, remedy = ", skipped or disputed", "label, or settle by review,"
         texts.append(
-            f"{count(len(rows), 'audit row')} left blank{fate} could have any label, "
-            f"so the claims allow for the worst. To tighten them, {cure} "
+            f"{count(len(rows), 'audit row')} left blank{state} could have any label, "
+            f"so the results assume the worst case. To narrow them, {remedy} "
             f"{where(now, rows)}."
         )
     if n_unasked := _n_distinct(now, unknown[~was_asked]):
         texts.append(
-            f"The audit lacks {count(n_unasked, 'row')} that a random one would hold, "
-            "as when rows are added to the data, deleted from a labels file or still "
-            "open in a tab. The claims allow for the worst until you "
+            f"The audit lacks {count(n_unasked, 'row')} of its random sample. This "
+            "happens when rows are added to the data, deleted from a labels file or "
+            "still open in a tab. The results assume the worst case until you "
             f"{_audit_more(n_unasked)}."
         )
     if sample.n_added:
         texts.append(
-            "Rows were added since the audit, and can't be told from the others, so "
-            "the claims allow for the worst. An id column avoids it. To start afresh, "
+            "Rows were added since the audit, and can't be identified, so the results "
+            "assume the worst case. An id column avoids this. To start a new audit, "
             f"{_audit_more(max(len(sample.rows), 100))}."
         )
     if n_deleted := sample.n_lost - sample.n_added:
         texts.append(
             f"{count(n_deleted, 'audit row')} can't be found in the data and the "
-            "labels, so the claims allow for the worst. Put them back or, if you "
+            "labels, so the results assume the worst case. Put them back or, if you "
             "removed every row of their kind, delete their lines and the record column."
         )
     if not sample.is_in_order:
         texts.append(
             "The audit rows were marked by hand, or drawn under other ids or another "
-            "seed. They are taken to be a random sample."
+            "seed. They are assumed to be a random sample."
         )
     return texts
 
 
 def premises_for_new_rows(now: Snapshot, sample: Sample) -> list[str]:
-    """Say the same for a saved model, which is used far from the labels files."""
+    """Return such messages for a saved model, which is used without the labels."""
     n_unknown = int((now.labels[np.r_[sample.rows, sample.outside]] == "").sum())
     n_trained = int(now.with_copies(now.answers.training)[sample.rows].sum())
-    texts = [f"{sample.flaw}, so they vouch for nothing."] if sample.flaw else []
+    texts = [f"{sample.flaw}, so they guarantee nothing."] if sample.flaw else []
     if n_unknown := n_unknown + sample.n_lost:
         texts.append(
             f"Its audit has {count(n_unknown, 'row')} with no label. Such rows count "

@@ -1,7 +1,7 @@
-"""Calibrating a process that has few labels beside its classes' names.
+"""Calibrating a GP classifier that is trained on class names and few labels.
 
 The usual link takes the classes' rates from all the rows, a held-out row's included.
-With a name and a label or two a class, the classes that happen to have a label then
+With a name and 1 or 2 labels per class, the classes that happen to have a label then
 seem far too likely. Here only labelled rows are scored, each without its own count.
 
 Shapes: N rows, of which L have labels, and K classes.
@@ -15,14 +15,13 @@ from scipy.optimize import minimize
 
 from ...gaussian_process import group_sums
 
-# The prior for the logarithms of factors on the usual rise and knee, and for the power
-# of the classes' counts. It is firm, as picked rows are harder than the rest. Chosen on
-# rows held out of Banking77's training split, with skewed classes too.
+# A tight prior on the log factors of the link's rise and knee, and on the power of the
+# class counts. Chosen on held-out rows of Banking77.
 _MEANS, _DEVIATIONS = np.array([0.18, 0, 0.3]), np.array([0.25, 0.7, 0.3])
 _RISE, _RISE_AT, _SPREAD = 0.75, 0.3, 0.8  # as in gaussian_process/_link.py
 
 
-def fit_named_link(
+def fit_link_with_names(
     link: Any, held_out: Any, counts: np.ndarray, units: np.ndarray, n_labels: int
 ) -> tuple[Any, np.ndarray]:
     """Return a link like this one, and the held-out probabilities (L, K).

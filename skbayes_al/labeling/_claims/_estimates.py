@@ -13,14 +13,13 @@ from .._model import CrossFit, Snapshot
 from .._source import ALL, Parts
 from .._task import Task
 from ._forecast import Width, forecast
-from ._sample import Sample, design_effect
+from ._sample import LARGE_DESIGN_EFFECT, Sample, design_effect
 
-_BY_CHANCE = 0.01
+_SIGNIFICANCE = 0.01
 _MAX_UNKNOWN = 0.1  # of a part's rows, beyond which a single figure would mislead
-# The prior on a class's slope, as a sum of squared predictions. On Banking77, 5 and 20
-# did alike.
+# The prior on a class's slope, as a sum of squared predictions; tuned on Banking77.
 _PRIOR = 5.0
-_MIN_FOR_MEAN = 10  # with three rows, intervals held 89% of house prices' means
+_MIN_FOR_MEAN = 10  # audit rows; with fewer, intervals undercover on skewed data
 
 
 @dataclass(frozen=True)
@@ -127,8 +126,8 @@ def estimates(
     sizes = frames[0]["estimate"].fillna(frames[0]["low"])
     order = np.argsort(-sizes.to_numpy(), kind="stable")
     frame = pd.concat([one.iloc[order] for one in frames], ignore_index=True)
-    # More rows of the same groups would add little, and nor do they mend a gap.
-    can_tell = sample.is_whole and sample.design_effect < 1.5
+    # Forecast only if more rows would help: not with large groups, or with gaps.
+    can_tell = sample.is_complete and sample.design_effect < LARGE_DESIGN_EFFECT
     n_left = int((readable & now.unanswered).sum()) if can_tell else 0
     return Estimates(
         frame,
@@ -144,9 +143,9 @@ def estimates(
 def _counted_exactly(now: Snapshot, sample: Sample) -> np.ndarray:
     """Mark the rows whose labels would be known whatever the draw.
 
-    Picks keep off the audit's rows, so they can't count exactly: the sample would stand
-    for the same hard rows again. A plain file may hold such rows too, so it counts only
-    if the audit passed over some of its rows, and holds a fair share of them.
+    Picks avoid the audit's rows, so counting them exactly would count hard rows twice:
+    the sample represents them too. A plain file may hold such rows too, so it counts
+    only if the audit passed over some of its rows, and holds a fair share of them.
     """
     answers, exact = now.answers, np.zeros_like(sample.covered)
     passed_over = sample.rows[answers.given[sample.rows]]
@@ -154,7 +153,7 @@ def _counted_exactly(now: Snapshot, sample: Sample) -> np.ndarray:
         given = now.with_copies(answers.own_file == file) & (now.labels != "")
         sizes = sample.covered.sum(), (given & sample.covered).sum(), len(sample.rows)
         n_held, chance = given[sample.rows].sum(), stats.hypergeom(*sizes)
-        if not min(chance.cdf(n_held), chance.sf(n_held - 1)) < _BY_CHANCE:
+        if not min(chance.cdf(n_held), chance.sf(n_held - 1)) < _SIGNIFICANCE:
             exact |= given
     return exact
 
@@ -253,7 +252,10 @@ def _notes(frame: pd.DataFrame, task: Task, sample: Sample) -> list[str]:
             "intervals allow for that."
         )
     if task.name == "tags" and len(sample.unknown):
-        notes.append("A blank is no answer. For a row with no tag, put ; under label.")
+        notes.append(
+            "A blank counts as unanswered. For a row with no tag, put ; in the label "
+            "column."
+        )
     blank, is_unaudited = frame["estimate"].isna(), frame["n_audited"] == 0
     if n_empty := frame["part"][blank & is_unaudited].nunique():
         limits = ", only the limits that the labels so far allow" * bool(task.noun)
@@ -263,15 +265,15 @@ def _notes(frame: pd.DataFrame, task: Task, sample: Sample) -> list[str]:
         )
     if (blank & ~is_unaudited).any():
         notes.append(
-            f"Where the audit says nothing of over {_MAX_UNKNOWN:.0%} of the rows, no "
-            "single figure is given."
+            f"No single estimate is given where over {_MAX_UNKNOWN:.0%} of the rows "
+            "are not covered by audit labels."
         )
     if (frame["low"].isna() & ~blank).any():
         notes.append(
             f"A mean has no interval until it has {_MIN_FOR_MEAN} audit rows that hold "
             f"different numbers{', from several groups' * sample.by_groups}."
         )
-        if not sample.is_whole:
+        if not sample.is_complete:
             notes.append(
                 "A row that the audit lacks could hold any number, so a mean that "
                 "includes one has no interval, and may be biased."

@@ -1,4 +1,4 @@
-"""Slips at a person's pace save no answer that nobody gave, and lose none."""
+"""Mistakes at a person's pace save no answer that nobody gave, and lose none."""
 
 import pytest
 from sklearn.decomposition import PCA

@@ -25,7 +25,7 @@ class SourceScore(NamedTuple):
 
     On the others, ``right`` counts its wholly right labels or, for numbers, ``error``
     is the mean absolute error. Both are None if it answered none. The intervals hold
-    whatever the labels of ``n_unknown`` more rows are. The commonest confusion leads.
+    whatever the labels of ``n_unknown`` more rows are. Confusions are sorted by count.
     """
 
     name: str

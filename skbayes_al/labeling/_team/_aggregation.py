@@ -1,4 +1,4 @@
-"""The label of a row with several answers: people weighed with a held-out model."""
+"""Label aggregation: people's answers combined with held-out predictions."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -13,21 +13,21 @@ from .._task import Tags
 from ._agreement import newest
 from ._held_out import HeldOut
 
-# The chance of being wrong from which a label that the model opposes is asked again.
-_DOUBTFUL = 1 / 3
-_MAX_TAGS = 50  # weighed one by one; the least disputed of the rest go by the majority
+# A label that the model disagrees with is asked again above this chance of error.
+_SUSPECT = 1 / 3
+_MAX_TAGS = 50  # the most disputed get a label model, and the rest a majority vote
 
 
 @dataclass(frozen=True)
-class Weighing:
-    """Labels for disputed rows, doubts about others, and each person's accuracy.
+class Aggregation:
+    """Labels for disputed rows, scores of suspect ones, and each person's accuracy.
 
     A row's entries hold for as long as it has the answers in ``seen``.
     """
 
     seen: dict[int, Hashable] = field(default_factory=dict)
     labels: dict[int, str] = field(default_factory=dict)
-    doubt: dict[int, float] = field(default_factory=dict)
+    suspicion: dict[int, float] = field(default_factory=dict)
     accuracy: dict[str, float] = field(default_factory=dict)
 
     def applied(self, answers: Answers) -> Answers:
@@ -38,8 +38,10 @@ class Weighing:
         (label := answers.label.copy())[rows] = [self.labels[row] for row in rows]
         return replace(answers, label=label)
 
-    def doubts(self, answers: Answers) -> dict[int, float]:
-        return {r: x for r, x in self.doubt.items() if self.seen[r] == _key(answers, r)}
+    def suspects(self, answers: Answers) -> dict[int, float]:
+        return {
+            r: x for r, x in self.suspicion.items() if self.seen[r] == _key(answers, r)
+        }
 
 
 def _key(answers: Answers, row: int) -> Hashable:
@@ -48,14 +50,14 @@ def _key(answers: Answers, row: int) -> Hashable:
 
 
 def votes_key(answers: Answers) -> list[Hashable]:
-    """Return all that a weighing depends on, besides what a fit does."""
+    """Return a cache key for the aggregation's inputs, other than the fit's."""
     return [(row, _key(answers, row)) for row in answers.voted if answers.label[row]]
 
 
-def fit_weighed(
-    now: Snapshot, held_out: HeldOut, sought: str | None, wants_doubts: bool
-) -> tuple[Fit | None, Weighing]:
-    """Fit to the commonest answers, weigh the answers by that, and fit again.
+def fit_aggregated(
+    now: Snapshot, held_out: HeldOut, sought: str | None, wants_suspects: bool
+) -> tuple[Fit | None, Aggregation]:
+    """Fit to the majority labels, aggregate the answers with that fit, and refit.
 
     The audit's rows take no part.
     """
@@ -63,27 +65,27 @@ def fit_weighed(
     rows = np.intersect1d(answers.voted, training)
     disputed = rows[answers.disputed[rows]]
     seen = {row: _key(answers, row) for row in rows.tolist()}
-    if sought is not None:  # as in screening, one voice is enough to keep a row
-        labels = {row: _with(answers, row, sought) for row in disputed.tolist()}
-        weighing = Weighing(seen, {row: x for row, x in labels.items() if x})
-        now = replace(now, answers=weighing.applied(answers))
-        return model.fit(now, training), weighing
+    if sought is not None:  # as in screening, one vote is enough to keep a row
+        labels = {row: _label_with(answers, row, sought) for row in disputed.tolist()}
+        aggregation = Aggregation(seen, {row: x for row, x in labels.items() if x})
+        now = replace(now, answers=aggregation.applied(answers))
+        return model.fit(now, training), aggregation
     has_several = any(len(answers.votes[row]) > 1 for row in rows)
-    if not (has_several or (wants_doubts and len(rows))):
-        return model.fit(now, training), Weighing()
+    if not (has_several or (wants_suspects and len(rows))):
+        return model.fit(now, training), Aggregation()
     ties = [row for row in disputed if _is_tie(answers, row)]
     if (fit := model.fit(now, np.setdiff1d(training, ties).astype(int))) is None:
-        return model.fit(now, training), Weighing()
+        return model.fit(now, training), Aggregation()
     view = held_out(now, fit, rows)
-    weigh = {"classes": _classes, "tags": _tags, "number": _numbers}[fit.task.name]
-    weighing = replace(weigh(answers, rows, view), seen=seen)
-    weighed = weighing.applied(answers)
-    if ties or (weighed.label != answers.label).any():
-        fit = model.fit(replace(now, answers=weighed), training)
-    return fit, weighing
+    aggregate = {"classes": _classes, "tags": _tags, "number": _numbers}[fit.task.name]
+    aggregation = replace(aggregate(answers, rows, view), seen=seen)
+    aggregated = aggregation.applied(answers)
+    if ties or (aggregated.label != answers.label).any():
+        fit = model.fit(replace(now, answers=aggregated), training)
+    return fit, aggregation
 
 
-def _with(answers: Answers, row: int, sought: str) -> str:
+def _label_with(answers: Answers, row: int, sought: str) -> str:
     labels = sorted(vote.label for vote in answers.contenders(row))
     return next((x for x in labels if sought == x or sought in Tags.split(x)), "")
 
@@ -93,7 +95,7 @@ def _is_tie(answers: Answers, row: int) -> bool:
     return n == m and answers.tolerance is None
 
 
-class _Ballots:
+class _VoteMatrix:
     """The rows' answers as a table (N, P) of labels, with a column for each person."""
 
     def __init__(self, answers: Answers, rows: np.ndarray) -> None:
@@ -118,8 +120,8 @@ def _options(answers: Answers, row: int) -> list[str]:
     return sorted({vote.label for vote in answers.contenders(row)})
 
 
-def _chances(view: Predictions, names: Sequence[str]) -> np.ndarray:
-    """Return the model's probabilities. A name that it has not learnt gets a little."""
+def _probabilities(view: Predictions, names: Sequence[str]) -> np.ndarray:
+    """Return the model's probabilities. An unseen class gets a small one."""
     known = {name: at for at, name in enumerate(view.task.names)}
     rare = np.full(len(view.outputs), 1 / (len(view.outputs) + len(names)))
     return np.transpose(
@@ -127,38 +129,40 @@ def _chances(view: Predictions, names: Sequence[str]) -> np.ndarray:
     )
 
 
-def _classes(answers: Answers, rows: np.ndarray, view: Predictions) -> Weighing:
+def _classes(answers: Answers, rows: np.ndarray, view: Predictions) -> Aggregation:
     voted = {vote.label for row in rows for vote in answers.votes[row]}
     names = sorted({*view.task.names, *voted, *answers.label[rows]})
-    code, prior = {x: at for at, x in enumerate(names)}, _chances(view, names)
-    ballots = _Ballots(answers, rows)
-    found = ballots.fit(code.__getitem__, prior / prior.sum(axis=1, keepdims=True))
-    weighing, guesses = Weighing(), view.label
+    code, prior = {x: at for at, x in enumerate(names)}, _probabilities(view, names)
+    matrix = _VoteMatrix(answers, rows)
+    found = matrix.fit(code.__getitem__, prior / prior.sum(axis=1, keepdims=True))
+    aggregation, guesses = Aggregation(), view.label
     for row, chances, guess in zip(
         rows.tolist(), found.posterior, guesses, strict=True
     ):
         label = answers.label[row]
         if answers.disputed[row]:
             options = _options(answers, row)
-            weighing.labels[row] = label = max(options, key=lambda x: chances[code[x]])
-            weighing.doubt[row] = float(1 - chances[code[label]])
-        elif label != guess and (doubt := 1 - chances[code[label]]) > _DOUBTFUL:
-            weighing.doubt[row] = float(doubt)
+            aggregation.labels[row] = label = max(
+                options, key=lambda x: chances[code[x]]
+            )
+            aggregation.suspicion[row] = float(1 - chances[code[label]])
+        elif label != guess and (p_wrong := 1 - chances[code[label]]) > _SUSPECT:
+            aggregation.suspicion[row] = float(p_wrong)
     # With nobody to compare with, an estimate would only repeat its prior.
-    has_answer = ballots.labels != ""
-    n_checks = has_answer.sum(axis=1) - 1 + (ballots.rulings != "")
+    has_answer = matrix.labels != ""
+    n_checks = has_answer.sum(axis=1) - 1 + (matrix.rulings != "")
     is_checked = has_answer[n_checks > 0].sum(axis=0) >= 10
     for name, accuracy, ok in zip(
-        ballots.people, found.accuracy, is_checked, strict=True
+        matrix.people, found.accuracy, is_checked, strict=True
     ):
         if ok:
-            weighing.accuracy[name] = float(accuracy)
-    return weighing
+            aggregation.accuracy[name] = float(accuracy)
+    return aggregation
 
 
-def _tags(answers: Answers, rows: np.ndarray, view: Predictions) -> Weighing:
-    """Weigh each tag by itself, and choose the likeliest set that somebody gave."""
-    task, weighing = view.task, Weighing()
+def _tags(answers: Answers, rows: np.ndarray, view: Predictions) -> Aggregation:
+    """Aggregate each tag by itself, and choose the likeliest set that somebody gave."""
+    task, aggregation = view.task, Aggregation()
     places = np.flatnonzero(answers.disputed[rows]).tolist()
     options = {at: _options(answers, rows[at]) for at in places}
     contested = Counter(
@@ -168,47 +172,49 @@ def _tags(answers: Answers, rows: np.ndarray, view: Predictions) -> Weighing:
         if n < len(labels)
     )
     names = [tag for tag, _ in contested.most_common()]
-    ballots, odds = _Ballots(answers, rows), np.zeros((len(rows), len(names)))
+    matrix, odds = _VoteMatrix(answers, rows), np.zeros((len(rows), len(names)))
     for at, tag in enumerate(names):
         if at < _MAX_TAGS:
-            prior = _chances(view, [tag])
-            has = ballots.fit(_has(tag), np.c_[1 - prior, prior]).posterior[:, 1]
+            prior = _probabilities(view, [tag])
+            has = matrix.fit(_has(tag), np.c_[1 - prior, prior]).posterior[:, 1]
         else:
-            said = Tags.has(ballots.labels.ravel(), tag).reshape(len(rows), -1)
-            has = (said.sum(axis=1) + 1) / ((ballots.labels != "").sum(axis=1) + 2)
+            said = Tags.has(matrix.labels.ravel(), tag).reshape(len(rows), -1)
+            has = (said.sum(axis=1) + 1) / ((matrix.labels != "").sum(axis=1) + 2)
         has = has.clip(1e-9, 1 - 1e-9)
         odds[:, at] = np.log(has / (1 - has))
     for at, labels in options.items():
         scores = task.matrix(labels, names) @ odds[at]
-        weighing.labels[int(rows[at])] = labels[scores.argmax()]
+        aggregation.labels[int(rows[at])] = labels[scores.argmax()]
     # The model's own set must be five times as likely as the one given.
     ratios = task.doubt(view.outputs, answers.label[rows])
-    _doubt(weighing, answers, rows, ratios / np.log(5))
-    return weighing
+    _flag_suspects(aggregation, answers, rows, ratios / np.log(5))
+    return aggregation
 
 
 def _has(tag: str) -> Callable[[str], int]:
     return lambda label: int(tag in Tags.split(label))
 
 
-def _numbers(answers: Answers, rows: np.ndarray, view: Predictions) -> Weighing:
+def _numbers(answers: Answers, rows: np.ndarray, view: Predictions) -> Aggregation:
     """Take the median of the answers and the model's mean, which stays among them."""
-    weighing, (mean, _, low, high) = Weighing(), view.outputs.T
+    aggregation, (mean, _, low, high) = Aggregation(), view.outputs.T
     for at, guess in zip(range(len(rows)), view.label, strict=True):
         if answers.disputed[row := int(rows[at])]:
             values = [float(vote.label) for vote in answers.contenders(row)]
             middle = np.median([*values, float(guess)])
-            weighing.labels[row] = view.task.tidy(f"{middle:.12g}")
+            aggregation.labels[row] = view.task.tidy(f"{middle:.12g}")
     error = answers.label[rows].astype(float) - mean
     reach = np.where(error > 0, high - mean, mean - low)  # of the 95% interval
-    _doubt(weighing, answers, rows, np.abs(error) / np.maximum(reach, 1e-300))
-    return weighing
+    _flag_suspects(
+        aggregation, answers, rows, np.abs(error) / np.maximum(reach, 1e-300)
+    )
+    return aggregation
 
 
-def _doubt(
-    weighing: Weighing, answers: Answers, rows: np.ndarray, scores: np.ndarray
+def _flag_suspects(
+    aggregation: Aggregation, answers: Answers, rows: np.ndarray, scores: np.ndarray
 ) -> None:
-    """Note the single answers whose scores exceed 1."""
+    """Flag the rows that have one answer and a score above 1."""
     for row, score in zip(rows.tolist(), scores.tolist(), strict=True):
         if score > 1 and len(answers.votes[row]) == 1:
-            weighing.doubt[row] = 1 - 1 / score
+            aggregation.suspicion[row] = 1 - 1 / score
