@@ -121,6 +121,14 @@ def on_iris(estimator, strategies, out, n_steps=1):
     return compare_strategies(estimator, strategies, *rows, **sizes, out=out)
 
 
+def draws_dropout_masks_as_stored():
+    """Builds of torch differ in the masks that a seed gives."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        kept = torch.nn.functional.dropout(torch.ones(16)).nonzero().ravel()
+    return kept.tolist() == [2, 6, 7, 9, 10, 11, 12, 14, 15]
+
+
 def scaled_net(**settings):
     return make_pipeline(StandardScaler(), BNNClassifier(max_epochs=5, **settings))
 
@@ -144,6 +152,8 @@ def test_a_stored_comparison_of_a_default_model_ends_as_it_did_given_the_old_def
         on_iris(make(), ["bald"], out, n_steps=2)
     assert (out / "run.json").read_text() == (STORED / name / "run.json").read_text()
     found = on_iris(make(**{argument: value}), ["bald"], out, n_steps=2)
+    if name == "net" and not draws_dropout_masks_as_stored():
+        pytest.skip("the run resumed, but this torch cannot repeat its picks")
     assert_frame_equal(found, load_results(STORED / name))
 
 
