@@ -18,18 +18,18 @@ MAX_PIXELS = 120_000_000
 MAX_BYTES = 2**30
 _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS:,} pixels"
 _HEIC = re.compile(rb"(?s).{4}ftyp(hei[cxms]|hev[cx]|mif1|msf1)")
-_PNG_NOTES = {b"tEXt", b"zTXt", b"iTXt", b"iCCP"}
+_PNG_METADATA = {b"tEXt", b"zTXt", b"iTXt", b"iCCP"}
 _ALWAYS_8_BITS = {".bmp", ".gif", ".heic", ".heif", ".jpeg", ".jpg", ".webp"}
-_MAX_OPENED, _MAX_MEASURED = 2000, 200  # files that settle a folder's range
+_MAX_OPENED, _MAX_MEASURED = 2000, 200  # files sampled to find a value range
 
-DIM = "skbayes_al_dim"  # a key of `Image.info`: deep values that came out nearly black
+DIM = "skbayes_al_dim"  # `Image.info` key: a high-bit-depth image is nearly black
 ValueRange = tuple[float, float]
 _Path = str | os.PathLike[str]
 _T = TypeVar("_T")
 
 
 class UnreadableImageError(ValueError):
-    """The file at ``path`` gives no picture, for a ``reason`` fit to show a user."""
+    """The file at ``path`` is unreadable, for a ``reason`` that users are shown."""
 
     def __init__(self, path: str | os.PathLike[str], reason: str) -> None:
         super().__init__(path, reason)
@@ -41,7 +41,7 @@ class UnreadableImageError(ValueError):
 
 
 def check_image_file(path: str | os.PathLike[str]) -> os.stat_result:
-    """Return the file's status, refusing what is not worth opening."""
+    """Return the file's ``stat``, or raise unless it is a regular file of sane size."""
     try:
         status = os.stat(path)
     except (OSError, ValueError) as error:
@@ -57,7 +57,7 @@ def check_image_file(path: str | os.PathLike[str]) -> os.stat_result:
 
 
 def explain(error: Exception) -> str:
-    """Word an error from opening or decoding an image as a reason."""
+    """Turn an error from opening or decoding an image into a short reason."""
     if isinstance(error, FileNotFoundError):
         return "there is no such file"
     if isinstance(error, ImportError) and error.name == "pillow_heif":
@@ -97,15 +97,15 @@ def read_image(
 
 
 def ignore_pillow_warnings() -> None:
-    """Hide Pillow's warnings of damaged metadata, and of sizes below our own limit."""
-    # By name, since threads that overlap can leave the filter in place.
+    """Hide Pillow's warnings about damaged metadata and sizes within our limit."""
+    # Only Pillow's modules, since overlapping threads can leave the filter in place.
     warnings.filterwarnings("ignore", module=r"PIL\.|pillow_heif")
 
 
 def _with_image(path: _Path, use: Callable[[Image.Image], _T]) -> _T:
     def attempt(image: Image.Image) -> _T:
         with image:
-            if image.format == "EPS":  # a program, which Pillow would have run
+            if image.format == "EPS":  # PostScript, which Pillow would execute
                 raise UnidentifiedImageError
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
@@ -129,7 +129,7 @@ def _with_image(path: _Path, use: Callable[[Image.Image], _T]) -> _T:
 
                     return attempt(HeifImageFile(file))
                 if start.startswith(b"\x89PNG"):
-                    return attempt(Image.open(_without_long_notes(file.read())))
+                    return attempt(Image.open(_without_long_metadata(file.read())))
                 raise
     except MemoryError:
         raise
@@ -137,13 +137,13 @@ def _with_image(path: _Path, use: Callable[[Image.Image], _T]) -> _T:
         raise UnreadableImageError(path, explain(error)) from error
 
 
-def _without_long_notes(png: bytes) -> io.BytesIO:
-    """Leave out what Pillow refuses. Raising its limit would affect other code."""
+def _without_long_metadata(png: bytes) -> io.BytesIO:
+    """Drop PNG metadata over Pillow's size limit, a global that is left unchanged."""
     chunks, at = [png[:8]], 8
     while at < len(png):
         end = at + 12 + int.from_bytes(png[at : at + 4])
         # Deflate packs at most 1,032 to 1, so a shorter chunk stays under 1 MiB.
-        if png[at + 4 : at + 8] not in _PNG_NOTES or end - at < 1000:
+        if png[at + 4 : at + 8] not in _PNG_METADATA or end - at < 1000:
             chunks.append(png[at:end])
         at = end
     return io.BytesIO(b"".join(chunks))
@@ -152,7 +152,7 @@ def _without_long_notes(png: bytes) -> io.BytesIO:
 def upright_rgb(
     image: Image.Image, value_range: ValueRange | None = None
 ) -> Image.Image:
-    """Copy an image into RGB, turned as its EXIF says and laid on white."""
+    """Copy an image into RGB, with its EXIF rotation and a white background."""
     image = image.copy()
     with suppress(Exception):  # damaged metadata is no reason to lose the picture
         ImageOps.exif_transpose(image, in_place=True)
@@ -169,7 +169,7 @@ def upright_rgb(
 
 
 def find_value_range(paths: Iterable[_Path]) -> ValueRange | None:
-    """Return one black and white for the files of more than 8 bits a channel.
+    """Return one (black, white) range for all files of more than 8 bits a channel.
 
     A 12-bit camera fills a sixteenth of a 16-bit file's range. Stretching each image
     alone would hide which ones are brighter. None means that no range is needed.
@@ -211,7 +211,7 @@ def _is_deep_grey(image: Image.Image) -> bool:
 
 
 def _low_byte_tiles(image: Image.Image) -> list[Any]:
-    """Return how to decode what Pillow drops of 16-bit colour: the other byte order."""
+    """Return tiles that decode the low bytes of 16-bit colour, which Pillow drops."""
     other = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
     tiles = []
     for tile in getattr(image, "tile", []):

@@ -276,12 +276,12 @@ def test_polars_keeps_its_columns_and_types():
 @pytest.mark.parametrize("model", [GPClassifier, BBVILogisticRegression])
 def test_text_columns_and_gaps_are_named_with_a_cure(frame, model):
     table = frame({"n": [1, 2, 3], "age": [1, None, 3], "town": ["a", "b", None]})
-    text = r"\['town'\] hold text.*\['age'\] have gaps.*tabular_pipeline"
+    text = r"\['town'\] hold text.*\['age'\] have missing values.*tabular_pipeline"
     with pytest.raises(ValueError, match=text):
         model().fit(table, [0, 1, 0])
     with pytest.raises(ValueError, match=text):
         random_sampling(model(), table)
-    gaps = r"Row 1 .*\['age'\] have gaps.*tabular_pipeline"
+    gaps = r"Row 1 .*\['age'\] have missing values.*tabular_pipeline"
     with pytest.raises(ValueError, match=gaps):
         model().fit(table[["n", "age"]], [0, 1, 0])
     with pytest.raises(ValueError, match=gaps):

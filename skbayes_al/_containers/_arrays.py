@@ -122,7 +122,7 @@ class SparseAdapter(ArrayAdapter):
 
 
 def _may_differ_in_size(first: np.ndarray, second: np.ndarray, name: str) -> bool:
-    """Tell pictures and sequences from a table's rows, whose width must not change."""
+    """Distinguish images and sequences from table rows, which have a fixed width."""
     blocks, ragged = (first, second), is_ragged(first) or is_ragged(second)
     if not all(block.ndim > 1 or is_ragged(block) for block in blocks):
         return False
@@ -144,7 +144,7 @@ def _concatenate(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     kinds = {first.dtype.kind, second.dtype.kind}
     if len(kinds) == 1 or kinds <= set("biuf"):
         return np.concatenate([first, second])
-    # Beside text, numpy would turn a missing value into the string "nan".
+    # Joined with text, numpy would turn a missing value into the string "nan".
     joined = np.concatenate([first.astype(object), second.astype(object)])
     if first.dtype.kind == "O" or pd.isna(joined).any():
         return joined

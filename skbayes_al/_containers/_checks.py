@@ -1,4 +1,4 @@
-"""Refusing containers and rows that no model can take."""
+"""Input validation: errors for containers and rows that no model accepts."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from ._kinds import is_dataset, is_dict, is_frame, is_instance
 
-_TABLE_CURE = (
-    "To encode and fill a table's columns, wrap the model: "
+_TABLE_ADVICE = (
+    "To encode and impute a table's columns, wrap the model: "
     "skrub.tabular_pipeline(model), after pip install skrub."
 )
 _NOT_FINITE = (
@@ -65,11 +65,11 @@ def check_array_like(model: str, X: Any) -> None:
 def check_numeric_columns(X: Any) -> None:
     """Refuse a DataFrame that has columns of text, dates or other objects."""
     if is_frame(X) and (names := _columns_where(X, _is_not_numbers)):
-        gaps = [n for n in _columns_where(X, _has_gaps) if n not in names]
-        also = f", and {_listed(gaps)} have gaps" if gaps else ""
+        missing = [n for n in _columns_where(X, _has_missing) if n not in names]
+        also = f", and {_listed(missing)} have missing values" if missing else ""
         raise ValueError(
             f"X must hold numbers, but the columns {_listed(names)} hold text, dates "
-            f"or other objects{also}. {_TABLE_CURE}"
+            f"or other objects{also}. {_TABLE_ADVICE}"
         ) from None
 
 
@@ -88,7 +88,7 @@ def _is_not_numbers(column: np.ndarray) -> bool:
     return column.dtype.kind == "M"
 
 
-def _has_gaps(column: np.ndarray) -> bool:
+def _has_missing(column: np.ndarray) -> bool:
     return bool(pd.isna(column).any())
 
 
@@ -98,14 +98,17 @@ def _listed(names: list[Any]) -> str:
 
 def check_no_gaps(X: Any) -> None:
     """Refuse a DataFrame that has missing values, naming their columns."""
-    if is_frame(X) and (names := _columns_where(X, _has_gaps)):
+    if is_frame(X) and (names := _columns_where(X, _has_missing)):
         row = pd.isna(X.to_numpy()).any(axis=1).argmax()
-        problem = f"contains NaN: the columns {_listed(names)} have gaps. {_TABLE_CURE}"
+        problem = (
+            f"contains NaN: the columns {_listed(names)} have missing values. "
+            f"{_TABLE_ADVICE}"
+        )
         raise NonFiniteRowError(int(row), problem) from None
 
 
 class RowError(ValueError):
-    """One row is at fault. Whoever passes on a chunk uses `renumbering`."""
+    """An error in one row. Callers that work in chunks wrap it in `renumbering`."""
 
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(row, problem)
@@ -117,7 +120,7 @@ class RowError(ValueError):
 
 @contextmanager
 def renumbering(positions: Any) -> Iterator[None]:
-    """Convert a `RowError`'s index in a chunk to that in the whole, if they differ."""
+    """Convert a `RowError`'s index in a chunk to its index in the whole of X."""
     try:
         yield
     except RowError as error:

@@ -1,4 +1,4 @@
-"""Datasets and dicts of arrays: their inputs, apart from the labels that they carry."""
+"""Datasets and dicts of arrays: reading their inputs and their labels separately."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,13 +16,13 @@ from ._values import as_array, item_bytes
 # The names that transformers reserves for the targets.
 LABEL_KEYS = ("label", "labels", "label_ids")
 _ARROW_ROWS = 32  # read from a Hugging Face Dataset at once, as each call is slow
-_N_JUDGED_PAIRS = 16  # a row of tags may look like a mask, but not so many
+_N_CHECKED_PAIRS = 16  # items to check, as one row of tags may look like a mask
 
 
 class DatasetRows:
-    """Rows of datasets laid end to end, without labels, and read only on demand.
+    """A lazy view of the inputs of one or more concatenated datasets.
 
-    It is no torch ``Dataset``, since skorch would then expect labels and ignore ``y``.
+    It is not a torch ``Dataset``, or skorch would expect labels and ignore ``y``.
     Learners are pickled with one as their training set.
     """
 
@@ -92,7 +92,7 @@ class DatasetAdapter(Adapter):
 
 def _as_dataset(block: Any) -> DatasetRows:
     if is_instance(block, "datasets", "Dataset") and not block.cache_files:
-        # A selection holds its whole pool, which a pickle would repeat for each lesson.
+        # A selection references the whole pool, which would be pickled once per teach.
         table = block.with_format("arrow")[:].take(np.arange(len(block)))
         form = dict(block.format)
         form |= form.pop("format_kwargs")
@@ -144,7 +144,7 @@ def like_dict(X: Mapping[str, Any], values: dict[str, Any]) -> Any:
 def read_rows(X: Any, pad_token_id: int = 0) -> np.ndarray | dict[str, np.ndarray]:
     """Read the inputs of a few rows of a Dataset or a dict into arrays.
 
-    Sequences that differ in length are padded at the end: ``input_ids``, or a lone
+    Sequences that differ in length are padded at the end: ``input_ids``, or an unnamed
     input, with ``pad_token_id``, and the others with 0, which masks the padding.
     Text comes as an array of objects.
     """
@@ -153,7 +153,7 @@ def read_rows(X: Any, pad_token_id: int = 0) -> np.ndarray | dict[str, np.ndarra
         rows = list(X)
         names = {frozenset(row) if is_dict(row) else None for row in rows}
         if len(names) > 1:
-            found = sorted(str(sorted(n)) if n else "a lone input" for n in names)
+            found = sorted(str(sorted(n)) if n else "one unnamed input" for n in names)
             raise ValueError(
                 f"All rows of X must hold the same inputs; got {' and '.join(found)}."
             )
@@ -207,16 +207,16 @@ def _items(source: Any, rows: list[int]) -> Iterator[Any]:
         for start in range(0, len(rows), _ARROW_ROWS):
             yield from source.__getitems__(rows[start : start + _ARROW_ROWS])
     else:
-        judged = False
+        checked = False
         for row in rows:
             item = source[row]
-            if not judged and (judged := _is_masked(item)):
+            if not checked and (checked := _is_masked(item)):
                 _refuse_masks(source)
             yield item
 
 
 def _is_masked(item: Any) -> bool:
-    """Tell whether an item is a row of tokens and a run of ones at either end of it."""
+    """Return whether an item looks like a pair of token ids and attention mask."""
     if not isinstance(item, tuple | list) or len(item) != 2:
         return False
     if not all(isinstance(x, list) or getattr(x, "ndim", 0) == 1 for x in item):
@@ -230,14 +230,14 @@ def _is_masked(item: Any) -> bool:
 
 
 def _refuse_masks(source: Any) -> None:
-    rows = np.unique(np.linspace(0, len(source) - 1, _N_JUDGED_PAIRS).astype(int))
+    rows = np.unique(np.linspace(0, len(source) - 1, _N_CHECKED_PAIRS).astype(int))
     items = [source[row] for row in rows.tolist()]
     if not all(map(_is_masked, items)):
         return
     ids, mask = (
         np.concatenate([from_tensor(x) for x in xs]) for xs in zip(*items, strict=True)
     )
-    if len(np.unique(ids[mask == 0])) < 2:  # a mask hides one token, the padding
+    if len(np.unique(ids[mask == 0])) < 2:  # only the padding token is ever masked
         raise TypeError(
             "The Dataset's items seem to be (tokens, attention mask), but a pair is "
             "read as (input, label), which would lose the mask. Pass a dict, "

@@ -1,4 +1,4 @@
-"""Digests of rows. They are stored in users' files, so their values must not change."""
+"""Hashes of rows. They are stored in users' files, so their values must not change."""
 
 import hashlib
 from typing import Any
@@ -9,7 +9,7 @@ from ._kinds import is_dict, to_dense
 
 
 def fingerprint(row: Any) -> str:
-    """Return a digest of one row, the same in any container and float precision."""
+    """Return a hash of one row, the same in any container and float precision."""
     if is_dict(row):
         content = "".join(fingerprint(row[key]) for key in sorted(row)).encode()
     elif (values := to_dense(row)).dtype.kind in "biuf":

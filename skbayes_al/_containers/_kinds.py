@@ -1,4 +1,4 @@
-"""Telling containers apart, without importing their libraries."""
+"""Container type checks, without importing their libraries."""
 
 import sys
 from collections.abc import Mapping
@@ -10,22 +10,22 @@ import scipy.sparse as sp
 
 
 def is_instance(data: Any, module: str, name: str) -> bool:
-    """Tell whether ``data`` is of a library's class, without importing the library."""
+    """Check ``isinstance`` against a library's class, without importing it."""
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
 def is_tensor(data: Any) -> bool:
-    """Tell whether ``data`` is a torch tensor, without importing torch."""
+    """Return whether ``data`` is a torch tensor, without importing torch."""
     return is_instance(data, "torch", "Tensor")
 
 
 def is_dict(data: Any) -> bool:
-    """Tell whether ``data`` is a dict of any kind, such as a ``BatchEncoding``."""
+    """Return whether ``data`` is a dict of any kind, such as a ``BatchEncoding``."""
     return isinstance(data, Mapping) and not sp.issparse(data)  # DOK is a Mapping
 
 
 def is_dataset(data: Any) -> bool:
-    """Tell whether ``data`` is a torch or Hugging Face Dataset, or rows of one."""
+    """Return whether ``data`` is a torch or Hugging Face Dataset, or rows of one."""
     return (
         is_instance(data, "torch.utils.data", "Dataset")
         or is_instance(data, "datasets", "Dataset")
@@ -34,7 +34,7 @@ def is_dataset(data: Any) -> bool:
 
 
 def is_frame(data: Any) -> bool:
-    """Tell whether ``data`` is a pandas or polars DataFrame."""
+    """Return whether ``data`` is a pandas or polars DataFrame."""
     return isinstance(data, pd.DataFrame) or is_instance(data, "polars", "DataFrame")
 
 

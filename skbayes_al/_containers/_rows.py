@@ -63,7 +63,7 @@ class DictAdapter(Adapter):
         return like_dict(old, joined)
 
 
-# The first adapter whose test a container passes is its own.
+# A container gets the first adapter whose test it passes.
 _ADAPTERS: list[tuple[Callable[[Any], bool], Adapter]] = [
     (lambda X: isinstance(X, np.ndarray), ArrayAdapter()),
     (is_dataset, DatasetAdapter()),
@@ -86,7 +86,7 @@ def adapter_of(X: Any) -> Adapter:
 
 
 def count_rows(X: Any, name: str = "X") -> int:
-    """Return the number of rows, refusing what has none to take by position."""
+    """Return the number of rows, or raise if ``X`` cannot be indexed by row."""
     check_container(X, name)
     if (n_rows := adapter_of(X).count(X, name)) is None:
         raise TypeError(
@@ -133,7 +133,7 @@ def stack_rows(blocks: Sequence[Any], name: str = "X") -> Any:
 def stack_labels(old: Any, new: Any, *, dense: bool = False) -> Any:
     """Join two blocks of labels, of which one may be a column.
 
-    If ``dense``, a row has many, and as many as its own text or its padding takes.
+    ``dense`` means a label for each pixel or token, so rows may differ in length.
     """
     if dense:
         arrays = all(isinstance(y, np.ndarray) for y in (old, new))
@@ -153,7 +153,7 @@ def stack_labels(old: Any, new: Any, *, dense: bool = False) -> Any:
 
 
 def _stack(old: Any, new: Any, name: str) -> Any:
-    # New rows of these kinds make the whole set one: an array could not hold them.
+    # If either block is of these kinds, so is the result: an array could not hold it.
     for is_kind in (is_dataset, is_dict, sp.issparse):
         for block in filter(is_kind, (old, new)):
             return adapter_of(block).stack(old, new, name)

@@ -26,7 +26,7 @@ def as_array(block: Any) -> np.ndarray:
     if len(block) and _is_picture(block[0]):
         return as_objects(block)  # as an array, a PIL image would lose its palette
     try:
-        # Left to itself, numpy turns numbers among text into text, and pads every
+        # By default, numpy turns numbers among text into text, and pads every
         # text to the length of the longest.
         if not (len(block) and isinstance(block[0], str)):
             array = np.asarray(block)

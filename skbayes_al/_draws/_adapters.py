@@ -16,15 +16,15 @@ Sampler = Callable[[Any, int | None, int | None], np.ndarray]
 class ModelAdapter(BaseEstimator):
     """What `unwrap` returns in place of such an estimator."""
 
-    #: Gives a few rows that it takes, for what only running it can tell.
+    #: Returns a few valid input rows, on which the estimator can be probed.
     example: Callable[[], Any] | None = None
 
     def measure(self) -> None:
-        """Learn the form of its outputs from ``example``, if it is able to run."""
+        """Find the shape of its outputs by running it on ``example``, if possible."""
         raise NotImplementedError
 
     def sampler(self, method: str) -> Sampler:
-        """Return a stand-in for ``predict_proba_samples`` or ``predict_samples``."""
+        """Return its version of ``predict_proba_samples`` or ``predict_samples``."""
         raise NotImplementedError
 
 
@@ -35,7 +35,7 @@ def adapted(estimator: Any, example: Callable[[], Any] | None) -> Any:
         hasattr(estimator, method) for method in methods
     ):
         return estimator
-    # By name, as this layer must not need torch. Whoever has such a net has loaded it.
+    # Imported by name, as this layer must not depend on torch.
     adapter = import_module("...neural_network", __name__).StockNet(estimator)
     adapter.example = example
     return adapter

@@ -1,4 +1,4 @@
-"""Keeping draws, since strategies ask for the same ones on chunk after chunk."""
+"""A cache of draws, since strategies reuse the same ones for every chunk of rows."""
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -43,7 +43,7 @@ _LENT: ContextVar[DrawCache | None] = ContextVar("lent", default=None)
 
 @contextmanager
 def lending(cache: DrawCache) -> Iterator[None]:
-    """Lend a query's cache to nets, whose weights may change between queries."""
+    """Share a cache with the nets for one query, as their weights may change later."""
     token = _LENT.set(cache)
     try:
         yield
@@ -52,5 +52,5 @@ def lending(cache: DrawCache) -> Iterator[None]:
 
 
 def lent_cache() -> DrawCache:
-    """Return the cache of the query that is under way, or else a new one."""
+    """Return the current query's cache, or else a new one."""
     return _LENT.get() or DrawCache()

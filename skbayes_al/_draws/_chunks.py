@@ -1,4 +1,4 @@
-"""How many rows a model is given at once, judged by what its transformers give."""
+"""Choosing the chunk size from the memory that a model's transformers use a row."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +11,7 @@ from .._containers import copy_rows, count_rows, row_bytes
 from ._learners import is_committee
 from ._wrappers import unwrap
 
-PROBE_ROWS = 8  # these go first, to measure what a row turns into
+PROBE_ROWS = 8  # a first, small chunk, to measure the size of a transformed row
 # A net has a fixed cost for each call, so chunks are as large as these allow.
 _MAX_BYTES = 2**25
 _MAX_ROWS = 10_000  # for what can't be seen from here, such as a net's activations
@@ -23,7 +23,7 @@ def rows_that_fit(bytes_per_row: int) -> int:
 
 
 def flattened(steps: list[Any]) -> Iterator[Any]:
-    """Yield the transformers, with nested Pipelines opened."""
+    """Yield the transformers, with nested Pipelines flattened."""
     for step in steps:
         if isinstance(step, Pipeline):
             yield from flattened([inner for _, inner in step.steps])
@@ -43,7 +43,7 @@ def transform_measuring(steps: list[Any], rows: Any) -> tuple[Any, int]:
 
 
 def inner_bytes(estimator: Any, rows: Any) -> int:
-    """Measure a row in the Pipelines that a committee or a target's wrapper holds."""
+    """Measure a row inside a committee or a ``TransformedTargetRegressor``."""
     members = list(estimator) if is_committee(estimator) else []
     if isinstance(estimator, TransformedTargetRegressor):
         members = [estimator.regressor_]
@@ -55,7 +55,7 @@ def inner_bytes(estimator: Any, rows: Any) -> int:
 
 
 def _branches(step: Any, rows: Any) -> Iterator[tuple[Pipeline, Any]]:
-    """Yield the Pipelines inside a step, whose output may hide a large middle."""
+    """Yield the Pipelines inside a step, whose intermediate results may be large."""
     if isinstance(step, FeatureUnion):
         for _, branch in step.transformer_list:
             if isinstance(branch, Pipeline):
@@ -70,5 +70,5 @@ def _branches(step: Any, rows: Any) -> Iterator[tuple[Pipeline, Any]]:
 def _bytes(rows: Any) -> int:
     try:
         return row_bytes(rows) if count_rows(rows) else 0
-    except (TypeError, ValueError, LookupError):  # steps may pass on what they like
+    except (TypeError, ValueError, LookupError):  # a step may return any type
         return 0

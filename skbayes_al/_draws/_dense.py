@@ -1,4 +1,4 @@
-"""Draws for each pixel or token, which are summed up as they come and never held.
+"""Uncertainty scores for each pixel or token, from running means over the draws.
 
 Shapes: N rows, C classes. Between them lie the tokens, or the height and the width.
 """
@@ -13,7 +13,7 @@ from .._containers import copy_rows, count_rows, inputs_of, renumbering, take_ro
 from ._chunks import PROBE_ROWS, rows_that_fit, transform_measuring
 from ._wrappers import transform_by, unwrap
 
-# What float32 draws leave of a difference that should be 0.
+# Differences below this are float32 rounding error.
 _ROUNDING = 2e-6
 
 
@@ -22,7 +22,7 @@ class DrawSummary:
     """Means over the draws. All are 0 at padding, and so is every score."""
 
     proba: np.ndarray  # (N, ..., C)
-    #: The means of -p log p, of the squared deviation, and of being the likeliest.
+    #: The means of -p log p, of the squared deviation, and of the argmax's one-hot.
     entropies: np.ndarray | None = None
     variances: np.ndarray | None = None
     votes: np.ndarray | None = None
@@ -57,7 +57,7 @@ class DrawSummary:
         return _total(self.proba) - top[..., 1] + top[..., 0]
 
 
-# The field, beside ``proba``, that a score reads.
+# The field that each score needs in addition to ``proba``.
 _NEEDS = {
     "bald": "entropies",
     "expected_entropy": "entropies",
@@ -71,7 +71,7 @@ def _total(values: Any) -> np.ndarray:
 
 
 def is_dense(model: Any) -> bool:
-    """Tell whether a wrapped model was fitted to a label for each pixel or token."""
+    """Return whether a wrapped model was fitted to a label for each pixel or token."""
     return bool(getattr(unwrap(model, allow_unfitted=True)[1], "_dense", False))
 
 
@@ -98,8 +98,8 @@ def summarize_draws(
 def row_scores(maps: np.ndarray) -> np.ndarray:
     """Return the mean of each row's scores, each weighted by itself.
 
-    A sum grows with a text's length, and a plain mean is ruled by the background. This
-    is unchanged when a row is repeated, or gains pixels or tokens that score 0.
+    A sum grows with a text's length, and a plain mean is dominated by the background.
+    This score does not change when a row is repeated, or gains pixels that score 0.
     """
     scores = maps.reshape(len(maps), -1).astype(np.float64).clip(0)
     return np.einsum("np,np->n", scores, scores) / np.maximum(scores.sum(1), 1e-300)

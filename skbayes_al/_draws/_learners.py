@@ -1,4 +1,4 @@
-"""Telling modAL's objects without importing it, since its repairs import this part."""
+"""Type checks for modAL's classes. `_modal` imports this, so it can't import modAL."""
 
 import sys
 from typing import Any
@@ -11,7 +11,7 @@ def is_learner(model: Any) -> bool:
 
 
 def overrides_predict_proba(model: Any) -> bool:
-    """Tell whether this is a learner whose class has a ``predict_proba`` of its own."""
+    """Return whether this is a learner whose class overrides ``predict_proba``."""
     return is_learner(model) and (
         type(model).predict_proba
         is not sys.modules["modAL.models.base"].BaseLearner.predict_proba

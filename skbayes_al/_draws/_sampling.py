@@ -1,4 +1,4 @@
-"""Posterior draws from a model, however it is wrapped and whoever wrote it."""
+"""Posterior draws from any supported model, however it is wrapped."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -29,17 +29,20 @@ def predict_proba_samples(
     Parameters
     ----------
     model : estimator
-        A fitted estimator that has ``predict_proba_samples``, alone or inside any
-        nesting of modAL learners, fitted searches and Pipelines. Or a random forest,
-        extra trees, bagging or a modAL ``Committee``, whose members are its draws.
-        Or a skorch classifier with dropout, which gives Monte Carlo dropout's draws.
+        A fitted classifier, alone or inside any nesting of modAL learners, fitted
+        searches and Pipelines. It is one of:
+
+        * an estimator that has ``predict_proba_samples``, such as `BNNClassifier`;
+        * a skorch classifier with dropout, by Monte Carlo dropout;
+        * a random forest, extra trees, bagging or a modAL ``Committee``, whose
+          members are its draws.
     X : array-like of shape (n_rows, ...)
         Rows as ``model.predict`` takes them. A Pipeline gets them in chunks, so
         one that loads files never holds them all.
     n_samples : int, default=None
         The number of draws. By default the estimator's own, all members, or 100.
     random_state : int or numpy generator, default=None
-        Seeds other draws than the estimator's fixed ones.
+        By default every call gives the same draws. A seed selects different ones.
 
     Returns
     -------
@@ -87,7 +90,7 @@ def predict_samples(
     n_samples : int, default=None
         The number of draws. By default the estimator's own, all members, or 100.
     random_state : int or numpy generator, default=None
-        Seeds other draws than the estimator's fixed ones.
+        By default every call gives the same draws. A seed selects different ones.
 
     Returns
     -------
@@ -113,7 +116,7 @@ def predict_samples(
 def chunk_sampler(
     model: Any, method: str, n_samples: int | None = None, seed: int | None = None
 ) -> Callable[[Any], np.ndarray]:
-    """Return a function from a chunk of rows to their fixed draws, or a seed's."""
+    """Return a function from a chunk of rows to their draws."""
     steps, estimator = unwrap(model)
     sample = _sampler(estimator, method)
     return lambda rows: sample(transform_by(steps, inputs_of(rows)), n_samples, seed)
@@ -130,7 +133,7 @@ def _in_chunks(
     sample = _sampler(estimator, method)
     if n_samples is not None:
         n_samples = check_integer(n_samples, "n_samples")
-    # One seed for all chunks, where a generator would move on between them.
+    # All chunks need the same seed, and a generator would advance between them.
     seed = None if random_state is None else as_seed(random_state)
     X = inputs_of(X)
     direct = not steps and not (

@@ -38,7 +38,7 @@ _Features = Callable[[np.ndarray], np.ndarray]  # (N, D) to (N, M)
 def choose_members(
     model: Any, n_members: int, n_samples: int | None, seed: int | None
 ) -> np.ndarray:
-    """Return the members that serve as draws: the first, or with a seed, any."""
+    """Return the members that serve as draws: the first, or random if seeded."""
     if n_samples is not None and n_samples > n_members:
         raise ValueError(
             f"This {type(model).__name__}'s draws are its {n_members} members, so "
@@ -55,7 +55,7 @@ def draw_proba(model: Any, X: Any, n_samples: int | None, seed: int | None) -> A
     def proba(member: Any, rows: Any) -> np.ndarray:
         if isinstance(model.classes_, list):
             return tag_columns(member.predict_proba(rows), model.classes_)
-        # Members know classes by their numbers, and a bagged one may have missed some.
+        # Members use encoded labels, and a bootstrap sample may lack some classes.
         found = np.zeros((rows.shape[0], len(model.classes_)))
         if hasattr(member, "predict_proba"):
             found[:, member.classes_.astype(int)] = member.predict_proba(rows)
@@ -179,10 +179,10 @@ def _random_features(kernel: Any, width: int, rng: np.random.Generator) -> _Feat
         precisions = rng.gamma(kernel.alpha, size=size) / kernel.alpha
     else:
         raise TypeError(
-            f"No functions can be drawn with the kernel {kernel}. Use sums, products "
-            "and whole powers of RBF, Matern, RationalQuadratic, DotProduct, "
-            "ConstantKernel, WhiteKernel and, on one feature, ExpSineSquared. With any "
-            "kernel, modAL's max_std_sampling picks by the predicted deviation."
+            f"Cannot sample functions from the kernel {kernel}. Use sums, products "
+            "and integer powers of RBF, Matern, RationalQuadratic, DotProduct, "
+            "ConstantKernel, WhiteKernel and, on one feature, ExpSineSquared. Or use "
+            "modAL's max_std_sampling, which works with any kernel."
         )
     frequencies = rng.standard_normal((width, size)) * np.sqrt(precisions)
     frequencies /= np.reshape(kernel.length_scale, (-1, 1))

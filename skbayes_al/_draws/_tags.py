@@ -1,4 +1,4 @@
-"""Models fitted to several tags a row, in the forms that scikit-learn gives them."""
+"""Multilabel models, and the forms in which scikit-learn gives their outputs."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from ._wrappers import call_estimator, unwrap
 
 
 def is_multilabel(model: Any) -> bool:
-    """Tell whether a fitted classifier, however it is wrapped, predicts tags."""
+    """Return whether a fitted classifier, however it is wrapped, predicts tags."""
     estimator = unwrap(model, allow_unfitted=True)[1]
     if is_committee(estimator):
         return any(map(is_multilabel, estimator))

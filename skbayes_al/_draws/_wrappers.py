@@ -1,4 +1,4 @@
-"""Estimators inside learners, searches and Pipelines, and what they take."""
+"""Estimators inside learners, searches and Pipelines, and the inputs they accept."""
 
 from contextlib import suppress
 from functools import partial
@@ -56,7 +56,7 @@ def check_method(estimator: Any, method: str) -> None:
 def check_model_takes(model: Any, X: Any) -> None:
     """Refuse rows that the model is known not to take, even before its first fit.
 
-    An adapter measures its outputs on them, so that its ``classes_`` are complete.
+    An adapter is also run on them, so that its ``classes_`` are complete.
     """
     if is_committee(model):
         for member in model:
@@ -95,7 +95,7 @@ def unwrap(model: Any, *, allow_unfitted: bool = False) -> tuple[list[Any], Any]
     """Return the transformers that rows pass through, and the estimator after them.
 
     A search that has no best estimator is an error, or with ``allow_unfitted``
-    stands for the estimator that it was given. A skorch net comes in its adapter.
+    gives the estimator that it wraps. A skorch net comes in its adapter.
     """
     transformers: list[Any] = []
     taught = getattr(model, "X_training", None)
@@ -120,7 +120,7 @@ def unwrap(model: Any, *, allow_unfitted: bool = False) -> tuple[list[Any], Any]
 
 
 def has_transformers(model: Any) -> bool:
-    """Tell whether rows pass through a transformer, which may overwrite them."""
+    """Return whether rows pass through a transformer, which may overwrite them."""
     return bool(unwrap(model, allow_unfitted=True)[0])
 
 

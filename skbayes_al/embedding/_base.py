@@ -14,8 +14,8 @@ from tqdm.auto import tqdm
 
 from .._containers import check_array_like, count_rows, from_tensor
 from .._utils import PRECISIONS, Versioned, check_choice, check_integer
-from ._ahead import map_ahead
 from ._cache import Cache, digest
+from ._prefetch import prefetch
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class Work:
     keys: dict[int, bytes]  # a hash of each row's content, in the order of work
     load: Callable[[int], Any]  # a row as `encode` takes it, or None to leave it out
     encode: Callable[[list, str, str], np.ndarray]  # also given device and precision
-    ahead: int = 0  # rows that threads may load before their turn, or two batches
+    ahead: int = 0  # rows to prefetch; if not 0, at least two batches
 
 
 class Embedder(Versioned, TransformerMixin, BaseEstimator, ABC):
-    """A stateless transformer: all that it remembers is in the cache."""
+    """A stateless transformer that caches its features on disk."""
 
     model: str | os.PathLike[str]
     batch_size: int | str
@@ -130,7 +130,7 @@ class Embedder(Versioned, TransformerMixin, BaseEstimator, ABC):
                 features[row], done[row] = vector, True
 
         def load(key: bytes) -> tuple[bytes, Any]:
-            # Copies of a file stand in for one another, and each reports its fault.
+            # If one copy of a file is unreadable, report it and try the next.
             while places[key]:
                 if (item := work.load(places[key][0])) is not None:
                     return key, item
@@ -151,7 +151,7 @@ class Embedder(Versioned, TransformerMixin, BaseEstimator, ABC):
             ahead = work.ahead and max(work.ahead, 2 * batch_size)
             with (
                 cache.writing() as keep,
-                map_ahead(load, missing, ahead) as results,
+                prefetch(load, missing, ahead) as results,
                 self._bar(results, "Embedding", len(missing)) as counted,
             ):
                 loaded = ((key, item) for key, item in counted if item is not None)
@@ -176,7 +176,7 @@ class Embedder(Versioned, TransformerMixin, BaseEstimator, ABC):
 
 
 def _rounded(key: bytes) -> bytes:
-    """Keep bfloat16 features apart, so that they never stand in for float32 ones."""
+    """Return a separate key for bfloat16 features, so float32 never gets them."""
     return digest("bfloat16", key)
 
 

@@ -1,4 +1,4 @@
-"""A store of bytes on disk that may forget, but never gives a wrong answer."""
+"""An on-disk cache of bytes. Damaged entries are treated as missing."""
 
 import hashlib
 import os
@@ -15,16 +15,15 @@ from typing import Any
 import pooch
 
 # The number is the format's version. Raise it too if the same input, model and
-# settings come to give other features.
+# settings start to give different features.
 FILE_NAME = "features-v1.sqlite3"
 _TABLE = "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB, crc)"
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _KEYS_A_QUERY = 500
-_SECONDS_A_WRITE = (
-    2.0  # a commit waits for the disk, which may take longer than a batch
-)
+# A commit waits for the disk, which may take longer than a batch.
+_SECONDS_A_WRITE = 2.0
 # File systems round their times, FAT to two seconds.
-_SETTLED_NS = 2 * 10**9
+_STABLE_NS = 2 * 10**9
 
 
 def digest(*parts: Any) -> bytes:
@@ -48,7 +47,7 @@ class Cache:
         self._writable = True
 
     def read(self, keys: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
-        """Yield those of the keys that have a sound entry, with their values."""
+        """Yield those of the keys that have a valid entry, with their values."""
         keys = list(keys)
         for start in range(0, len(keys), _KEYS_A_QUERY):
             yield from self._read(keys[start : start + _KEYS_A_QUERY])
@@ -74,7 +73,7 @@ class Cache:
 
     @contextmanager
     def writing(self) -> Iterator[Callable[[bytes, bytes], None]]:
-        """Give a function that stores an entry: soon, and at the latest on leaving."""
+        """Yield a function that buffers entries, flushed periodically and on exit."""
         held: dict[bytes, bytes] = {}
         written = time.monotonic()
 
@@ -115,23 +114,23 @@ class Cache:
         if self._writable:
             warnings.warn(
                 f"Cannot use the cache {self.path} ({error}), so new features are not "
-                "kept. Pass another folder as cache, or set XDG_CACHE_HOME.",
+                "saved. Pass another folder as cache, or set XDG_CACHE_HOME.",
                 stacklevel=2,
             )
         self._writable = False
 
 
 def stamp(path: str | os.PathLike[str], status: os.stat_result) -> bytes:
-    """Name a state of a file. Its ctime moves even if its mtime is put back."""
+    """Identify a file's state. Its ctime changes even if its mtime is restored."""
     times = status.st_mtime_ns, status.st_ctime_ns
     return digest("stamp", os.path.abspath(path), status.st_size, status.st_ino, times)
 
 
-def is_settled(status: os.stat_result) -> bool:
-    """Tell whether any further change to a file is sure to alter its stamp."""
+def has_stable_stamp(status: os.stat_result) -> bool:
+    """Return whether any further change to a file is sure to alter its `stamp`."""
     now = time.time_ns()
     times = status.st_mtime_ns, status.st_ctime_ns
-    return all(abs(now - then) > _SETTLED_NS for then in times)
+    return all(abs(now - then) > _STABLE_NS for then in times)
 
 
 def hash_file(path: str | os.PathLike[str]) -> bytes:
@@ -142,7 +141,7 @@ def hash_file(path: str | os.PathLike[str]) -> bytes:
 def hash_large_file(path: Path, cache: Cache) -> bytes:
     """Hash a file's content, reading it only if it has changed since last time."""
     status = path.stat()
-    if not is_settled(status):
+    if not has_stable_stamp(status):
         return hash_file(path)
     key = stamp(path, status)
     for _, known in cache.read([key]):

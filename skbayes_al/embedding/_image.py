@@ -19,13 +19,13 @@ from .._images import (
     read_image,
 )
 from .._utils import check_integer
-from ._ahead import map_ahead
 from ._base import Embedder, Work, one_column
-from ._cache import Cache, digest, hash_file, is_settled, stamp
+from ._cache import Cache, digest, has_stable_stamp, hash_file, stamp
 from ._pixels import to_picture
+from ._prefetch import prefetch
 from ._source import Source, find_model
 
-_Fault = Callable[[int, UnreadableImageError], None]
+_OnError = Callable[[int, UnreadableImageError], None]
 _MAX_IMAGE_SIZE = 2048
 _MIN_AHEAD = 32  # rows, which keep every thread busy
 
@@ -54,17 +54,30 @@ class ImageEmbedder(Embedder):
     device : str, default="auto"
         Where the model runs. "auto" takes CUDA, then MPS, then the CPU.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
-        What the model computes in. "auto" takes bfloat16 only on hardware that has
-        units for it. Features that are cached in float32 serve every precision.
+        The precision of the forward pass. "auto" takes bfloat16 only on hardware that
+        supports it natively. Features cached in float32 are reused for any precision.
     cache : bool or path, default=True
-        The folder that keeps features, so that no image is embedded twice. True is
-        the user's cache folder, and False keeps nothing.
+        The folder in which features are cached, so that no image is embedded twice.
+        True is the user's cache folder, and False turns caching off.
     progress : bool, default=None
         Whether long passes show a bar. By default they do in a terminal or notebook.
 
     See Also
     --------
     TextEmbedder : The same for text.
+
+    Notes
+    -----
+    The features are the model's pooled output, else its class token, else the mean of
+    its tokens. Models that need more than pixels, such as SigLIP 2 NaFlex, are not
+    supported. The default model is a 90 MB download, and gives 384 features.
+
+    EXIF rotation is applied, transparency becomes white, and an animation gives its
+    first frame. HEIC needs the ``heic`` extra. Files are limited to 120 million pixels
+    and 1 GiB.
+
+    Cache entries are keyed by the image's content, the model and the settings, so a
+    moved or copied file is not embedded again. The cache is safe to delete.
 
     Examples
     --------
@@ -75,7 +88,7 @@ class ImageEmbedder(Embedder):
 
     _batch_sizes = 16, 128
 
-    _four_bits = False  # older pickles took whole pixels up to 16 for nearly black
+    _four_bits = False  # 0.1.0's pickles read integer pixels up to 16 as 8-bit
 
     def __init__(
         self,
@@ -119,7 +132,7 @@ class ImageEmbedder(Embedder):
         return self._transform(X, _raise)
 
     def _transform_readable(self, paths: Any) -> tuple[np.ndarray, dict[int, str]]:
-        """Give the readable files' features, in order, and why each other one isn't."""
+        """Return the readable files' features, and by row why the others failed."""
         reasons: dict[int, str] = {}
         features = self._transform(paths, lambda i, e: reasons.update({i: e.reason}))
         return features, dict(sorted(reasons.items()))
@@ -145,16 +158,16 @@ class ImageEmbedder(Embedder):
             if -np.inf < black < white < np.inf:
                 return black, white
         raise ValueError(
-            "value_range must be None, or two rising numbers such as (0, 4095); got "
-            f"{self.value_range!r}."
+            "value_range must be None or (low, high) with low < high, such as "
+            f"(0, 4095); got {self.value_range!r}."
         )
 
-    def _transform(self, X: Any, fault: _Fault) -> np.ndarray:
-        cache, shades, dim = self._check_settings(), self._check_range(), []
+    def _transform(self, X: Any, on_error: _OnError) -> np.ndarray:
+        cache, value_range, dim = self._check_settings(), self._check_range(), []
         rows = one_column(
             X, "one column of images or paths, or pixels of shape (n, H, W[, C])"
         )
-        keys, stamps = self._identify(rows, cache, fault)
+        keys, stamps = self._identify(rows, cache, on_error)
         source = find_model(self.model, "image", cache)
         side = _whole_patches(int(self.image_size), source)
 
@@ -163,9 +176,11 @@ class ImageEmbedder(Embedder):
                 picture = self._picture(rows[row], row)
             else:
                 try:
-                    picture = _read_unchanged(rows[row], keys[row], 2 * side, shades)
+                    picture = _read_unchanged(
+                        rows[row], keys[row], 2 * side, value_range
+                    )
                 except UnreadableImageError as error:
-                    fault(row, error)
+                    on_error(row, error)
                     return None
                 if picture.info.get(DIM):
                     dim.append(row)
@@ -176,24 +191,24 @@ class ImageEmbedder(Embedder):
 
             return encode_images(source, images, device, precision)
 
-        # Keys that begin with "image" are never read: some hold wrong features.
-        version = digest("image 2", source.version, side, *shades or ())
+        # Version 2: entries keyed "image", from 0.1.0, may hold wrong features.
+        version = digest("image 2", source.version, side, *value_range or ())
         features = self._embed(Work(version, keys, load, encode, _MIN_AHEAD), cache)
         if dim:
             first = os.fspath(rows[min(dim)])
             warnings.warn(
-                f"{len(dim):,} of the images, such as {first}, fill little of their "
-                "files' range and look nearly black. Give the values of black and "
+                f"{len(dim):,} of the images, such as {first}, use a small part of "
+                "their bit depth and look nearly black. Pass the values of black and "
                 "white, as in ImageEmbedder(value_range=(0, 4095)).",
                 stacklevel=2,
             )
         return features
 
     def _identify(
-        self, rows: Any, cache: Cache, fault: _Fault
+        self, rows: Any, cache: Cache, on_error: _OnError
     ) -> tuple[dict[int, bytes], dict[int, bytes]]:
         """Hash each row's content, and stamp the files. Known files are not opened."""
-        stamps, unsettled, others = {}, set(), []
+        stamps, unstable, others = {}, set(), []
         for row, item in enumerate(rows):
             if not isinstance(item, str | os.PathLike):
                 others.append(row)
@@ -201,11 +216,11 @@ class ImageEmbedder(Embedder):
             try:
                 status = check_image_file(item)
             except UnreadableImageError as error:
-                fault(row, error)
+                on_error(row, error)
                 continue
             stamps[row] = stamp(item, status)
-            if not is_settled(status):
-                unsettled.add(row)
+            if not has_stable_stamp(status):
+                unstable.add(row)
         known = dict(cache.read(stamps.values()))
         keys = {row: known[mark] for row, mark in stamps.items() if mark in known}
         unknown = sorted({*stamps, *others} - set(keys))
@@ -216,20 +231,20 @@ class ImageEmbedder(Embedder):
             try:
                 return _hash_image_file(rows[row])
             except UnreadableImageError as error:
-                fault(row, error)
+                on_error(row, error)
                 return None
 
-        # One picture may stand in several rows, and must not load in two threads.
+        # One PIL image may appear in several rows, and must not load in two threads.
         ahead = 0 if others else _MIN_AHEAD
         with (
             cache.writing() as keep,
-            map_ahead(hash_row, unknown, ahead) as hashes,
+            prefetch(hash_row, unknown, ahead) as hashes,
             self._bar(hashes, "Reading", len(unknown)) as counted,
         ):
             for row, content in zip(unknown, counted, strict=True):
                 if content is not None:
                     keys[row] = content
-                    if row in stamps and row not in unsettled:
+                    if row in stamps and row not in unstable:
                         keep(stamps[row], content)
         return dict(sorted(keys.items())), stamps
 
@@ -250,12 +265,12 @@ def _hash_image_file(path: Any) -> bytes:
 
 
 def _read_unchanged(
-    path: Any, content: bytes, draft_size: int, shades: ValueRange | None
+    path: Any, content: bytes, draft_size: int, value_range: ValueRange | None
 ) -> Image.Image:
-    """Read a file, so long as it still holds what its key was made from."""
-    picture = read_image(path, draft_size, shades)
+    """Read a file, and raise if it has changed since it was hashed."""
+    picture = read_image(path, draft_size, value_range)
     if _hash_image_file(path) != content:
-        raise UnreadableImageError(path, "it changed during the pass; try again")
+        raise UnreadableImageError(path, "it changed while being read; try again")
     return picture
 
 

@@ -23,7 +23,7 @@ from ..nn import (
     resolve_precision,
     reuse_large_blocks,
 )
-from ._pieces import READINGS
+from ._long_texts import LONG_TEXT_MODES
 from ._pooling import pool_tokens, pooling_modes
 from ._source import Source, require
 from ._vision import feature_function, pixel_function, wrong_size
@@ -33,7 +33,7 @@ _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 _UNUSED = ("pooler.", "decoder.", "mask_token", "num_batches_tracked")
 # Loading changes global settings, and a tokenizer serves one thread at a time.
 _LOCK = threading.Lock()
-# Tokens, on the CPU and on a GPU, where cuDNN plans anew for each shape of a batch.
+# Tokens, on the CPU and on a GPU, where cuDNN makes a new plan for each batch shape.
 _PAD_TO = 1, 16
 
 
@@ -64,8 +64,8 @@ def encode_in_pieces(
     batch_size: int,
     choice: tuple[str, str],
 ) -> np.ndarray:
-    """Embed each text whole, as ``reading`` says."""
-    split, join = READINGS[reading]
+    """Split, embed and pool each text. ``reading`` is a value of ``long_texts``."""
+    split, join = LONG_TEXT_MODES[reading]
     lowers = source.settings("sentence_bert_config.json").get("do_lower_case")
     with _LOCK:
         tokenize = partial(_tokenizer(source), verbose=False)
@@ -75,7 +75,7 @@ def encode_in_pieces(
             parts = [part.lower() for part in parts] if lowers else parts
             return [len(ids) - n_added for ids in tokenize(parts)["input_ids"]]
 
-        limit = max(source.sure_tokens() - n_added, 1)
+        limit = max(source.safe_token_limit() - n_added, 1)
         pieces = [split(text, count, limit) for text in texts]
     pieces = [[piece.strip() for piece in parts] for parts in pieces]
     distinct = sorted(dict.fromkeys(chain(*pieces)), key=len, reverse=True)
@@ -121,7 +121,7 @@ def _encode(
 
 @contextmanager
 def _loading(source: Source) -> Iterator[Any]:
-    """Give transformers, with its reports off and the global generator kept."""
+    """Yield transformers with logging off, and restore torch's generator after."""
     transformers = require("transformers")
     logging = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -135,7 +135,7 @@ def _loading(source: Source) -> Iterator[Any]:
     except Exception as error:  # each file format has errors of its own
         cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
         if "trust_remote_code" in str(error):
-            cause = "it needs code of its own, which is never run"
+            cause = "it needs trust_remote_code, which is never enabled"
         raise OSError(
             f"Cannot load the model {source.name}: {cause}. Choose another model or, "
             f"if the files in {source.folder} are damaged, save or download them again."

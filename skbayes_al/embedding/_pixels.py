@@ -12,7 +12,7 @@ _FOUR_BITS = 16  # the white of scikit-learn's digits
 
 
 def to_picture(item: Any, row: int, four_bits: bool = False) -> Image.Image:
-    """Convert one row. It is judged alone, so its neighbours make no difference.
+    """Convert one row. Its scale is inferred from it alone, not from its batch.
 
     With ``four_bits``, an array of whole numbers up to 16 has 16 as its white.
     """
@@ -52,7 +52,7 @@ def _channels_last(pixels: np.ndarray, row: int) -> np.ndarray:
 
 
 def _to_bytes(pixels: np.ndarray, row: int, four_bits: bool) -> np.ndarray:
-    """Judge the scale by the values, so that the dtype makes no difference."""
+    """Infer the scale from the values, so that the dtype makes no difference."""
     low, high = float(pixels.min()), float(pixels.max())
     # Resampling overshoots a little. Standardised pixels are dim and go negative.
     if low >= -0.25 and high <= 1.25:

@@ -1,7 +1,7 @@
 """Smoothing features over the graph of the unlabelled pool's nearest neighbours.
 
 Shapes: P distinct pool rows, N rows to transform, K neighbours, D features. Distances
-are squared Euclidean ones between rows of length 1, which order as cosines do.
+are squared Euclidean ones between rows of length 1, which rank as cosine does.
 """
 
 import hashlib
@@ -47,7 +47,7 @@ class NeighborSmoother(
     ``fit(X_pool)``, without ``y``, joins each row to its nearest by cosine and diffuses
     the features over that graph, as label spreading [1]_ diffuses labels. `transform`
     mixes any row with its neighbours' diffused features. A neighbour counts less if the
-    row is outside that neighbour's own neighbourhood, which spares rare classes.
+    row is outside that neighbour's own neighbourhood, which protects rare classes.
 
     The pool is kept by a later ``fit(X, y)`` and by ``clone``, so a Pipeline can be
     refitted on labelled rows at no cost. Steps before this one must then stay as they
@@ -56,9 +56,9 @@ class NeighborSmoother(
     Parameters
     ----------
     n_neighbors : int, default=10
-        Neighbours of a row. A pool of n distinct rows uses at most the root of n.
+        Neighbours of a row. A pool of n distinct rows uses at most sqrt(n).
     strength : float, default=0.85
-        The neighbours' greatest share in a result, from 0 to 1.
+        The largest weight of the neighbours in a smoothed row, from 0 to 1.
 
     Attributes
     ----------
@@ -107,7 +107,7 @@ class NeighborSmoother(
             Without ``y``, the pool. It may hold labelled rows too.
         y : array-like, default=None
             Says that ``X`` is the labelled rows; its values are not used. If there is
-            no pool yet, those rows stand in for it, with a warning.
+            no pool yet, those rows are used instead, with a warning.
 
         Returns
         -------
@@ -178,7 +178,7 @@ class NeighborSmoother(
 
 
 class _Pool:
-    """The pool's distinct directions, their neighbours and their diffused features."""
+    """The pool's distinct unit vectors, their neighbours and diffused features."""
 
     def __init__(self, X: np.ndarray, n_neighbors: int) -> None:
         self.n_neighbors = n_neighbors
@@ -200,7 +200,7 @@ class _Pool:
         self.diffused = _diffuse(self.rows, graph.maximum(graph.T))
 
     def smooth(self, rows: np.ndarray, strength: float) -> np.ndarray:
-        """Mix directions (N, D) with their neighbours' diffused features."""
+        """Mix unit vectors (N, D) with their neighbours' diffused features."""
         if len(self.rows) < 2:
             return rows
         places = np.array([self.places.get(_key(row), -1) for row in rows])
@@ -225,7 +225,7 @@ class _Pool:
 
     @cached_property
     def _index(self) -> _Search:
-        # On macOS faiss and torch each bring an OpenMP library, and two end a process.
+        # On macOS faiss and torch each bring an OpenMP library, and the two crash.
         if len(self.rows) > _MAX_EXACT and sys.platform != "darwin":
             try:
                 return _approximate(self.rows)

@@ -1,4 +1,4 @@
-"""Finding a model's files and naming their version, without importing torch."""
+"""Finding a model's files and hashing their version, without importing torch."""
 
 import json
 import os
@@ -58,11 +58,11 @@ class Source:
     name: str = field(compare=False)
 
     def settings(self, file: str) -> Any:
-        """Read one of the model's JSON files; one that is absent says nothing."""
+        """Read one of the model's JSON files; a missing file gives {}."""
         return _read_json(self.folder / file)
 
-    def sure_tokens(self) -> int:
-        """Return a number of tokens that a text model reads, by its settings alone."""
+    def safe_token_limit(self) -> int:
+        """Return a lower bound on a text model's token limit, from its config files."""
         limit = self.settings("sentence_bert_config.json").get("max_seq_length")
         limit = limit or self.settings("tokenizer_config.json").get("model_max_length")
         limit = limit if limit and limit <= 10**6 else 512
@@ -84,7 +84,7 @@ class Source:
         return settings.get("image_processor", settings)
 
     def has_own_pixel_steps(self) -> bool:
-        """Tell whether the processor does more than to normalise each channel."""
+        """Return whether the processor does more than to normalise each channel."""
         return any(map(self.pixel_settings().get, _PIXEL_STEPS))
 
 
@@ -166,7 +166,7 @@ def _on_hub(name: str, kind: str) -> Source:
 
 
 def _download(name: str, kind: str) -> Path:
-    """Keep to the revision already here, so features hold still during a project."""
+    """Use the cached revision if there is one, so that features stay the same."""
     from huggingface_hub import (
         constants,
         snapshot_download,
@@ -208,9 +208,9 @@ def _confirm_no_pooling(name: str, folder: Path) -> None:
         response = getattr(error.__cause__, "response", None)
         if response is None or response.status_code != 404:
             warnings.warn(
-                f"The Hub cannot be asked whether {name!r} has its own pooling and "
-                "token limit, so its tokens are averaged. If it is a "
-                "sentence-transformers model, embed one text while connected.",
+                f"Cannot reach the Hub to look for the pooling settings and token "
+                f"limit of {name!r}, so its tokens are averaged. If it is a "
+                "sentence-transformers model, embed one text while online.",
                 stacklevel=2,
             )
         elif response.headers.get("X-Repo-Commit") == revision:

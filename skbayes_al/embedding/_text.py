@@ -13,7 +13,7 @@ from .._containers import RowError
 from .._utils import check_choice
 from ._base import Embedder, Work, one_column
 from ._cache import Cache, digest
-from ._pieces import READINGS
+from ._long_texts import LONG_TEXT_MODES
 from ._source import find_model
 
 #: How much of a text is read: about 16,000 words of English.
@@ -45,17 +45,29 @@ class TextEmbedder(Embedder):
     device : str, default="auto"
         Where the model runs. "auto" takes CUDA, then MPS, then the CPU.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
-        What the model computes in. "auto" takes bfloat16 only on hardware that has
-        units for it. Features that are cached in float32 serve every precision.
+        The precision of the forward pass. "auto" takes bfloat16 only on hardware that
+        supports it natively. Features cached in float32 are reused for any precision.
     cache : bool or path, default=True
-        The folder that keeps features, so that no text is embedded twice. True is
-        the user's cache folder, and False keeps nothing.
+        The folder in which features are cached, so that no text is embedded twice.
+        True is the user's cache folder, and False turns caching off.
     progress : bool, default=None
         Whether long passes show a bar. By default they do in a terminal or notebook.
 
     See Also
     --------
     ImageEmbedder : The same for images.
+
+    Notes
+    -----
+    A sentence-transformers model's pooling, lower-casing and token limit apply. Dense
+    layers after its pooling do not, and no prompt is added. The default model is a
+    90 MB download, and gives 384 features.
+
+    "sentences" is generalised max pooling: a ridge solution for the vector whose dot
+    product with each sentence's unit vector is 1.
+
+    Cache entries are keyed by the text, the model and ``long_texts``. The cache holds
+    no text, and is safe to delete.
 
     Examples
     --------
@@ -112,7 +124,7 @@ class TextEmbedder(Embedder):
         return self._transform([""]).shape[1]
 
     def _check_settings(self) -> Cache:
-        check_choice(self.long_texts, "long_texts", (*READINGS, "cut"))
+        check_choice(self.long_texts, "long_texts", (*LONG_TEXT_MODES, "cut"))
         return super()._check_settings()
 
     def _transform(self, X: Any) -> np.ndarray:
@@ -120,10 +132,10 @@ class TextEmbedder(Embedder):
         rows = one_column(X, "one column of text (join several into one)")
         texts = [_to_text(item, row) for row, item in enumerate(rows)]
         source = find_model(self.model, "text", cache)
-        room = source.sure_tokens() - _ADDED_TOKENS
+        room = source.safe_token_limit() - _ADDED_TOKENS
 
         def is_one_piece(text: str) -> bool:
-            """Tell without the tokenizer, as each token takes at least a byte."""
+            """Decide without the tokenizer, as each token takes at least a byte."""
             if self.long_texts != "mean" or len(text) > room:
                 return self.long_texts == "cut"
             return len(unicodedata.normalize("NFKD", text).encode()) <= room
@@ -140,7 +152,7 @@ class TextEmbedder(Embedder):
             # The plain key may hold the features of a text that was cut.
             return digest(text) if is_one_piece(text) else digest(self.long_texts, text)
 
-        # Texts of like length share a batch, so that little of it is padding.
+        # Texts of similar length share a batch, so that little of it is padding.
         order = sorted(range(len(texts)), key=lambda row: -len(texts[row]))
         keys = {row: key(texts[row]) for row in order}
         version = digest("text", source.version)

@@ -1,4 +1,4 @@
-"""What a vision model takes and gives: its pixels, and one vector an image."""
+"""A vision model's preprocessing, and pooling its output to one vector an image."""
 
 import inspect
 from collections.abc import Callable
@@ -81,8 +81,8 @@ def feature_function(source: Source, network: Any) -> Callable[[Tensor], Tensor]
         if p.name != "pixel_values"
     ]:
         raise ValueError(
-            f"The model {source.name} needs {' and '.join(others)} beside the pixels, "
-            "which ImageEmbedder does not give. Choose a model for square images, "
+            f"The model {source.name} needs {' and '.join(others)} as well as pixels, "
+            "which ImageEmbedder cannot give. Choose a model for square images, "
             "such as a SigLIP 2 that is not NaFlex."
         )
     options = {name: True for name in ["interpolate_pos_encoding"] if name in takes}

@@ -1,4 +1,4 @@
-"""Letting the data set the weight decay of the built-in MLP.
+"""Choosing the built-in MLP's weight decay from an estimate of the label noise.
 
 The constants were chosen on the tuning tables of benchmarks/calibration.py.
 """
@@ -28,7 +28,7 @@ def choose_length_scale(
     n_classes: int,
     n_rows: float,
 ) -> float:
-    """Choose from a sample of the rows: the noisier, the stronger. 0 means no view."""
+    """Return a length scale that grows with the label noise, or 0 if inapplicable."""
     # The rule was tuned on standardised rows and two hidden layers. Sparse rows are
     # not standardised, and a deeper net's mode would be a constant function.
     if not isinstance(module, MLP) or module.n_hidden_layers > 2 or sp.issparse(X):

@@ -58,7 +58,7 @@ from ..posteriors import (
 from ._batches import Batches, weighted_rows, weights_of
 from ._builtin_scaling import Targets, with_origin
 from ._criterion import Criterion, prior_share
-from ._diagnostics import check_learnt
+from ._diagnostics import check_underfitting
 from ._fine_tuning import (
     BODY_LR,
     DEFAULT_LR,
@@ -74,7 +74,7 @@ from ._reading import LazyRows, as_rows, check_entries, some_rows
 from ._skorch import SklearnNet
 from ._training import NetTraining
 
-# Settings that a fit which continues cannot change.
+# Settings that warm_start and partial_fit cannot change.
 _STRUCTURE = (
     *("calibration", "classes", "criterion", "input_format"),
     *("module", "noise", "posterior"),
@@ -87,7 +87,7 @@ _MAX_MERGED_ROWS = 1024
 
 
 def can_continue(net: "BayesianNet") -> bool:
-    """Tell whether the net's posterior allows ``partial_fit``."""
+    """Return whether the net's posterior allows ``partial_fit``."""
     try:
         return posterior_class(net.posterior).can_continue
     except ValueError:  # fit will name the unknown posterior
@@ -140,7 +140,7 @@ class BayesianNet(SklearnNet):
 
     @property
     def _earlier_defaults(self) -> dict[str, Any]:
-        """Name the values that run folders recorded for what the defaults do now."""
+        """Return the values that 0.1.0's run folders recorded for these defaults."""
         body = isinstance(self.module, nn.Module) and pretrained_weights(self.module)
         return {} if any(w.requires_grad for w in body or ()) else {"lr": DEFAULT_LR}
 
@@ -157,7 +157,7 @@ class BayesianNet(SklearnNet):
         return "float32" if is_recurrent else precision
 
     def _compute(self, function: Callable[..., Tensor], *args: Any) -> Tensor:
-        """Run a pass in the fit's precision, and give outputs of full width."""
+        """Run a pass in the fit's precision, and return at least float32."""
         if (precision := self.precision_) == "float32":
             return function(*args)
         with computing_in(precision, self.device_):
@@ -169,7 +169,7 @@ class BayesianNet(SklearnNet):
         raise NotImplementedError
 
     def _labeled_weight(self, y: np.ndarray, weight: Any) -> np.ndarray | None:
-        """Take the weight from rows that hold no label."""
+        """Give a weight of 0 to rows that hold no label."""
         return weight
 
     def _aligned(self, X: Any, y: np.ndarray) -> np.ndarray:
@@ -183,7 +183,7 @@ class BayesianNet(SklearnNet):
         """Prepare and augment a batch."""
         return self._prepare(x, True), y
 
-    def _settle_targets(
+    def _fit_targets(
         self, y: np.ndarray, weight: np.ndarray | None, classes: Any
     ) -> int:
         """Learn from the first fit's targets; return the outputs that they need."""
@@ -202,10 +202,10 @@ class BayesianNet(SklearnNet):
         raise NotImplementedError
 
     def _diagnose(self, training: NetTraining) -> AbstractContextManager:
-        """Return a context that judges the module, around a run of the loop."""
+        """Return a context that checks the module, around a run of the loop."""
         raise NotImplementedError
 
-    def _effort(self) -> float:
+    def _step_share(self) -> float:
         """Return the share of ``max_epochs="auto"``'s steps that a fit takes."""
         return 1.0
 
@@ -220,8 +220,8 @@ class BayesianNet(SklearnNet):
         """Train the posterior. A subclass may calibrate the net around that."""
         self._train_posterior(training)
 
-    def _beside_weights(self) -> str | None:
-        """Name what a fit keeps that ``save_params`` does not write."""
+    def _unsaved_state(self) -> str | None:
+        """Name any fitted state that ``save_params`` does not write."""
         return None if self.posterior_.can_continue else "the draws"
 
     def _fit(
@@ -252,7 +252,7 @@ class BayesianNet(SklearnNet):
                 weight = without_blank_rows(array, weight, None if numbers else y)
             weight = self._labeled_weight(y, weight)
             if not continuing:
-                self._n_outputs = self._settle_targets(y, weight, classes)
+                self._n_outputs = self._fit_targets(y, weight, classes)
 
             rows, weight = weighted_rows(array, y, weight, self._max_merged_rows())
             if weight is not None:
@@ -297,7 +297,7 @@ class BayesianNet(SklearnNet):
                 n_earlier=n_earlier,
                 continues=continuing,
                 min_steps=self.posterior_._min_steps,
-                effort=self._effort(),
+                step_share=self._step_share(),
                 stops_when_fitted=self._fine_tunes,
                 prepare=self._prepare,
                 rebuild=lambda: self._rebuild(array, y, weight),
@@ -310,7 +310,7 @@ class BayesianNet(SklearnNet):
         self.module_.eval()
 
     def _max_merged_rows(self) -> int:
-        """Allow copies to become weights only where each step sees all rows anyway."""
+        """Merge duplicates into weights only if one batch holds all the rows."""
         kind = posterior_class(self.posterior)
         # Another package's posterior may not read weights.
         ours = kind.__module__.startswith("skbayes_al.")
@@ -348,7 +348,7 @@ class BayesianNet(SklearnNet):
                 )
             # The built-in nets learn whatever can be learnt, unless lr is raised.
             if self.module is not None or self._lr() > DEFAULT_LR:
-                check_learnt(
+                check_underfitting(
                     training, self.posterior_, self._lr(), self._needs_low_rate
                 )
             then()
@@ -404,7 +404,7 @@ class BayesianNet(SklearnNet):
             defaults = self._module_defaults | self.posterior_._module_defaults
             settings = defaults | settings
         chain = isinstance(self.posterior_, HMC | SGMCMC)
-        plain = getattr(self, "calibration", "auto") is None  # no label sets its prior
+        plain = getattr(self, "calibration", "auto") is None  # labels set no prior
         module, self._inputs, survey = build_module(
             self.module,
             settings,
@@ -414,9 +414,9 @@ class BayesianNet(SklearnNet):
             self.device_,
             trains=self.max_epochs != 0,
             needs_dropout=self.posterior_._needs_dropout,
-            # A chain's default prior would erase what they know.
+            # MCMC's default prior would pull pretrained weights to zero.
             freezes_pretrained=chain and self.posterior_.length_scale == "auto",
-            targets=Targets(y, weight, is_regressor(self), stress=not plain),
+            targets=Targets(y, weight, is_regressor(self), weigh_columns=not plain),
         )
         self._record_features(X)
         self.pixel_scale_ = self._inputs.pixel_scale
@@ -446,12 +446,12 @@ class BayesianNet(SklearnNet):
         )
         if body:
             self.criterion_.length_scale = 0.0
-        # Members that start alike would have all their layers drawn anew.
+        # Otherwise `Ensemble` would reinitialise the pretrained layers too.
         if body and self._training and isinstance(self.posterior_, Ensemble):
             renew_head(module, body)
 
     def _record_features(self, X: Any) -> None:
-        """Settle what `check_features` compares later arrays with."""
+        """Record what `check_features` compares later arrays with."""
         if isinstance(self._inputs, KeywordSpec):
             return
         if isinstance(X, LazyRows):
@@ -473,7 +473,7 @@ class BayesianNet(SklearnNet):
         return BODY_LR if self._needs_low_rate else DEFAULT_LR
 
     def _update_optimizer(self) -> None:
-        """Build the optimiser, unless one with these settings is under way."""
+        """Build the optimiser, unless one with these settings exists."""
         if not self._changed_since(self._optimizer_settings, "optimizer", "lr"):
             return
         self._optimizer_settings = self._settings("optimizer", "lr")
@@ -490,9 +490,9 @@ class BayesianNet(SklearnNet):
         self.optimizer_ = self.optimizer(*args, **kwargs)
 
     def load_params(self, *args: Any, **kwargs: Any) -> None:
-        """Load what ``save_params`` wrote, if a fit keeps nothing beside that."""
+        """Load what ``save_params`` wrote, unless the fit has other state too."""
         self.check_is_fitted()
-        if (lacking := self._beside_weights()) and not self._training:
+        if (lacking := self._unsaved_state()) and not self._training:
             raise ValueError(
                 f"load_params would change the weights but not {lacking} that go with "
                 "them. Pickle the whole model, or use Checkpoint(load_best=True)."
@@ -501,7 +501,7 @@ class BayesianNet(SklearnNet):
         self._inputs = with_origin(self._inputs, self.module_)
 
     def _check_pool(self, X: Any) -> None:
-        """Refuse a pool that cannot be taught, before any of it is labelled."""
+        """Refuse a pool that ``fit`` would refuse, before any of it is labelled."""
         if not self.initialized_:
             check_entries(self.module, X)
 
@@ -580,7 +580,7 @@ class BayesianNet(SklearnNet):
             super().run_single_epoch(iterator, training, prefix, step_fn, **fit_params)
 
     def train_step(self, batch: Batch) -> dict[str, Tensor]:
-        """Take one step of the optimiser, then let the likelihood follow."""
+        """Take one step of the optimiser, then update the likelihood's noise."""
         self._batch_weight = weight = getattr(batch, "weight", None)
         step = super().train_step(batch)
         y = batch[1] if self._batch_y is None else self._batch_y

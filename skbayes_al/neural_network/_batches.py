@@ -36,7 +36,7 @@ def weighted_rows(
         codes = np.unique(y[rows], axis=0 if y.ndim > 1 else None, return_inverse=True)
         some = X[rows]
         flat = sp.csr_array(some) if sp.issparse(X) else some.reshape(len(rows), -1)
-        with np.errstate(invalid="ignore", over="ignore"):  # such rows are named later
+        with np.errstate(invalid="ignore", over="ignore"):  # reported later
             copies = Copies(flat, codes[1].ravel(), given[rows])
         if len(copies.firsts) < len(rows) or (given[rows] != 1).any():
             return rows[copies.firsts], copies.totals
@@ -71,7 +71,7 @@ class Batches:
     ) -> None:
         self._inputs, self._device, self._shuffle = inputs, device, shuffle
         self._targets, self._given = targets.to(device), (X, weights)
-        #: What the rows count for. A batch's weights are scaled to a mean of 1.
+        #: The sum of the rows' weights. Batches get them scaled to a mean of 1.
         self.total: float = X.shape[0] if weights is None else float(weights.sum())
         self.weights = None
         if weights is not None:

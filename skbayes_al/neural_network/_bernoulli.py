@@ -1,4 +1,4 @@
-"""The likelihood of several tags a row: each output is one tag's log odds."""
+"""The multilabel likelihood: each output is one tag's log odds."""
 
 from typing import Any
 
@@ -89,7 +89,7 @@ class Bernoulli(Likelihood):
 
 
 def are_tags(y: np.ndarray, survey: Survey) -> bool:
-    """Tell a 0/1 matrix of tags from two classes of token, by the module's outputs."""
+    """Return whether a 0/1 ``y`` holds tags, not token labels, given the outputs."""
     binary = y.ndim == 2 and y.dtype != "O" and ((y == 0) | (y == 1)).all()
     return bool(binary and survey.output.ndim < 3)
 

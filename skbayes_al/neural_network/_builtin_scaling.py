@@ -23,9 +23,9 @@ from ._inputs import InputSpec, prepared
 _MAX_VALUES = 2**23
 _TINY = 1e-30  # float32 can still divide by it
 _MAX_OFFSET = 2**15  # deviations, at which float32 keeps only 256 steps in one
-# With more rows than this and than columns, a classifier finds the useful ones itself,
-# and also those that act only together. A regressor's labels tell it more. Chosen on
-# the tuning tables of benchmarks/_tables.py and _regression_sets.py.
+# Column weighting fades out above this many rows, as a classifier then finds the
+# useful columns and their interactions itself.
+# Chosen on the tuning tables of benchmarks/_tables.py and _regression_sets.py.
 _FEW_ROWS = 300
 
 
@@ -36,7 +36,7 @@ class Targets:
     y: np.ndarray
     weight: np.ndarray | None
     are_numbers: bool
-    stress: bool  # whether to weigh the columns
+    weigh_columns: bool  # by their relevance to y
 
     def scaling(self, x: np.ndarray, rows: np.ndarray) -> Scaling:
         """Fit the scaling of ``x``, which holds these rows."""
@@ -68,7 +68,7 @@ def adapt_scaling(
 ) -> None:
     """Take the statistics of ``module.standardize`` from a sample of the rows.
 
-    Given ``targets``, the columns that bear on them are stressed.
+    Given ``targets``, the columns that are relevant to them get more weight.
     """
     if sp.issparse(X):  # its columns are counts or weights, whose sizes matter
         return
@@ -81,23 +81,27 @@ def adapt_scaling(
     x = np.asarray(X[rows], dtype=np.float64).reshape(n_rows, -1)
     fit = fit_scaling if targets is None else partial(targets.scaling, rows=rows)
     scaling = fit(x)
-    sound = scaling(x)
-    mean, spread = sound.mean(0), sound.std(0)
-    if (offset := (abs(mean) > _MAX_OFFSET * spread) & (np.ptp(sound, 0) > 0)).any():
+    clipped = scaling(x)
+    mean, spread = clipped.mean(0), clipped.std(0)
+    if (offset := (abs(mean) > _MAX_OFFSET * spread) & (np.ptp(clipped, 0) > 0)).any():
         origin = (mean * offset).astype(np.float32)
         layer.origin = torch.from_numpy(origin).view(inputs.shape)
         scaling = fit(x := x - origin)
-        sound = scaling(x)
+        clipped = scaling(x)
     if not scaling.alike.all():
         limits = scaling.limits._replace(width=scaling.limits.width.clip(_TINY))
         layer.limits = torch.from_numpy(np.stack(limits)).float()
-    layer.adapt(torch.from_numpy(sound).view(n_rows, *inputs.shape))
+    layer.adapt(torch.from_numpy(clipped).view(n_rows, *inputs.shape))
     scale = layer.scale.clamp_(min=_TINY).view(-1).numpy()
     if (words := find_words(x)).any():  # one that is in every text hardly varies
         scale[words] = scale[words].clip(np.median(scale[words]))
     # The sum of the variances stays as it is.
-    if targets and targets.stress and (variances := (sound / scale).var(0)).any():
-        weights = targets.relevance(sound, rows)
+    if (
+        targets
+        and targets.weigh_columns
+        and (variances := (clipped / scale).var(0)).any()
+    ):
+        weights = targets.relevance(clipped, rows)
         scale /= weights * np.sqrt(variances.sum() / (variances @ weights**2))
 
 

@@ -1,4 +1,4 @@
-"""Getting a classifier's held-out logits, by which its temperature is set.
+"""Cross-validation that gives the held-out logits for temperature scaling.
 
 The constants were chosen on the tuning tables of benchmarks/calibration.py.
 """
@@ -23,10 +23,10 @@ from ._temperature import HeldOutScores
 #: The ``calibration`` of a fold's net: it chooses its prior, but has no temperature.
 FOLD = object()
 #: The share of ``max_epochs="auto"``'s steps that such a net takes.
-FOLD_EFFORT = 0.5
+FOLD_STEP_SHARE = 0.5
 #: The default CNN's share, up to so many classes. With more classes, or in a dense net,
-#: such short folds have not learnt enough, and leave the net too timid.
-CNN_FOLD_EFFORT, FEW_CLASSES = 0.2, 10
+#: such short folds underfit, and leave the net underconfident.
+CNN_FOLD_STEP_SHARE, FEW_CLASSES = 0.2, 10
 _N_SIZED = 100  # rows on which two nets' logits are compared in size
 _FOLD_SEEDS = 3  # their `child_seed` key, after the three in _base.py
 _MAX_FOLD_VALUES = 2**28  # of a set too large to hold, a fold takes a sample
@@ -65,7 +65,7 @@ class Calibration:
         has_all = True
         if earlier is not None:
             is_new = ~np.isin(keys, earlier.seen)
-            # Under warm_start a Pipeline may rescale rows, so only their number tells.
+            # Under warm_start a Pipeline may rescale rows, so compare only counts.
             has_all = len(seen) >= len(earlier.seen) and not (partial and is_new.any())
             if not has_all:
                 seen = np.union1d(earlier.seen, keys)
@@ -131,8 +131,8 @@ class Calibration:
                 self.fit(fold, some_rows(X, rows[rest]), y, weight[rest])
             logits = self._logits(fold, rows[held])
             if isinstance(net.module_, CNN):
-                # With more rows and steps its logits grow by a third, on new rows as on
-                # those that both nets know. Unscaled, folds give too steep a slope.
+                # The final net trains longer and has larger logits, so scale the fold's
+                # to match, or the temperature would be too low.
                 known = rows[rest[:: math.ceil(len(rest) / _N_SIZED)]]
                 logits *= self._size(net, known) / self._size(fold, known)
             yield logits, rows[held], weight[held]
@@ -153,7 +153,7 @@ class Calibration:
             return self.draw_logits(net, some_rows(self.X, rows))
 
     def _size(self, net: NeuralNet, rows: np.ndarray) -> float:
-        """Return the usual spread of a row's mean logits, which is never 0."""
+        """Return the mean spread of a row's mean logits, which is never 0."""
         return float(self._logits(net, rows).mean(0).std(-1).mean()) + 1e-3
 
 

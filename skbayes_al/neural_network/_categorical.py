@@ -18,8 +18,8 @@ class Categorical(Likelihood):
     class_weight: Tensor
     length_scale = 0.1
     kl_factor = 0.1
-    output_gain = 4.0  # logits must reach about ten for a net to be sure of anything
-    #: Whether ``columns`` follow the list of classes, though no rows showed that order.
+    output_gain = 4.0  # logits must reach about ten for confident predictions
+    #: Whether ``columns`` follow the listed classes, without evidence from the rows.
     order_is_assumed = False
 
     def __init__(
@@ -83,7 +83,7 @@ class Categorical(Likelihood):
     def by_label(
         self, output: Tensor, y: Tensor, weight: Tensor | None, most: float = math.inf
     ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Give each label a row, keeping about ``most`` for each row given."""
+        """Flatten to one row per label, keeping about ``most`` labels per input row."""
         return output, y, weight
 
     def beats_constant(self, output: Tensor, y: Tensor, weight: Tensor) -> bool:
@@ -112,14 +112,14 @@ class Categorical(Likelihood):
 def beats_frequencies(
     loss: Tensor, entropy: Tensor, right: Tensor, commonest: Tensor, n_rows: int
 ) -> bool:
-    """Judge by the loss or, as a net may be right but timid, by the accuracy."""
+    """Compare with the class frequencies by loss or, if underconfident, accuracy."""
     error = (commonest * (1 - commonest) / n_rows).sqrt()
     hopeless = loss >= (1 - MIN_GAIN) * entropy and right <= commonest + error
     return not (hopeless and entropy > 1e-4)
 
 
 def sums_to_one(output: Tensor) -> bool:
-    """Tell whether each row holds the probabilities of several classes."""
+    """Return whether each row holds the probabilities of several classes."""
     if output.ndim < 2 or output.shape[1] == 1:
         return False
     return bool((output >= 0).all() and ((output.sum(1) - 1).abs() < 1e-4).all())

@@ -15,21 +15,21 @@ from torch.utils.hooks import RemovableHandle
 
 from .._base import encode_labels
 from .._containers import from_tensor
-from ..nn import frozen, is_of_transformers, point_pass
+from ..nn import frozen, is_transformers_model, point_pass
 from ._categorical import Categorical
 from ._training import NetTraining
 
 _OUTPUTS = "outputs_of_classes"  # stored in files
 _MAX_ROWS = 512
-#: Of a row's pixels or tokens, where a net's fit is judged.
-JUDGED_LABELS = 2048
+#: The pixels or tokens sampled from each row when a fit is checked.
+CHECKED_LABELS = 2048
 _MARGIN = 0.1  # in the mean probability of the true class
 
 
 def _config(module: nn.Module, n_outputs: int) -> Any:
     """Find the config that names the outputs. A headless body's names mean nothing."""
     for layer in module.modules():
-        heads = is_of_transformers(layer) and layer.base_model is not layer
+        heads = is_transformers_model(layer) and layer.base_model is not layer
         config = getattr(layer, "config", None) if heads or layer is module else None
         if set(getattr(config, "id2label", None) or ()) == set(range(n_outputs)):
             return config
@@ -86,19 +86,19 @@ def name_outputs(
 
 
 def mark_tags(module: nn.Module, n_outputs: int) -> None:
-    """Have a pipeline of transformers take sigmoids of the outputs, not a softmax."""
+    """Set the config so that a transformers pipeline applies sigmoids, not softmax."""
     if hasattr(config := _config(module, n_outputs), "problem_type"):
         config.problem_type = "multi_label_classification"
 
 
-def judged_rows(
+def sample_predictions(
     training: NetTraining, likelihood: Categorical, change: Callable = lambda x: x
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the (N, C) probabilities of a sample of the rows, and their classes."""
     with frozen(training.module):
         parts = [
             likelihood.by_label(
-                point_pass(training.module, change(x)), y, None, JUDGED_LABELS
+                point_pass(training.module, change(x)), y, None, CHECKED_LABELS
             )[:2]
             for x, y in training._batches_of(training.shuffled_rows()[:_MAX_ROWS])
         ]
@@ -122,7 +122,7 @@ def follow_listed_order(
     whole = len(codes) == len(classes) and likelihood.columns is None
     if not whole or (np.diff(codes) > 0).all():
         return
-    proba, y = judged_rows(training, likelihood)
+    proba, y = sample_predictions(training, likelihood)
     as_sorted, as_listed = (proba[np.arange(len(y)), c] for c in (y, columns[y]))
     moved = columns[y] != y
     as_sorted, as_listed = as_sorted[moved], as_listed[moved]
@@ -155,7 +155,7 @@ def follow_saved_order(
         columns = [saved[name] for name in names]
         if likelihood.columns or columns != list(range(len(names))):
             likelihood.columns = columns
-    elif likelihood.order_is_assumed:  # the module was only waiting for its weights
+    elif likelihood.order_is_assumed:  # the module had no trained weights
         likelihood.columns = None
     likelihood.order_is_assumed = False
 

@@ -28,7 +28,13 @@ from ..posteriors import MCDropout
 from ._auto_prior import choose_length_scale
 from ._base import can_continue
 from ._bernoulli import Bernoulli, are_tags, tag_weights
-from ._calibration import CNN_FOLD_EFFORT, FEW_CLASSES, FOLD, FOLD_EFFORT, Calibration
+from ._calibration import (
+    CNN_FOLD_STEP_SHARE,
+    FEW_CLASSES,
+    FOLD,
+    FOLD_STEP_SHARE,
+    Calibration,
+)
 from ._categorical import Categorical
 from ._class_order import (
     follow_listed_order,
@@ -42,7 +48,7 @@ from ._dense_calibration import DenseCalibration
 from ._dense_fitting import DenseNet, class_totals
 from ._diagnostics import check_adopted_classifier, check_adopted_tagger
 from ._inputs import row_hashes
-from ._pool import POOL_FOLD_EFFORT, PoolNet
+from ._pool import POOL_FOLD_STEP_SHARE, PoolNet
 from ._temperature import HeldOutScores, calibrated, expect_map, get_map, set_map
 from ._training import NetTraining
 
@@ -50,31 +56,33 @@ _N_HELD_OUT_DRAWS = 25
 
 
 class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
-    """A skorch classifier that draws whole functions from its posterior.
+    """A Bayesian neural network classifier, built on skorch.
 
-    A draw is the same network for every row, batch and call. Given a 0/1 matrix of
-    tags as ``y``, it gives each tag a probability of its own. Given a module that
-    returns (n, C, H, W) or (n, T, C), it takes a label for each pixel or token, where
-    -100 marks padding and what has no label. See :doc:`/pixels-and-tokens`.
+    Predictions average over draws from an approximate posterior. Each draw is one
+    network, the same for every row, batch and call.
+
+    ``y`` holds one class a row, or a 0/1 matrix of tags (multilabel). If the module
+    returns (n, C, H, W) or (n, T, C), it holds a label for each pixel or token, with
+    -100 for padding and unlabelled positions. See :doc:`/pixels-and-tokens`.
 
     Parameters
     ----------
     module : torch module, its class, or None, default=None
-        Maps a batch to logits, or to an object that has ``logits``. A dict's entries
-        reach it as keywords. An instance is copied and never changed. None builds
-        a CNN for images and an MLP for other rows; both take ``module__dropout`` and
-        ``module__hidden_sizes``.
+        Maps a batch to logits or softmax outputs, which may be first in a tuple or
+        named ``logits``. Two classes may have one output. A dict's entries are passed
+        as keywords. An instance is copied and never changed; TorchScript is refused.
+        None builds a CNN for images and an MLP for other rows; both take
+        ``module__dropout`` and ``module__hidden_sizes``.
     posterior : str or posterior object, default="dropout"
         The approximation: "map", "dropout", "concrete", "mean_field", "mnf",
         "laplace", "sgmcmc", "hmc", "ensemble", or an object from
         `skbayes_al.posteriors`. ``posterior__x`` sets its setting ``x``, such as
         ``posterior__length_scale`` for the weight decay.
     calibration : {"auto", "cv"} or None, default="auto"
-        "cv" gives the draws a temperature, chosen on held-out predictions from up to
-        three further nets, and lets the data set the built-in MLP's weight decay. The
-        net itself trains on every row. "auto" is "cv" for the built-in nets and with
-        ``X_unlabeled``, and otherwise None, which leaves the module's probabilities as
-        they are.
+        "cv" applies temperature scaling to each draw, fitted by cross-validation with
+        up to three more nets, and sets the built-in MLP's weight decay from the data.
+        The final net trains on every row. "auto" is "cv" for the built-in nets and with
+        ``X_unlabeled``, and otherwise None, which leaves the probabilities unchanged.
     n_samples : int, default=100
         Number of draws behind each prediction.
     classes : array-like or None, default=None
@@ -87,41 +95,44 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
         its absence.
     input_format : {"auto", "image", "raw"}, default="auto"
         "image" takes (n, H, W), (n, H, W, C) or (n, C, H, W), and gives the module
-        (n, C, H, W), divided by 255 if the pixels at ``fit`` pass 32. For your own
-        module, dimmer whole numbers are divided by the power of two that holds them.
-        "raw" only casts, and leaves integers alone for an
-        embedding layer. "auto" is "image" when the first layer is a 2-D convolution
-        and the rows are not flat.
+        (n, C, H, W). Pixels are divided by 255 if any at ``fit`` exceeds 32. For your
+        own module, smaller integer pixels are divided by the next power of two. "raw"
+        only casts, and keeps integers for an embedding layer. "auto" is "image" when
+        the first layer is a 2-D convolution and the rows are not flat.
     augment : {"affine", "flip_crop"}, callable or None, default=None
-        Changes each training batch, after the scaling above. "affine" turns, zooms,
-        shears, shifts and warps, which suits handwriting. "flip_crop" mirrors and
-        shifts, which suits photos. Both move a mask with its image; a function must
-        then take ``(x, y)`` and return both.
+        Data augmentation for each training batch, after the scaling above. "affine"
+        rotates, zooms, shears, shifts and warps, which suits handwriting. "flip_crop"
+        mirrors and shifts, which suits photos. Both transform a mask with its image; a
+        function must then take ``(x, y)`` and return both. With the built-in CNN and a
+        named augmentation, the first query of ``auto_sampling`` learns features from
+        a pool of small images, which can take a minute on a CPU.
     random_state : int, numpy generator or None, default=None
         Seeds the weights, the training and the draws. Global generators are left
         as they were found.
     device : str or torch.device, default="auto"
         "auto" takes CUDA, then MPS, then the CPU.
     precision : {"float32", "bfloat16", "auto"}, default="float32"
-        What training and prediction multiply in. The weights, the loss and the results
-        stay in float32. "auto" takes bfloat16 only on hardware that has units for it,
-        and never for a small dense net.
+        "bfloat16" trains and predicts in mixed precision: the weights, the loss and the
+        results stay in float32. "auto" takes it only on hardware that supports it
+        natively, and never for a small dense net.
     criterion : torch loss, its class, a function or None, default=None
-        What training lowers in place of the cross-entropy, such as
+        A training loss to use instead of the cross-entropy, such as
         ``torch.nn.CrossEntropyLoss(label_smoothing=0.1)``. It gets the logits and
-        each row's output number; for tags, or a module with one output, the log odds
-        and floats of 0 or 1. "laplace", "sgmcmc" and "hmc" refuse it.
+        each row's output index; for tags, or a module with one output, the log odds
+        and floats of 0 or 1. With sample or class weights, it must have a ``reduction``
+        or return a loss for each row. "laplace", "sgmcmc" and "hmc" refuse it.
     optimizer : torch optimiser class, default=torch.optim.Adam
     lr : float or "auto", default="auto"
-        Learning rate. "auto" is 0.003 or, where pretrained layers are trained, 5e-5
-        for those and from 2e-4 to 0.001 for the head, rising with its outputs.
+        Learning rate. "auto" is 0.003. In fine-tuning it is 5e-5 for the pretrained
+        layers, and for the head 5e-5 times its outputs, from 2e-4 to 0.001. SGD always
+        gets 0.003.
     max_epochs : int or "auto", default="auto"
         "auto" takes at least 10 epochs and 300 steps (500 with ``augment``), or more
         where the posterior needs them, and evens out the batches' sizes. For images it
         also warms ``lr`` up and lets it fall to zero, unless an ``LRScheduler`` is
-        among the callbacks. Pretrained layers get at least five batches an epoch, of
-        8 rows or more, and stop once they fit the rows and have had 50 steps. 0 adopts
-        a trained module.
+        among the callbacks. Fine-tuning takes five or more batches an epoch, of at
+        least 8 rows, and from 50 steps on stops once the training rows are fitted. 0
+        adopts a trained module: it is used as it is.
     batch_size : int, default=64
         Rows in a training batch; -1 for all.
     train_split : callable or None, default=None
@@ -129,7 +140,8 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
     callbacks : list or None, default=None
         skorch callbacks.
     warm_start : bool, default=False
-        Whether ``fit`` goes on from the last fit's weights.
+        Whether ``fit`` continues from the last fit's weights. This and ``partial_fit``
+        need the posterior "map", "dropout", "concrete", "mean_field" or "mnf".
     verbose : int, default=0
         1 prints a line each epoch.
     **kwargs
@@ -166,6 +178,27 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
     feature_names_in_ : ndarray of str
         Column names at ``fit``, if ``X`` had them.
 
+    Notes
+    -----
+    The loss is the mean negative log-likelihood plus the posterior's prior or KL term,
+    divided by N.
+
+    With temperature T [1]_, a draw's logits z become ``z / T + (1 - 1 / T) log f``,
+    where f is the class frequencies. With C classes, no calibrated probability is below
+    ``1 / (C (N + 2))``.
+
+    Layers count as pretrained if they are the body of a trained transformers model, or
+    if they have over a million weights and end in a normalisation layer that looks
+    trained. Other pretrained nets, such as VGG, need an explicit ``lr``.
+
+    Unlike in skorch, ``set_params`` takes effect at the next ``fit``, ``criterion_`` is
+    the likelihood, and there is no ``dataset``, ``compile`` or custom iterator.
+
+    References
+    ----------
+    .. [1] Guo, Pleiss, Sun and Weinberger (2017), "On calibration of modern neural
+       networks".
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -178,7 +211,7 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
 
     criterion_: Categorical | Bernoulli
     _multilabel = False
-    #: The module's outputs, spare ones too. 0 in an older pickle, which names none.
+    #: The number of outputs, including unused ones. 0 in a pickle from 0.1.0.
     _width = 0
     _held_out: HeldOutScores | None = None
     _as_released: ClassVar = {"calibration": None}
@@ -238,7 +271,7 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
         *,
         X_unlabeled: Any = None,
     ) -> Self:
-        """Train afresh, or from the last fit's weights if ``warm_start`` is set.
+        """Train from scratch, or from the last fit's weights if ``warm_start`` is set.
 
         If it fails or is interrupted, the model stays as it was.
 
@@ -251,13 +284,25 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
         sample_weight : array-like of shape (n_rows,) or None, default=None
             A weight of 2 counts as two rows.
         X_unlabeled : array-like, sparse matrix, Dataset, dict or None, default=None
-            Rows without labels, such as the pool, to learn from too. At most 10,000
-            are read. It needs ``augment``, one class a row, and the posterior
+            Unlabelled rows, such as the pool, for semi-supervised learning. At most
+            10,000 are read. It needs ``augment``, one class a row, and the posterior
             "dropout", "ensemble" or "map". See :doc:`/learning-from-the-pool`.
 
         Returns
         -------
         self
+
+        Notes
+        -----
+        With ``X_unlabeled``, the net first learns features by contrastive learning
+        (SimCLR; Chen et al. 2020), unless it has pretrained or frozen layers. It then
+        trains on the labels and on soft pseudo-labels from label propagation (Iscen et
+        al. 2019). The named augmentations are made stronger for unlabelled rows, so
+        pass a function if size or colour distinguishes the classes.
+
+        ``X_unlabeled`` is dropped, with a warning, if its rows lie far from ``X``'s or
+        calibration's folds are significantly more accurate without it. With about one
+        label a class, a rare class can be predicted too often.
         """
         if X_unlabeled is not None:
             return self._fit_with_pool(X, y, sample_weight, X_unlabeled)
@@ -301,7 +346,7 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
             Number of draws, by default the estimator's. The first k do not depend
             on it.
         random_state : int, numpy generator or None, default=None
-            Picks other draws than those that ``fit`` fixed.
+            By default every call gives the same draws. A seed selects different ones.
 
         Returns
         -------
@@ -324,7 +369,7 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
         return self._mean_draw(X, self._probabilities)
 
     def predict_proba_point(self, X: Any) -> np.ndarray:
-        """Return the class probabilities from one pass with the noise off.
+        """Return the class probabilities from one deterministic pass, without dropout.
 
         Parameters
         ----------
@@ -420,15 +465,15 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
             raise ValueError(
                 f"calibration must be 'auto', 'cv' or None; got {self.calibration!r}."
             )
-        if self.calibration == "auto":  # an untrained net is waiting for load_params
+        if self.calibration == "auto":  # with max_epochs=0, load_params may follow
             return (self.module is None or self._has_used_pool) and self.max_epochs != 0
         return self.calibration == "cv"
 
-    def _effort(self) -> float:
+    def _step_share(self) -> float:
         if self.calibration is not FOLD:
             return 1.0
         if self._pool is not None:
-            return POOL_FOLD_EFFORT
+            return POOL_FOLD_STEP_SHARE
         usual = (  # other settings may learn more slowly
             isinstance(self.module_, CNN)
             and isinstance(self.posterior_, MCDropout)
@@ -438,7 +483,7 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
             and not self._multilabel
             and self._n_outputs <= FEW_CLASSES
         )
-        return CNN_FOLD_EFFORT if usual else FOLD_EFFORT
+        return CNN_FOLD_STEP_SHARE if usual else FOLD_STEP_SHARE
 
     def _choose_prior(
         self, module: nn.Module, X: Any, y: np.ndarray, weight: np.ndarray | None
@@ -514,13 +559,13 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
             return encode_dense(y, self.classes_)
         return y if self._multilabel else encode_labels(y, self.classes_)
 
-    def _settle_targets(
+    def _fit_targets(
         self, y: np.ndarray, weight: np.ndarray | None, classes: Any
     ) -> int:
         self._multilabel = y.ndim == 2
         self._listed = self.classes if classes is None else classes
         if y.ndim > 1 and self.module is not None:
-            return 0  # its outputs will tell tags from tokens
+            return 0  # its outputs will show whether these are tags or tokens
         find = find_tags if self._multilabel else find_classes
         self.classes_ = find(y, self._listed)
         return len(self.classes_)
@@ -585,7 +630,7 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "_evidence" in state:  # its name in version 0.1
+        if "_evidence" in state:  # its name in 0.1.0
             self._held_out = self.__dict__.pop("_evidence")
 
     def __sklearn_tags__(self) -> Tags:

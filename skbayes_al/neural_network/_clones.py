@@ -1,4 +1,4 @@
-"""Clones of a fitted net, to be tested on rows that they leave out."""
+"""Clones of a fitted net, for cross-validation."""
 
 import copy
 from typing import Any
@@ -8,7 +8,7 @@ from skorch.callbacks import GradientNormClipping, LRScheduler, ParamMapper
 
 
 def silent_clone(net: NeuralNet, planned_epochs: int, seed: int) -> Any:
-    """Return a net that trains as this one did, with no effect outside itself."""
+    """Return a net that trains as this one did, without printing or checkpoints."""
     dropped = ("callbacks__", "iterator_train__drop_last")
     params = {
         key: value

@@ -1,4 +1,4 @@
-"""A loss of the user's own, which stands in for the likelihood's in training.
+"""A custom loss, which replaces the negative log-likelihood in training.
 
 Shapes: N rows, C classes, T tags or targets.
 """
@@ -80,7 +80,7 @@ class Criterion(nn.Module):
         if likelihood.layout.classes_last(slopes)[y < 0].any():
             raise ValueError(
                 f"criterion={self.name} learns from pixels or tokens whose label is "
-                "-100. Leave those out inside it, by y != -100."
+                "-100. Mask them out in the loss with y != -100."
             )
         self._skips_unlabeled = True
 

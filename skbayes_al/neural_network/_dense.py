@@ -1,4 +1,4 @@
-"""The likelihood of a label for each pixel or token.
+"""The likelihood for dense prediction: a label for each pixel or token.
 
 Each label is a categorical observation, so the prior is weighed against their number.
 Shapes: N rows, M labels, C classes.

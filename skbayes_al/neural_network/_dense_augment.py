@@ -12,7 +12,7 @@ from ..nn import AUGMENTATIONS, Inputs, Keywords, seeded
 from ._inputs import Spec, augmented
 from ._reading import LazyRows
 
-_N_REREAD = 16  # rows; a flip of every other one is then all but sure to show
+_N_REREAD = 16  # rows; enough to detect a random flip almost surely
 
 
 def augmented_with_labels(
@@ -65,7 +65,7 @@ def _by_name(x: Inputs, y: Tensor, spec: Spec, name: str) -> tuple[Inputs, Tenso
             f"masks' size {tuple(y.shape[1:])}. Use input_format='image', or a "
             "function of two arguments, (x, y), that returns both."
         )
-    # Two more channels hold each pixel's coordinates, and so tell where it came from.
+    # Two more channels hold each pixel's coordinates, to track where it came from.
     sides = (torch.arange(n, device=x.device, dtype=x.dtype) for n in x.shape[2:])
     grid = torch.stack(torch.meshgrid(*sides, indexing="ij")).expand(len(x), -1, -1, -1)
     moved = AUGMENTATIONS[name](torch.cat([x, grid], 1))
@@ -86,7 +86,7 @@ def refuse_random_rows(X: Any) -> None:
         reads.append([part.tobytes() for part in parts if part.dtype.kind in "biuf"])
     if reads[0] != reads[1]:
         raise ValueError(
-            "The Dataset gives other values each time a row is read, but its labels "
-            "are read once, so they would not move with it. Take the random transforms "
-            "out, and pass augment='flip_crop' or a function of (x, y)."
+            "The Dataset gives different values each time a row is read, but its "
+            "labels are read only once, so the two would not match. Remove its random "
+            "transforms, and pass augment='flip_crop' or a function of (x, y)."
         )

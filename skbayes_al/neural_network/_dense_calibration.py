@@ -19,9 +19,9 @@ _MIN_SAMPLED = 16
 
 
 class DenseCalibration(Calibration):
-    """Scores a random sample of each held-out row's labels, weighted to stand for all.
+    """Scores a random sample of each held-out row's labels, reweighted to their total.
 
-    Its ``draw_logits`` also takes the (N, P) places of those labels.
+    Its ``draw_logits`` also takes the (N, P) positions of those labels.
     """
 
     @cached_property

@@ -19,7 +19,7 @@ from ._batches import Batches
 from ._class_order import named_outputs, output_names
 from ._dense import DenseCategorical
 from ._dense_augment import augmented_with_labels, refuse_random_rows
-from ._dense_layout import dense_classes, find_layout, refuse_marks
+from ._dense_layout import dense_classes, find_layout, refuse_ignore_values
 from ._dense_prediction import DensePredictingNet
 from ._padding import aligned_labels, guess_pad_token
 from ._reading import declared_pad_token
@@ -56,7 +56,7 @@ class DenseNet(DensePredictingNet):
         if layout.has_padding:
             if pad_token is None:
                 pad_token = guess_pad_token(self._rows_in_build, y)
-            # What fills y at padding is no class.
+            # Values of y at padding must not become classes.
             y = aligned_labels(self._rows_in_build, y, pad_token)
             self._labeled_weight(y, None)  # refuses labels that all lay on padding
         self._width = width = layout.as_rows(survey.output)[0].numel()
@@ -112,7 +112,9 @@ class DenseNet(DensePredictingNet):
             y = aligned_labels(rows, y, self.criterion_.pad_token)
         weight = check_sample_weight(sample_weight, len(y))
         self._labeled_weight(y, weight)  # refuses a y with no label
-        refuse_marks({*distinct_labels(y).tolist()} - {*self.classes_}, self._width)
+        refuse_ignore_values(
+            {*distinct_labels(y).tolist()} - {*self.classes_}, self._width
+        )
         predicted = self.predict(X)
         if self._padding:
             predicted = with_width(predicted, y.shape[1], UNLABELED)

@@ -15,8 +15,8 @@ from ._padding import token_entry
 
 _IGNORE = 255  # in Pascal VOC, Cityscapes and most other sets' masks
 _WRAPPED = UNLABELED % 256  # what a cast to uint8 makes of it
-_MARKS = {_IGNORE, _WRAPPED, -1}
-_MANY_STRAYS = 20  # more labels than outputs, as blurred edges give
+_IGNORE_VALUES = {_IGNORE, _WRAPPED, -1}
+_MANY_EXTRA_LABELS = 20  # more labels than outputs, as blurred edges give
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def _refuse_one_hot(y: np.ndarray) -> None:
 
 
 def _constant_end(module: nn.Module, survey: Survey) -> str:
-    """Find the classes where all axes are equally long: other inputs leave theirs."""
+    """Find the class axis when sizes tie: it is the one that resizing leaves."""
     before = survey.output.shape
     for x in _resized(survey.input, before[1]):
         with suppress(Exception), frozen(module):  # it may take one size only
@@ -124,7 +124,7 @@ def dense_classes(
     labels = set(found.tolist())
     classes = None if listed is None else find_classes(found, listed)
     if classes is not None:
-        strays = labels - set(classes.tolist())
+        unknown = labels - set(classes.tolist())
     elif labels <= set(range(n_classes)):
         small = np.bool_ if n_classes == 2 else np.uint8
         dtype = np.result_type(found, small if n_classes <= 256 else np.int64)
@@ -132,25 +132,25 @@ def dense_classes(
     elif labels <= set(names):
         return np.unique(names)
     elif labels in ({0, _IGNORE}, {-1, 1}) and n_classes == 2:
-        strays = set()
+        unknown = set()
     else:
-        strays = labels
-    if classes is None and len(labels) > n_classes + _MANY_STRAYS:
+        unknown = labels
+    if classes is None and len(labels) > n_classes + _MANY_EXTRA_LABELS:
         raise ValueError(
             f"y holds {len(labels)} different labels, and the module has {n_outputs} "
             "output(s). If the masks were blurred by resizing or by JPEG, threshold "
             "them. Otherwise give the last layer one output per class."
         )
-    refuse_marks(strays, n_outputs)
+    refuse_ignore_values(unknown, n_outputs)
     return find_classes(found, None) if classes is None else classes
 
 
-def refuse_marks(strays: set[Any], n_outputs: int) -> None:
-    """Refuse labels that are no class, and usually stand for a missing one."""
-    for mark in strays & _MARKS:
+def refuse_ignore_values(unknown: set[Any], n_outputs: int) -> None:
+    """Refuse labels such as 255 or -1, which usually mean "ignore"."""
+    for mark in unknown & _IGNORE_VALUES:
         raise ValueError(
             f"y holds {mark:g}, and the module has {n_outputs} output(s). If {mark:g} "
-            f"marks what has no label, write {UNLABELED} there: numpy.where(y == "
+            f"means 'ignore', write {UNLABELED} there: numpy.where(y == "
             f"{mark:g}, {UNLABELED}, y.astype(int)). If it is a class, list all "
             "classes with classes=[...]."
         )

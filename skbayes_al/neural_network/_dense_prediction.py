@@ -95,7 +95,7 @@ class DensePredictingNet(PredictingNet):
         X, n_samples, n_distinct = self._plan(X, n_samples)
         shares = np.bincount(np.arange(n_samples) % n_distinct) / n_samples
         n_rows, chunk, names = X.shape[0], self._chunk_size(X.shape[0]), sorted(fields)
-        # Each block takes the groups' samplers anew, which costs a pass on one chunk.
+        # Each block rebuilds the groups' samplers, which costs a pass on one chunk.
         outputs = chunk * self.criterion_.outputs_per_row
         size = chunk * max(_MIN_CHUNKS, _BLOCK_VALUES // outputs)
         if self._padding:  # later rows may be far longer
@@ -171,7 +171,7 @@ class DensePredictingNet(PredictingNet):
     def _sampled_draws(
         self, X: Any, link: Callable, n_draws: int, places: np.ndarray
     ) -> np.ndarray:
-        """Return `_draws` at some places of each row's flattened map, (S, N, P, C)."""
+        """Return `_draws` at some positions of each flattened map, (S, N, P, C)."""
         X, _, n_distinct = self._plan(X, n_draws)
         found = np.empty((n_distinct, *places.shape, self._n_outputs), np.float32)
         for draws, rows, values in self._blocks(X, link, n_distinct, None):
@@ -182,7 +182,7 @@ class DensePredictingNet(PredictingNet):
         return found
 
     def _features(self, X: Any) -> np.ndarray:
-        """Average the last layer's inputs, weighted by the net's doubt at each place.
+        """Average the last layer's inputs, weighted by each position's uncertainty.
 
         A plain mean would describe the background, and the padding.
         """
@@ -192,13 +192,15 @@ class DensePredictingNet(PredictingNet):
         def run(x: Inputs) -> Tensor:
             features, output = last_layer_input(self.module_, x)
             proba = self.criterion_.probabilities(output)
-            doubt = (1 - proba.amax(-1, keepdim=True)).clamp_min(1e-12)
-            if features.shape[:-1] != doubt.shape[:-1]:  # the logits were resized
+            weight = (1 - proba.amax(-1, keepdim=True)).clamp_min(1e-12)
+            if features.shape[:-1] != weight.shape[:-1]:  # the logits were resized
                 pooled = features.reshape(len(x), -1, features.shape[-1]).mean(1)
                 if not self._padding:
                     return torch.cat([pooled, torch.ones_like(pooled[:, :1])], 1)[None]
                 features = pooled[:, None]
-            return torch.cat([features * doubt, doubt], -1)[None]  # (1, N, ..., D + 1)
+            return torch.cat([features * weight, weight], -1)[
+                None
+            ]  # (1, N, ..., D + 1)
 
         sums = np.concatenate(
             [

@@ -1,7 +1,6 @@
 """The defaults that differ for a pretrained module: its rates, and when to stop.
 
-The constants were chosen with DistilBERT and MiniLM, on intents of Banking77 that
-benchmarks/transformer_loop.py does not score.
+The constants were chosen on intents that benchmarks/transformer_loop.py does not score.
 """
 
 from functools import partial
@@ -52,7 +51,7 @@ def _starts_at_once(freezer: Freezer) -> bool:
 
 
 def is_sgd(optimizer: Any) -> bool:
-    """Tell SGD, whose steps are far shorter than its rate. Adam's are as long."""
+    """Return whether this is SGD, whose steps are far smaller than Adam's."""
     kind = optimizer.func if isinstance(optimizer, partial) else optimizer
     return isinstance(kind, type) and issubclass(kind, torch.optim.SGD)
 
@@ -82,7 +81,7 @@ def fine_tuning_batch(batch_size: int, n_rows: int) -> int:
 
 
 def renew_head(module: nn.Module, body: set[Tensor]) -> None:
-    """Draw the trainable layers outside the pretrained body anew."""
+    """Reinitialise the trainable layers outside the pretrained body."""
     for layer in module.modules():
         own = list(layer.parameters(recurse=False))
         if own and all(w.requires_grad and w not in body for w in own):
@@ -112,7 +111,7 @@ class EpochFit:
         self._n_rows += len(y)
 
     def is_close(self) -> bool:
-        """Tell whether more epochs would only make the net surer of these rows."""
+        """Return whether the training rows are fitted well enough to stop."""
         errors, total, squares = self._sums
         # Rows of one class have no variance, so it counts as if one differed.
         variance = (squares - total**2 / self._n_rows).sum().clamp_min(1)

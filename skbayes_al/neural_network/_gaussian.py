@@ -29,7 +29,7 @@ class Gaussian(Likelihood):
     """
 
     # A learnt noise shrinks as a net overfits, so regression needs a prior that binds.
-    # On few rows that prior's mode is a constant function, so there it is eased.
+    # On few rows that prior's mode is a constant function, so N has a minimum.
     length_scale, min_rows = 5.0, 250
     kl_factor = 0.5
     is_quadratic = True

@@ -22,7 +22,7 @@ _MAX_DIM = 32  # whole pixels that never pass this have fewer than 8 bits
 
 @dataclass(frozen=True)
 class InputSpec:
-    """How rows are laid out and scaled for the module, as settled at ``fit``."""
+    """How rows are laid out and scaled for the module, as inferred at ``fit``."""
 
     shape: tuple[int, ...]  # of one row, as the module gets it
     dtype: torch.dtype
@@ -64,7 +64,7 @@ class InputSpec:
         if self.pixel_scale is not None and (found := self._other_scale(X)):
             warnings.warn(
                 f"Some images seem to have pixels on a scale of {found}, but the "
-                f"model's scale, settled at fit, is 0 to {self.pixel_scale:g}. "
+                f"model's scale, inferred at fit, is 0 to {self.pixel_scale:g}. "
                 "Give all images on one scale.",
                 stacklevel=2,
             )
@@ -76,8 +76,8 @@ class InputSpec:
         peaks = X.max(axis=(1, 2, 3))
         low, high = float(X.min()), float(peaks.max())
         # One very dark image among integers is more likely real than rescaled.
-        judged = peaks if X.dtype.kind == "f" else peaks.max()
-        if np.any((judged > 0) & (judged <= 1)):
+        checked = peaks if X.dtype.kind == "f" else peaks.max()
+        if np.any((checked > 0) & (checked <= 1)):
             return "0 to 1"
         if high > 8 * self.pixel_peak or (low < 0 and _pixel_scale(X) == 1):
             return f"{low:.3g} to {high:g}"
@@ -218,7 +218,7 @@ def scan(X: Any) -> Iterator[tuple[int, Any]]:
 
 
 def _pixel_scale(X: np.ndarray) -> float:
-    """Judge by the values, so that an image's dtype makes no difference."""
+    """Infer the scale from the values, so that an image's dtype makes no difference."""
     low, high = float(X.min()), float(X.max())
     # Standardised images pass 1 too, but not by far, and not in whole numbers.
     if high > _MAX_DIM and low > -high / 4:
@@ -249,7 +249,7 @@ def _image_shape(shape: tuple[int, ...], channels: int | None) -> tuple[int, ...
     )
 
 
-def settle_inputs(
+def infer_input_spec(
     X: Any, input_format: str, first: nn.Module | None, dtype: torch.dtype
 ) -> InputSpec:
     """Decide how to feed ``X`` to a module whose first layer is ``first``."""
@@ -260,19 +260,19 @@ def settle_inputs(
         return InputSpec(X.shape[1:], dtype, any_length=integers)
     channels = first.in_channels if isinstance(first, nn.Conv2d) else None
     shape = _image_shape(X.shape, channels or None)  # a lazy layer says 0
-    with np.errstate(invalid="ignore"):  # rows that are not finite are named later
+    with np.errstate(invalid="ignore"):  # rows that are not finite are reported later
         found = [(_pixel_scale(rows), float(rows.max())) for _, rows in scan(X)]
     scale, peak = np.max(found, axis=0).tolist()
     return InputSpec(shape, dtype, scale, max(peak, 255.0 if scale == 1 else scale))
 
 
-def settle_keyword(
+def infer_keyword_spec(
     X: Reader, input_format: str, convolution: nn.Conv2d | None, dtype: torch.dtype
 ) -> InputSpec:
     """Decide how to feed one of several inputs. Integers and masks keep their kind."""
     fits = convolution is not None and convolution.in_channels in X.shape[1::2]
     if X.ndim == 4 and (input_format == "image" or (input_format == "auto" and fits)):
-        return settle_inputs(X, "image", convolution, dtype)
+        return infer_input_spec(X, "image", convolution, dtype)
     kinds = {"b": torch.bool, "i": torch.int64, "u": torch.int64}
     dtype = kinds.get(X.dtype.kind, dtype)
     return InputSpec(X.shape[1:], dtype, any_length=X.ndim > 1)

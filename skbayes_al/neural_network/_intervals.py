@@ -1,7 +1,7 @@
 """A regressor's prediction intervals.
 
-The fit has measured how large a new row's error is. Here its residuals choose a scale
-on which errors are even, and give their distribution there.
+The fit estimates the variance of a new row's error. Its residuals then choose a Box-Cox
+transform (the warp) that stabilises that variance, and give the errors' distribution.
 """
 
 from dataclasses import dataclass, replace
@@ -18,17 +18,17 @@ _POWERS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _FLARES = (0.0, 0.1, 0.3, 0.6, 1.0)
 _OVERLAPS = (0.0, 0.5, 1.0)
 _SKEW_ROWS = 30.0  # the most rows that the labels' own skew counts for
-_FITTED_SHARE = 0.5  # of a held-out error, which a training error counts for at most
-_HELD_SHARE = 0.2  # of the labels, by a pilot net
+_FITTED_SHARE = 0.5  # the largest weight of a training error; a held-out one has 1
+_HELD_SHARE = 0.2  # of the labels, which a pilot net holds out
 # Degrees of freedom for each held-out error. A predicted noise has errors of its own,
 # and the pilot for a known one is not compared with the final net.
 _FREEDOM, _ROUGH_FREEDOM = 0.8, 0.5
 # A few labels cannot show that errors are small. This many times their variance is
 # added to the error's, and each label multiplies it by the second.
-_IGNORANCE, _LEARNING = 6.0, 0.6
+_PRIOR_VARIANCE, _PRIOR_DECAY = 6.0, 0.6
 _SURE = 4.0  # typical errors, by which a mean must cross zero to be believed
-# A warp is straight this many errors from zero, but over no more than this share of
-# the labels' mean. Chosen on simulated log-normal targets.
+# A warp is linear within this many errors of zero, but for at most this share of the
+# labels' mean. Chosen on simulated log-normal targets.
 _BLUR, _MAX_BLUR = 2.0, 1 / 3
 _TINY = 1e-30
 
@@ -37,7 +37,7 @@ class PilotErrors(HeldOutErrors):
     """Errors whose ``n_rows`` are their degrees of freedom, as set here."""
 
     @property
-    def _freedom(self) -> float:
+    def _dof(self) -> float:
         return max(self.n_rows, 2)
 
 
@@ -45,9 +45,9 @@ class PilotErrors(HeldOutErrors):
 class ErrorModel:
     """How the size of an error depends on the prediction.
 
-    Warped errors are even, but that they grow by ``flare`` as the prediction leaves
-    the labels' centre. ``overlap`` is the share of the warp's effect on the size that
-    a predicted noise already has.
+    Warped errors have a constant variance, except that it grows by ``flare`` times the
+    squared distance from the labels' centre. ``overlap`` is the share of the warp's
+    effect on the variance that a predicted noise already accounts for.
     """
 
     warp: Warp
@@ -89,7 +89,7 @@ def interval(
     ``moments`` are the rows' means, epistemic variances and `Predictions.noise`.
     ``known_noise`` is the part of `Residuals.noise` that the user gave, or 0.
     """
-    mean, doubt, noise = moments
+    mean, epistemic, noise = moments
     model, n_labels = _choose_model(residuals), effective_count(residuals.labels[1])
     freedom = n_labels  # as for a chain, which holds out none
     if n_held := residuals.held_out.size:
@@ -111,11 +111,13 @@ def interval(
     factor = _factor(model, residuals) * max(1 - known_noise / total, 0)
     variance = factor * model.variance(mean, noise)
     if not known_noise:
-        variance += _IGNORANCE * _LEARNING**n_labels * (1 + model.distance(mean) ** 2)
+        variance += (
+            _PRIOR_VARIANCE * _PRIOR_DECAY**n_labels * (1 + model.distance(mean) ** 2)
+        )
     warp, centre = model.warp, mean[:, None]
     skewed = warp.inverse(warp(centre) + np.outer(np.sqrt(variance), quantiles))
     # The draws' spread and a known noise are symmetric in the target's own units.
-    even = np.outer(np.sqrt(doubt + known_noise), quantiles)
+    even = np.outer(np.sqrt(epistemic + known_noise), quantiles)
     steps = warp.sign * np.sign(quantiles) * np.hypot(skewed - centre, even)
     bounds = np.sort(centre + steps, axis=1)
     return np.where(is_bound[:, None], bounded.inverse(bounded(bounds)), bounds)
@@ -130,13 +132,13 @@ def symmetric_interval(
     return np.stack([mean - half, mean + half], axis=1)
 
 
-def _honesty(residuals: Residuals) -> float:
+def _training_error_share(residuals: Residuals) -> float:
     """Return the share of a new row's squared error that the training rows show."""
     return min(residuals.fitted.squared_error / residuals.noise, 1)
 
 
 def _straight_warp(residuals: Residuals) -> Warp:
-    """Return the labels' warp, kept from bending where the net can't tell them apart.
+    """Return the labels' warp, made linear near zero, where errors exceed labels.
 
     Labels may span many more decades than a net resolves. On their own log scale its
     small misses near zero would be huge, and would set the width of every interval.
@@ -158,7 +160,7 @@ def _choose_model(residuals: Residuals) -> ErrorModel:
     spread = np.exp(-straight.log_slope(centre))
     warps = {power: straight.with_power(power, y, weight) for power in _POWERS}
     n_skew = min(_SKEW_ROWS, effective_count(weight))
-    share = _FITTED_SHARE * _honesty(residuals)
+    share = _FITTED_SHARE * _training_error_share(residuals)
 
     def score(power: float, flare: float, overlap: float) -> float:
         model = ErrorModel(warps[power], centre, spread, flare, overlap)
@@ -186,7 +188,7 @@ def _factor(model: ErrorModel, residuals: Residuals) -> float:
     else:
         unwarped = model.variance(fitted.mean, 1.0) / model.slope(fitted.mean) ** 2
         rate = 1 / fitted.average(unwarped)
-    optimism = residuals.noise * (1 - _honesty(residuals))
+    optimism = residuals.noise * (1 - _training_error_share(residuals))
     return fitted.average(model.errors(fitted) ** 2) + rate * optimism
 
 

@@ -36,10 +36,10 @@ from ._inputs import (
     InputSpec,
     KeywordSpec,
     Spec,
+    infer_input_spec,
+    infer_keyword_spec,
     prepared,
     scan,
-    settle_inputs,
-    settle_keyword,
 )
 from ._reading import Fields, LazyRows, Reader, choose_fields
 
@@ -80,7 +80,7 @@ def build_module(
     if module is None:
         if input_format == "auto":
             input_format = "image" if X.ndim in (3, 4) else "raw"
-        inputs = settle_inputs(X, input_format, None, torch.float32)
+        inputs = infer_input_spec(X, input_format, None, torch.float32)
         if (inputs.pixel_scale or 1) > 1:  # it standardises; saved weights assume this
             inputs = dataclasses.replace(
                 inputs, pixel_scale=255.0, pixel_peak=max(inputs.pixel_peak, 255.0)
@@ -114,7 +114,7 @@ def build_module(
 
 
 def trains_in_half(module: nn.Module) -> bool:
-    """Tell whether any trainable weight is stored in 16 bits."""
+    """Return whether any trainable weight is stored in 16 bits."""
     dtypes = {w.dtype for w in module.parameters() if w.requires_grad}
     return bool(dtypes & {torch.float16, torch.bfloat16})
 
@@ -128,8 +128,8 @@ def _instance(module: Any, settings: dict[str, Any]) -> nn.Module:
         raise TypeError(
             f"module must be a torch module, but got skorch's {type(module).__name__}. "
             "Strategies and predict_proba_samples take that net as it is. Or pass "
-            "net.module to train afresh, or net.module_ with max_epochs=0 to keep its "
-            "weights."
+            "net.module to train from scratch, or net.module_ with max_epochs=0 to "
+            "keep its weights."
         )
     is_instance = isinstance(module, nn.Module)
     if is_instance and settings:
@@ -165,7 +165,7 @@ def _inputs_for(module: nn.Module, X: Any, input_format: str, device: str) -> In
         # Flat rows are left to the module, which may unflatten them.
         images = isinstance(first, nn.Conv2d) and X.ndim > 2
         input_format = "image" if images else "raw"
-    return settle_inputs(X, input_format, first, dtype)
+    return infer_input_spec(X, input_format, first, dtype)
 
 
 def _keywords_for(
@@ -176,7 +176,7 @@ def _keywords_for(
     convolution = next((m for m in module.modules() if isinstance(m, nn.Conv2d)), None)
     for name in fields.names:
         column = Reader(rows, fields.pad, itemgetter(name))
-        specs[name] = settle_keyword(column, input_format, convolution, dtype)
+        specs[name] = infer_keyword_spec(column, input_format, convolution, dtype)
     three = _three_rows(Reader(rows, fields.pad, fields.pick))
     whole = [name for name, spec in specs.items() if not spec.dtype.is_floating_point]
     casts = (c for n in range(len(whole) + 1) for c in itertools.combinations(whole, n))
@@ -186,7 +186,7 @@ def _keywords_for(
         with suppress(RuntimeError, IndexError, TypeError, ValueError), frozen(module):
             point_pass(module, prepared(three, inputs, device))
             return inputs
-    return KeywordSpec(specs, fields, dtype)  # the survey reports any fault
+    return KeywordSpec(specs, fields, dtype)  # the survey reports any error
 
 
 def _check_padding(module: nn.Module, inputs: Spec, X: Reader, found: Survey) -> None:
@@ -217,7 +217,7 @@ def _check_padding(module: nn.Module, inputs: Spec, X: Reader, found: Survey) ->
         )
     warnings.warn(
         "The rows differ in length, and the module's output for a row depends on "
-        "how far its batch is padded, so predictions will not repeat. Give each "
+        "its batch's padding, so predictions will not be reproducible. Give each "
         "row an attention_mask that the module reads, or pad all to one length.",
         stacklevel=2,
     )
@@ -255,8 +255,9 @@ def _checked_survey(module: nn.Module, x: Inputs, shape: tuple[int, ...]) -> Sur
     if not found.rows_independent:
         warnings.warn(
             "With dropout off, the module's output for a row is random or depends on "
-            "the other rows in its batch, so predictions will not repeat. Look for "
-            "noise that is always on, or BatchNorm with track_running_stats=False.",
+            "the other rows in its batch, so predictions will not be reproducible. "
+            "Look for noise that is always on, or BatchNorm with "
+            "track_running_stats=False.",
             stacklevel=2,
         )
     return found

@@ -1,4 +1,4 @@
-"""Telling a row's tokens from its padding, and matching them with its labels."""
+"""Finding each row's padding, and aligning its tokens with its labels."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -86,7 +86,7 @@ def aligned_labels(X: Any, y: np.ndarray, pad_token: int | None) -> np.ndarray:
             f"{(~absent[row]).sum()} labels for it. "
             f"Give each token a label, not each word, with {UNLABELED} for "
             "padding, special tokens and others that have none. A tokenizer's "
-            "word_ids() tells which word a token is from.",
+            "word_ids() shows which word a token is from.",
         )
     # One filler may stand for padding. Anything else shows that the labels are shifted.
     stray, unused = has_label(y) & ~real, (real & ~has_label(y)).any(1)
@@ -95,9 +95,8 @@ def aligned_labels(X: Any, y: np.ndarray, pad_token: int | None) -> np.ndarray:
         for row in np.flatnonzero(odd | (stray.any(1) & unused)):
             raise RowError(
                 int(row),
-                "has labels on padding or special tokens, so y seems to be out of line "
-                f"with it. Pad y on the same side as X, and put {UNLABELED} at each "
-                "such token.",
+                "has labels on padding or special tokens, so y seems to be misaligned. "
+                f"Pad y on the same side as X, and put {UNLABELED} at each such token.",
             )
     y[~real] = UNLABELED
     return y

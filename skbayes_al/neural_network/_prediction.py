@@ -42,7 +42,7 @@ class PredictingNet(BayesianNet):
     _fills_tiles: ClassVar[bool] = False
 
     def embed(self, X: Any) -> np.ndarray:
-        """Return the features that the last layer sees, with the noise off.
+        """Return the inputs of the module's last layer, from one pass without dropout.
 
         Parameters
         ----------

@@ -18,7 +18,7 @@ from .._containers import (
     read_rows,
     take_rows,
 )
-from ..nn import is_of_transformers
+from ..nn import is_transformers_model
 
 #: Some rows in memory.
 Chunk: TypeAlias = np.ndarray | dict[str, np.ndarray]
@@ -77,7 +77,7 @@ def some_rows(X: Any, rows: np.ndarray) -> Any:
 
 
 class Reader:
-    """Stands for an array, as a memmap does: indexing reads and converts the rows."""
+    """Acts like an array, as a memmap does: indexing reads and converts the rows."""
 
     def __init__(
         self, rows: LazyRows, pad: int, convert: Callable[[Chunk], Any]
@@ -102,7 +102,7 @@ class Reader:
 
 @dataclass(frozen=True)
 class Fields:
-    """The entries of a dict that the module takes, as settled at ``fit``."""
+    """The entries of a dict that the module takes, as inferred at ``fit``."""
 
     names: tuple[str, ...] = ()  # none if the rows were lone inputs
     ignored: tuple[str, ...] = ()
@@ -138,9 +138,10 @@ def _numeric(chunk: Chunk) -> list[Any]:
     if not names:
         where = f"its entries {list(chunk)}" if isinstance(chunk, dict) else "its rows"
         raise ValueError(
-            f"X must hold numbers, but {where} hold text, gaps or other objects. "
-            "Tokenize text first, as in X.map(lambda row: tokenizer(row['text'])) for "
-            "a Hugging Face Dataset, and let a torch Dataset load its own files."
+            f"X must hold numbers, but {where} hold text, missing values or other "
+            "objects. Tokenize text first, as in X.map(lambda row: "
+            "tokenizer(row['text'])) for a Hugging Face Dataset, and let a torch "
+            "Dataset load its own files."
         )
     return names if isinstance(chunk, dict) else []
 
@@ -186,7 +187,7 @@ def choose_fields(module: nn.Module | None, rows: LazyRows | None) -> Fields:
     # A model of transformers takes any keyword, but reads only those that it names.
     takes_any = any(
         a.kind == a.VAR_KEYWORD for a in arguments
-    ) and not is_of_transformers(module)
+    ) and not is_transformers_model(module)
     used = found if takes_any or len(found) == 1 else [n for n in found if n in names]
     first = [a.name for a in arguments[:1] if a.kind < a.KEYWORD_ONLY]
     lone = len(used) == 1 and bool(first) and (used == first or used[0] not in names)

@@ -26,7 +26,7 @@ from ..nn import Survey
 from ..posteriors import HMC, SGMCMC
 from ._base import can_continue
 from ._clones import silent_clone
-from ._diagnostics import adopt_regressor, check_reach, watching_squared_error
+from ._diagnostics import adopt_regressor, check_output_range, watching_squared_error
 from ._gaussian import Gaussian
 from ._intervals import interval, symmetric_interval
 from ._prediction import PredictingNet
@@ -39,7 +39,7 @@ _PILOT_SEED = 3  # its `child_seed` key, after the three in _base.py
 
 
 class BNNRegressor(RegressorMixin, PredictingNet):
-    """A skorch regressor that tells noise in the data from doubt about the model.
+    """A Bayesian neural network regressor, with epistemic and aleatoric uncertainty.
 
     Targets are standardised inside, and all results are in their own units. With
     several targets a row, each has its own noise, and results gain a last axis.
@@ -63,7 +63,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     device : str or torch.device, default="auto"
     precision : {"float32", "bfloat16", "auto"}, default="float32"
     criterion : torch loss, its class, a function or None, default=None
-        What training lowers in place of the Gaussian likelihood, such as
+        A training loss to use instead of the Gaussian likelihood, such as
         ``torch.nn.HuberLoss``. It gets the predicted means and the standardised
         targets. Heteroscedastic noise, "laplace", "sgmcmc" and "hmc" refuse it.
     optimizer : torch optimiser class, default=torch.optim.Adam
@@ -81,11 +81,23 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     Attributes
     ----------
     y_mean_, y_scale_ : float, or ndarray of shape (n_outputs,)
-        What targets are shifted and divided by, settled at the first fit.
+        What targets are shifted and divided by, set at the first fit.
     module_, posterior_, history, device_, precision_, pixel_scale_
         As in `BNNClassifier`.
     n_samples_fit_, n_features_in_, feature_names_in_
         As in `BNNClassifier`.
+
+    Notes
+    -----
+    Training errors understate the noise, so it is estimated on held-out rows. A pilot
+    net first trains without a fifth of the rows, which doubles the time of a fit. An
+    ensemble's members each hold out a share instead, and MCMC samples the noise.
+    ``partial_fit`` and ``warm_start`` test the net on new rows before it trains on
+    them. Rows with equal inputs are held out together, unless they are a frequent
+    category.
+
+    The module must be able to reach standardised targets, so it should not end in an
+    activation. ``load_params`` is refused after ``fit``: pickle the whole model.
 
     Examples
     --------
@@ -101,7 +113,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     criterion_: Gaussian
     _module_defaults: ClassVar = {"dropout": 0.1}
     _fills_tiles = True
-    #: One for each target. The pickles of earlier releases have none.
+    #: One for each target. Pickles from 0.1.0 have none.
     _residuals: tuple[Residuals, ...] = ()
     _is_pilot = False
 
@@ -149,7 +161,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         self.__dict__.update(kwargs)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train afresh, or from the last fit's weights if ``warm_start`` is set.
+        """Train from scratch, or from the last fit's weights if ``warm_start`` is set.
 
         If it fails or is interrupted, the model stays as it was.
 
@@ -201,7 +213,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
             Number of draws, by default the estimator's. The first k do not depend
             on it.
         random_state : int, numpy generator or None, default=None
-            Picks other draws than those that ``fit`` fixed.
+            By default every call gives the same draws. A seed selects different ones.
 
         Returns
         -------
@@ -234,7 +246,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         return (mean, np.sqrt(epistemic + aleatoric)) if return_std else mean
 
     def predict_variance(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Split the variance of a new target by whether more labels would remove it.
+        """Split the predictive variance into its epistemic and aleatoric parts.
 
         Parameters
         ----------
@@ -243,17 +255,20 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         Returns
         -------
         epistemic : ndarray of shape (n_rows,) or (n_rows, n_outputs)
-            The variance of the draws' means.
+            The variance of the draws' means, which more labels would reduce.
         aleatoric : ndarray of the same shape
             The mean of the draws' noise variances.
         """
         return self._summarize(X)[1:]
 
     def predict_interval(self, X: Any, confidence_level: float = 0.95) -> np.ndarray:
-        """Return bounds for a new observation of each row's target.
+        """Return a prediction interval for a new observation of each row's target.
 
-        They are calibrated on held-out errors, and need not be symmetric. With a known
-        ``noise`` they also allow for errors that it and the draws do not explain.
+        It is calibrated on held-out errors, on a Box-Cox scale, so it need not be
+        symmetric. Its tails are Student's t while those errors are few. With a known
+        ``noise`` it also allows for errors that the noise and the draws do not explain.
+        If the labels approach zero and never cross it, the bounds keep their sign too.
+        No other limit is known, so clip the bounds of ratings yourself.
 
         Parameters
         ----------
@@ -267,13 +282,15 @@ class BNNRegressor(RegressorMixin, PredictingNet):
             The lower and the upper bound.
         """
         level = check_share(confidence_level, "confidence_level")
-        mean, doubt, noise = self._summarize(X)
+        mean, epistemic, noise = self._summarize(X)
         if not self._residuals:
-            std = np.sqrt(doubt + noise)
+            std = np.sqrt(epistemic + noise)
             return symmetric_interval(mean, std, level, self.n_samples_fit_)
         variance = self._noise_variance()
         known = variance * (not self.criterion_.fits_noise)
-        moments = np.stack([mean, doubt, noise / variance]).reshape(3, len(mean), -1)
+        moments = np.stack([mean, epistemic, noise / variance]).reshape(
+            3, len(mean), -1
+        )
         bounds = [
             interval(residuals, moments[..., i], level, known[i])
             for i, residuals in enumerate(self._residuals)
@@ -337,7 +354,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
             )
         return y
 
-    def _settle_targets(
+    def _fit_targets(
         self, y: np.ndarray, weight: np.ndarray | None, classes: Any
     ) -> int:
         if y.ndim > 1:
@@ -372,7 +389,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         likelihood = Gaussian(survey, noise, units)
         if self.module is not None and not adopted and not self._training:
             z = (y - self.y_mean_) / self.y_scale_
-            check_reach(module, survey.input, z.reshape(len(y), -1))
+            check_output_range(module, survey.input, z.reshape(len(y), -1))
         return likelihood
 
     def _train_calibrated(
@@ -382,7 +399,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
             self._residuals = self._new_residuals(training, y, weight, partial)
 
         self._train_posterior(training, then=keep)
-        # A learnt noise has had its pilot, and a chain's draws hold all of its doubt.
+        # A learnt noise has had its pilot, and MCMC's draws cover the model's error.
         chain = isinstance(self.posterior_, HMC | SGMCMC)
         needless = self.criterion_.fits_noise or chain or self._is_pilot
         if not (needless or training._continues) and training.n_epochs and len(y) > 2:
@@ -394,7 +411,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     ) -> tuple[Residuals, ...]:
         units, noise = (self.y_mean_, self.y_scale_), self._noise_variance()
         found = collect_residuals(training, self.posterior_, y, weight, units, noise)
-        if not self._residuals:  # an old pickle's earlier labels are lost
+        if not self._residuals:  # a pickle from 0.1.0 lacks its earlier labels
             return () if training._n_earlier else found
         pools = not self.criterion_.fits_noise
         pairs = zip(found, self._residuals, strict=True)
@@ -403,7 +420,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
     def _test_pilot(
         self, n_epochs: int, X: Any, y: np.ndarray, weight: np.ndarray
     ) -> None:
-        """Measure how far errors exceed a known noise, by a net that skips a fifth."""
+        """Measure how far errors exceed a known noise, on a held-out fifth of rows."""
         seed = child_seed(self._seed, _PILOT_SEED)
         groups = replicate_groups(X, self._inputs, weight)
         order = np.random.default_rng(seed).permutation(groups.max() + 1)
@@ -420,8 +437,8 @@ class BNNRegressor(RegressorMixin, PredictingNet):
         with warnings.catch_warnings(action="ignore"):  # this fit has given them
             z = (y[rest] - shift) / scale
             BNNRegressor.fit(pilot, some_rows(X, rest), z, weight[rest])
-            mean, doubt, _ = pilot._summarize(some_rows(X, held))
-        found = y[held], shift + scale * mean, doubt * scale**2
+            mean, epistemic, _ = pilot._summarize(some_rows(X, held))
+        found = y[held], shift + scale * mean, epistemic * scale**2
         columns = (values.reshape(len(held), -1).T for values in found)
         self._residuals = tuple(
             residuals.tested_on(*parts, weight[held])
@@ -442,7 +459,7 @@ class BNNRegressor(RegressorMixin, PredictingNet):
             if not training.n_epochs:
                 adopt_regressor(training, self.criterion_)
 
-    def _beside_weights(self) -> str:
+    def _unsaved_state(self) -> str:
         return "the noise and units"
 
     def _targets(

@@ -1,4 +1,4 @@
-"""Which of a regressor's rows measure the same input, and are held out together."""
+"""Grouping replicates (rows with equal inputs), so that they are held out together."""
 
 from typing import Any
 
@@ -8,15 +8,14 @@ from .._base import find_recurring
 from ..nn import seeded
 from ._inputs import Spec, row_hashes
 
-_OFTEN = 10  # measurements, which mark a category however many others there are
+_OFTEN = 10  # repeats from which a frequent input counts as a category
 
 
 def replicate_groups(X: Any, spec: Spec, weight: np.ndarray | None) -> np.ndarray:
     """Number the rows' groups in order of appearance: 0 to N - 1 if all rows differ.
 
-    A twin left in training would give a row's label away. But in a table of a few
-    categories new rows have such twins too, so there each row is a group of its own.
-    Unlike a classifier's, labels that differ are no sign of that: replicates' all do.
+    A replicate left in training would leak a held-out row's label. But if the inputs
+    are a few categories, new rows repeat them too, so each row is then its own group.
     """
     with seeded(0, "cpu"):  # a Dataset may draw random numbers as it is read
         hashes = row_hashes(X, spec)

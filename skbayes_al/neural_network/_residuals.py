@@ -62,15 +62,15 @@ class Residuals:
     held_out: Predictions
     #: The variance of a new row's error beyond the draws', as a ``noise_variance``.
     noise: float
-    #: The rows for each group of replicates, whose errors are much alike.
+    #: The mean size of a group of replicates, whose errors are correlated.
     copies: float = 1.0
 
     def tested_on(
-        self, y: np.ndarray, mean: np.ndarray, doubt: np.ndarray, weight: np.ndarray
+        self, y: np.ndarray, mean: np.ndarray, epistemic: np.ndarray, weight: np.ndarray
     ) -> "Residuals":
         """Raise a known noise to a pilot's errors, less its epistemic variances."""
         rows = Predictions(y, mean, np.ones(len(y)), weight)
-        noise = max(self.noise, rows.squared_error - rows.average(doubt))
+        noise = max(self.noise, rows.squared_error - rows.average(epistemic))
         return replace(self, held_out=rows, noise=noise)
 
     def after(self, earlier: "Residuals", adds_rows: bool, pools: bool) -> "Residuals":
@@ -140,7 +140,7 @@ def _by_target(table: torch.Tensor, mean: Any, scale: Any) -> list[Predictions]:
 
 
 def _thinned(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Sort labels, and merge neighbours down to `MAX_ROWS`, bar two at each end."""
+    """Sort labels, and merge neighbours down to `MAX_ROWS`, except two at each end."""
     order = np.argsort(y, kind="stable")
     y, weight = y[order], weight[order]
     if len(y) <= MAX_ROWS:

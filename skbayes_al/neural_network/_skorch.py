@@ -16,7 +16,7 @@ from ..nn import deep_copy, one_thread_on, resolve_device
 
 
 class StopTraining(Exception):
-    """`EarlyStopping` asks to stop. It is told apart from Ctrl-C, which propagates."""
+    """`EarlyStopping` asks to stop. Unlike Ctrl-C, this does not propagate."""
 
 
 class SklearnNet(NeuralNet):
@@ -144,7 +144,7 @@ class SklearnNet(NeuralNet):
             self.device = requested
 
     def trim_for_prediction(self) -> None:
-        """Drop what only training needs, for good, as in skorch."""
+        """Drop what only training needs, permanently, as in skorch."""
         self.check_is_fitted()
         # skorch would drop the likelihood, which reads the module's outputs here, and
         # empty the caller's own list.

@@ -60,7 +60,7 @@ class HeldOutScores:
         """Return each class's slope, offset and least probability, as (3, C)."""
         n_rows, n_classes = self.counts.sum(-1, keepdims=True), self.counts.shape[-1]
         frequencies = (self.mass + 0.5) / (self.mass + 0.5).sum(-1, keepdims=True)
-        # N rows cannot vouch for an error rate under about 1 / N. A class with no row
+        # N rows cannot show an error rate under about 1 / N. A class with no row
         # gets what Laplace's rule of succession gives it.
         floor = np.where(
             self.counts > 0, 1 / (n_classes * (n_rows + 2)), 1 / (n_rows + n_classes)

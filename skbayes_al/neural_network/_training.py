@@ -46,7 +46,7 @@ class NetTraining(Training):
     """A skorch net's `Training`, built on its public methods and three callables.
 
     ``prepare(x, augment)`` readies a batch for the module, ``rebuild()`` gives the net
-    a new one, and ``diagnose(training)`` is a context that judges each run of the loop.
+    a new one, and ``diagnose(training)`` is a context that checks each run of the loop.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class NetTraining(Training):
         continues: bool,
         min_steps: int,
         prepare: Callable[[Inputs, bool], Inputs],
-        effort: float,
+        step_share: float,
         stops_when_fitted: bool,
         rebuild: Callable[[], None],
         diagnose: Callable[["NetTraining"], AbstractContextManager],
@@ -97,7 +97,7 @@ class NetTraining(Training):
         if is_auto:
             n_steps = max(min_steps, _MIN_AUGMENTED_STEPS if self._augments else 0)
             self.n_epochs = max(
-                _MIN_EPOCHS, math.ceil(effort * n_steps / len(self._train))
+                _MIN_EPOCHS, math.ceil(step_share * n_steps / len(self._train))
             )
         else:
             self.n_epochs = check_integer(

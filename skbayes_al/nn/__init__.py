@@ -43,7 +43,7 @@ from ._noisy import (
     stop_noisy_training,
 )
 from ._precision import computing_in, resolve_precision
-from ._pretrained import is_of_transformers, pretrained_weights
+from ._pretrained import is_transformers_model, pretrained_weights
 from ._running import (
     BATCH_NORMS,
     State,

@@ -22,7 +22,7 @@ def frozen_parts(module: nn.Module, name: str = "") -> dict[str, nn.Module]:
 
 
 def hold_modes(module: nn.Module) -> bool:
-    """Mark the frozen layers that came in evaluation mode; tell if there are any.
+    """Mark the frozen layers that are in eval mode, and return whether any are.
 
     A trainable layer's mode says nothing: ``from_pretrained`` returns all in eval.
     """
@@ -53,7 +53,7 @@ def release_modes(module: nn.Module) -> None:
 
 
 def start_training(module: nn.Module) -> None:
-    """Use training mode, except in held layers and where statistics are frozen."""
+    """Use training mode, except in layers marked by `hold_modes` and frozen norms."""
     module.train()
     if not (parts := frozen_parts(module)):
         return

@@ -1,8 +1,8 @@
-"""Running a frozen backbone once a row, however often a fit passes over the rows.
+"""Caching a frozen backbone's outputs, so that it runs once a row in a fit.
 
 A *chain* is a run of frozen layers that nothing random or trainable precedes, each of
 which feeds only the next. Its output for a row is stored under a fingerprint of its
-input, so a Dataset that transforms its rows at random is never served a stale one.
+input, so a Dataset that transforms its rows at random never gets a stale output.
 """
 
 import operator
@@ -21,7 +21,7 @@ from ._backbone import frozen_parts, trial_training
 from ._device import random_states, seeded
 from ._dropout import point_pass
 from ._keywords import Inputs
-from ._precision import is_reduced
+from ._precision import is_autocast
 from ._running import agree, frozen, run_module, shortcut
 
 _MAX_BYTES = 2**30  # rows beyond this are computed each time
@@ -36,7 +36,7 @@ class _NotRows(TypeError):
 
 @dataclass(frozen=True)
 class _Pending:
-    """What a chain's earlier layers pass on: its input, and the calls put off."""
+    """What a chain's earlier layers pass on: its input, and the deferred calls."""
 
     args: tuple
     kwargs: dict
@@ -84,7 +84,7 @@ def _fingerprints(x: Tensor) -> list[int]:
 
 
 @contextmanager
-def _standing_in(stand_ins: Mapping[nn.Module, Callable]) -> Iterator[None]:
+def _intercepting(stand_ins: Mapping[nn.Module, Callable]) -> Iterator[None]:
     """Send each layer's calls, hooks and all, to ``stand_in(call, args, kwargs)``."""
     for layer, stand_in in stand_ins.items():
         own = partial(stand_in, layer._call_impl)
@@ -96,7 +96,7 @@ def _standing_in(stand_ins: Mapping[nn.Module, Callable]) -> Iterator[None]:
             del vars(layer)["_call_impl"]
 
 
-def _put_off(call: Callable, args: tuple, kwargs: dict) -> _Pending:
+def _defer(call: Callable, args: tuple, kwargs: dict) -> _Pending:
     if args and isinstance(args[0], _Pending):
         return _Pending(args[0].args, args[0].kwargs, [*args[0].calls, call])
     return _Pending(args, kwargs, [call])
@@ -121,7 +121,7 @@ class _Chain:
         self._versions = [w._version for w in self._weights]
 
     def store(self) -> _Store | None:
-        """Return the outputs that still hold: a callback may load or thaw layers."""
+        """Return the outputs that are valid: a callback may load or unfreeze layers."""
         thawed = any(w.requires_grad for w in self._weights)
         versions = [w._version for w in self._weights]
         if thawed or versions != self._versions:
@@ -138,7 +138,7 @@ class _BackboneCache:
         self._chains: WeakKeyDictionary[nn.Module, list[_Chain]] = WeakKeyDictionary()
         self._n_bytes = self._n_misses = 0
 
-    def is_sound(self, module: nn.Module) -> bool:
+    def passes_check(self, module: nn.Module) -> bool:
         """Store the probe's rows as in training, then test them in another batch."""
         self._bind(module, self._stores)
         # A layer whose output is also used elsewhere fails on a _Pending, in any way.
@@ -169,20 +169,22 @@ class _BackboneCache:
         stand_ins: dict[nn.Module, Callable] = {}
         for chain in self._chains[module]:
             if (store := chain.store()) is not None:
-                stand_ins |= dict.fromkeys(chain.layers, _put_off)
+                stand_ins |= dict.fromkeys(chain.layers, _defer)
                 stand_ins[chain.layers[-1]] = partial(self._look_up, store, len(x))
-        with _standing_in(stand_ins):
+        with _intercepting(stand_ins):
             yield
 
     def _look_up(self, store: _Store, n_rows: int, *call: Any) -> Any:
-        pending = _put_off(*call)
+        pending = _defer(*call)
         given = pending.args, pending.kwargs
         try:
             inputs = _tensors(given, n_rows)
         except _NotRows:
             self._n_misses += 1
             return pending.run(*given)
-        form = repr(_map(given, lambda x: (x.shape[1:], x.dtype, is_reduced(x.device))))
+        form = repr(
+            _map(given, lambda x: (x.shape[1:], x.dtype, is_autocast(x.device)))
+        )
         keys = list(zip([form] * n_rows, *map(_fingerprints, inputs), strict=True))
         found = {key: store.rows[key] for key in keys if key in store.rows}
         if missing := {key: i for i, key in enumerate(keys) if key not in found}:
@@ -230,7 +232,7 @@ def _watch(module: nn.Module, x: Inputs, parts: dict[str, nn.Module]) -> list[_C
             and not (layer._buffers and layer.training)
         }
         start = random_states(str(x.device))
-        with _standing_in({m: partial(record, n) for n, m in (parts | plain).items()}):
+        with _intercepting({m: partial(record, n) for n, m in (parts | plain).items()}):
             run_module(module, x.clone())
     with frozen(module):  # replaces any activations that it holds, with their graph
         if any(
@@ -259,7 +261,7 @@ def _chains(calls: list[_Call], join: bool) -> list[list[str]]:
 
 
 def _multiplies(module: nn.Module, chain: list[str]) -> bool:
-    """Tell whether a chain costs more than looking it up would."""
+    """Return whether a chain costs more than looking it up would."""
     layers = (x for name in chain for x in module.get_submodule(name).modules())
     return any(
         w.ndim > 1 and not isinstance(layer, nn.Embedding)
@@ -277,6 +279,8 @@ def backbone_cache(module: nn.Module, x: Inputs, n_rows: int) -> _BackboneCache 
         calls = _watch(module, x, parts)
         for join in (True, False):
             chains = [c for c in _chains(calls, join) if _multiplies(module, c)]
-            if chains and (cache := _BackboneCache(chains, x, n_rows)).is_sound(module):
+            if chains and (cache := _BackboneCache(chains, x, n_rows)).passes_check(
+                module
+            ):
                 return cache
     return None

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from .._base import Limits
 from .._utils import check_integer
 
-_OPTIONAL = ("limits", "origin")  # buffers that earlier releases did not store
+_OPTIONAL = ("limits", "origin")  # buffers that files from 0.1.0 may lack
 
 
 class Standardize(nn.Module):
@@ -18,7 +18,7 @@ class Standardize(nn.Module):
 
     center: Tensor
     scale: Tensor
-    #: A table's `Limits`, stacked, which bring sentinels and long tails in first.
+    #: A table's `Limits`, stacked, which first clip sentinel values and long tails.
     limits: Tensor | None
     #: Offsets too large for float32, which the estimator has already subtracted.
     origin: Tensor | None

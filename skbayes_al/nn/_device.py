@@ -64,7 +64,7 @@ def resolve_device(device: Any) -> str:
 
 
 def one_thread_on(device: Any) -> AbstractContextManager:
-    """Make threads take turns on a device that two at once would crash."""
+    """Return a lock if the device is not thread-safe, as MPS is not."""
     kind = str(device).partition(":")[0]
     if kind == "auto" and torch.backends.mps.is_available():
         kind = "mps"
@@ -85,7 +85,7 @@ def _works(device: str) -> bool:
         cause = str(error).strip().partition("\n")[0]
         warnings.warn(
             f"The device {device!r} is present but cannot compute ({cause}), so "
-            "device='auto' passes over it. Choose the device 'cpu' to silence this.",
+            "device='auto' skips it. Choose the device 'cpu' to silence this.",
             stacklevel=3,
         )
         return False
@@ -93,12 +93,12 @@ def _works(device: str) -> bool:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Tell whether a device ran out of memory. Only CUDA's allocator has a class."""
+    """Return whether a device ran out of memory. Only CUDA has an exception type."""
     return isinstance(error, torch.OutOfMemoryError) or bool(_FULL.search(str(error)))
 
 
 def is_device_fault(error: Exception) -> bool:
-    """Tell whether an error is the device's own, and not the module's or the data's."""
+    """Return whether an error comes from the device, not the module or the data."""
     return is_out_of_memory(error) or bool(_BROKEN.search(str(error)))
 
 
@@ -117,7 +117,7 @@ def _cudnn_flags() -> tuple[bool, bool]:
 
 
 def _set_cudnn_flags(flags: tuple[bool, bool] = (True, False)) -> None:
-    """By default, allow only convolutions that repeat their results."""
+    """By default, allow only deterministic convolutions."""
     torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = flags
 
 
@@ -152,7 +152,7 @@ def random_states(device: str) -> list[bytes]:
 def seeded(seed: int, device: str) -> Iterator[None]:
     """Seed the global generators, then put them back as they were.
 
-    Modules, augmentations and skorch's splits draw from them, and take no other.
+    Modules, augmentations and skorch's splits can use no other generator.
     """
     sources = _sources(device)
     with _GENERATORS:

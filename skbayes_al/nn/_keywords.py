@@ -1,4 +1,4 @@
-"""A batch of several named inputs, which stands wherever a batch's tensor does."""
+"""A batch of several named inputs, usable wherever a batch tensor is."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -47,7 +47,7 @@ def row_shapes(x: Inputs) -> list[torch.Size]:
 
 
 def join_rows(batches: Sequence[Any]) -> Inputs:
-    """Lay batches with equal `row_shapes` end to end."""
+    """Concatenate batches that have equal `row_shapes`."""
     if not isinstance(batches[0], Keywords):
         return torch.cat(list(batches))
     return Keywords({key: torch.cat([x[key] for x in batches]) for key in batches[0]})

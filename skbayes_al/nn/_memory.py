@@ -1,4 +1,4 @@
-"""What has been learnt, by running out of memory, about the work a module can take."""
+"""Limits on a module's batch sizes, lowered after out-of-memory errors."""
 
 import sys
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Limits:
         self.rows = self.draws = sys.maxsize
 
 
-# Beside the modules and not in them: a limit holds for this process's device only.
+# Not stored in the modules: a limit holds for this process's device only.
 _LIMITS: WeakKeyDictionary[nn.Module, Limits] = WeakKeyDictionary()
 
 

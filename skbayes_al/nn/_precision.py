@@ -1,4 +1,4 @@
-"""Computing in bfloat16, and telling where that is faster."""
+"""Computing in bfloat16, and detecting where that is faster."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,7 +9,7 @@ import torch
 
 @cache
 def has_bfloat16_units(device: str) -> bool:
-    """Tell whether a device multiplies bfloat16 matrices in hardware.
+    """Return whether a device multiplies bfloat16 matrices in hardware.
 
     Without such units torch converts as it goes, which is slower than float32.
     """
@@ -54,14 +54,14 @@ def _without_onednn() -> Iterator[None]:
         yield
 
 
-def is_reduced(device: torch.device) -> bool:
-    """Tell whether this thread is computing in bfloat16 on a device."""
+def is_autocast(device: torch.device) -> bool:
+    """Return whether this thread is computing in bfloat16 on a device."""
     known = device.type in ("cpu", "cuda", "mps")
     return known and torch.is_autocast_enabled(device.type)
 
 
-def unreduced(device: torch.device) -> AbstractContextManager:
-    """Leave bfloat16 for a while."""
-    if is_reduced(device):
+def without_autocast(device: torch.device) -> AbstractContextManager:
+    """Turn autocast off within the context."""
+    if is_autocast(device):
         return torch.autocast(device.type, enabled=False)
     return nullcontext()

@@ -14,7 +14,7 @@ from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 from ._keywords import Inputs, Keywords
-from ._precision import is_reduced
+from ._precision import is_autocast
 
 T = TypeVar("T")
 #: Values for some of a module's parameters and buffers, by name.
@@ -26,7 +26,7 @@ BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 # then differ by several times that rounding.
 _TOLERANCES = {"cpu": 1e-4, "cuda": 16 * 2**-10}
 
-#: Given a module and a batch, returns a context that spares the pass some work.
+#: Given a module and a batch, returns a context that saves the pass some work.
 Shortcut = Callable[[nn.Module, Inputs], AbstractContextManager]
 _SHORTCUT: ContextVar[Shortcut | None] = ContextVar("shortcut", default=None)
 
@@ -62,7 +62,7 @@ def run_module(
 ) -> Tensor:
     """Run a module on a batch, which it may overwrite. Every pass goes through here.
 
-    ``mode`` intercepts its torch calls, and ``state`` stands in for its weights.
+    ``mode`` intercepts its torch calls, and ``state`` replaces its weights.
     """
     lone = _normalizing_one_row(module) if len(x) == 1 else nullcontext()
     args, kwargs = ((), {**x}) if isinstance(x, Keywords) else ((x,), {})
@@ -124,12 +124,12 @@ def find_all(kind: type, nested: Any) -> list[Any]:
 
 
 def agree(first: Tensor, second: Tensor) -> bool:
-    """Tell whether two outputs differ by no more than rounding explains."""
+    """Return whether two outputs differ by no more than rounding explains."""
     if first.shape != second.shape:
         return False
     tolerance = _TOLERANCES.get(first.device.type, 5e-3)
     dtype = first.dtype
-    if is_reduced(first.device):
+    if is_autocast(first.device):
         first, second, dtype = first.float(), second.float(), torch.bfloat16
     tolerance = max(tolerance, 8 * torch.finfo(dtype).eps)
     size = float(second.nan_to_num(0, 0, 0).abs().max())

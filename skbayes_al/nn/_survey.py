@@ -1,4 +1,4 @@
-"""Learning what a module does by watching it run on a few rows."""
+"""Inspecting a module's dropout and outputs by tracing it on a few rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -184,7 +184,7 @@ def survey(module: nn.Module, x: Inputs) -> Survey:
 
 
 def _differ_only_in_rows(two: dict, three: dict) -> bool:
-    """Tell whether each dropout call had the batch's rows first, and the same rest."""
+    """Return whether the dropout calls' shapes differ only in a first axis of rows."""
     return two.keys() == three.keys() and all(
         shape[:1] == (2,) and three[key][1] == (3, *shape[1:])
         for key, (_, shape) in two.items()
@@ -227,7 +227,7 @@ def first_layer(module: nn.Module, x: Inputs) -> nn.Module | None:
 
 
 def accepts_channels_last(module: nn.Module, x: Tensor, usual: Tensor) -> bool:
-    """Tell whether images in the faster memory layout give the ``usual`` output."""
+    """Return whether images in the faster memory layout give the ``usual`` output."""
     if x.device.type == "mps":
         return False
     try:

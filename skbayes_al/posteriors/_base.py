@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from .._utils import check_choice
 from ..nn import Inputs, Survey
-from ._noise_calibration import optimize_with_honest_noise
+from ._noise_calibration import optimize_and_estimate_noise
 from ._training import Likelihood, Training
 
 #: Maps N prepared rows to the module's outputs under each draw, (S, N, ...).
@@ -102,11 +102,11 @@ class Posterior(BaseEstimator):
     def train(self, training: Training) -> None:
         """Fit the approximation. By default, run `Training.optimize`.
 
-        The default also measures a regressor's noise on rows that a first net has not
-        seen, so a method that works on a trained net should start by calling it.
+        The default also estimates a regressor's noise on held-out rows, so a method
+        that works on a trained net should start by calling it.
         """
         if training.likelihood.is_quadratic:
-            optimize_with_honest_noise(training, remember=self.can_continue)
+            optimize_and_estimate_noise(training, remember=self.can_continue)
         else:
             training.optimize()
 

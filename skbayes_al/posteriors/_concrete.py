@@ -23,7 +23,7 @@ class ConcreteDropout(NoisyPosterior):
         The prior's length scale l, in the forms that `MCDropout` takes. A layer with
         K inputs and the rate p adds ``(l^2 |W|^2 / (2 (1 - p)) - K H(p)) / N`` to the
         mean loss, where H is the entropy and N counts the training rows. "auto" is
-        as in `MCDropout`, and a regressor's least N acts on the first term.
+        as in `MCDropout`, and a regressor's minimum N applies to the first term.
 
     Attributes
     ----------

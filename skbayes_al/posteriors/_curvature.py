@@ -98,7 +98,7 @@ def _eigen(matrix: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def n_determined(blocks: list[Block], precision: float) -> float:
-    """Count the directions that the data settle, and not the prior."""
+    """Return MacKay's effective number of parameters."""
     values = torch.cat([block.eigenvalues.flatten() for block in blocks])
     return float((values / (values + precision)).sum())
 
@@ -198,7 +198,9 @@ class LastLayerModel:
             return dense(self._chunks(weights))
         return kronecker(self._chunks(weights), self._n_seen)
 
-    def settle(self, precision: float | None, with_noise: bool) -> tuple[Tensor, float]:
+    def find_mode(
+        self, precision: float | None, with_noise: bool
+    ) -> tuple[Tensor, float]:
         """Return the mode, and the prior's precision.
 
         A precision of None, and the noise if asked, are set by MacKay's updates. They
@@ -250,8 +252,8 @@ class LastLayerModel:
     def _descend(
         self, start: Tensor, blocks: list[Block], precision: float
     ) -> tuple[Tensor, float]:
-        """Go toward the mode. Return where to, and how many deviations that was."""
-        # In these units the problem is nearly round, so few steps are needed.
+        """Step toward the mode. Return the weights, and the step in deviations."""
+        # In these units the problem is well conditioned, so few steps are needed.
         root = covariance_root(blocks, precision)
         step = torch.zeros_like(start)
         optimizer = torch.optim.LBFGS(

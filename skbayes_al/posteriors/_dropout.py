@@ -36,7 +36,9 @@ def _not_sampled(layers: list[str]) -> str:
 class MCDropout(WeightDecayPosterior):
     """Monte Carlo dropout: each draw is the net under one set of masks.
 
-    Between the layers of an LSTM or a GRU, a draw has one mask for all time steps.
+    The module must have dropout, as layers or as functions. A draw uses the same masks
+    for all rows, and between the layers of an LSTM or a GRU, for all time steps.
+    BatchNorm keeps its trained statistics. ``partial_fit`` and ``warm_start`` work.
 
     Parameters
     ----------
@@ -48,7 +50,7 @@ class MCDropout(WeightDecayPosterior):
         the parameters whose names match; the last match wins. "auto" is 0.1 in a
         classifier, unless ``calibration`` sets it from the data. In a regressor it is
         5, and N counts as at least 250. In a fit that trains pretrained layers it is
-        0, as the decay would erase what they know.
+        0, as the decay would pull them to zero.
     sampler : {"auto", "fast", "plain"}, default="auto"
         Both samplers give the same draws, up to rounding. "plain" takes a whole pass
         for each. "fast" does shared work once, and raises if the module cannot be
@@ -97,7 +99,7 @@ class MCDropout(WeightDecayPosterior):
                 + "Add one, or use another posterior: 'laplace' and 'ensemble' need "
                 "no dropout."
             )
-        # Every transformer drops attention weights, and its user has nothing to mend.
+        # Every transformer drops attention weights, so that gets no warning.
         if survey.guarded:
             warnings.warn(
                 f"{_not_sampled(survey.guarded)} Call an nn.Dropout in both modes.",

@@ -15,15 +15,17 @@ class Ensemble(WeightDecayPosterior):
     """A deep ensemble: each draw is a net trained from its own random start.
 
     Members train as `MAP` does. Given a module instance, the first starts from its
-    weights, and the others draw their trainable layers anew with
+    weights, and the others reinitialise their trainable layers with
     ``reset_parameters``. But they all fine-tune the layers that are recognised as
     pretrained, under a new head each. To keep any others, pass a class or a function
     that loads them. ``module_``, ``history``, ``embed`` and ``predict_proba_point``
     are the last member's.
 
-    A net's errors on its own training rows understate the noise. So where a regressor
-    learns its noise, each member leaves out its own share of the rows, at most a
-    fifth, and the noise is scaled to the errors on those.
+    Training errors understate the noise. So where a regressor learns its noise, each
+    member holds out a different share of the rows, at most a fifth, and the noise is
+    estimated on those.
+
+    ``partial_fit``, ``warm_start`` and ``max_epochs=0`` are not supported.
 
     Parameters
     ----------
@@ -121,7 +123,7 @@ class Ensemble(WeightDecayPosterior):
 
 
 def _share_frozen(module: nn.Module, others: list[nn.Module]) -> list[Tensor]:
-    """Keep one copy of the frozen weights that are alike, and list the rest."""
+    """Share the frozen weights that are equal in all members, and list the rest."""
     varied: list[Tensor] = []
     theirs = [dict(other.named_parameters(remove_duplicate=False)) for other in others]
     for name, w in module.named_parameters(remove_duplicate=False):
@@ -135,7 +137,7 @@ def _share_frozen(module: nn.Module, others: list[nn.Module]) -> list[Tensor]:
 
 
 def _vary(module: nn.Module, first: State, trained: nn.Module) -> None:
-    """Draw a module's trainable layers anew if it starts just as the first did."""
+    """Reinitialise the trainable layers if they equal the first member's start."""
     weights = [(name, w) for name, w in module.named_parameters() if w.requires_grad]
     if not all(torch.equal(w, first[name]) for name, w in weights):
         return

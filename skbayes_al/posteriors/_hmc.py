@@ -42,20 +42,21 @@ class HMC(ChainPosterior):
     its trained statistics. A constant noise is sampled too, and its mean is kept. The
     built-in nets have 50 hidden units and no dropout.
 
-    ``fit`` refuses ``augment``, ``sample_weight``, several numeric targets, more than
-    100,000 trainable weights, and more than 10^8 multiplications in one pass over all
-    the rows. It gives a ``ConvergenceWarning`` if ``r_hat_`` is above 1.1 or
-    ``effective_sample_size_`` is below 10.
+    ``fit`` refuses ``augment``, ``criterion``, ``sample_weight``, several numeric
+    targets, labels for pixels or tokens, more than 100,000 trainable weights, and more
+    than 10^8 multiplications in one pass over all the rows. ``partial_fit``,
+    ``warm_start`` and ``max_epochs=0`` are not supported. A ``ConvergenceWarning`` is
+    given if ``r_hat_`` is above 1.1 or ``effective_sample_size_`` is below 10.
 
     Parameters
     ----------
     length_scale : "auto", float or dict, default="auto"
         The prior's length scale l: each weight is N(0, 1 / l^2). "auto" gives a
-        variance of 2 over the unit's inputs, and 16 times that in a classifier's last
-        layer. A dict such as ``{"dense.*": 2.0}`` sets the parameters whose names
-        match, and leaves the rest "auto". Unless it names them, biases are N(0, 1)
-        and the gains of normalisation layers N(1, 1). The prior takes no account of
-        pretrained weights: freeze the layers that should keep them.
+        variance of 2 / fan-in, and 16 times that in a classifier's last layer. A dict
+        such as ``{"dense.*": 2.0}`` sets the parameters whose names match, and leaves
+        the rest "auto". Unless it names them, biases are N(0, 1) and the gains of
+        normalisation layers N(1, 1). Under "auto", layers recognised as pretrained are
+        frozen. With any other value, freeze those that should keep their weights.
     n_draws : int, default=100
         The states to keep, at least 16. Draw s is state s mod ``n_draws``.
     n_steps : int or "auto", default="auto"
@@ -140,9 +141,9 @@ class HMC(ChainPosterior):
             if self.r_hat_ <= _MAX_R_HAT and self.effective_sample_size_ >= _MIN_SIZE:
                 return
         warnings.warn(
-            f"The chain has mixed poorly: R-hat is {self.r_hat_:.2f}, and its "
-            f"{self.n_draws} draws are worth {self.effective_sample_size_:.0f} "
-            "independent ones. Scale the features, or raise posterior__n_steps "
+            f"The chain has mixed poorly: R-hat is {self.r_hat_:.2f}, and the "
+            f"effective sample size is {self.effective_sample_size_:.0f} of "
+            f"{self.n_draws} draws. Scale the features, or raise posterior__n_steps "
             f"above {n_steps}.",
             ConvergenceWarning,
             stacklevel=2,

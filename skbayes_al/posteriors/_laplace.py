@@ -31,7 +31,7 @@ class Laplace(WeightDecayPosterior):
     its last dense or convolutional layer is then a linear model on the other layers'
     features, and the prior's precision maximises that model's evidence (marginal
     likelihood). Where the output has several heads, each is a last layer. A frozen,
-    tied or grouped layer is passed over for the one before it. Draws run the other
+    tied or grouped layer is skipped for the one before it. Draws run the other
     layers only once.
 
     Draws are centred on the trained weights. Only a regressor that has been trained
@@ -40,7 +40,8 @@ class Laplace(WeightDecayPosterior):
     is too small if the net has overfitted them.
 
     The covariance is full for up to 512 weights, and a Kronecker product beyond that.
-    Fitting keeps every row's input to the layer in memory.
+    Fitting keeps every row's input to the layer in memory. ``criterion``, labels for
+    pixels or tokens, ``partial_fit`` and ``warm_start`` are not supported.
 
     Parameters
     ----------
@@ -115,9 +116,9 @@ class Laplace(WeightDecayPosterior):
             precision = self._given_precision
             if precision is None or likelihood.is_quadratic:
                 with_noise = likelihood.learns_noise and not unknown_noise(training)
-                mode, precision = model.settle(precision, with_noise)
+                mode, precision = model.find_mode(precision, with_noise)
                 # A classifier's posterior is skewed toward larger weights than the
-                # mode's, so draws around the mode would be far too unsure.
+                # mode's, so draws around the mode would be far too uncertain.
                 if likelihood.is_quadratic and not adopted:
                     layout.load(layout.split(mode))
             blocks = model.curvature(layout.join())
@@ -166,7 +167,7 @@ class Laplace(WeightDecayPosterior):
             layout.load(before)
         if repeats and not replays:  # the survey has warned of a random module
             raise ValueError(
-                "posterior='laplace' cannot follow what the module does after "
+                "posterior='laplace' cannot trace what the module does after "
                 f"{layout.names[0]}. Use only tensor operations there, with no "
                 ".item() or numpy, or use another posterior."
             )

@@ -44,10 +44,10 @@ from ._training import Batch, Likelihood, Training
 # Beyond this, arithmetic outweighs the cost of a call, and batching gains nothing.
 _MAX_BATCHED_WEIGHTS = 2**15
 _BATCHED_VALUES = 2**20  # about what a CPU's cache holds
-_MIN_BATCHED_STATES = 8  # fewer do not repay vmap's overhead
-_PARTS = 4  # one chain is cut up to stand for several
+_MIN_BATCHED_STATES = 8  # fewer are not worth vmap's overhead
+_PARTS = 4  # the chain is split into this many for R-hat
 MIN_DRAWS = 4 * _PARTS
-_COMPONENTS = 10  # principal components that are judged
+_COMPONENTS = 10  # principal components in the convergence diagnostics
 
 
 def prior_deviations(
@@ -58,7 +58,7 @@ def prior_deviations(
     scales = length_scales(setting, module, lambda weight: 0.0)
     if not all(given):
         raise ValueError(
-            "A chain needs a proper prior, so length_scale cannot be None or 0; got "
+            "MCMC needs a proper prior, so length_scale cannot be None or 0; got "
             f"{setting!r}."
         )
     gain = likelihood.output_gain
@@ -75,7 +75,7 @@ def prior_deviations(
     return {name: deviation(name, w) for name, w in parameters if w.requires_grad}
 
 
-class _Watchful(NoiseOff):
+class _DropoutDetector(NoiseOff):
     needed = False
 
     def drop(self, call: DropoutCall, x: Tensor) -> Tensor:
@@ -142,7 +142,7 @@ class Target:
         """Return the rows' mean negative log-likelihood, its gradient, and outputs."""
         self._load(position)
         x, y = batch
-        watch = _Watchful(self._module) if self._must_intercept else None
+        watch = _DropoutDetector(self._module) if self._must_intercept else None
         output = run_module(self._module, x.clone(), watch)
         # Intercepting is slow, and only dropout that is always on needs it.
         self._must_intercept = watch is not None and watch.needed
@@ -182,7 +182,7 @@ def state_sampler(
                 if is_device_fault(error):
                     raise
                 # What vmap covers depends on the device and the batch, so the trial at
-                # fit cannot tell. It refuses cuDNN's BatchNorm in channels-last.
+                # fit may pass. It refuses cuDNN's BatchNorm in channels-last.
                 values_per_row = None
         return torch.stack([run(state, x) for state in states])
 

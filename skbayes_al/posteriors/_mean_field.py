@@ -22,7 +22,7 @@ class MeanField(VariationalPosterior):
     ----------
     length_scale : "auto", float, dict or None, default="auto"
         The Gaussian prior's length scale l: each weight is N(0, 1 / l^2). "auto" is
-        the root of the number of inputs to each unit. None, 0 and a dict are read as
+        the square root of the layer's fan-in. None, 0 and a dict are read as
         in `MCDropout`. Where that gives no l, as for biases, the prior is centred on
         the mean itself, and so limits only the variance: to 1 for a bias, and to
         that of "auto" for a weight.

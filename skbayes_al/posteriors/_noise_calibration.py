@@ -1,4 +1,4 @@
-"""Measuring a regressor's noise where training errors understate it."""
+"""Estimating a regressor's noise on held-out rows, as training errors understate it."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _MEMORY = 50
 
 
 def unknown_noise(training: Training) -> bool:
-    """Tell whether there is a noise to learn, and rows enough to leave some out."""
+    """Return whether there is a noise to learn, and enough rows to hold some out."""
     fits = training.likelihood.fits_noise
     return fits and training._n_new_rows > 2 and training.n_epochs > 0
 
@@ -44,16 +44,16 @@ def predictions(
 
 
 def held_out_errors(training: Training, rows: Tensor) -> Tensor:
-    """Return the squared errors of rows that the module has not seen, and note them."""
+    """Return the squared errors of held-out rows, and record their predictions."""
     output, y = _run(training, rows)
     training._held_out.append(_table(training, rows, output[None], y))
     return training.likelihood.squared_errors(output, y)
 
 
-def optimize_with_honest_noise(training: Training, remember: bool) -> None:
-    """Train, and set a learnt noise by errors on rows that the net had not seen.
+def optimize_and_estimate_noise(training: Training, remember: bool) -> None:
+    """Train, and set a learnt noise from the errors on held-out rows.
 
-    ``remember`` keeps the targets, for a later fit to know its rows by.
+    ``remember`` stores the targets, by which a later fit recognises these rows.
     """
     likelihood = training.likelihood
     if not likelihood.fits_noise:
@@ -70,7 +70,7 @@ def optimize_with_honest_noise(training: Training, remember: bool) -> None:
 
 
 def _optimize_with_known_noise(training: Training, remember: bool) -> None:
-    """Only note the errors on new rows, which the intervals need."""
+    """Only record the errors on new rows, which the intervals need."""
     if remember:
         with seeded(0, "cpu"):  # a Dataset may draw random numbers as it is read
             targets = _targets(training)
@@ -139,9 +139,9 @@ def _known(training: Training, targets: Tensor) -> Tensor:
     for target in keys(targets):
         known.append(left[target] > 0)
         left[target] -= 1
-    if training._n_earlier and not all(known):  # partial_fit's are new, bar a repeat
+    if training._n_earlier and not all(known):  # partial_fit: new unless all repeat
         return torch.zeros(len(known), dtype=torch.bool)
-    # Another measurement of a known row is no test of the net either.
+    # Replicates of a known row do not count as held out either.
     return torch.isin(training._groups, training._groups[torch.tensor(known)])
 
 

@@ -71,7 +71,7 @@ def length_scales(
 def dropout_prior(
     setting: LengthScale, module: nn.Module, likelihood: Likelihood
 ) -> tuple[dict[str, float], int]:
-    """Return l^2 by parameter name, and the least N to weigh it against."""
+    """Return l^2 by parameter name, and the minimum N that divides the penalty."""
     scales = length_scales(setting, module, lambda weight: likelihood.length_scale)
     min_rows = likelihood.min_rows if setting == "auto" else 1
     return {name: scale**2 for name, scale in scales.items()}, min_rows

@@ -38,8 +38,9 @@ class SGMCMC(ChainPosterior):
     BatchNorm statistics. A constant noise is sampled too, and its mean is kept.
 
     No step is ever rejected, so the draws are approximate. With many rows the steps
-    are short, and the draws stay near the trained net. ``fit`` refuses
-    ``sample_weight`` and several numeric targets.
+    are short, and the draws stay near the trained net. ``criterion``,
+    ``sample_weight``, several numeric targets, labels for pixels or tokens,
+    ``partial_fit``, ``warm_start`` and ``max_epochs=0`` are not supported.
 
     Parameters
     ----------

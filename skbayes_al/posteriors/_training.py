@@ -105,7 +105,7 @@ class Likelihood(nn.Module):
         raise NotImplementedError
 
     def beats_constant(self, output: Tensor, y: Tensor, weight: Tensor) -> bool:
-        """Tell whether outputs fit y better than the best constant, if any could."""
+        """Return whether outputs fit y better than the best constant, or y is one."""
         raise NotImplementedError
 
     def trace(self, output: Tensor, y: Tensor) -> Tensor:
@@ -124,7 +124,7 @@ class Likelihood(nn.Module):
     predicts_noise = False
     #: The noise's variance, or a factor on the predicted one.
     noise_variance: Tensor
-    #: The last fit's targets, by which its rows are known again.
+    #: The last fit's targets, by which a later fit recognises its rows.
     last_targets = torch.empty(0)
 
     @property
@@ -202,7 +202,7 @@ class Training(ABC):
 
     @abstractmethod
     def restart(self) -> None:
-        """Renew `module`, `likelihood` and the optimiser, to train another net."""
+        """Rebuild `module`, `likelihood` and the optimiser, to train another net."""
 
     @abstractmethod
     def _batches_of(self, rows: Tensor, whole: bool = False) -> Iterator[Batch]:

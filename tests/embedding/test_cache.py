@@ -21,7 +21,7 @@ FILE = "features-v1.sqlite3"
 @pytest.fixture
 def old_files(monkeypatch):
     """Take files as written long ago, so that their stamps are trusted."""
-    monkeypatch.setattr(_cache, "_SETTLED_NS", -1)
+    monkeypatch.setattr(_cache, "_STABLE_NS", -1)
 
 
 def test_no_text_is_embedded_twice(text, embedded, user_cache):
@@ -60,9 +60,9 @@ def test_a_file_changed_under_the_same_size_and_time(
     vision, pixels, tmp_path, monkeypatch, clock
 ):
     if clock == "fine" and os.name == "posix":
-        monkeypatch.setattr(_cache, "_SETTLED_NS", -1)
+        monkeypatch.setattr(_cache, "_STABLE_NS", -1)
     else:  # both writes fall in one tick
-        monkeypatch.setattr(_cache, "_SETTLED_NS", 10**12)
+        monkeypatch.setattr(_cache, "_STABLE_NS", 10**12)
         monkeypatch.setattr(_image, "stamp", lambda path, status: b"same")
     embedder, path = ImageEmbedder(vision, image_size=16), tmp_path / "a.bmp"
     for image in pixels[:2]:

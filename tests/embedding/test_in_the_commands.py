@@ -136,7 +136,7 @@ def test_long_texts_are_learnt_by_a_sentence_or_by_their_topic(
         return HashingVectorizer(n_features=128).transform(texts).toarray()
 
     monkeypatch.setattr(_networks, "encode_texts", bags_of_words)
-    monkeypatch.setattr(_source.Source, "sure_tokens", lambda self: 256)
+    monkeypatch.setattr(_source.Source, "safe_token_limit", lambda self: 256)
     rng, texts, truth = np.random.default_rng(0), [], ["yes", "no"] * 35
     words = ["the", "my", "card", "was", "not", "sent", "and", "we", "have", "lost"]
     sentences = [" ".join(rng.choice(words, 4)) + "." for _ in range(12)]

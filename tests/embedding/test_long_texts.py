@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.preprocessing import normalize
 
-from skbayes_al.embedding import TextEmbedder, _pieces
+from skbayes_al.embedding import TextEmbedder, _long_texts
 
 PARTS = ["the first one is here.", "then comes another.", "last of all the end."]
 
@@ -50,7 +50,7 @@ def test_what_is_said_once_is_not_drowned(n_repeats):
     often, once = np.eye(20)[:2]
     vectors = np.array([*[often] * n_repeats, 7 * once])
     expected = often * n_repeats / (n_repeats + 0.3) + once / 1.3
-    assert_allclose(_pieces.generalized_max(vectors, []), expected, atol=1e-12)
+    assert_allclose(_long_texts.generalized_max(vectors, []), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -62,13 +62,13 @@ def test_what_is_said_once_is_not_drowned(n_repeats):
     ],
 )
 def test_sentences(expected):
-    assert _pieces.sentences("".join(expected), letters, 99) == expected
+    assert _long_texts.sentences("".join(expected), letters, 99) == expected
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.text("ab .\n。", max_size=80), st.integers(1, 20))
 def test_pieces_fit_and_lose_nothing(whole, limit):
-    for split in (_pieces.sentences, _pieces.passages):
+    for split in (_long_texts.sentences, _long_texts.passages):
         pieces = split(whole, letters, limit)
         assert "".join(pieces) == whole
         assert max(letters(pieces)) <= limit

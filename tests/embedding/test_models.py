@@ -151,7 +151,7 @@ def test_offline_a_model_that_may_lack_its_pooling_warns(hub, monkeypatch):
     fetch_as_transformers_does(hub)
     go_offline(monkeypatch)
     hub.requests.clear()
-    with pytest.warns(UserWarning, match="embed one text while connected"):
+    with pytest.warns(UserWarning, match="embed one text while online"):
         assert_hub_gives_what_it_holds(hub)
     assert not hub.requests
 
@@ -294,7 +294,7 @@ def test_a_models_own_code_is_not_run(text, tmp_path):
     (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
     classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
     edit_config(folder, model_type="own", auto_map=classes)
-    with pytest.raises(OSError, match="code of its own"):
+    with pytest.raises(OSError, match="needs trust_remote_code"):
         TextEmbedder(folder).transform(TEXTS)
     assert not (tmp_path / "ran").exists()
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skbayes_al.embedding import ImageEmbedder, TextEmbedder, _cache, _image, _networks
-from skbayes_al.embedding._ahead import map_ahead
+from skbayes_al.embedding._prefetch import prefetch
 from skbayes_al.nn import _device, _precision
 
 TEXTS = [f"message {i}" for i in range(12)]
@@ -85,7 +85,7 @@ def test_the_next_images_are_decoded_while_the_model_runs(vision, paths, monkeyp
 
 def test_threads_keep_the_order_stay_near_and_end():
     begun, n_threads = [], threading.active_count()
-    with map_ahead(lambda i: begun.append(i) or -i, range(1000), 4) as results:
+    with prefetch(lambda i: begun.append(i) or -i, range(1000), 4) as results:
         assert [next(results) for _ in range(10)] == [-i for i in range(10)]
     assert len(begun) <= 14
     assert threading.active_count() == n_threads

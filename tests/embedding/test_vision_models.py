@@ -114,7 +114,7 @@ def test_a_model_that_needs_more_than_pixels_is_refused(hf, tmp_path, pixels):
     if not hasattr(hf, "Siglip2VisionModel"):
         pytest.skip("this transformers has no SigLIP 2")
     save(hf, tmp_path, "Siglip2Vision", **VIT)
-    with pytest.raises(ValueError, match="spatial_shapes beside the pixels"):
+    with pytest.raises(ValueError, match="spatial_shapes as well as pixels"):
         ImageEmbedder(tmp_path).transform(pixels)
 
 

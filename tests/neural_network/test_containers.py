@@ -164,7 +164,7 @@ def test_padding_that_the_module_reads_is_reported(make):
         make(module).fit({"input_ids": X["input_ids"]}, y)
     with pytest.raises(ValueError, match=r"'mask'.*Rename"):
         make(module).fit({"input_ids": X["input_ids"], "mask": X["attention_mask"]}, y)
-    with pytest.warns(UserWarning, match="how far its batch is padded"):
+    with pytest.warns(UserWarning, match="depends on its batch's padding"):
         make(nn.Sequential(module)).fit({"input_ids": X["input_ids"]}, y)
     assert seen[-1][0].tolist() == X["input_ids"][0] + [8] * 4
 

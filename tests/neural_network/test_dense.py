@@ -512,7 +512,7 @@ def test_augmentation_that_leaves_the_mask_behind_is_refused():
             pair = super().__getitem__(row)
             return mirror(*pair) if torch.rand(1) < 0.5 else pair
 
-    with pytest.raises(ValueError, match="other values each time"):
+    with pytest.raises(ValueError, match="different values each time"):
         net(segmenter()).fit(Flipping(torch.tensor(X), torch.tensor(y)))
 
 
@@ -606,6 +606,18 @@ def test_a_hugging_face_token_classifier_goes_in_as_it_is():
     assert model.classes_.tolist() == [0, 1, 2]
 
 
+def test_a_net_that_never_predicts_a_rare_class_warns():
+    rng = np.random.default_rng(0)
+    X = rng.random((4, 32, 32), np.float32)
+    y = rng.random(X.shape) < 0.3 * X**8  # bright pixels are likelier, but under a half
+    model = net(segmenter(2), max_epochs=150, lr=0.03)
+    with pytest.warns(UserWarning, match="same class for every pixel.*class_weight"):
+        model.fit(X, y)
+    assert not model.predict(X).any()
+    assert model.set_params(class_weight="balanced").fit(X, y).predict(X).any()
+    model.set_params(class_weight=None).fit(X, np.zeros_like(y))  # nothing is missed
+
+
 def test_marks_of_missing_labels_are_never_classes(fitted):
     X, y = pictures()
     with pytest.raises(ValueError, match="y holds 255"):
@@ -621,7 +633,7 @@ def test_a_filler_at_padding_is_ignored_and_shifted_labels_are_refused():
     ids, y = texts()
     model = net(tagger()).fit(padded(ids, 0), padded([TAGS[row] for row in y], "PAD"))
     assert model.classes_.tolist() == sorted(TAGS)
-    with pytest.raises(ValueError, match=r"Row 0 of X.*out of line"):
+    with pytest.raises(ValueError, match=r"Row 0 of X.*misaligned"):
         model.fit(padded(ids, 0)[:, ::-1], padded(y, -100))
     with pytest.raises(ValueError, match="rows of X differ in length"):
         strategies.random_sampling(net(tagger()), [row.tolist() for row in ids])

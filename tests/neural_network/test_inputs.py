@@ -72,7 +72,7 @@ def test_the_module_gets_float32_channels_first_from_0_to_1(make, images):
         (lambda X: (X - X.mean()) / X.std(), 1),
     ],
 )
-def test_the_pixel_scale_is_settled_by_the_values(make, images, change, scale):
+def test_the_pixel_scale_is_inferred_from_the_values(make, images, change, scale):
     X, y = images
     assert make(Seen).fit(change(X), y).pixel_scale_ == scale
 
@@ -82,7 +82,7 @@ def test_pixels_up_to_16_give_the_model_that_scaled_ones_do(make, images):
     model = make(Seen).fit(X // 16, y)
     expected = make(Seen).fit(X // 16 / 16, y).predict_proba(X // 16 / 16)
     assert_allclose(model.predict_proba(X // 16), expected, atol=1e-5)
-    with pytest.warns(UserWarning, match="settled at fit, is 0 to 16"):
+    with pytest.warns(UserWarning, match="inferred at fit, is 0 to 16"):
         model.predict(X)
     assert_allclose(
         make().fit(X // 16, y).predict_proba(X // 16),

@@ -321,7 +321,7 @@ class Rescaled(nn.Linear):
     ("module", "params", "message"),
     [
         (nn.Linear(4, 3).requires_grad_(False), {}, "This module has none"),
-        (Rescaled(4, 3), {}, "cannot follow"),
+        (Rescaled(4, 3), {}, "cannot trace"),
         (
             nn.Linear(4, 3),
             {"posterior": Laplace(length_scale={"weight": 1, "bias": 2})},

@@ -21,7 +21,7 @@ from skorch.dataset import ValidSplit
 from torch import nn
 from torch.utils.data import Dataset, TensorDataset
 
-from skbayes_al.neural_network._pool import _contrastive, _first_picks, _net, _sample
+from skbayes_al.neural_network._pool import _cold_start, _contrastive, _net, _sample
 from skbayes_al.nn import _device
 from skbayes_al.posteriors import MAP
 from skbayes_al.strategies import auto_sampling
@@ -53,7 +53,7 @@ def pool():
 
 @pytest.fixture(autouse=True)
 def _forget_features():
-    _contrastive._remembered.clear()
+    _contrastive._cached_weights.clear()
 
 
 @pytest.fixture(scope="module")
@@ -429,7 +429,7 @@ def test_first_picks_learn_features_that_the_fit_reuses(make, digits, monkeypatc
     learner = ActiveLearner(model, auto_sampling)
     by_pixels = learner.query(X, 12)[0]  # so small a pool is not worth the wait
     assert not runs
-    monkeypatch.setattr(_first_picks, "_MIN_ROWS", 499)
+    monkeypatch.setattr(_cold_start, "_MIN_ROWS", 499)
     learner.query(X, 3, subsample=50)
     auto_sampling(clone(model).set_params(posterior="laplace"), X, 3)
     assert not runs
@@ -447,6 +447,22 @@ def test_first_picks_learn_features_that_the_fit_reuses(make, digits, monkeypatc
     assert len(runs) == 2
 
 
+def test_only_the_first_query_shows_a_bar_and_only_in_a_terminal(
+    make, images, monkeypatch, capsys
+):
+    def errors_of(run, *args, **kwargs):
+        _contrastive._cached_weights.clear()
+        run(*args, **kwargs)
+        return capsys.readouterr().err
+
+    monkeypatch.setattr(_cold_start, "_MIN_ROWS", 30)
+    (X, y), model = images, make(augment="affine", max_epochs=2)
+    assert not errors_of(auto_sampling, model, X, 2)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert "Learning features" in errors_of(auto_sampling, model, X, 2)
+    assert not errors_of(model.fit, X[:6], y[:6], X_unlabeled=X)
+
+
 def test_first_picks_hold_the_lock_of_a_device_that_needs_it(make, images, monkeypatch):
     held, take = [], _sample.DeviceRows.__getitem__
 
@@ -455,7 +471,7 @@ def test_first_picks_hold_the_lock_of_a_device_that_needs_it(make, images, monke
         return take(*args)
 
     monkeypatch.setattr(_sample.DeviceRows, "__getitem__", spy)
-    monkeypatch.setattr(_first_picks, "_MIN_ROWS", 30)
+    monkeypatch.setattr(_cold_start, "_MIN_ROWS", 30)
     monkeypatch.setattr(_device, "_ONE_THREAD", ("cpu",))
     auto_sampling(make(augment="affine", max_epochs=1), images[0], 2)
     assert set(held) == {True}

@@ -12,7 +12,7 @@ from skbayes_al.neural_network._pool import _views
 from skbayes_al.neural_network._pool._contrastive import contrastive_loss
 from skbayes_al.neural_network._pool._folds import is_worse, pool_weights
 from skbayes_al.neural_network._pool._propagation import Graph, directions, nearest
-from skbayes_al.neural_network._pool._pseudo_labels import propagate, trust
+from skbayes_al.neural_network._pool._pseudo_labels import label_weights, propagate
 
 
 def clusters(*sizes):
@@ -51,7 +51,7 @@ def test_propagation_keeps_unequal_classes_and_doubts_one_without_a_label():
     assert_allclose(shares.sum(1), 1)
     assert np.array_equal(shares.argmax(1)[:420], y[:420])
     assert not shares[:, 2].any()
-    trusted = trust(graph, sources.any(1))
+    trusted = label_weights(graph, sources.any(1))
     assert trusted[y == 2].max() < 0.5 < np.quantile(trusted[y < 2], 0.05)
 
 

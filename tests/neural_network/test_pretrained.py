@@ -154,7 +154,7 @@ def test_any_large_net_shows_by_its_normalisation_that_it_was_trained(blobs):
 
 def test_a_rate_that_has_ruined_the_weights_stops_the_fit(blobs):
     module = large(True).insert(3, nn.Hardtanh(0, 1e-9))
-    with pytest.raises(ValueError, match=r"ruined.*lr='auto'"):
+    with pytest.raises(ValueError, match=r"destroyed.*lr='auto'"):
         default(module, posterior="map", lr=0.003, max_epochs=10).fit(*blobs)
 
 
@@ -281,9 +281,9 @@ def test_a_net_that_was_trained_here_has_the_sorted_order(make, blobs):
 
 def test_an_adopted_module_in_an_unknown_order_is_refused(make, blobs, trained):
     X, y = blobs
-    with pytest.raises(ValueError, match=r"takes 'ant' for 'dog'.*classes="):
+    with pytest.raises(ValueError, match=r"classifies 'ant' as 'dog'.*classes="):
         make(trained, max_epochs=0).fit(X, NAMES[y])
-    with pytest.raises(ValueError, match="takes 1 for 2, and 2 for 1"):
+    with pytest.raises(ValueError, match="classifies 1 as 2, and 2 as 1"):
         make(trained, max_epochs=0).fit(X, np.array([0, 2, 1])[y])
     timid = copy.deepcopy(trained)
     timid[1].weight.data /= 100

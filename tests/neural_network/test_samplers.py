@@ -252,7 +252,7 @@ def test_users_own_forward_functions_are_split(forward):
         (read_value, "reads a value"),
         (write_through_view, "another view"),
         (overwrite_shared, "all draws share"),
-        (hidden_from_the_tape, "cannot be seen"),
+        (hidden_from_the_tape, "compiled code or an extension"),
         (in_inference_mode, "inference_mode"),
     ],
 )

@@ -4,6 +4,6 @@
 a graph of those features, and `_pseudo_labels` gives the net the result to train on.
 """
 
-from ._net import POOL_FOLD_EFFORT, PoolNet
+from ._net import POOL_FOLD_STEP_SHARE, PoolNet
 
-__all__ = ["POOL_FOLD_EFFORT", "PoolNet"]
+__all__ = ["POOL_FOLD_STEP_SHARE", "PoolNet"]

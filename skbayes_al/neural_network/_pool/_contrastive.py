@@ -6,13 +6,14 @@ images held out of MNIST's and CIFAR-10's training sets.
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from tqdm.auto import tqdm
 
 from ...nn import (
     CNN,
@@ -34,11 +35,11 @@ MAX_STEPS = 500
 _TEMPERATURE, _PHOTO_TEMPERATURE = 0.5, 0.2
 _HIDDEN, _PROJECTED = 256, 64
 _N_PARTNERS = 5
-_SEARCHES = (0.4, 0.6, 0.8)  # when neighbours are found anew, as shares of the steps
+_SEARCHES = (0.4, 0.6, 0.8)  # when neighbours are recomputed, as shares of the steps
 _ROWS_PER_PARTNER = 50  # in a smaller sample, neighbours are often of another class
 
-# The last built-in CNN's weights, on the CPU, by all that they depend on.
-_remembered: dict[tuple, State] = {}
+# The last built-in CNN's weights, on the CPU, keyed by all that they depend on.
+_cached_weights: dict[tuple, State] = {}
 
 
 def contrastive_loss(z: Tensor, temperature: float) -> Tensor:
@@ -60,6 +61,8 @@ class Contrastive:
     lr: float
     precision: str
     seed: int
+    #: Whether to show a bar in a terminal or notebook.
+    progress: bool = field(default=False, compare=False)
 
     def features(self, module: nn.Module, x: Inputs) -> Tensor:
         """Return what the module's last layer sees of a batch."""
@@ -84,20 +87,20 @@ class Contrastive:
     ) -> State:
         """`train` a new built-in CNN, unless the last call was the same.
 
-        No label plays a part, so a loop's first query and all its fits share one run.
+        No label is used, so a loop's first query and all its fits share one run.
         """
         key = None
         if isinstance(self.augment, str):  # a function may have changed
             digest = hashlib.blake2b(hashes.tobytes()).digest()
             sizes = repr(settings.get("hidden_sizes"))
             key = self, digest, rows.spec.shape, rows.device, sizes
-            if (known := _remembered.get(key)) is not None:
+            if (known := _cached_weights.get(key)) is not None:
                 return known
         module = new_cnn(rows, settings, self.seed)
         state = {name: w.cpu() for name, w in self.train(module, rows).items()}
         if key is not None:
-            _remembered.clear()
-            _remembered[key] = state
+            _cached_weights.clear()
+            _cached_weights[key] = state
         return state
 
     def _train(self, module: nn.Module, rows: DeviceRows) -> None:
@@ -119,7 +122,8 @@ class Contrastive:
             _PHOTO_TEMPERATURE if self.augment == "flip_crop" else _TEMPERATURE
         )
         start_training(module)
-        for step in range(self.n_steps):
+        label, hide = "Learning features", None if self.progress else True
+        for step in tqdm(range(self.n_steps), label, leave=False, disable=hide):
             if step in searches:
                 with frozen(module), frozen(head):
                     z = torch.cat([head(self.features(module, x)) for x in rows])

@@ -1,8 +1,8 @@
-"""Calibrating a net that has learnt from unlabelled rows, and checking that it gained.
+"""Calibrating a semi-supervised net, and checking that the unlabelled rows help.
 
-A fold's net starts from the features that no label has touched, and spreads only its
-own labels. No labelled row is among its unlabelled ones. So what it holds out has
-reached it neither directly nor through a pseudo-label.
+Each fold's net starts from the contrastive features, which use no label, and propagates
+only its own labels. No labelled row is among its unlabelled ones. So held-out labels
+leak neither directly nor through a pseudo-label.
 """
 
 import warnings
@@ -17,23 +17,23 @@ from skorch import NeuralNet
 
 from ...nn import CNN
 from .._calibration import Calibration
-from ._sample import Pool, PoolMisleads
+from ._sample import HarmfulPool, Pool
 
 _LEVEL = 0.05  # of the one-sided sign test
 _TILTS = np.linspace(-5, 5, 101)
 
 
 def is_worse(n_lost: int, n_won: int) -> bool:
-    """Tell whether chance is a poor explanation for so many lost rows."""
+    """Return whether the losses significantly outnumber the wins, by a sign test."""
     return bool(binom.sf(n_lost - 1, n_lost + n_won, 0.5) < _LEVEL)
 
 
 def pool_weights(ranks: np.ndarray) -> np.ndarray:
-    """Weigh held-out rows so that they are as easy as the pool's, on average.
+    """Reweight held-out rows to match the pool's difficulty.
 
-    Picked rows are far harder. ``ranks`` gives the share of the pool of which the net
-    is less sure than of each row. The weights are an exponential tilt that brings its
-    mean to a half, and they sum to the effective number of rows.
+    Queried rows are far harder. ``ranks`` is each row's quantile of confidence in the
+    pool. The weights are an exponential tilt that brings its mean to a half, and they
+    sum to the effective number of rows.
     """
     tilted = softmax(np.outer(_TILTS, ranks), axis=1)
     weights = tilted[abs(tilted @ ranks - 0.5).argmin()]
@@ -55,7 +55,7 @@ class PoolCalibration(Calibration):
 
     @classmethod
     def beside(cls, plain: Calibration, pool: Pool) -> "PoolCalibration":
-        """Return ``plain``, with the pool lent to each fold's net."""
+        """Return ``plain``, with the pool passed to each fold's net."""
 
         def fit(fold: Any, *data: Any) -> None:
             fold._pool = pool
@@ -87,17 +87,17 @@ class PoolCalibration(Calibration):
         if not (folds := list(super()._cross_validate(keys))):
             return
         right = self._right(folds)
-        if is_worse(int((~right).sum()), 0):  # or no other net could be shown better
+        if is_worse(int((~right).sum()), 0):  # otherwise the test cannot reject
             others = self._right(list(self.plain._cross_validate(keys)))
             if is_worse(int((others & ~right).sum()), int((right & ~others).sum())):
-                raise PoolMisleads(
+                raise HarmfulPool(
                     f"Of {len(right)} held-out labels, {right.sum()} were predicted "
                     f"correctly with X_unlabeled and {others.sum()} without it"
                 )
         logits, rows, weights = zip(*folds, strict=True)
         shares = np.concatenate(weights) * pool_weights(np.concatenate(self._ranks))
-        # A fold has two thirds of the labels and fewer steps. On held-out MNIST and
-        # CIFAR-10 images its odds of an error were too high, the more so the lower.
+        # A fold has fewer labels and steps, so it makes more errors than the final net.
+        # This discount was chosen on held-out MNIST and CIFAR-10 images.
         shares[~right] *= (1 + np.average(~right, weights=shares)) / 2
         yield np.concatenate(logits, axis=1), np.concatenate(rows), shares
 

@@ -27,39 +27,39 @@ from .._fine_tuning import DEFAULT_LR, is_sgd
 from .._prediction import PredictingNet
 from .._temperature import HeldOutScores
 from .._training import NetTraining
+from ._cold_start import learn_embedding
 from ._contrastive import MAX_STEPS, Contrastive
-from ._first_picks import learn_embedding
 from ._folds import PoolCalibration
 from ._pseudo_labels import PseudoLabels, soft_loss
 from ._sample import (
     MAX_ROWS,
     DeviceRows,
-    NothingNew,
+    HarmfulPool,
+    NoUnlabeledRows,
     Pool,
-    PoolMisleads,
     count_pool,
     sample_positions,
 )
 from ._views import laid_out, student_view
 
 #: The share of ``max_epochs="auto"``'s steps that a fold's net takes.
-POOL_FOLD_EFFORT = 0.3
+POOL_FOLD_STEP_SHARE = 0.3
 _N_ROUNDS, _N_FOLD_ROUNDS = 4, 2  # of pseudo-labels
 _MAX_PRETRAINED_ROWS = 2000  # as each costs far more
 _POSTERIORS = (MCDropout, MAP, Ensemble)
-_PASSING = ("_pool", "_pseudo_labels")
+_FIT_ONLY = ("_pool", "_pseudo_labels")
 _SAMPLE_SEED, _CONTRASTIVE_SEED = 4, 5  # `child_seed` keys, after the folds'
 
 
 def _marks_unlabeled(y: np.ndarray) -> bool:
-    """Tell whether -1 seems to mean "no label", as in sklearn.semi_supervised."""
+    """Return whether -1 seems to mean "no label", as in sklearn.semi_supervised."""
     return y.dtype.kind in "if" and y.min() == -1 and not np.isin(y, (-1, 1)).all()
 
 
 class PoolNet(PredictingNet):
     """Adds learning from unlabelled rows to a classifier."""
 
-    #: Those of the fit that is under way, and their present targets.
+    #: The current fit's unlabelled rows, and their pseudo-labels.
     _pool: Pool | None = None
     _pseudo_labels: PseudoLabels | None = None
     #: Whether the weights have learnt from any, and so need calibrating.
@@ -72,9 +72,9 @@ class PoolNet(PredictingNet):
             if count_pool(X_unlabeled):  # a loop may have used it up
                 self._pool = Pool(X_unlabeled)
                 return self._fit(X, y, weight, partial=False)
-        except NothingNew:
+        except NoUnlabeledRows:
             pass
-        except PoolMisleads as found:
+        except HarmfulPool as found:
             warnings.warn(
                 f"{found}, so X_unlabeled is not used. Check that its rows are like "
                 "X's, and that augment leaves a row's class as it is.",
@@ -87,7 +87,7 @@ class PoolNet(PredictingNet):
     def _check_takes_pool(self) -> None:
         if self.augment is None:
             raise ValueError(
-                "X_unlabeled needs augment, as the net learns from changed copies of "
+                "X_unlabeled needs augment, as the net learns from augmented copies of "
                 "those rows. Pass augment='affine' for handwriting, 'flip_crop' for "
                 "photos, or a function that changes a batch but not its classes."
             )
@@ -199,7 +199,7 @@ class PoolNet(PredictingNet):
         self._pseudo_labels = PseudoLabels(training, rows, n_rounds, self._compute)
 
     def _learns_features(self) -> bool:
-        """Tell whether the module has none to lose: no trained or frozen layer."""
+        """Return whether to pretrain: only if no layer is trained or frozen."""
         norms = [m for m in self.module_.modules() if isinstance(m, BATCH_NORMS)]
         return (
             not any(m.num_batches_tracked for m in norms)
@@ -242,7 +242,7 @@ class PoolNet(PredictingNet):
 
     def __getstate__(self) -> dict[str, Any]:
         # A callback may pickle the net in mid-fit.
-        passing = {k: self.__dict__.pop(k) for k in _PASSING if k in vars(self)}
+        passing = {k: self.__dict__.pop(k) for k in _FIT_ONLY if k in vars(self)}
         try:
             return super().__getstate__()
         finally:

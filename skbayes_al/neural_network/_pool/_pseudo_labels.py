@@ -20,13 +20,13 @@ from ._propagation import Graph, directions
 from ._sample import DeviceRows
 
 _MAX_LABELED = 4096  # in the graph
-# A walk from a label stops with this chance for each label a row, within these bounds.
+# The random walk's stopping probability: this times the labelled share, within bounds.
 _STOP, _STOP_BOUNDS = 5, (0.01, 0.3)
 _SHARPENING = 2
 _REACH_ALPHA = 0.95
-# Of the mean reach. On MNIST a digit with no label has about 0.05, and the rest 0.3 up.
+# Relative to the mean score from all labels. Chosen on MNIST with a digit left out.
 _UNREACHED, _REACHED = 0.04, 0.2
-_LEAST_TRUST = 0.3
+_MIN_WEIGHT = 0.3
 
 
 def _shares(scores: np.ndarray) -> np.ndarray:
@@ -39,19 +39,19 @@ def propagate(graph: Graph, sources: np.ndarray) -> np.ndarray:
     n_labels = np.count_nonzero(sources)
     alpha = 1 - np.clip(_STOP * n_labels / len(sources), *_STOP_BOUNDS)
     scores = graph.spread(sources, alpha) + 1e-12 * totals / totals.sum()
-    # Picked labels tell little of the classes' sizes, so their counts half count.
+    # Queried labels say little about class sizes, so use the root of their counts.
     return _shares(scores / np.sqrt(totals.clip(1e-12)) * (totals > 0))
 
 
-def trust(graph: Graph, is_labeled: np.ndarray) -> np.ndarray:
-    """Return how far to believe each row's soft label: little where no label is near.
+def label_weights(graph: Graph, is_labeled: np.ndarray) -> np.ndarray:
+    """Return the weight of each row's pseudo-label, which is low far from all labels.
 
-    Such rows may be of a class that has no label yet. The net learns to doubt them, so
-    that a strategy asks about them.
+    Such rows may be of a class that has no label yet. The net learns to be uncertain
+    about them, so that a strategy queries them.
     """
     reach = graph.spread(is_labeled[:, None].astype(float), _REACH_ALPHA)[:, 0]
     logs = np.log((reach / reach.mean()).clip(_UNREACHED))
-    return np.interp(logs, np.log([_UNREACHED, _REACHED]), [_LEAST_TRUST, 1])
+    return np.interp(logs, np.log([_UNREACHED, _REACHED]), [_MIN_WEIGHT, 1])
 
 
 class PseudoLabels:
@@ -67,7 +67,7 @@ class PseudoLabels:
         self._training, self.rows, self._compute = training, rows, compute
         self._round = -(-training.n_steps // n_rounds)
         self._step = 0
-        self._trust: np.ndarray | None = None
+        self._weights: np.ndarray | None = None
 
     def next_batch(self, size: int) -> tuple[Inputs, Tensor]:
         """Return random rows and their (N, C) targets, which carry any weights."""
@@ -90,13 +90,13 @@ class PseudoLabels:
 
         graph = Graph(directions(features))
         shares = propagate(graph, sources)[:n_rows]
-        if self._trust is None:  # later features have been drawn to the known classes
-            self._trust = trust(graph, sources.sum(1) > 0)[:n_rows, None]
+        if self._weights is None:  # later features have been drawn to the known classes
+            self._weights = label_weights(graph, sources.sum(1) > 0)[:n_rows, None]
         else:
             shares = (shares + proba) / 2
         seen = sources.any(0)
         targets = _shares(shares**_SHARPENING)
-        targets = self._trust * targets + (1 - self._trust) * seen / seen.sum()
+        targets = self._weights * targets + (1 - self._weights) * seen / seen.sum()
         found = torch.from_numpy(targets).float().to(self.rows.device)
         return found * likelihood.class_weight
 

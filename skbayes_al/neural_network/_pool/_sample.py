@@ -13,7 +13,7 @@ from ..._modal import PipedPool
 from ...nn import Inputs, State
 from .._inputs import Spec, prepared, row_hashes
 from .._reading import as_rows
-from ._comparing import lie_apart, near_copies
+from ._checks import are_far_apart, near_copies
 
 MAX_ROWS = 10_000
 _MAX_VALUES = 2**27  # 128 MiB of bytes, or 512 MiB of floats
@@ -41,11 +41,11 @@ def sample_positions(
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
 
 
-class NothingNew(Exception):
+class NoUnlabeledRows(Exception):
     """The unlabelled rows are all among the labelled ones."""
 
 
-class PoolMisleads(Exception):
+class HarmfulPool(Exception):
     """The fit is better without the unlabelled rows. The message says why."""
 
 
@@ -86,21 +86,21 @@ class Pool:
         if _are_plain(self.sample, labeled, spec):
             if self.sample.dtype.kind == "f":
                 known |= near_copies(self.sample, labeled)
-            if lie_apart(self.sample, labeled):
-                raise PoolMisleads(
+            if are_far_apart(self.sample, labeled):
+                raise HarmfulPool(
                     "The unlabelled rows lie far from the labelled ones, as when they "
                     "have skipped the steps of a Pipeline (see its transform_input)"
                 )
         distinct = np.sort(np.unique(self.hashes, return_index=True)[1])
         self.unlabeled = distinct[~known[distinct]]
         if len(self.unlabeled) < 2:
-            raise NothingNew
+            raise NoUnlabeledRows
         some = np.random.default_rng(0).permutation(self.unlabeled)[:_N_PROBED]
         self.probe = take_rows(self.sample, some)
 
 
 def _are_plain(rows: Any, labeled: Any, spec: Spec) -> bool:
-    """Tell whether both are dense arrays of numbers, not of tokens."""
+    """Return whether both are dense arrays of numbers, not of tokens."""
     dense = isinstance(rows, np.ndarray) and not sp.issparse(labeled)
     return dense and not spec.any_length
 

@@ -27,9 +27,9 @@ from ...posteriors import last_layer_features
 from .._prediction import MAX_DRAWS, NonFiniteOutputError
 from ._probabilities import (
     as_probabilities,
+    choose_nonlinearity,
     count_tags,
     has_regression_loss,
-    settle_nonlinearity,
 )
 from ._runner import Runner
 from ._sampling import check_draws_possible, make_sampler
@@ -42,8 +42,7 @@ class _Columns(NamedTuple):
     are_tags: bool
 
 
-# By module, as each was last seen to run. Its layers do not tell, and an adapter lasts
-# for one call only.
+# The output columns last seen for each module, as an adapter lasts for only one call.
 _COLUMNS: WeakKeyDictionary[Any, _Columns] = WeakKeyDictionary()
 
 
@@ -73,7 +72,7 @@ class StockNet(ModelAdapter):
 
     def measure(self) -> None:
         if self.example and self.net.initialized_ and not is_regressor(self.net):
-            with suppress(Exception):  # a pass that is needed names the fault
+            with suppress(Exception):  # a real pass will report the error
                 self._probe(self.example(), "predict_proba")
 
     def _columns(self) -> _Columns | None:
@@ -133,7 +132,7 @@ class StockNet(ModelAdapter):
 
         def start(X: Any) -> tuple[Runner, int]:
             runner, width = self._start(X, "predict_proba" if classifies else "predict")
-            with runner.leaving_no_trace():
+            with runner.isolated():
                 check_draws_possible(runner, method)
             return runner, width
 
@@ -172,8 +171,8 @@ class StockNet(ModelAdapter):
         """Return a runner that takes these rows, and the size of a prediction."""
         runner, width = self._probe(X, method)
         if method == "predict_proba":
-            with runner.leaving_no_trace():
-                settle_nonlinearity(runner)
+            with runner.isolated():
+                choose_nonlinearity(runner)
         return runner, width
 
     def _probe(self, X: Any, method: str) -> tuple[Runner, int]:
@@ -187,8 +186,8 @@ class StockNet(ModelAdapter):
         runner = Runner(self.net, method)
         if any(map(is_lazy, runner.step.parameters())):
             raise NotFittedError(f"This {name}'s lazy layers have no weights. Fit it.")
-        with runner.leaving_no_trace():
-            probe = runner.settle(take_rows(_by_row(X), np.arange(3) % n_rows))
+        with runner.isolated():
+            probe = runner.find_conversion(take_rows(_by_row(X), np.arange(3) % n_rows))
         if method == "predict_proba":
             n_tags = count_tags(runner)
             _COLUMNS[self._key] = _Columns(n_tags or max(probe[0].size, 2), n_tags > 0)
@@ -223,13 +222,13 @@ def _chunks(
     size = min(rows_that_fit(row_bytes(X)), max(1, _MAX_OUTPUTS // outputs_per_row))
     for start in range(0, count_rows(X), size):
         rows = slice(start, start + size)
-        with runner.leaving_no_trace():
+        with runner.isolated():
             values = compute(runner.prepare(take_rows(X, rows)))
         if (bad := first_non_finite_row(values.swapaxes(0, 1))) is not None:
             if all(w.isfinite().all() for w in runner.step.parameters()):
                 raise NonFiniteOutputError(start + bad)
             raise ValueError(
                 f"This {type(runner.net).__name__}'s weights are not finite, so its "
-                "fit diverged. Check the training rows for gaps, and lower lr."
+                "fit diverged. Check the training set for missing values, and lower lr."
             )
         yield rows, values

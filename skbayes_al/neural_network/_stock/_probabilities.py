@@ -22,12 +22,12 @@ def _criterion(net: NeuralNet) -> Any:
 
 
 def has_regression_loss(net: NeuralNet) -> bool:
-    """Tell whether a net of no declared kind was trained to predict numbers."""
+    """Return whether a net of no declared kind was trained to predict numbers."""
     return isinstance(_criterion(net), _REGRESSION_LOSSES)
 
 
 def count_tags(runner: Runner) -> int:
-    """Count the outputs if each is a yes-or-no question of its own, or return 0."""
+    """Return the number of outputs if the net is multilabel, or else 0."""
     net, output = runner.net, runner.output
     if output is None or not isinstance(_criterion(net), _BINARY_LOSSES):
         return 0
@@ -35,7 +35,7 @@ def count_tags(runner: Runner) -> int:
     return 0 if is_binary else output[0].numel()
 
 
-def settle_nonlinearity(runner: Runner) -> None:
+def choose_nonlinearity(runner: Runner) -> None:
     """Make the runner apply the softmax or sigmoid of its loss exactly once."""
     net, output = runner.net, runner.output
     criterion, given = _criterion(net), net.predict_nonlinearity

@@ -88,7 +88,7 @@ class _Reached(Exception):
 
 
 class Runner:
-    """Calls a prediction method of a net. Use it inside `leaving_no_trace`."""
+    """Calls a prediction method of a net. Use it inside `isolated`."""
 
     def __init__(self, net: NeuralNet, method: str) -> None:
         # skorch would set the modes at every batch, and never set them back.
@@ -105,7 +105,7 @@ class Runner:
         self._convert: Callable[[Any], Any] = lambda rows: rows
 
     @contextmanager
-    def leaving_no_trace(self) -> Iterator[None]:
+    def isolated(self) -> Iterator[None]:
         """Use evaluation mode, then restore the modes and the global generators."""
         with ExitStack() as stack:
             # A DataLoader draws a seed even when it does not shuffle.
@@ -115,8 +115,8 @@ class Runner:
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             yield
 
-    def settle(self, three_rows: Any) -> np.ndarray:
-        """Convert rows as little as lets the net run, and return its predictions."""
+    def find_conversion(self, three_rows: Any) -> np.ndarray:
+        """Find the least conversion that lets the net run, and return predictions."""
         self.probe, errors = three_rows, []
         floats = (w.dtype for w in self.step.parameters() if w.is_floating_point())
         dtype, infer = next(floats, torch.float32), self.net.infer

@@ -1,4 +1,4 @@
-"""Catching the dropout calls of a running module, as layers or as functions."""
+"""Intercepting the dropout calls of a running module, as layers or as functions."""
 
 import inspect
 from collections import Counter
@@ -77,11 +77,11 @@ class DropoutMode(TorchFunctionMode):
         self._rnn_counts: Counter[str] = Counter()
 
     def drop(self, call: DropoutCall, x: Tensor) -> Tensor:
-        """Stand in for a dropout call."""
+        """Replace a dropout call."""
         raise NotImplementedError
 
     def run(self, func: Callable, args: tuple, kwargs: dict) -> Any:
-        """Stand in for any other torch call."""
+        """Replace any other torch call."""
         return func(*args, **kwargs)
 
     def caller(self) -> str:

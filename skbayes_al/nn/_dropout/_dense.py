@@ -1,4 +1,4 @@
-"""Finding runs of dense layers on a tape, and computing only what the masks leave."""
+"""Fusing consecutive dense layers on a tape, to skip the units that dropout zeroes."""
 
 import math
 from collections import defaultdict
@@ -13,9 +13,9 @@ from ._masks import Drop, Group, Masks
 from ._tape import VIEW, Noisy, TapeEntry, is_plain_drop
 
 _MAX_CACHED_ENTRIES = 2**26  # 256 MiB of folded weights
-_MAX_ROUNDING = 3e-5  # that subtracting from the full product may leave behind
+_MAX_ROUNDING = 3e-5  # allowed when subtracting from the full product
 # Folding a layer costs about as much as running it on this many rows. Weights too
-# many to cache are folded again for each chunk, which a smaller one does not repay.
+# large to cache are folded again for each chunk, which is not worth it on fewer rows.
 _FEW_ROWS = 128
 _MAX_WEIGHTS_FOR_FEW_ROWS = 2**26
 

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from .._device import is_device_fault, is_out_of_memory
 from .._keywords import Inputs
 from .._memory import limits_of
-from .._precision import unreduced
+from .._precision import without_autocast
 from .._running import agree, find_all
 from ._dense import DenseChain, WeightCache, fuse_dense
 from ._masks import Drop, Group, Masks, PlainSampler
@@ -64,7 +64,7 @@ class FastSampler:
         if isinstance(output, Tensor):
             draws = output.expand(n_draws, *output.shape)
         else:
-            with unreduced(x.device):
+            with without_autocast(x.device):
                 fused = fuse_dense(steps, self._module, n_draws)
             draws = self._replay_all(fused, output, x.device)
         # Compiled code and extensions can use a tensor without the tape seeing it,
@@ -72,7 +72,7 @@ class FastSampler:
         form = tuple(getattr(step.op, "func", step.op) for step in steps)
         if form not in self._checked:
             if not agree(draws[-1], self._plain.draw(x, len(draws) - 1)):
-                raise CannotSplit("part of it runs where torch calls cannot be seen")
+                raise CannotSplit("part of it runs as compiled code or an extension")
             self._checked.add(form)
         return draws
 
@@ -102,7 +102,7 @@ class FastSampler:
         return torch.cat(groups)[torch.tensor(order).argsort()]
 
     def _order(self, steps: list[TapeEntry]) -> list[int]:
-        """Put draws of like size side by side, since a group pads to its largest."""
+        """Put draws of similar size side by side, since a group pads to its largest."""
         order = list(range(len(self._masks.draws)))
         for step in steps:
             if isinstance(step.op, DenseChain) and (
@@ -119,8 +119,8 @@ class FastSampler:
             inputs = [values[noisy] for noisy in step.inputs]
             if isinstance(step.op, DenseChain):
                 x = inputs[0] if inputs else None
-                # Its time goes on gathering, and its subtraction needs the digits.
-                with unreduced(step.op.device):
+                # Its time goes on gathering, and its subtraction needs float32.
+                with without_autocast(step.op.device):
                     results = [step.op(x, self._masks, group, self._cache)]
             elif isinstance(step.op, Drop):
                 x = inputs[0] if inputs else step.args[0][None]

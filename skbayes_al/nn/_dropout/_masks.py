@@ -69,7 +69,7 @@ class Masks:
         """Say how to mask ``x``, or return None if this call changes nothing."""
         # A branch that the rows at fit never took is known only by its name.
         unseen = (zlib.crc32(repr(call.key).encode()), (0,))
-        # Release 1 did not sample inside an RNN, and its pickles list no such call.
+        # A pickle from 0.1.0 may list no site inside an RNN, which then stays off.
         site = self._sites.get(call.key, None if call.recurrent else unseen)
         if site is None or call.rate == 0:
             return None

@@ -1,4 +1,4 @@
-"""Finding the dropout that makes draws costly, which a rough ranking can do without."""
+"""Finding the dropout that makes draws costly, which prescreening can skip."""
 
 from torch import Tensor
 
@@ -14,10 +14,10 @@ def rough_sites(
     """Switch off the calls that a convolution follows, so that it runs only once.
 
     Return None if there is no such call, or if a branch of the net would be left with
-    no dropout, and so hide its doubt.
+    no dropout, which would hide its uncertainty.
     """
     convolved: set[Noisy] = set()
-    bare = set(find_all(Noisy, output))  # reach the output past no dropout
+    bare = set(find_all(Noisy, output))  # no dropout between these and the output
     costly = set()
     for step in reversed(steps):
         is_convolved = not convolved.isdisjoint(step.outputs)

@@ -22,7 +22,7 @@ from .._running import find_all, run_module
 from ._calls import DropoutCall, DropoutMode
 from ._masks import Drop, Masks
 
-# Calls that read a tensor's form but not its values.
+# Calls that read a tensor's metadata but not its values.
 _FORM_ONLY = {
     "__get__",
     "__len__",
@@ -52,7 +52,7 @@ class CannotSplit(RuntimeError):
 
 @dataclass(frozen=True, eq=False)
 class Noisy:
-    """Stands on the tape for a tensor that differs from draw to draw."""
+    """The tape's placeholder for a tensor that differs from draw to draw."""
 
     shape: tuple[int, ...]
 
@@ -90,7 +90,7 @@ def _on_copy(func: Callable, target: Tensor, *args: Any, **kwargs: Any) -> Tenso
 
 
 VIEW = partial(_view, Tensor.view)
-_STAND_INS: dict[Callable, Callable] = {
+_REPLACEMENTS: dict[Callable, Callable] = {
     Tensor.view: VIEW,
     Tensor.view_as: partial(_view, Tensor.view_as),
 }
@@ -124,7 +124,7 @@ class _Recorder(DropoutMode):
 
     def run(self, func: Callable, args: tuple, kwargs: dict) -> Any:
         name = getattr(func, "__name__", "")
-        func = _STAND_INS.get(func, func)
+        func = _REPLACEMENTS.get(func, func)
         tensors = find_all(Tensor, (args, kwargs)) if self._noisy else []
         if not any(map(self._is_noisy, tensors)):
             return (_conv2d if func is torch.conv2d else func)(*args, **kwargs)
@@ -153,7 +153,7 @@ class _Recorder(DropoutMode):
         return result
 
     def on_tape(self, nested: Any, overwritten: bool = False) -> Any:
-        """Replace the noisy tensors in ``nested`` by their stand-ins."""
+        """Replace the noisy tensors in ``nested`` by their placeholders."""
 
         def convert(x: Any) -> Any:
             if not isinstance(x, Tensor):
@@ -216,5 +216,5 @@ def record(
 
 
 def is_plain_drop(step: TapeEntry) -> bool:
-    """Tell whether a step only zeroes and rescales units, alike along axis 0."""
+    """Return whether a step only zeroes and rescales units, alike along axis 0."""
     return isinstance(step.op, Drop) and not step.op.alpha and step.op.shape[0] == 1

@@ -21,7 +21,7 @@ class ConcreteNoise(Noise):
         self.precision = precision
         self.n_inputs = self.draw_size = layer.n_inputs
         self.temperature = 0.1 if layer.weight.ndim == 2 else 2 / 3
-        # A layer with few inputs can seldom spare one.
+        # A layer with few inputs starts at a lower rate.
         rate = min(0.1, layer.n_inputs / 200)
         start = math.log(rate / (1 - rate))
         self.log_odds = LogScale(layer.weight.new_empty(()), start, _SPEED)

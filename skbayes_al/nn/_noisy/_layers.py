@@ -91,7 +91,7 @@ class _Watcher(NoiseOff):
 
 
 def _values_read(func: Callable, args: tuple, kwargs: dict) -> list[Tensor]:
-    """List a call's tensors, less those that lend only a shape, dtype or device."""
+    """List a call's tensors, except those used only for a shape, dtype or device."""
     name, tensors = getattr(func, "__name__", ""), find_all(Tensor, (args, kwargs))
     if name.startswith("new") or name.endswith("_like"):
         return tensors[1:]

@@ -1,4 +1,4 @@
-"""Running the draws: a pass for each, less the start that they all share."""
+"""Running the draws: one pass each, with the deterministic first layers run once."""
 
 import operator
 from collections.abc import Callable
@@ -48,7 +48,7 @@ class _SharedStart:
             self._versions = {x: x._version for x in tensors_of(self.x) + results}
 
     def is_intact(self) -> bool:
-        """Tell whether no later call has written to a recorded tensor."""
+        """Return whether no later call has written to a recorded tensor."""
         versions = self._versions
         return versions is not None and all(x._version == versions[x] for x in versions)
 

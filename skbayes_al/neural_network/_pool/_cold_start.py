@@ -1,7 +1,8 @@
-"""Features for a strategy's first picks, learnt from the pool before any label."""
+"""Cold start: contrastive features for the first query, before there is any label."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ _MAX_PIXELS = 48 * 48  # of an image. Beyond it a query would take many minutes.
 def learn_embedding(
     net: Any, pool: Any, n_candidates: int
 ) -> Callable[[Any], np.ndarray] | None:
-    """Return a function from rows to features, or None where pixels must do.
+    """Return a function from rows to features, or None to use raw pixels.
 
     It is for the built-in CNN with a named ``augment``, on many small images. The net
     is not changed, and a fit on the same pool reuses the work.
@@ -50,7 +51,7 @@ def _read(rows: Any) -> Any:
 
 
 def _finite_rows(pool: Any, positions: np.ndarray) -> Any:
-    """Read some rows. A bad one is left out, and named only if it is a candidate."""
+    """Read some rows. Non-finite ones are skipped; the query reports those."""
     X = _read(take_pool(pool, positions))
     if isinstance(X, np.ndarray) and X.dtype.kind == "f":
         return X[np.isfinite(X.reshape(len(X), -1)).all(1)]
@@ -60,18 +61,18 @@ def _finite_rows(pool: Any, positions: np.ndarray) -> Any:
 def _learn(net: Any, pool: Any, device: str) -> Callable[[Any], np.ndarray] | None:
     n_rows, settings = count_pool(pool), net.get_params_for("module")
 
-    def settle(X: Any) -> tuple[Any, Any]:
+    def build(X: Any) -> tuple[Any, Any]:
         how: Any = {"trains": True, "needs_dropout": False, "targets": None}
         with seeded(0, device):
             return build_module(None, settings, X, "image", 1, device, **how)[1:]
 
     try:
-        shape = settle(_finite_rows(pool, np.arange(8)))[0].shape
+        shape = build(_finite_rows(pool, np.arange(8)))[0].shape
         if shape[1] * shape[2] > _MAX_PIXELS:
             return None
         X = _finite_rows(pool, net._pool_positions(n_rows, math.prod(shape)))
-        spec, survey = settle(X)
-    except (TypeError, ValueError):  # no images, or bad ones, which the caller names
+        spec, survey = build(X)
+    except (TypeError, ValueError):  # no images, or bad ones, which the caller reports
         return None
 
     def on_device(X: Any) -> DeviceRows:
@@ -84,6 +85,7 @@ def _learn(net: Any, pool: Any, device: str) -> Callable[[Any], np.ndarray] | No
     n_steps = MAX_STEPS if net.max_epochs == "auto" else net.max_epochs
     precision = resolve_precision(net.precision, device)
     stage = net._contrastive(check_integer(n_steps, "max_epochs"), precision)
+    stage = replace(stage, progress=True)  # nobody expects a query to train a net
     module = new_cnn(sample, settings, stage.seed)
     state = stage.train_cnn(sample, row_hashes(X, spec), settings)
     module.load_state_dict(state, strict=False)

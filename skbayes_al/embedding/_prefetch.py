@@ -1,4 +1,4 @@
-"""Reading and decoding in threads, ahead of the model."""
+"""Prefetching: reading and decoding in threads while the model runs."""
 
 import warnings
 from collections import deque
@@ -15,7 +15,7 @@ _MAX_THREADS = 8  # each may hold a whole decoded photo
 
 
 @contextmanager
-def map_ahead(
+def prefetch(
     function: Callable[[Any], Any], items: Sequence, ahead: int
 ) -> Iterator[Iterator]:
     """Give ``map(function, items)``, with at most ``ahead`` results computed early.
@@ -35,8 +35,8 @@ def map_ahead(
         while waiting:
             yield waiting.popleft().result()
 
-    # The image reader swaps the warning filters, which threads restore out of turn.
-    # With its filter already here, every order gives the same, and this undoes all.
+    # catch_warnings in the image reader is not thread-safe. With the reader's filter
+    # already set here, the threads' order can't matter, and leaving restores it all.
     with warnings.catch_warnings():
         ignore_pillow_warnings()
         try:

@@ -1,4 +1,4 @@
-"""Comparing the values of the unlabelled rows with those of the labelled ones."""
+"""Checks of the unlabelled rows against the labelled: duplicates and shift."""
 
 from typing import Any
 
@@ -28,8 +28,8 @@ def near_copies(rows: np.ndarray, labeled: Any) -> np.ndarray:
     return KDTree(projected(labeled)).query(points)[0] <= _ROUNDING * spread
 
 
-def lie_apart(rows: np.ndarray, labeled: Any) -> bool:
-    """Tell whether nine tenths of either set lie far outside the other."""
+def are_far_apart(rows: np.ndarray, labeled: Any) -> bool:
+    """Return whether nine tenths of either set lie far outside the other."""
 
     def some(X: Any) -> np.ndarray:
         part = X[:: -(-len(X) // _N_COMPARED)]

@@ -1,4 +1,4 @@
-"""Reading a long text in pieces, and joining the pieces' features."""
+"""Splitting a long text into pieces, and pooling the pieces' features."""
 
 import re
 from collections.abc import Callable
@@ -8,14 +8,14 @@ from sklearn.preprocessing import normalize
 
 Count = Callable[[list[str]], list[int]]  # each text's number of tokens
 
-# After a full stop that is no initial's, or before a line that starts afresh.
+# After a full stop that does not follow an initial, or a line break unless a-z follows.
 _SENTENCE_END = re.compile(
     r"(?<=[.!?…\u061f\u0964]\s)(?<!\b\w\.\s)|(?<=[.!?][\"')\u201d]\s)"
     r"|(?<=[\u3002\uff01\uff1f])|(?<=\n)(?![a-z])"
 )
-_MIN_LETTERS = 4  # fewer, as in "1." or "Dr.", are no sentence
+_MIN_LETTERS = 4  # fewer, as in "1." or "Dr.", do not end a sentence
 _MAX_SENTENCE = 64  # tokens, for text without punctuation
-_RIDGE = 0.3  # chosen on made-up documents of other texts than the benchmark's
+_RIDGE = 0.3  # chosen on synthetic documents that the benchmark does not use
 
 
 def sentences(text: str, count: Count, limit: int) -> list[str]:
@@ -55,7 +55,7 @@ def passages(text: str, count: Count, limit: int) -> list[str]:
 
 
 def mean(vectors: np.ndarray, pieces: list[str]) -> np.ndarray:
-    """Average the pieces' directions (N, D), each by its length."""
+    """Average the pieces' normalised features (N, D), weighted by their lengths."""
     return np.array([len(piece) for piece in pieces]) @ normalize(vectors)
 
 
@@ -73,4 +73,4 @@ def generalized_max(vectors: np.ndarray, pieces: list[str]) -> np.ndarray:
 
 
 #: For each value of ``long_texts``, how to split a text and how to join its pieces.
-READINGS = {"mean": (passages, mean), "sentences": (sentences, generalized_max)}
+LONG_TEXT_MODES = {"mean": (passages, mean), "sentences": (sentences, generalized_max)}
