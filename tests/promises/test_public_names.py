@@ -42,6 +42,15 @@ def methods(kind):
             yield name, member
 
 
+def properties(kind):
+    """Fitted attributes, which end in "_", are pinned by the stored pickles."""
+    for name in dir(kind):
+        member = inspect.getattr_static(kind, name)
+        is_plain = name == name.strip("_")
+        if is_plain and isinstance(member, property) and is_ours(member.fget):
+            yield name
+
+
 def python_names():
     inner = [found.name for found in pkgutil.iter_modules(skbayes_al.__path__)]
     for path in ["", *(f".{name}" for name in inner if not name.startswith("_"))]:
@@ -55,6 +64,7 @@ def python_names():
             if inspect.isclass(thing):
                 for method_name, method in methods(thing):
                     yield f"{full_name}.{method_name}{signature(method)}"
+                yield from (f"{full_name}.{name}" for name in properties(thing))
 
 
 def flags(parser):

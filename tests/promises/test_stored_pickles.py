@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from modAL.models import ActiveLearner
+from modAL.models import ActiveLearner, BayesianOptimizer
 from numpy.testing import assert_allclose
 from sklearn import clone
 from torch.utils.data import Subset, TensorDataset
@@ -40,9 +40,13 @@ STORED = Path(__file__).with_name("stored")
 X = np.sin(np.arange(24 * 16.0) ** 2).reshape(24, 16)
 NAMES = np.array(["cat", "dog", "owl"])[X[:, :3].argmax(axis=1)]
 AMOUNTS = 10 + X[:, 0]
+TAGS = (X[:, :3] > 0).astype(int)
+# An offset, a long tail, a sentinel, and a column in other units.
+DIRTY = np.c_[X[:, 0] + 1e9, np.exp(4 * X[:, 1]), np.r_[-999, X[1:, 2]], 1e3 * X[:, 3]]
 DATASET = TensorDataset(torch.tensor(X).float())
 KEYWORDS = {"input1": X[:, :8], "input2": X[:, 8:]}  # as nn.Bilinear names them
 WEAK = {"x": X, "a": np.where(X[:, 5] > 0.6, "cat", NAMES), "b": NAMES, "c": X[:, 6]}
+WEAK_TAGS = {"x": X, "a": np.where(X[:, 5:8] > 0.9, 1 - TAGS, TAGS)}
 STRATEGIES = (
     "auto badge bald batchbald coverage entropy epig margin mean_std power_bald "
     "random variance variation_ratios"
@@ -69,15 +73,21 @@ def examples():
         for kind, y in [("softmax", NAMES), ("sigmoid", NAMES == "cat")]:
             model = BBVILogisticRegression(covariance=covariance, random_state=0)
             yield f"1-logistic-{covariance}-{kind}", model, X, y
-    tags = (X[:, :3] > 0).astype(int)
     yield "2-classifier-calibrated", BNNClassifier(**small), X, NAMES
-    yield "2-classifier-tags", BNNClassifier(**small), X, tags
+    yield "2-classifier-tags", BNNClassifier(**small), X, TAGS
     yield "2-regressor-targets", BNNRegressor(**small), X, X[:, :2]
     yield "3-regressor-intervals", BNNRegressor(**small), X, np.exp(3 * X[:, 0])
     yield "2-logistic-auto", BBVILogisticRegression(random_state=0), X, NAMES
     yield "2-process", GPClassifier(random_state=0), X, NAMES
     yield "3-process-numbers", GPRegressor(random_state=0), X, np.exp(2 * X[:, :2])
-    yield "2-process-tags", GPClassifier(random_state=0), X, tags
+    yield "2-process-tags", GPClassifier(random_state=0), X, TAGS
+    yield "3-process-dirty", GPClassifier(random_state=0), DIRTY, NAMES
+    yield "3-logistic-dirty", BBVILogisticRegression(random_state=0), DIRTY, NAMES
+    yield "3-classifier-dirty", BNNClassifier(**small), DIRTY, NAMES
+    loss = {"criterion": torch.nn.CrossEntropyLoss, "criterion__label_smoothing": 0.2}
+    yield "3-classifier-criterion", BNNClassifier(**loss, **small), X, NAMES
+    robust = BNNRegressor(criterion=torch.nn.L1Loss, **small)
+    yield "3-regressor-criterion", robust, X, AMOUNTS
 
 
 def others():
@@ -87,6 +97,7 @@ def others():
     rule.update(learner)
     yield "1-loop", (learner, rule)
     yield "1-embedders", (ImageEmbedder(image_size=56), TextEmbedder("a/b"))
+    yield "3-embedders", (ImageEmbedder(), TextEmbedder("a/b"))
     yield "1-function", predict_proba_samples
     yield "2-functions", (predict_proba_samples, predict_samples)
     yield "2-rule-dataset", SettledPredictions(DATASET, threshold=0.01, patience=1)
@@ -109,6 +120,27 @@ def others():
     model = WeakLabelClassifier(weak_columns=["a", "b"], confidence_columns=["c", None])
     model.fit(take_rows(WEAK, slice(10)), NAMES[:10], X_unlabeled=WEAK)
     yield "3-weak-labels", (model, outputs(model, WEAK))
+    small = {"module__hidden_sizes": (4,), "max_epochs": 5, "random_state": 0}
+    inner = BNNClassifier(calibration=None, **small)
+    model = WeakLabelClassifier(inner, weak_columns=["a"], random_state=0)
+    model.fit(take_rows(WEAK_TAGS, slice(10)), TAGS[:10], X_unlabeled=WEAK_TAGS)
+    yield "3-weak-tags", (model, outputs(model, WEAK_TAGS))
+    images = abs(X).reshape(24, 4, 4)
+    layers = torch.nn.Flatten(), torch.nn.Linear(16, 4), torch.nn.Dropout(0.1)
+    module = torch.nn.Sequential(*layers, torch.nn.Linear(4, 3))
+    net = BNNClassifier(module, augment="affine", max_epochs=5, random_state=0)
+    learner = ActiveLearner(net, auto_sampling)
+    learner.teach(images[:10], NAMES[:10], X_unlabeled=images)
+    yield "3-learner-unlabeled", (learner, outputs(learner.estimator, images))
+    for name, kind in [("ucb", ActiveLearner), ("thompson", BayesianOptimizer)]:
+        strategy = getattr(strategies, f"{name}_sampling")
+        learner = kind(GPRegressor(random_state=0), strategy, X[:10, :3], AMOUNTS[:10])
+        yield f"3-learner-{name}", (learner, learner.query(X[10:, :3], 3)[0])
+    process = GPClassifier(random_state=0)
+    learner = ActiveLearner(process, relevance_sampling, X[:4], [0, 0, 0, 1])
+    learner.query(X)
+    learner.teach(X[4:10], [1] * 6)  # the class that is sought is now the commonest
+    yield "3-learner-relevance", learner
     for name, (module, rows, y) in dense_examples().items():
         net = BNNClassifier(module, max_epochs=5, calibration="cv", random_state=0)
         learner = ActiveLearner(net, bald_sampling, take_rows(rows, slice(6)), y[:6])
@@ -116,7 +148,6 @@ def others():
     for name in STRATEGIES.split():
         model, y = BBVILogisticRegression(random_state=0), NAMES
         if name == "variance":
-            small = {"module__hidden_sizes": (4,), "max_epochs": 5, "random_state": 0}
             model, y = BNNRegressor(**small), AMOUNTS
         strategy = getattr(strategies, f"{name}_sampling")
         learner = ActiveLearner(model, strategy, X[:10], y[:10])
@@ -281,6 +312,39 @@ def test_a_stored_model_of_weak_labels_predicts_as_it_did_and_goes_on():
     assert model.score(WEAK, NAMES) > 0.9
 
 
+def test_a_stored_model_of_weak_tags_predicts_as_it_did_and_goes_on():
+    model, expected = load("3-weak-tags")
+    assert_allclose(outputs(model, WEAK_TAGS), expected, rtol=1e-3, atol=1e-5)
+    model.fit(take_rows(WEAK_TAGS, slice(20)), TAGS[:20], X_unlabeled=WEAK_TAGS)
+    assert model.n_samples_fit_ == 20
+
+
+def test_a_stored_learner_that_used_the_pool_predicts_as_it_did_and_goes_on():
+    (learner, expected), images = load("3-learner-unlabeled"), abs(X).reshape(24, 4, 4)
+    assert_allclose(outputs(learner.estimator, images), expected, rtol=1e-3, atol=1e-5)
+    positions, rows = learner.query(images, 3, exclude=range(10))
+    learner.teach(rows, NAMES[positions], X_unlabeled=images)
+    assert learner.estimator.n_samples_fit_ == 13
+
+
+@pytest.mark.parametrize("name", ["ucb", "thompson"])
+def test_a_stored_search_for_the_maximum_picks_as_it_did_and_goes_on(name):
+    learner, expected = load(f"3-learner-{name}")
+    assert learner.query_strategy is getattr(strategies, f"{name}_sampling")
+    positions, rows = learner.query(X[10:, :3], 3)
+    assert positions.tolist() == expected.tolist()
+    learner.teach(rows, AMOUNTS[10 + positions])
+    assert learner.estimator.n_samples_fit_ == 13
+    if isinstance(learner, BayesianOptimizer):
+        assert learner.get_max()[1] == learner.y_training.max()
+
+
+def test_a_stored_search_remembers_the_class_that_it_seeks():
+    learner = load("3-learner-relevance")
+    picks = [learner.query(X, 3, target=one)[0].tolist() for one in (None, 1, 0)]
+    assert picks[0] == picks[1] != picks[2]
+
+
 @pytest.mark.parametrize("name", ["pixels", "tokens"])
 def test_a_stored_learner_of_pixels_or_tokens_picks_as_it_did_and_goes_on(name):
     (learner, expected, picks), (_, rows, y) = load(f"3-{name}"), dense_examples()[name]
@@ -328,6 +392,12 @@ def test_stored_embedders_keep_their_settings():
     assert images.get_params() == image_embedder.get_params()
     then |= {"long_texts": "cut"}
     assert texts.get_params() == TextEmbedder("a/b", batch_size=32, **then).get_params()
+
+
+def test_stored_embedders_keep_reading_long_texts_whole():
+    images, texts = load("3-embedders")
+    assert images.batch_size == texts.batch_size == "auto"
+    assert texts.long_texts == "mean"
 
 
 if __name__ == "__main__":
