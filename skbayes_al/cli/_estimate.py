@@ -78,8 +78,8 @@ def _check_has_sample(session: Session) -> None:
         why += " If you have labelled some, name their file with --labels."
     n_rows = min(_FIRST_AUDIT, int(session.now().unanswered.sum()) or _FIRST_AUDIT)
     raise ValueError(
-        f"{why} Get some with this command, label them, and add the new file to "
-        f"--labels:\n{_audit_command(job, n_rows)}"
+        f"{why} Ask for random rows with this command, label them, and add the new "
+        f"file to --labels:\n{_audit_command(job, n_rows)}"
     )
 
 

@@ -51,7 +51,7 @@ def add_commands(commands: Any) -> None:
     review = add_command(
         commands,
         "review",
-        "list the labels that are likeliest to be wrong",
+        "write the labels that are likeliest to be wrong to a file",
         "Correct them in that file, and add it to --labels.",
     )
     review.set_defaults(command=_review)
@@ -144,7 +144,9 @@ def add_commands(commands: Any) -> None:
             help=f"the column of DATA to use as the model's {flag} column, if it has "
             "another name than in training; repeat it for each, in the same order",
         )
-    _add_reading_options(apply)
+    _add_reading_options(
+        apply, "the model's id column, else one named id, else the row's number"
+    )
     _add_features(apply)
     _add_device(apply)
 
@@ -179,8 +181,7 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
     labels.add_argument(
         "--label",
         metavar="COLUMN",
-        help="a column of DATA that holds the labels of some rows, and is empty in the "
-        "others",
+        help="a column of DATA that holds labels for some or all rows",
     )
     labels.add_argument(
         "--from-folders",
@@ -242,7 +243,10 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
         help="everyone who shares the labelling; each gives their own --by, and gets "
         "their own rows and files, with some overlap to measure agreement",
     )
-    _add_reading_options(parser)
+    _add_reading_options(
+        parser,
+        "the column named id, else the row's number; --ignore id forces row numbers",
+    )
     model = parser.add_argument_group("the model")
     for flag, meaning in [
         ("--text", "a column for the model to read as free text"),
@@ -284,13 +288,12 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
     _add_device(model)
 
 
-def _add_reading_options(parser: argparse.ArgumentParser) -> None:
+def _add_reading_options(parser: argparse.ArgumentParser, default_id: str) -> None:
     reading = parser.add_argument_group("reading a table")
     reading.add_argument(
         "--id",
         metavar="COLUMN",
-        help="the column with each row's unique id (default: the column named id, else "
-        "the row's number; --ignore id forces row numbers)",
+        help=f"the column with each row's unique id (default: {default_id})",
     )
     reading.add_argument(
         "--encoding",

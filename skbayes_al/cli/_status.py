@@ -111,7 +111,9 @@ def _say_names(session: Session) -> None:
         )
 
 
-def say_quality(session: Session, status: Status, every_class: bool) -> None:
+def say_quality(
+    session: Session, status: Status, every_class: bool, is_auditing: bool = False
+) -> None:
     """Print the stopping rule's verdict or the best row, and the audit's scores."""
     if (best := session.best()) is not None:
         say_best(session, best)
@@ -124,7 +126,8 @@ def say_quality(session: Session, status: Status, every_class: bool) -> None:
     if (audit := session.audit()) is not None:
         _say_audit(session, audit, status, every_class)
     say(*session.sample_warnings(sample := session.sample()))
-    if audit is None and best is None and status.n_open and not sample.flaw:
+    lacks_audit = audit is None and not (is_auditing or sample.flaw)
+    if lacks_audit and best is None and status.n_open:
         size = min(100, max(1, len(session.reserved_for_audits)))
         say(f"To measure accuracy, ask for random rows: suggest --audit {size}.")
 

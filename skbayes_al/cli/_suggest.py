@@ -70,7 +70,7 @@ def suggest(job: Job, n_picks: int, n_audit: int, out: Path | None) -> None:
 
     status = fit(session)
     if (search := session.search()) is None:
-        say_quality(session, status, every_class=False)
+        say_quality(session, status, every_class=False, is_auditing=n_audit > 0)
     else:
         say_search(session, search)
         say_how_to_export(session, job, search)

@@ -256,7 +256,7 @@ class Views:
         }
 
     def curve(self) -> Json:
-        """Score fits to the oldest labels on today's audit rows, or trace a search."""
+        """Score fits to the oldest labels on the audit rows, or trace a search."""
         session = self.session
         if session.goal.sought is not None:
             return {"points": self._finds(session.goal.sought)}

@@ -61,12 +61,12 @@ def test_no_audit_is_forecast_to_help_a_model_that_errs_too_often():
     assert rows_to_pass(Outcomes(np.full(200, 0.8), right), 0.1) is None
 
 
-def test_more_doubtful_rows_than_in_the_audit_are_noticed():
+def test_more_uncertain_rows_than_in_the_audit_are_noticed():
     rng = np.random.default_rng(0)
 
-    def noticed(n_doubtful):
+    def noticed(n_uncertain):
         audit = Outcomes(rng.random(200) ** 0.2, np.ones(200, bool))
-        new = np.r_[rng.random(500) ** 0.2, 0.4 * rng.random(n_doubtful)]
+        new = np.r_[rng.random(500) ** 0.2, 0.4 * rng.random(n_uncertain)]
         return is_less_sure(audit, new)
 
     assert sum(noticed(0) for _ in range(100)) <= 2

@@ -27,7 +27,7 @@ def test_the_order_is_uniform_and_new_rows_fall_into_place():
     assert longer[longer < 50].tolist() == audit_order(ids, 0).tolist()
 
 
-def test_the_order_is_that_of_the_first_release():
+def test_the_order_is_that_of_release_0_1_0():
     assert audit_order(list("abcdefgh"), 0).tolist() == [3, 5, 7, 2, 4, 6, 0, 1]
 
 
@@ -56,10 +56,17 @@ def test_active_picks_do_not_change_what_an_audit_draws(user):
     assert audit_ids(user, "next-2.csv") == audit_ids(user, "early.csv")
     assert len(set(user.fill("next-2.csv"))) == 29
     output = user.run("predict data.csv --labels next.csv next-2.csv")
-    assert (
-        "24 of 24 audit rows" in output
-        and "remaining rows is probably higher" in output
-    )
+    assert "24 of 24 audit rows" in output
+    assert "remaining rows is probably higher" in output
+
+
+def test_an_audit_is_advised_only_to_those_who_are_not_asking_for_one(user):
+    user.messages()
+    user.run("suggest data.csv")
+    user.fill("next.csv")
+    line, advice = "suggest data.csv --labels next.csv", "To measure accuracy"
+    assert advice in user.run(line)
+    assert advice not in user.run(f"{line} --audit 24")
 
 
 def test_audit_labels_move_the_accuracy_and_nothing_else(user):
@@ -77,7 +84,7 @@ def test_audit_labels_move_the_accuracy_and_nothing_else(user):
     assert re.search(r"75\.0% \(95% interval 53% to 89%\)", output)
 
 
-def test_an_audit_that_cannot_speak_for_all_rows_says_so(user):
+def test_an_audit_that_does_not_cover_all_rows_says_so(user):
     user.messages()
     user.label(list(user.truth)[:60])
     user.run("suggest data.csv --labels labels.csv -n 0 --audit 20")
@@ -119,7 +126,7 @@ def test_precision_and_recall_are_scikit_learns(kind):
     assert audit.right.n_right / 80 == accuracy_score(true, predicted)
 
 
-def test_doubtful_answers_are_left_to_a_person(user):
+def test_uncertain_answers_are_left_to_a_person(user):
     frame = user.messages(1000)
     vague = frame.index % 5 == 0
     filler = itertools.permutations(["my", "the", "a", "it", "so", "of"])  # no copies

@@ -164,13 +164,13 @@ def test_where_no_chance_can_be_given(user):
 
 
 @pytest.mark.parametrize(("extreme", "sign"), [("max", 1), ("min", -1)])
-@pytest.mark.parametrize("slips", [[45], [9000, 8000]])
+@pytest.mark.parametrize("typos", [[45], [9000, 8000]])
 def test_no_chance_of_beating_a_label_that_the_model_discounts(
-    user, extreme, sign, slips
+    user, extreme, sign, typos
 ):
     hill(user)
     ids = list(user.truth)[:30]
-    user.truth |= dict(zip(ids, slips, strict=False))
+    user.truth |= dict(zip(ids, typos, strict=False))
     user.truth = {name: sign * value for name, value in user.truth.items()}
     user.label(ids)
     output = user.run(f"suggest {FLAGS} {extreme} --labels labels.csv")

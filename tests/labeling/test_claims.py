@@ -136,7 +136,7 @@ def by_hand(user, frame, audited):
     save(rows[audited | (np.arange(len(rows)) % 25 == 0)], "next.csv")
 
 
-def test_rows_marked_by_hand_must_look_random_and_a_new_draw_mends_that(user):
+def test_rows_marked_by_hand_must_look_random_and_a_new_draw_fixes_that(user):
     frame = save(tickets(user, 1000))
     chance = np.random.default_rng(1).random(1000)
     by_hand(user, frame, chance < 0.15)

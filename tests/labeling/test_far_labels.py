@@ -32,9 +32,9 @@ def test_a_far_labels_row_is_named_until_it_is_skipped(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize(("n_labels", "n_slips"), [(10, 2), (25, 2), (25, 4), (99, 0)])
-def test_far_labels_do_not_hide_each_other(n_labels, n_slips, sign):
+@pytest.mark.parametrize(("n_labels", "n_typos"), [(10, 2), (25, 2), (25, 4), (99, 0)])
+def test_far_labels_do_not_hide_each_other(n_labels, n_typos, sign):
     values = sign * np.random.default_rng(0).lognormal(3, 0.7, n_labels)
-    values[:n_slips] *= 1000
+    values[:n_typos] *= 1000
     answers = SimpleNamespace(label=values.astype(str).astype(object))
-    assert far_numbers(answers).tolist() == list(range(n_slips))
+    assert far_numbers(answers).tolist() == list(range(n_typos))

@@ -64,7 +64,7 @@ def test_changing_predictions_have_not_settled(user):
     assert "have not settled: from 30 labels to 40" in output
 
 
-def test_the_line_about_settling_speaks_of_all_the_labels(user):
+def test_the_line_about_settling_covers_all_the_labels(user):
     user.messages()
     user.label([name for name, topic in user.truth.items() if topic != "NA"][:40], "a")
     rest = [name for name in user.truth if name not in set(user.read("a")["id"])]
@@ -156,7 +156,7 @@ def test_labels_saved_during_the_run_are_kept(user, monkeypatch):
     assert all(user.read("next.csv")["label"])
 
 
-def test_predictions_keep_a_label_that_the_model_doubts(user):
+def test_predictions_keep_a_label_that_the_model_disagrees_with(user):
     frame = user.messages()
     frame.loc[::3, "message"] = "my card is lost"
     frame.to_csv("data.csv", index=False)
@@ -164,11 +164,11 @@ def test_predictions_keep_a_label_that_the_model_doubts(user):
     user.label(list(user.truth)[:30])
     for _ in range(2):  # it may replace its own output
         user.run("predict data.csv --labels labels.csv")
-    doubted, twin = user.read("predictions.csv").iloc[[0, 60]].itertuples()
-    assert (doubted.label, doubted.source) == ("loan", "given")
+    disputed, twin = user.read("predictions.csv").iloc[[0, 60]].itertuples()
+    assert (disputed.label, disputed.source) == ("loan", "given")
     assert (twin.label, twin.source) == ("card", "model")
-    assert float(doubted.confidence) < 0.3 < 0.7 < float(twin.confidence)
-    assert doubted.uncertainty == twin.uncertainty
+    assert float(disputed.confidence) < 0.3 < 0.7 < float(twin.confidence)
+    assert disputed.uncertainty == twin.uncertainty
 
 
 def test_many_classes_with_one_label_each(user):

@@ -78,7 +78,7 @@ def test_centroids_are_the_means_of_rows_shared_by_kernel_ridge_regression():
     np.testing.assert_allclose(found, wanted, atol=1e-9)
 
 
-def test_a_wrong_label_does_not_vouch_for_itself_through_a_centroid():
+def test_a_wrong_label_does_not_confirm_itself_through_a_centroid():
     rows, pool = np.arange(19), POOL[Y < 19]
     model = taught(rows, np.r_[19, Y[1:19]], pool=pool)
     assert model.predict_proba(POOL[:1])[0, 19] > 0.3

@@ -137,7 +137,7 @@ def test_labelling_goes_on_during_a_refit_and_after_a_failed_one(user, monkeypat
     assert len(session.refit().rows) == 8
 
 
-def test_a_folder_is_embedded_in_instalments(user):
+def test_a_folder_is_embedded_in_chunks(user):
     user.photos(60)
     user.label(list(user.truth)[:4])
     session, whole = (Session(Job(Path("photos"), [Path("labels.csv")])) for _ in "ab")

@@ -70,15 +70,15 @@ def test_a_team_labels_every_row_and_the_careless_member_shows():
         one.store.follow(), one.refit()
         for row in (rows := one.suggest(40).tolist()):
             assert (row, name) not in given and one.askable()[row]
-            is_slip = name == "cy" and rng.random() < 0.6
-            given[row, name] = rng.choice(CLASSES) if is_slip else truth[row]
+            is_mistake = name == "cy" and rng.random() < 0.6
+            given[row, name] = rng.choice(CLASSES) if is_mistake else truth[row]
         answer(one.store, rows, [given[row, name] for row in rows])
     final = session(store(team=TEAM))
     n_answers = Counter(row for row, _ in given)
     assert len(n_answers) == 300 and len(given) < 420
-    slips = {row for (row, _), label in given.items() if label != truth[row]}
-    assert len(slips) > 30
-    assert (final.answers.label != truth).sum() <= 0.1 * len(slips)
+    mistakes = {row for (row, _), label in given.items() if label != truth[row]}
+    assert len(mistakes) > 30
+    assert (final.answers.label != truth).sum() <= 0.1 * len(mistakes)
     found = final.agreement()
     accuracy = {one.name: one.accuracy for one in found.people}
     assert accuracy["cy"] < 0.75 and min(accuracy["ann"], accuracy["bob"]) > 0.85

@@ -110,7 +110,7 @@ def slow_model(step):
 
 
 def pause(page, seconds=0.55):
-    """Take a look, so that the next gesture is no slip after the last."""
+    """Wait, so that the next gesture is not dropped as an accidental repeat."""
     page.wait_for_timeout(1000 * seconds)
 
 

@@ -75,7 +75,7 @@ def test_predictions_keep_their_order_through_labels_and_a_refit(page, project):
     assert sorted(before) == sorted(set(project.truth) - set(labels))
 
 
-def test_doubtful_labels_go_on_past_the_first_page(page, project):
+def test_suspect_labels_go_on_past_the_first_page(page, project):
     project.messages()
     client, labels = taught(project, 75)
     visit(page, client, "review").get_by_label("Show").select_option("suspects")

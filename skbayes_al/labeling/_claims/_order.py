@@ -1,9 +1,9 @@
 """The fixed random order from which audits are drawn.
 
-Active picks take the hard rows, so a sample of what they leave flatters the model.
+Active picks take the hard rows, so a sample of what they leave overstates accuracy.
 Instead, every id has a fixed place in a random order. The picks keep off the front of
-that order and audits are drawn from it, so an audit is a uniform sample of all the
-rows and independent of the model, whenever it is drawn and however often the model is
+that order and audits are drawn from it, so an audit is a uniform sample of all the rows
+and independent of the model, whenever it is drawn and however often the model is
 refitted. No state is kept, and new rows fall into place.
 """
 

@@ -62,7 +62,8 @@ class Scored:
     def fresh(self) -> np.ndarray:
         """Mask of those that stand for the covered rows that the model will label.
 
-        A text that is met twice is likely one of many copies, which all have its label
-        now. Those met once stand for the rows that are left (Good and Turing).
+        A text that is sampled twice is likely one of many copies, which all have its
+        label now. Those sampled once represent the rows that are left, as in
+        Good-Turing estimation.
         """
         return ~self.trained & ~self.outside & ~self.repeated

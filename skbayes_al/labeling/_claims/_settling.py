@@ -59,7 +59,8 @@ class Settling(NamedTuple):
         if self.unseen >= 0.5:
             return "A rare class may not have come up yet."
         share = f"{math.ceil(100 * self.unseen)}%"
-        return f"A class of up to {share} may not have come up yet." * bool(self.unseen)
+        text = f"A class of up to {share} of the rows may not have come up yet."
+        return text * bool(self.unseen)
 
     def can_stop(self, audit: Audit | None) -> bool:
         """Tell whether labelling can stop, which also needs a measured accuracy."""

@@ -197,7 +197,7 @@ def teach(
     groups: np.ndarray | None = None,
     blocks: Blocks = (),
 ) -> None:
-    """Fit the learner afresh, to predict rows of new ``groups`` if there are any."""
+    """Fit the learner from scratch, calibrated for new ``groups`` if any are given."""
     estimator = learner.estimator
     if isinstance(estimator, _PROCESSES):
         estimator._groups, estimator._blocks = groups, blocks

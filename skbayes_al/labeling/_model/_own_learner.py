@@ -66,7 +66,8 @@ class OwnLearner(Model):
                 "The learner's estimator is fitted, but the learner does not hold the "
                 "rows that it learnt from, so teaching it would make it forget them. "
                 "Pass them: ActiveLearner(estimator, strategy, X_training=X, "
-                "y_training=y). To start afresh, use sklearn.base.clone(estimator)."
+                "y_training=y). To start from scratch, use "
+                "sklearn.base.clone(estimator)."
             )
         self._initial_rows: np.ndarray | None = None
 
