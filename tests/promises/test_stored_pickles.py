@@ -126,7 +126,7 @@ def others():
     model.fit(take_rows(WEAK_TAGS, slice(10)), TAGS[:10], X_unlabeled=WEAK_TAGS)
     yield "3-weak-tags", (model, outputs(model, WEAK_TAGS))
     images = abs(X).reshape(24, 4, 4)
-    layers = torch.nn.Flatten(), torch.nn.Linear(16, 4), torch.nn.Dropout(0.1)
+    layers = torch.nn.Conv2d(1, 4, 4), torch.nn.Flatten(), torch.nn.Dropout(0.1)
     module = torch.nn.Sequential(*layers, torch.nn.Linear(4, 3))
     net = BNNClassifier(module, augment="affine", max_epochs=5, random_state=0)
     learner = ActiveLearner(net, auto_sampling)
