@@ -301,8 +301,8 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
         pass a function if size or colour distinguishes the classes.
 
         ``X_unlabeled`` is dropped, with a warning, if its rows lie far from ``X``'s or
-        calibration's folds are significantly more accurate without it. With about one
-        label a class, a rare class can be predicted too often.
+        calibration's folds are significantly more accurate without it. A rare class can
+        be predicted too often if it has as many labels as the common ones.
         """
         if X_unlabeled is not None:
             return self._fit_with_pool(X, y, sample_weight, X_unlabeled)

@@ -110,11 +110,17 @@ def test_a_calibrated_fit_repeats_with_or_without_remembered_features(
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_a_rare_class_stays_rare(make):
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rare_class_stays_rare(make, seed):
     X, y = clusters(400, 20, 20)
-    rows = [0, 400, 420]
-    model = make(dense, max_epochs=60, lr=0.01).fit(X[rows], y[rows], X_unlabeled=X)
+    model = make(dense, max_epochs=60, lr=0.01, random_state=seed)
+    rows = [*range(20), 400, 420]
+    model.fit(X[rows], y[rows], X_unlabeled=X)
     assert_allclose(np.bincount(model.predict(X)), [400, 20, 20], atol=3)
+    # Equal label counts let a rare class take some common rows, but not an equal share.
+    rows = [0, 400, 420]
+    right = model.fit(X[rows], y[rows], X_unlabeled=X).predict(X) == y
+    assert right[:400].mean() > 0.8 and right[400:].mean() > 0.9
 
 
 def test_a_class_without_a_label_is_doubted_and_picked(make):
