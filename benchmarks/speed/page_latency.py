@@ -13,14 +13,13 @@ first row is timed from the start of the process. Each case is one run:
   must have been downloaded. Labelling starts at once, while features are made. The
   photos are 50 of the pictures, enlarged, in copies whose bytes differ (1.5 GB).
 
-``--work`` keeps the pictures and their cache for a second run. This needs Playwright.
+This needs Playwright.
 
 Data: Banking77 (PolyAI) and cats and dogs (Elson et al. 2007). For the addresses, see
 features.py and images.py in shared/.
 """
 
 import io
-import json
 import os
 import tempfile
 import time
@@ -32,6 +31,7 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.shared.arguments import make_parser
+from benchmarks.shared.command_user import make_banking77, make_cats_dogs
 from benchmarks.shared.page_user import (
     Server,
     browser_page,
@@ -41,7 +41,11 @@ from benchmarks.shared.page_user import (
     wait_for_features,
     wait_until_saved,
 )
+from benchmarks.shared.results import saved_output
+from benchmarks.shared.timing import machine
 from benchmarks.shared.untrained_models import save_image_model
+from skbayes_al.embedding import _base, _image
+from skbayes_al.labeling import Job, Session
 
 CASES = ("banking77", "images", "uncached")
 PAUSE_SECONDS = 0.1
@@ -70,36 +74,39 @@ STOPWATCH = """async () => {
 }""".replace("PAINTED", PAINTED)
 
 
-def prepare(source: Path, work: Path) -> None:
-    from benchmarks.shared.command_user import make_banking77, make_cats_dogs
-    from skbayes_al.embedding import _base, _image
-    from skbayes_al.labeling import Job, Session
+def prepare(case: str, source: Path, work: Path) -> dict[str, str]:
+    """Make a case's data and fill its cache. Return each row's true label."""
+    if case == "banking77":
+        messages, intents = make_banking77(source, work)
+        Session(Job(messages)).embed()
+        return intents
+    if case == "uncached":
+        return make_photos(*make_cats_dogs(source, work, 50), work / "photos")
+    pets, kinds = make_cats_dogs(source, work, 25_000)
+    cache_random_features(pets, work)
+    return kinds
 
+
+def cache_random_features(pets: Path, work: Path) -> None:
     def random_job(version, keys, *_):
         def draw(rows, *_):
             return rng.normal(size=(len(rows), 384)).astype(np.float32)
 
         return _base.Work(version, keys, np.atleast_1d, draw)
 
-    rng = np.random.default_rng(0)
-    messages, intents = make_banking77(source, work)
-    Session(Job(messages)).embed()
-    pets, kinds = make_cats_dogs(source, work, 25_000)
-    photos = make_photos(pets, kinds, work / "photos")
-    save_image_model(work / "model")
+    rng, model = np.random.default_rng(0), save_image_model(work / "model")
     time.sleep(3)  # the cache reads files that have only just changed once more
     with (
         mock.patch.dict(os.environ, with_cache(work / "cache")),
         mock.patch.object(_image, "Work", random_job),
     ):
-        _image.ImageEmbedder(str(work / "model")).transform(sorted(pets.iterdir()))
-    (work / "truth.json").write_text(json.dumps(intents | kinds | photos))
+        _image.ImageEmbedder(str(model)).transform(sorted(pets.iterdir()))
 
 
 def make_photos(pets: Path, kinds: dict[str, str], folder: Path) -> dict[str, str]:
     folder.mkdir()
     truth = {}
-    for name in list(kinds)[:50]:
+    for name in kinds:
         Image.open(pets / name).resize((1600, 1200)).save(file := io.BytesIO(), "JPEG")
         for copy in range(400):
             (folder / f"{copy}-{name}").write_bytes(file.getvalue() + b"%d" % copy)
@@ -107,15 +114,15 @@ def make_photos(pets: Path, kinds: dict[str, str], folder: Path) -> dict[str, st
     return truth
 
 
-def measure(page, case: str, work: Path, n_labels: int) -> dict:
-    truth = json.loads((work / "truth.json").read_text())
+def measure(page, case: str, source: Path, n_labels: int) -> dict:
     with tempfile.TemporaryDirectory() as folder:
+        truth = prepare(case, source, work := Path(folder))
         words, env = [work / "messages.csv"], None
         if case == "images":
             words = [work / "25000-pets", "--model", work / "model"]
             env = with_cache(work / "cache")
         elif case == "uncached":
-            words, env = [work / "photos"], with_cache(Path(folder))
+            words, env = [work / "photos"], with_cache(work / "cache")
         start = time.perf_counter()
         with Server(*words, "--labels", f"{folder}/labels.csv", env=env) as server:
             page.goto(server.url)
@@ -135,7 +142,6 @@ def measure(page, case: str, work: Path, n_labels: int) -> dict:
     if last["errors"]:
         raise SystemExit(f"The model failed: {last['errors']}")
     return {
-        "case": case,
         "first_row_s": first,
         "keys": len(laps),
         "refits_seen": laps["fit"].nunique(),
@@ -157,21 +163,14 @@ def with_cache(folder: Path) -> dict[str, str]:
 
 def main() -> None:
     parser = make_parser(__doc__, __file__)
-    parser.add_argument("--work", type=Path)
-    parser.add_argument("--cases", nargs="*", choices=CASES, default=CASES)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--labels", type=int, default=100)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        (work := (args.work or Path(folder)).absolute()).mkdir(exist_ok=True)
-        if not (work / "truth.json").exists():
-            prepare(args.data, work)
-        if not args.cases:
-            return
+    for case in args.cases:
         with browser_page() as page:
-            runs = [measure(page, case, work, args.labels) for case in args.cases]
-    frame = pd.DataFrame(runs).set_index("case").round(2)
-    frame.to_csv(args.out / "latency.csv")
-    print(frame.to_string())
+            found = pd.Series(measure(page, case, args.data, args.labels))
+        with saved_output(args.out / f"{case}.txt"):
+            print(machine(), found.round(2).to_string(), sep="\n")
 
 
 if __name__ == "__main__":
