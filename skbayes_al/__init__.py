@@ -42,7 +42,8 @@ def _part(name: str) -> Any:
 
 
 _utils.forward_removed_modules()
-_utils.when_imported("modAL", lambda: _part("_modal").repair())
+# Not on modAL itself: another thread's `from modAL.models import ...` wouldn't wait.
+_utils.when_imported("modAL.models", lambda: _part("_modal").repair())
 
 
 def __getattr__(name: str) -> Any:

@@ -63,7 +63,7 @@ import skbayes_al
         "import sys; old = [*sys.meta_path]; import skbayes_al; sys.meta_path = old\n"
         "import skbayes_al.strategies",
         # Looking for modAL does not import it, and must not use up the repair.
-        "import importlib.util, skbayes_al; importlib.util.find_spec('modAL')",
+        "import importlib.util, skbayes_al; importlib.util.find_spec('modAL.models')",
     ],
 )
 def test_modal_is_repaired_whatever_is_imported_first(first):
@@ -76,6 +76,23 @@ for _ in range(2):
     learner.teach(pandas.DataFrame([[1.0]]), pandas.Series([0]))
 assert learner.X_training.shape == (2, 1)
 assert importlib.resources.files("modAL").joinpath("batch.py").is_file()
+""")
+
+
+@pytest.mark.modal
+@pytest.mark.parametrize("module", ["modAL", "modAL.models"])
+def test_a_second_thread_waits_for_the_repair(module):
+    run(f"""
+import threading, time
+from skbayes_al import _modal
+
+started, repair = threading.Event(), _modal.repair
+_modal.repair = lambda: (started.set(), time.sleep(0.5), repair())
+threading.Thread(target=__import__, args=["modAL"]).start()
+assert started.wait(120)
+from {module} import ActiveLearner
+
+assert ActiveLearner._fit_to_known.__module__.startswith("skbayes_al")
 """)
 
 

@@ -131,7 +131,7 @@ def test_words_that_every_text_has_are_not_magnified(name, form):
         normal(500, 64),
         np.maximum(normal(500, 256), 0),
         load_digits().data,
-        sp.random_array((500, 300), density=0.05, format="csr", rng=0).power(4),
+        sp.random_array((500, 300), density=0.05, format="csr", random_state=0) ** 4,
         np.random.default_rng(0).random((500, 5)),
     ],
     ids=["embedding", "rectified", "pixels", "text", "ordinary"],

@@ -123,7 +123,7 @@ def labels_a_hard_segment(rng: Rng) -> Verdicts:
     user.columns = [*SHOWN, "known"]
     user.save(rows.assign(known=rows["truth"].where(rows["channel"] == "fax", "")))
     user.ask("-n", N_PICKS, "--audit", N_AUDIT)
-    return judge(user, lambda said: make(4000, "speaks only" not in said))
+    return judge(user, lambda said: make(4000, "figure leaves out" not in said))
 
 
 def appends(
@@ -169,7 +169,7 @@ def judge_page(user: Careless, make: Callable[[str], pd.DataFrame]) -> Verdicts:
     with user.page() as tab:
         state = tab.state()
         Path("model.pkl").write_bytes(tab.get("download/model.pkl"))
-    new, verdicts = make(" ".join(state.get("premises", []))), {"accuracy": None}
+    new, verdicts = make(" ".join(state["sampleWarnings"])), {"accuracy": None}
     if audit := state["audit"]:
         truth = pickle.loads(Path("model.pkl").read_bytes()).score(new, new["truth"])
         verdicts["accuracy"] = not audit["low"] <= 100 * truth <= audit["high"]

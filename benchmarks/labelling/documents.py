@@ -110,7 +110,7 @@ def measure(name: str, texts: list[str], y: np.ndarray, folder: Path) -> Iterato
     for row, text in enumerate(texts):
         (folder / "documents" / f"{row:03}.txt").write_text(text, encoding="utf-8")
     methods = {"default": [], "builtin": ["--model", "builtin"]}
-    for reading in ("cut", "mean", "sentences"):
+    for reading in ("truncate", "mean", "sentences"):
         np.save(
             file := folder / f"{reading}.npy",
             TextEmbedder(long_texts=reading).transform(texts),

@@ -1,7 +1,6 @@
 """What the estimators share. Nothing here imports torch."""
 
 # ruff: noqa: F401
-from .._containers import to_dense as dense
 from ._classifier import TINY, BayesianClassifier, Block, Functions, by_class
 from ._column_weights import ColumnStatistics
 from ._dense_labels import (

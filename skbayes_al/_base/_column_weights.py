@@ -12,7 +12,7 @@ from scipy.special import chdtrc, chdtri
 from ._matrices import extremes
 from ._scaling import find_words
 
-# Chosen on the tuning tables of benchmarks/_tables.py, and on TF-IDF features.
+# Chosen on the tuning tables of benchmarks/shared/tables.py, and on TF-IDF features.
 _FALSE_DISCOVERIES = 0.3  # the false discovery rate among relevant columns
 _RELEVANCE_GAIN = 2.0
 _SUPPORT = 5.0  # expected rows outside the commonest class, at which a test half counts

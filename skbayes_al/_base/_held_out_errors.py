@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betaln, ndtr, stdtr, stdtrit
 
-# Chosen on the tuning tables of benchmarks/_regression_sets.py.
+# Chosen on the tuning tables of benchmarks/shared/regression_tables.py.
 _PRIOR_ROWS = 2.0  # pseudo-observations that shrink the scale towards 1
 _DOF_PER_ERROR = 1 / 3  # below 1, since the errors share their training rows
 _HALF_EMPIRICAL = 100.0  # errors, at which their own shape counts as much as the t's

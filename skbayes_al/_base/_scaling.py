@@ -19,7 +19,7 @@ from ._matrices import extremes
 TOO_LARGE = np.float64(1e100)
 _MAX_VALUES = 2**20  # on which the limits are fitted, from at least 256 rows
 # Distances in spreads, which are median absolute deviations. These and the skew were
-# checked on the tuning tables of benchmarks/_tables.py, where they matter little.
+# checked on the tuning tables of benchmarks/shared/tables.py, where they matter little.
 _LINEAR = 7  # beyond this, values grow as logarithms
 _OUTLIER = 20  # beyond this, an isolated value is an outlier
 _OUTLIER_GAP = 5  # an isolated value is this many times as far out as the next

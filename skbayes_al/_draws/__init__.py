@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 from ._adapters import ModelAdapter, Sampler
-from ._cache import CachesDraws, DrawCache, lending, lent_cache
+from ._cache import CachesDraws, DrawCache, shared_cache, sharing_cache
 from ._chunks import (
     PROBE_ROWS,
     flattened,

@@ -38,19 +38,19 @@ class CachesDraws:
         return {key: value for key, value in vars(self).items() if key != "_cache"}
 
 
-_LENT: ContextVar[DrawCache | None] = ContextVar("lent", default=None)
+_SHARED: ContextVar[DrawCache | None] = ContextVar("shared", default=None)
 
 
 @contextmanager
-def lending(cache: DrawCache) -> Iterator[None]:
+def sharing_cache(cache: DrawCache) -> Iterator[None]:
     """Share a cache with the nets for one query, as their weights may change later."""
-    token = _LENT.set(cache)
+    token = _SHARED.set(cache)
     try:
         yield
     finally:
-        _LENT.reset(token)
+        _SHARED.reset(token)
 
 
-def lent_cache() -> DrawCache:
+def shared_cache() -> DrawCache:
     """Return the current query's cache, or else a new one."""
-    return _LENT.get() or DrawCache()
+    return _SHARED.get() or DrawCache()

@@ -51,7 +51,7 @@ class DrawSummary:
         assert self.votes is not None
         return _total(self.votes) - self.votes.max(-1)
 
-    def margin_doubt(self) -> np.ndarray:
+    def margin_uncertainty(self) -> np.ndarray:
         """Return 1 minus the margin between the two likeliest classes."""
         top = np.partition(self.proba, -2)[..., -2:]
         return _total(self.proba) - top[..., 1] + top[..., 0]

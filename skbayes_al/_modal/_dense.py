@@ -10,7 +10,7 @@ from .._draws import dense_scores, is_dense
 
 _SCORES = {
     "classifier_uncertainty": "variation_ratios",
-    "classifier_margin": "margin_doubt",
+    "classifier_margin": "margin_uncertainty",
     "classifier_entropy": "predictive_entropy",
 }
 
@@ -31,6 +31,6 @@ def _by_row(measure: Callable[..., Any], score: str) -> Callable[..., Any]:
         if not is_dense(classifier):
             return measure(classifier, X, **kwargs)
         scores = dense_scores(classifier, X, score, **kwargs)
-        return 1 - scores if score == "margin_doubt" else scores
+        return 1 - scores if score == "margin_uncertainty" else scores
 
     return wrapper

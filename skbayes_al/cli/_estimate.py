@@ -23,6 +23,7 @@ from ..labeling import (
 from ..plotting import ESTIMATES_MAKER, estimates_png
 from ._printing import command, progress_bar, say, say_note
 from ._team import say_team
+from ._unlisted import warn_of_unused_labels
 
 _FIRST_AUDIT = 100
 _MAX_LINES, _MAX_WIDTH = 120, 40
@@ -37,6 +38,7 @@ def estimate(job: Job, per: str | None, out: Path) -> None:
     if job.find and not job.sought:
         say(f"This estimates the mean. For the {ADJECTIVES[job.find]}, run predict.")
     session = Session(job, Notes(say_note), may_fall_back=False)
+    warn_of_unused_labels(session)
     if per is not None:
         split_rows(session.source, per)  # before any slow work
     if not session.answers.label[session.answers.reason != ""].astype(bool).any():

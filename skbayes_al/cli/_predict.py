@@ -43,6 +43,7 @@ from ..labeling import (
 from ._decisions import say_decisions, say_how_to_pass
 from ._printing import command, command_line, progress_bar, say, say_note
 from ._status import fit, prediction_session, say_how_to_export, say_quality, say_search
+from ._unlisted import warn_of_unused_labels
 
 
 def predict(
@@ -68,6 +69,7 @@ def predict(
         check_can_save_model(model_file)
     _check_has_classes(TASKS[job.task], copy_to)
     session = prediction_session(job, may_fall_back=False)
+    warn_of_unused_labels(session)
     session.check_can_learn()
     if max_error is not None:
         # If every row is labelled, no audit is needed: only the labels are checked.
@@ -118,6 +120,7 @@ def _write_found(job: Job, out: Path, other_flags: list[str]) -> None:
         raise FileExistsError(f"{out} is the data. Choose another --out.")
     check_can_write_ris(out)
     session = Session(job, Notes(say_note))
+    warn_of_unused_labels(session)
     if not has_references(session.source):
         raise ValueError(
             f"{job.data} holds no references. Expected a RIS or PubMed export, or a "
@@ -167,7 +170,7 @@ def apply(
     data = open_source(job, notes := Notes(say_note))
     if isinstance(data, TableSource) and not job.id_column:
         data = _with_old_ids(data, model)
-    model, data = model.reading(data, notes)
+    model, data = model.with_weak_labels(data, notes)
     threshold = math.inf if max_error is None else model.threshold(max_error)
     with progress_bar() as progress:
         rows, predictions, are_alike = model.apply(data, notes, progress, job.features)
@@ -290,7 +293,7 @@ def _copy(targets: list[tuple[Path, str]], root: Path | None, noun: str) -> None
         draft.unlink()  # left by a killed run
     n_new = sum(copy_into(image, root / folder) for image, folder in targets)
     n_old = len(targets) - n_new
-    text = f"Copied {count(n_new, noun)} into the classes' folders in {root}"
+    text = f"Copied {count(n_new, noun)} into subfolders of {root}"
     say(f"{text}; {n_old:,} were there already." if n_old else f"{text}.")
     if any(folder == UNSORTED for _, folder in targets):
         say(f"Those marked check are in {root / UNSORTED}.")

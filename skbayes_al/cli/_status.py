@@ -267,8 +267,8 @@ def _say_audit(
             )
     if audit.is_partial:
         say(
-            "Rows that were labelled beforehand can't be audited, so this speaks only "
-            "of the others. On new data with both kinds of rows, it may differ."
+            "This figure leaves out the rows that were labelled beforehand, which "
+            "can't be audited. On new data with both kinds of rows, it may differ."
         )
     elif audit.rest_is_easier and audit.error is None:
         say(

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +48,7 @@ from ._team import (
     labels_with,
     warn_if_folder_is_private,
 )
+from ._unlisted import answers_in
 
 _USUAL_PICKS = 20
 _MAX_ASKED = 10_000
@@ -153,8 +153,7 @@ def _is_used(session: Session, path: Path) -> bool:
     """Tell whether a file is for other data, or all its labels are in --labels."""
     job, answers = session.job, session.answers
     try:
-        alone = replace(job, labels=[path], label_column=None, from_folders=False)
-        held = Store(alone, session.source, Notes()).answers
+        held = answers_in(path, session)
     except OtherDataError:
         say(f"{path} is for other data, and is left as it is.")
         return True

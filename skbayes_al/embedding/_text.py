@@ -34,11 +34,11 @@ class TextEmbedder(Embedder):
         A name on the Hugging Face Hub, or a folder written by ``save_pretrained``
         that holds a model and its tokenizer. Code that comes with it is never run.
         The default is for English.
-    long_texts : {"mean", "sentences", "cut"}, default="mean"
+    long_texts : {"mean", "sentences", "truncate"}, default="mean"
         "mean" splits a text that is too long for the model into passages, and averages
         them: that gives its topic. "sentences" embeds each sentence of any text, and
         pools them so that what is said once counts nearly as much as what is said
-        often. "cut" reads only the start: 256 tokens with the default model.
+        often. "truncate" reads only the start: 256 tokens with the default model.
     batch_size : int or "auto", default="auto"
         How many texts pass through the model at a time: by default 32 on the CPU and
         256 on a GPU. A batch that does not fit in a GPU's memory is split.
@@ -76,7 +76,7 @@ class TextEmbedder(Embedder):
     (1, 384)
     """
 
-    _as_released: ClassVar = Embedder._as_released | {"long_texts": "cut"}
+    _as_released: ClassVar = Embedder._as_released | {"long_texts": "truncate"}
     _batch_sizes = 32, 256
 
     def __init__(
@@ -124,7 +124,7 @@ class TextEmbedder(Embedder):
         return self._transform([""]).shape[1]
 
     def _check_settings(self) -> Cache:
-        check_choice(self.long_texts, "long_texts", (*LONG_TEXT_MODES, "cut"))
+        check_choice(self.long_texts, "long_texts", (*LONG_TEXT_MODES, "truncate"))
         return super()._check_settings()
 
     def _transform(self, X: Any) -> np.ndarray:
@@ -137,7 +137,7 @@ class TextEmbedder(Embedder):
         def is_one_piece(text: str) -> bool:
             """Decide without the tokenizer, as each token takes at least a byte."""
             if self.long_texts != "mean" or len(text) > room:
-                return self.long_texts == "cut"
+                return self.long_texts == "truncate"
             return len(unicodedata.normalize("NFKD", text).encode()) <= room
 
         def encode(batch: list[str], device: str, precision: str) -> np.ndarray:

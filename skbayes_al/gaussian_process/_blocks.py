@@ -15,7 +15,7 @@ from ._kernel import Metric, fit_metric, squared_distances
 from ._regression import misfit, prior_medians
 
 # A further block's possible shares, and their prior, under which it is useless half the
-# time. Chosen on the tuning sets of benchmarks/mixed_columns.py.
+# time. Chosen on the tuning sets of benchmarks/labelling/mixed_columns.py.
 _SHARES = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 1])
 _PRIOR = np.array([8.0, 1, 1, 1, 1, 1, 1, 1, 1])
 

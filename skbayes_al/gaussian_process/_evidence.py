@@ -33,7 +33,8 @@ class Hyperparameters(NamedTuple):
 
 
 # Log-normal priors, and a normal one for the power. They were chosen on the tuning
-# tables of benchmarks/_regression_sets.py, where the exact values matter little.
+# tables of benchmarks/shared/regression_tables.py, where the exact values matter
+# little.
 _MEDIANS = np.array([2.5, 0.5, 0.1, 0.3, 0.1, 0.05])
 _DEVIATIONS = np.array([0.7, 1.2, 2.5, 1.5, 2.0, 1.5])
 _POWER, _POWER_DEVIATION = 0.7, 0.3

@@ -19,8 +19,8 @@ BLOCK = 2**16  # probabilities computed at once, so that they stay in the cache
 # The calibration takes this many held-out logits, within these numbers of rows.
 _LOGITS, _ROWS = 2**15, (400, 3000)
 _N_QUANTILES = 16
-# All that follows was chosen on the tuning tables of benchmarks/_tables.py and on rows
-# held out of Banking77.
+# All that follows was chosen on the tuning tables of benchmarks/shared/tables.py and on
+# rows held out of Banking77.
 _PSEUDO_ROWS = 2.0  # shared among the classes, so that an absent one stays possible
 _SPREAD = 0.8  # the share of the held-out errors' size that is epistemic
 # The prior for the calibration: the logarithms of factors on the usual rise and knee,

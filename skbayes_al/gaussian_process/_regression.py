@@ -18,7 +18,7 @@ MAX_SEARCHED = 600  # rows that choose the length scale and the noise
 _CHUNK = 1000  # rows
 _JITTER = RationalQuadratic.jitter  # also that of all inducing points
 # The medians of the length scale and the noise, and the deviations of their logarithms:
-# a prior chosen on the tuning tables of benchmarks/_tables.py.
+# a prior chosen on the tuning tables of benchmarks/shared/tables.py.
 _MEDIANS = np.array([2.2, 0.15])
 _DEVIATIONS = np.array([0.35, 0.7])
 _FALL = 0.6  # how fast the noise's median falls with the number of classes

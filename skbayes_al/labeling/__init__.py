@@ -50,6 +50,7 @@ from ._source import (
     splitting_columns,
 )
 from ._store import (
+    Answers,
     OtherDataError,
     Rename,
     Store,

@@ -17,12 +17,12 @@ from .._utils import listing
 from ..embedding import ImageEmbedder, TextEmbedder
 from ._claims import (
     Outcomes,
-    SourceHabits,
+    SourceBaseline,
     audit_as_new,
     check_max_error,
-    is_less_sure,
-    premises_for_new_rows,
+    is_less_confident,
     rescaled,
+    saved_model_warnings,
     threshold,
     usual_ranges,
 )
@@ -65,7 +65,7 @@ class SavedModel:
     max or min, if it was saved in a search for the best number.
 
     If it learnt from weak labels, ``audits`` are for rows with all their columns, and
-    ``audits_without`` for rows with none. `reading` chooses between them, and fills in
+    ``audits_without`` for rows with none. `with_weak_labels` chooses, and fills in
     ``weak_values``. ``ranges`` has the usual numbers of each source that gives numbers.
     """
 
@@ -79,7 +79,7 @@ class SavedModel:
     is_format_1: bool = False
     extreme: str | None = None
     audits_without: list[Outcomes] | None = None
-    habits: SourceHabits | None = None
+    habits: SourceBaseline | None = None
     ranges: dict[str, list[float]] = field(default_factory=dict)
     weak_values: dict[str, np.ndarray] = field(
         default_factory=dict
@@ -106,7 +106,7 @@ class SavedModel:
         model.extreme, model.ranges = session.goal.extreme, usual_ranges(now)
         if has_audit:
             model.audits = as_new.with_sources if as_new else session.outcomes()
-            model.premises = premises_for_new_rows(now, sample)
+            model.premises = saved_model_warnings(now, sample)
         if as_new:
             model.audits_without, model.habits = as_new.without_sources, as_new.habits
         return model
@@ -115,7 +115,7 @@ class SavedModel:
     def _inputs(self) -> WeakInputs | None:
         return first if isinstance(first := self.pipeline[0], WeakInputs) else None
 
-    def reading(self, data: Source, notes: Notes) -> tuple[Self, Source]:
+    def with_weak_labels(self, data: Source, notes: Notes) -> tuple[Self, Source]:
         """Return the model with the data's weak labels, and the data without them."""
         inputs = self._inputs
         found = find_sources(inputs.sources if inputs else [], data)
@@ -227,7 +227,7 @@ class SavedModel:
         kept["extreme"] = facts.pop("extreme", None)
         without, habits = facts.pop("audits_without", None), facts.pop("habits", None)
         kept["audits_without"] = without and [Outcomes(**one) for one in without]
-        kept["habits"] = habits and SourceHabits(**habits)
+        kept["habits"] = habits and SourceBaseline(**habits)
         kept["ranges"] = facts.pop("ranges", {})
         return cls(
             pipeline,
@@ -283,7 +283,7 @@ class SavedModel:
         predictions = Predictions(self.task, outputs)
         if self.audits and not changes:
             confidence = predictions.frame()["confidence"].to_numpy()
-            if is_less_sure(self.audits[-1], confidence):
+            if is_less_confident(self.audits[-1], confidence):
                 changes = [
                     ("the model is less confident about them than about its audit rows")
                 ]

@@ -396,7 +396,9 @@ class Session:
         labels, answers = fit.answers.label[fit.rows], self.answers
         frame = held_out.frame(labels).set_axis(fit.rows)
         frame.insert(1, "suggested", held_out.label)
-        suspicion = fit.task.doubt(held_out.outputs, self.model.as_trained(labels, now))
+        suspicion = fit.task.error_score(
+            held_out.outputs, self.model.as_trained(labels, now)
+        )
         order = np.argsort(-suspicion, kind="stable")
         unchanged = (answers.label[fit.rows] == labels) & ~answers.reviewed[fit.rows]
         unchanged &= ~answers.disputed[fit.rows]

@@ -112,7 +112,7 @@ class Task(ABC):
         """Return the confidence in these labels, as columns of predictions.csv."""
 
     @abstractmethod
-    def doubt(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def error_score(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Score how wrong each label looks, given held-out outputs."""
 
     def matrix(self, labels: Iterable[str], names: Sequence[str]) -> np.ndarray:
@@ -167,7 +167,7 @@ class Classes(Task):
         }
         return pd.DataFrame(columns)
 
-    def doubt(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def error_score(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return -self.describe(outputs, labels)["confidence"].to_numpy()
 
 
@@ -224,7 +224,7 @@ class Tags(Classes):
         view.loc[chosen.all(axis=1), ["runner_up", "runner_up_confidence"]] = np.nan
         return view
 
-    def doubt(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def error_score(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         # How much likelier the model's own tags are than those given.
         own, given = (
             self.describe(outputs, tags)["confidence"].to_numpy().clip(1e-300)
@@ -301,7 +301,7 @@ class Number(Task):
         }
         return pd.DataFrame(columns)
 
-    def doubt(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def error_score(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         # Not a z-score: an outlier inflates the deviations of folds that include it.
         return np.abs(self.y(list(labels)) - outputs[:, 0])
 

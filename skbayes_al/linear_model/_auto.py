@@ -12,7 +12,8 @@ _MAX_ROWS = 600
 _N_FOLDS = 4
 _MAX_STEPS = 40
 # Where few labels leave the choice open, the logits' prior deviation is this times the
-# root of the number of classes. Chosen on the tuning tables of benchmarks/_tables.py.
+# root of the number of classes. Chosen on the tuning tables of
+# benchmarks/shared/tables.py.
 _USUAL = 1.5
 _DOUBLINGS = range(-3, 17)  # far up, for columns much smaller than the largest
 # With many classes, some wrong class wins by chance in many draws, so the mean

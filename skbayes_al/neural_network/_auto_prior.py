@@ -1,6 +1,7 @@
 """Choosing the built-in MLP's weight decay from an estimate of the label noise.
 
-The constants were chosen on the tuning tables of benchmarks/calibration.py.
+The constants were chosen on the tuning tables of
+benchmarks/probabilities/calibration.py.
 """
 
 from typing import Any

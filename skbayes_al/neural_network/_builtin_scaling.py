@@ -25,7 +25,7 @@ _TINY = 1e-30  # float32 can still divide by it
 _MAX_OFFSET = 2**15  # deviations, at which float32 keeps only 256 steps in one
 # Column weighting fades out above this many rows, as a classifier then finds the
 # useful columns and their interactions itself.
-# Chosen on the tuning tables of benchmarks/_tables.py and _regression_sets.py.
+# Chosen on the tuning tables of benchmarks/shared/tables.py and regression_tables.py.
 _FEW_ROWS = 300
 
 

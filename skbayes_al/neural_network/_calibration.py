@@ -1,6 +1,7 @@
 """Cross-validation that gives the held-out logits for temperature scaling.
 
-The constants were chosen on the tuning tables of benchmarks/calibration.py.
+The constants were chosen on the tuning tables of
+benchmarks/probabilities/calibration.py.
 """
 
 import math

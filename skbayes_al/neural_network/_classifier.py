@@ -63,7 +63,7 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
 
     ``y`` holds one class a row, or a 0/1 matrix of tags (multilabel). If the module
     returns (n, C, H, W) or (n, T, C), it holds a label for each pixel or token, with
-    -100 for padding and unlabelled positions. See :doc:`/pixels-and-tokens`.
+    -100 for padding and unlabelled positions. See :doc:`/guides/pixels-and-tokens`.
 
     Parameters
     ----------
@@ -286,7 +286,7 @@ class BNNClassifier(ClassifierMixin, PoolNet, DenseNet):
         X_unlabeled : array-like, sparse matrix, Dataset, dict or None, default=None
             Unlabelled rows, such as the pool, for semi-supervised learning. At most
             10,000 are read. It needs ``augment``, one class a row, and the posterior
-            "dropout", "ensemble" or "map". See :doc:`/learning-from-the-pool`.
+            "dropout", "ensemble" or "map". See :doc:`/guides/semi-supervised`.
 
         Returns
         -------

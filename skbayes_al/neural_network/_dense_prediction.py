@@ -66,7 +66,8 @@ class DensePredictingNet(PredictingNet):
     def _chunk_size(self, n_rows: int, shapes: list[torch.Size] | None = None) -> int:
         size = super()._chunk_size(n_rows, shapes)
         given = self.get_params_for("iterator_valid")
-        # On large images, half the rows are as fast (benchmarks/dense_query.py).
+        # On large images, half the rows are as fast
+        # (benchmarks/speed/segmentation_query.py).
         halves = self._dense and not given and self.device_ == "cpu" and size < 16
         return max(1, size // 2) if halves else size
 

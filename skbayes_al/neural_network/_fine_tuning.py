@@ -1,6 +1,7 @@
 """The defaults that differ for a pretrained module: its rates, and when to stop.
 
-The constants were chosen on intents that benchmarks/transformer_loop.py does not score.
+The constants were chosen on intents that benchmarks/label_efficiency/fine_tuning.py
+does not score.
 """
 
 from functools import partial

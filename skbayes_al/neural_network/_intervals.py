@@ -13,7 +13,8 @@ from scipy.special import softmax, stdtrit
 from .._base import HeldOutErrors, Warp
 from ._residuals import Predictions, Residuals, effective_count
 
-# Chosen on the tuning tables of benchmarks/_regression_sets.py. The grids are priors.
+# Chosen on the tuning tables of benchmarks/shared/regression_tables.py. The grids are
+# priors.
 _POWERS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _FLARES = (0.0, 0.1, 0.3, 0.6, 1.0)
 _OVERLAPS = (0.0, 0.5, 1.0)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from .._containers import NonFiniteRowError, first_non_finite_row
-from .._draws import lent_cache
+from .._draws import shared_cache
 from .._utils import RandomStateLike, as_seed, check_integer, child_seed
 from ..nn import (
     Inputs,
@@ -157,7 +157,7 @@ class PredictingNet(BayesianNet):
             with one_thread_on(self.device_), frozen(self.module_):
                 draw = partial(self.posterior_.draw, *key)
                 # Only one is kept, even in a committee, as each may be large.
-                sampler = lent_cache().get(None, key, draw, size=1)
+                sampler = shared_cache().get(None, key, draw, size=1)
             yield slice(start, stop), sampler
 
     def _stream(

@@ -19,7 +19,8 @@ from torch import Tensor, nn
 from .._base import MAX_FOLD_ROWS
 
 _LOG_SLOPES = np.linspace(math.log(0.05), math.log(6), 41)
-_LOG_SLOPE_SD = 0.8  # of its prior, around 0; chosen with benchmarks/calibration.py
+# The slope's prior, around 0; chosen with benchmarks/probabilities/calibration.py.
+_LOG_SLOPE_SD = 0.8
 # Kept in the module, so that it follows the weights into save_params' files.
 _BUFFER = "calibration_map"
 

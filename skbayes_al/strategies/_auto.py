@@ -159,7 +159,7 @@ def _shortlist(query: Query, progress: bool) -> np.ndarray:
         return noise.gumbel(size=len(positions))
 
     if not _can_prescreen(query, _PRESCREEN_SHORTLISTS * size):
-        chunks = scored(query, progress=progress, dense="margin_doubt")
+        chunks = scored(query, progress=progress, dense="margin_uncertainty")
         return select_best(_entries(chunks, fresh), size, ties)[0]
 
     def at_mean(rows: Any) -> np.ndarray:

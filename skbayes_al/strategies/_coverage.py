@@ -45,7 +45,7 @@ def coverage_sampling(
     by their scaled columns. Above 32 features they are compared by direction, and dense
     rows wider than 2,048 are randomly projected. Rows that are not numbers are refused.
     An unfitted built-in CNN with ``augment`` may first learn features from the pool:
-    see :doc:`/learning-from-the-pool`. A random 4,096 candidates are considered, or
+    see :doc:`/guides/semi-supervised`. A random 4,096 candidates are considered, or
     four for each pick.
 
     Parameters

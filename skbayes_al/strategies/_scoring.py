@@ -32,8 +32,8 @@ from .._draws import (
     dense_scores,
     has_transformers,
     inner_bytes,
-    lending,
     rows_that_fit,
+    sharing_cache,
     transform_measuring,
     unwrap,
 )
@@ -175,7 +175,7 @@ def map_chunks(
             stop = min(start + max(1, size), query.n_candidates)
             positions = query.positions(np.arange(start, stop))
             with renumbering(positions):
-                with lending(cache):
+                with sharing_cache(cache):
                     outputs = _predict(predict, query, positions)
                 values = reduce(outputs)
             outputs_per_row = outputs.size // len(positions)

@@ -295,7 +295,12 @@ def margin_sampling(
         learner, X_pool, n_instances, exclude, subsample, n_samples, random_state
     )
     return _top_k(
-        query, _negative_margin, "margin_doubt", progress, prescreen, needs_draws=False
+        query,
+        _negative_margin,
+        "margin_uncertainty",
+        progress,
+        prescreen,
+        needs_draws=False,
     )
 
 

@@ -9,7 +9,7 @@ from ._query import Query
 from ._search import mean_and_deviations, search
 
 # A pick's label is taken to be this noisy, as a multiple of the variance left at it.
-# Chosen on the tuning runs of benchmarks/best_row.py.
+# Chosen on the tuning runs of benchmarks/regression/best_row.py.
 _NOISE = 1.0
 
 

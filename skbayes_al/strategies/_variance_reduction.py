@@ -9,7 +9,7 @@ Shapes: N candidates, L labelled rows, S draws, T targets.
 
 import numpy as np
 
-# Chosen on the tuning tables of benchmarks/_regression_sets.py.
+# Chosen on the tuning tables of benchmarks/shared/regression_tables.py.
 _NOISE_FACTOR = 2.0  # a label is less informative than the model assumes
 _TYPICAL = 0.9  # no row counts for more than this quantile of the variances
 _LEAST_NOISE = 1e-6  # of the mean variance

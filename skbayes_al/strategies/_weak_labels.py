@@ -8,7 +8,7 @@ from ._coverage import cover_rows
 from ._query import Query
 from ._scoring import MIN_UNCERTAINTY, perturbed, score_candidates
 
-# Chosen on the tuning sets that benchmarks/weak_labels.py names.
+# Chosen on the tuning sets that benchmarks/weak_labels/classification.py names.
 _SHORTLIST, _PER_PICK, _POWER = 100, 5, 8.0
 # The share of easier rows. Without them, the model overestimates the sources' errors.
 _EASIER = 0.15

@@ -19,8 +19,8 @@ from ..gaussian_process import (
     fit_regression_by_groups,
 )
 
-# Chosen on the tuning sets that benchmarks/weak_labels.py names. The features'
-# variances sum to 1.
+# Chosen on the tuning sets that benchmarks/weak_labels/classification.py names. The
+# features' variances sum to 1.
 _LENGTH_SCALE = 0.2
 _ANSWER_SCALE = 0.25
 _NOISE = 0.5

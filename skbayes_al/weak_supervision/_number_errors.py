@@ -13,7 +13,8 @@ from .._base import HeldOutErrors
 
 _STEPS = 20  # of the grid of shares
 _NEGLIGIBLE = 0.02  # a share that is not worth its prediction's time
-# Chosen on simulated sources over the tuning tables of benchmarks/_regression_sets.py.
+# Chosen on simulated sources over the tuning tables of
+# benchmarks/shared/regression_tables.py.
 _ALONE = 0.47  # the prior chance that the last prediction has no share, or all
 _EFFECT = 0.4  # the prior deviation of one predictor's effect on the log variance
 _DOF = 6.0  # of the Student's t that these effects are fitted by

@@ -17,8 +17,9 @@ from ._number_sources import ScaledAnswers, Sources
 
 _ORDERS = np.arange(1, 9)  # of a curve's cosines, which fall as a Brownian motion's
 _WIDTHS = 1, 1, 1, len(_ORDERS), len(_ORDERS), 3  # of one source's terms
-# Chosen on simulated sources over the tuning tables of benchmarks/_regression_sets.py,
-# and on the even rows of sentiment in benchmarks/weak_numbers.py.
+# Chosen on simulated sources over the tuning tables of
+# benchmarks/shared/regression_tables.py, and on the even rows of sentiment in
+# benchmarks/weak_labels/regression.py.
 _SIZES = np.array([0.03, 0.1, 0.3, 1, 3, 10, 30])  # of a term, in noise deviations
 _COST_OF_A_TERM = 2.5  # nats
 _COST_OF_DISTRUST = 1.0

@@ -16,7 +16,7 @@ from ._columns import Ranks, as_numbers
 from ._number_features import FeatureFit, FeatureLearner
 from ._seen import SeenRows
 
-# Answers that the features learn from. Chosen in benchmarks/weak_numbers.py.
+# Answers that the features learn from. Chosen in benchmarks/weak_labels/regression.py.
 _MAX_ANSWERS = 1000
 _MIN_ANSWERS = 5
 _FAR = 2.0  # ranges of the other answers, beyond which one is an outlier

@@ -8,7 +8,8 @@ from scipy.special import softmax
 from ._pool import Pool, tally
 from ._stacking import Normal
 
-# All that follows was chosen on the tuning sets that benchmarks/weak_labels.py names.
+# All that follows was chosen on the tuning sets that
+# benchmarks/weak_labels/classification.py names.
 _POOL_FLOOR, _RATE_FLOOR, _LABELED_FLOOR, _KNEE = 0.03, 0.15, 0.45, 0.15
 _VOTE = 1.65, 0.2  # a vote's log odds are the first, plus the second times log(C - 1)
 _POOL_WEIGHT, _PSEUDO_ROWS = 0.5, 2.0

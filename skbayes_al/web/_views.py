@@ -113,7 +113,7 @@ class Views:
             "finished": queue.is_finished,
             "audit": audit
             and audit | {"constant": self._current_name(audit["constant"])},
-            "premises": worker.sample_warnings,
+            "sampleWarnings": worker.sample_warnings,
             "settled": settling.is_settled,
             "canStop": settling.can_stop(worker.audit),
             "unlearnt": [*{self._current_name(name): 0 for name in settling.unlearnt}],

@@ -144,7 +144,7 @@ def one_by_one(network, tokenizer, texts, pools=("mean_tokens",), limit=32):
 def test_texts_agree_with_transformers(save_text, tmp_path, family, limit):
     texts = [*TEXTS, "far too long " * 10_000]
     expected = one_by_one(*save_text(tmp_path, family), texts, limit=limit)
-    embedder = TextEmbedder(tmp_path, batch_size=4, long_texts="cut")
+    embedder = TextEmbedder(tmp_path, batch_size=4, long_texts="truncate")
     assert_features(embedder.transform(texts), expected)
     assert_allclose(np.square(embedder.transform([""])).mean(), 1, rtol=1e-5)
 
@@ -168,7 +168,7 @@ def test_the_models_own_settings_are_followed(save_text, tmp_path, config, pools
         "sentence_bert_config.json": {"max_seq_length": 8, "do_lower_case": True},
     }.items():
         (tmp_path / file).write_text(json.dumps(content))
-    embedder = TextEmbedder(tmp_path, long_texts="cut")
+    embedder = TextEmbedder(tmp_path, long_texts="truncate")
     found = embedder.transform([text.upper() for text in TEXTS])
     assert_features(found, expected)
     assert not np.array_equal(TextEmbedder(tmp_path).transform(TEXTS), default)

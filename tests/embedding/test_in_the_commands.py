@@ -117,7 +117,7 @@ def test_an_english_model_says_what_it_cannot_read(run):
 
 
 def test_a_model_that_cuts_texts_says_so(run, monkeypatch):
-    monkeypatch.setitem(TextEmbedder.__init__.__kwdefaults__, "long_texts", "cut")
+    monkeypatch.setitem(TextEmbedder.__init__.__kwdefaults__, "long_texts", "truncate")
     labels = ["a", "b"] * 4 + [""] * 12
     run("predict data.csv --label kind --save-model m.pkl", numbered(ENGLISH), labels)
     assert "only the start" in run("apply m.pkl data.csv", ["and so on " * 99, "ok"])

@@ -17,7 +17,7 @@ def letters(texts):
 
 
 def test_passages_are_averaged(text):
-    X = TextEmbedder(text, long_texts="cut").transform(PARTS)
+    X = TextEmbedder(text, long_texts="truncate").transform(PARTS)
     expected = normalize([[len(part) for part in PARTS] @ X]) * 4
     found = TextEmbedder(text).transform(["a", " ".join(PARTS), PARTS[0]])
     assert_allclose(found[1:], [*expected, X[0]], atol=1e-5)
@@ -35,14 +35,14 @@ def test_the_end_is_read_up_to_the_limit(text, monkeypatch, reading, filler):
 
 def test_cut_features_never_stand_in_for_whole_ones(text, embedded):
     texts = ["short", " ".join(PARTS)]
-    cut = TextEmbedder(text, long_texts="cut").transform(texts)
+    cut = TextEmbedder(text, long_texts="truncate").transform(texts)
     embedded.clear()
     whole = TextEmbedder(text).transform(texts)
     assert sorted(embedded) == sorted(PARTS)
     assert not np.allclose(whole[1], cut[1], atol=1e-3)
     by_sentence = TextEmbedder(text, long_texts="sentences").transform(texts)
     assert not np.allclose(by_sentence[1], whole[1], atol=1e-3)
-    assert_allclose(TextEmbedder(text, long_texts="cut").transform(texts), cut)
+    assert_allclose(TextEmbedder(text, long_texts="truncate").transform(texts), cut)
 
 
 @pytest.mark.parametrize("n_repeats", [10, 50])  # fewer and more than the features

@@ -36,7 +36,9 @@ def save(hf, folder, family, processor="ViT", pixel_settings=None, **config):
 
     def run(pixels, side):
         square = [Image.fromarray(x).resize((side, side), 3) for x in pixels]
-        options = {"do_resize": False, "do_center_crop": False, "return_tensors": "pt"}
+        options = {"do_resize": False, "return_tensors": "pt"}
+        if getattr(processor, "do_center_crop", False):
+            options["do_center_crop"] = False
         with torch.no_grad():
             return network(processor(square, **options)["pixel_values"])
 

@@ -100,7 +100,7 @@ def test_draws_variances_and_intervals_match_a_simulation(model):
 
 def test_wide_sparse_rows_draw_from_their_posterior():
     rng = np.random.default_rng(0)
-    rows = sp.random_array((70, 6000), density=0.02, format="csr", rng=rng)
+    rows = sp.random_array((70, 6000), density=0.02, format="csr", random_state=rng)
     rows = sp.hstack([rows, rng.normal(5000, 100, (70, 1))], format="csr")
     y = rows[:, [-1]].toarray().ravel() / 100 + rng.normal(size=70)
     model = GPRegressor(random_state=0).fit(rows[:60], y[:60])

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from PIL import Image
 
 from skbayes_al.cli import main
@@ -99,6 +100,13 @@ def user(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     monkeypatch.chdir(tmp_path)
     return User(capsys)
+
+
+@pytest.fixture
+def stored_imputer():
+    """scikit-learn does not support pickles from its later versions."""
+    if sklearn.__version__.startswith("1.7."):
+        pytest.skip("the stored model's SimpleImputer needs scikit-learn 1.8")
 
 
 @pytest.fixture

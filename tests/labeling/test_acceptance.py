@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from skbayes_al.labeling._claims import Outcomes, is_less_sure, rows_to_pass, threshold
+from skbayes_al.labeling._claims import (
+    Outcomes,
+    is_less_confident,
+    rows_to_pass,
+    threshold,
+)
 from skbayes_al.metrics import confidence_threshold
 
 
@@ -67,7 +72,7 @@ def test_more_uncertain_rows_than_in_the_audit_are_noticed():
     def noticed(n_uncertain):
         audit = Outcomes(rng.random(200) ** 0.2, np.ones(200, bool))
         new = np.r_[rng.random(500) ** 0.2, 0.4 * rng.random(n_uncertain)]
-        return is_less_sure(audit, new)
+        return is_less_confident(audit, new)
 
     assert sum(noticed(0) for _ in range(100)) <= 2
     assert sum(noticed(80) for _ in range(20)) >= 18

@@ -92,6 +92,7 @@ def test_last_weeks_labels_do_not_attach_to_this_weeks_rows(user):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("name", ["model-1", "model-2", "model-3"])
+@pytest.mark.usefixtures("stored_imputer")
 def test_stored_models(user, name):
     """Never regenerate these files: if they fail, so do users' saved models."""
     Path("m.pkl").write_bytes(gzip.decompress((STORED / f"{name}.pkl.gz").read_bytes()))
@@ -108,6 +109,7 @@ def test_stored_models(user, name):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.usefixtures("stored_imputer")
 def test_a_stored_model_of_vectors_dates_and_units(user):
     """Never regenerate this file either."""
     Path("m.pkl").write_bytes(gzip.decompress((STORED / "model-4.pkl.gz").read_bytes()))
@@ -122,6 +124,7 @@ def test_a_stored_model_of_vectors_dates_and_units(user):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("name", ["number-4", "number-5"])
+@pytest.mark.usefixtures("stored_imputer")
 def test_stored_models_of_numbers(user, name):
     """Nor these: a net, then a process, behind the weights of a text and a column."""
     Path("m.pkl").write_bytes(gzip.decompress((STORED / f"{name}.pkl.gz").read_bytes()))
@@ -145,7 +148,7 @@ def test_a_model_of_few_rows_is_not_taken_for_an_old_one(user):
     user.label(list(user.truth)[:6])
     user.run("predict data.csv --labels labels.csv --text message --save-model m.pkl")
     output = user.run("apply m.pkl data.csv")
-    assert "too few rows" in output and "earlier release" not in output
+    assert "too few rows" in output and "format 1" not in output
 
 
 def test_a_new_folder_is_sorted_and_no_file_overwritten(user):

@@ -92,7 +92,9 @@ def test_an_audit_that_does_not_cover_all_rows_says_so(user):
         "predict data.csv --labels labels.csv next.csv"
     )
     assert min(user.fill("next.csv")) >= "060"
-    assert "speaks only" in user.run("predict data.csv --labels labels.csv next.csv")
+    assert "figure leaves out" in user.run(
+        "predict data.csv --labels labels.csv next.csv"
+    )
 
 
 def test_a_rare_class_is_scored_apart(user):

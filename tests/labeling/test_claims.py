@@ -166,7 +166,7 @@ def test_a_saved_model_allows_for_a_segment_that_was_labelled_first(user):
     )
     audit(user, frame, "--label known")
     output = user.run(f"{PREDICT} --label known")
-    assert "speaks only of the others" in output and len(accepted(user)) > 500
+    assert "figure leaves out" in output and len(accepted(user)) > 500
     assert "labelled for training" in user.run("apply m.pkl data.csv")
     rows = user.read("predictions.csv")
     wrong = rows["label"] != rows["id"].map(user.truth)

@@ -36,7 +36,7 @@ def audit(user, n_rows=100, flags=""):
 
 def read():
     frame = pd.read_csv("estimates.csv", dtype={"part": str, "name": str})
-    return frame.set_index(["part", "name"])
+    return frame.set_index(["part", "name"]).drop(columns="estimated_by")
 
 
 def holds(row, truth):
@@ -50,7 +50,7 @@ def test_shares_hold_the_truth_overall_and_per_column(user):
     assert (
         Path("estimates.csv")
         .read_text("utf-8-sig")
-        .startswith("part,name,estimate,low,high,n_audited\nall,no,0.")
+        .startswith("part,name,estimate,low,high,n_audited,estimated_by\nall,no,0.")
     )
     found = read()
     parts = {"007": "007", "'=1+1": "=1+1", "all (shop)": "all"}

@@ -34,18 +34,18 @@ def test_a_half_sorted_folder(user):
     user.photos()
     for i, (name, colour) in enumerate(list(user.truth.items())):
         move(user, name, colour if i < 6 else "Unsorted")
-    output = user.run("suggest photos --from-folders -n 4")
+    output = user.run("suggest photos --from-folders -n 10")
     assert "blue 3, red 3" in output and "not yet labelled: the images in Uns" in output
     asked = user.fill("next.csv")
     assert all(name.startswith("Unsorted/") for name in asked)
     for name in asked[:2]:
         move(user, name, user.truth[name])
-    assert "4 labels to learn" in user.run("suggest photos --labels next.csv")
+    assert "10 labels to learn" in user.run("suggest photos --labels next.csv")
     output = user.run("predict photos --from-folders --labels next.csv")
-    assert "10 labels to learn" in output and user.accuracy() == 1
+    assert "16 labels to learn" in output and user.accuracy() == 1
 
     move(user, asked[2], "elsewhere")
-    assert "4 labels to learn" in user.run("predict photos --labels next.csv")
+    assert "10 labels to learn" in user.run("predict photos --labels next.csv")
     user.unstamp("next.csv")  # now a file of that name could be another picture
     assert asked[2] in user.run("predict photos --labels next.csv", 1)
 
@@ -146,7 +146,7 @@ def test_a_label_that_is_not_listed_is_pointed_out(user):
     user.label(["000", "001", "002", "003"])
     Path("classes.txt").write_text("card\nloan\n")
     output = user.run("suggest data.csv --labels labels.csv --classes classes.txt")
-    assert "may be a slip for 'card'" in output and "--classes file: 'NA'" in output
+    assert "may be a typo for 'card'" in output and "--classes file: 'NA'" in output
 
 
 def test_suggestions_as_a_workbook(user):

@@ -56,6 +56,19 @@ def test_the_printed_command_keeps_the_batch_size(user):
     assert next_command(output) == "skbayes-al suggest data.csv --labels next.csv -n 7"
 
 
+@pytest.mark.parametrize("command", ["predict", "estimate"])
+def test_a_filled_file_that_is_not_listed_is_named(user, command):
+    user.messages()
+    user.run("suggest data.csv --audit 20")
+    user.fill("next.csv")
+    user.run("suggest data.csv --labels next.csv -n 7")
+    line = f"{command} data.csv --labels next.csv"
+    assert "not listed" not in user.run(line)  # next-2.csv is still blank
+    user.fill("next-2.csv")
+    assert "next-2.csv has answers for 7 more rows" in user.run(line)
+    assert "not listed" not in user.run(f"{line} next-2.csv")
+
+
 def test_changing_predictions_have_not_settled(user):
     user.messages()
     user.label([name for name, topic in user.truth.items() if topic != "NA"][:30], "a")

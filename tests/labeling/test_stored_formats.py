@@ -44,6 +44,7 @@ def labels_of(session):
     ("name", "flags"),
     [("groups", "--features new.npy"), ("weak-tags", ""), ("weak-number", "")],
 )
+@pytest.mark.usefixtures("stored_imputer")
 def test_a_model_of_format_6_predicts_as_it_did(user, name, flags):
     """They were saved with --group and --features; with --task tags and --weak-label;
     and with --task number, --weak-label and --find max.
@@ -57,6 +58,7 @@ def test_a_model_of_format_6_predicts_as_it_did(user, name, flags):
     assert_frame_equal(found, expected, atol=2e-3)
 
 
+@pytest.mark.usefixtures("stored_imputer")
 def test_a_model_of_format_6_keeps_what_it_checks_new_rows_with(user):
     copy("models-6")
     model = SavedModel.load(Path("groups.pkl"))
@@ -102,6 +104,25 @@ def test_predictions_with_decisions_are_replaced(user):
     copy("weak")
     user.run(f"predict {WEAK} --labels next.csv")
     assert "decision" not in user.read("predictions.csv")
+
+
+def test_estimates_are_replaced_only_by_estimates_and_only_if_unedited(user):
+    copy("weak")
+    copy("estimates")
+    stored, rows = Path("estimates.csv").read_bytes(), pd.read_csv("estimates.csv")
+    assert rows["name"].tolist() == ["card", "loan", "fee"]
+    assert rows["estimate"].between(rows["low"], rows["high"]).all()
+    assert rows["estimated_by"].str.startswith("skbayes-al/1/").all()
+    Path("edited.csv").write_bytes(stored.replace(b"all,fee,", b"all,fees,"))
+    start = f"{WEAK} --labels next.csv --out"
+    for command, file, why in [
+        ("estimate", "edited.csv", "has changed since estimate wrote it"),
+        ("estimate", "predictions.csv", "was not written by estimate"),
+        ("predict", "estimates.csv", "was not written by predict"),
+    ]:
+        assert why in user.run(f"{command} {start} {file}", status=1)
+    assert "Drew them in estimates.png" in user.run(f"estimate {start} estimates.csv")
+    assert Path("estimates.csv").read_bytes() != stored
 
 
 @pytest.mark.parametrize("data", ["notes", "papers.ris", "vectors.csv", "photos"])

@@ -370,6 +370,7 @@ def test_a_saved_model_has_not_met_its_audit(user):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.usefixtures("stored_imputer")
 def test_a_stored_model_of_weak_labels(user):
     """Never regenerate these files."""
     Path("m.pkl").write_bytes(gzip.decompress((STORED / "model-6.pkl.gz").read_bytes()))

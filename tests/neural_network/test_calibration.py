@@ -150,7 +150,7 @@ def test_a_fit_that_continues_stays_honest(make, how):
     X, X_test = (pd.DataFrame(rows).add_prefix("x") for rows in (X, X_test))
     losses = []
     for calibration in ("auto", None):
-        model = make(calibration=calibration, max_epochs=30, lr=0.02)
+        model = make(calibration=calibration, max_epochs=80, lr=0.02)
         for stop in (30, 60, 90, 120):
             if how == "warm_start":  # rescaled, as by a Pipeline
                 model.set_params(warm_start=True).fit(X[:stop] + 1 / stop, y[:stop])

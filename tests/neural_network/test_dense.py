@@ -247,7 +247,8 @@ def test_picks_match_brute_force(fitted, name, options):
     }.get(name, entropy(mean, axis=-1) - entropy(p, axis=-1).mean(0))
     scores = [np.average(row, weights=row) for row in maps]
     picks = getattr(strategies, f"{name}_sampling")(fitted, X, 9, **options)
-    assert_array_equal(picks, np.argsort(scores)[::-1])
+    assert sorted(picks) == list(range(9))
+    assert (np.diff(np.take(scores, picks)) < 1e-12).all()  # votes can tie
 
 
 @pytest.mark.parametrize(

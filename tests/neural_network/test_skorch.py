@@ -248,6 +248,8 @@ def test_a_child_forked_during_another_threads_fit_can_fit(make, blobs):
     started.wait()
     # Adam asks CUDA for its state even on a CPU, which a forked child cannot do.
     model = make(optimizer=torch.optim.SGD)
+    if torch.cuda.is_available():  # torch then forbids a forked child any backward pass
+        model.set_params(max_epochs=0)
     child = multiprocessing.get_context("fork").Process(target=model.fit, args=blobs)
     child.start()
     done.set()

@@ -390,7 +390,7 @@ def test_stored_embedders_keep_their_settings():
     then = {"precision": "float32"}
     image_embedder = ImageEmbedder(image_size=56, batch_size=16, **then)
     assert images.get_params() == image_embedder.get_params()
-    then |= {"long_texts": "cut"}
+    then |= {"long_texts": "truncate"}
     assert texts.get_params() == TextEmbedder("a/b", batch_size=32, **then).get_params()
 
 

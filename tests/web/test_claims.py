@@ -64,12 +64,14 @@ def test_rows_added_since_the_audit_are_asked_for_first(project):
     client.label(project.truth, 45)
     frame.to_csv("data.csv", index=False)
     state = (client := project.open()).wait(lambda state: state["checks"])
-    assert "does not cover" in state["premises"][0] and not state["canStop"]
-    client.post("audit", rows=(n_rows := int(state["premises"][0].split()[-1][:-2])))
+    assert "does not cover" in state["sampleWarnings"][0] and not state["canStop"]
+    client.post(
+        "audit", rows=(n_rows := int(state["sampleWarnings"][0].split()[-1][:-2]))
+    )
     assert all(
         int(item["id"][1:]) >= 300 for item in client.label(project.truth, n_rows)
     )
-    assert not client.wait()["premises"]
+    assert not client.wait()["sampleWarnings"]
 
 
 def test_copies_reach_one_tab_once(project):

@@ -27,6 +27,7 @@ def test_the_page_gives_the_commands_figures(project):
     project.close()
     assert not main(["estimate", "data.csv", "--labels", "labels.csv", "--per", "day"])
     shown, written = pd.DataFrame(reply["rows"]), pd.read_csv("estimates.csv")
+    del written["estimated_by"]
     pd.testing.assert_frame_equal(shown, written, check_like=True, atol=1e-6)
     assert len(reply["rows"]) == 9
 

@@ -104,6 +104,21 @@ def test_a_misspelt_name_offers_the_nearest_class_first(any_page, project):
     assert saved(page, project) == {row: "card_arrival"}
 
 
+@pytest.mark.parametrize(
+    ("name", "typed"),
+    [
+        ("relevant", "irrelevant"),
+        ("typical", "atypical"),
+        ("hypotension", "hypertension"),
+    ],
+)
+def test_enter_never_takes_a_listed_class_for_its_opposite(page, project, name, typed):
+    row = answer(with_classes(page, project, name, "fee"), *typed, "Enter")
+    expect(page.get_by_text("Choose with ↓")).to_be_visible()
+    page.get_by_text(f"Add the class “{typed}”").click()
+    assert saved(page, project) == {row: typed}
+
+
 def test_another_word_is_no_misspelling(page, project):
     page = with_classes(page, project, "lost_or_stolen_phone", "fee")
     row = answer(page, *"lost_or_stolen_card", "Enter")

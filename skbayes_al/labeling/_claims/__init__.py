@@ -6,7 +6,7 @@ from ._acceptance import (
     CHECK,
     Outcomes,
     check_max_error,
-    is_less_sure,
+    is_less_confident,
     outcomes,
     rows_to_pass,
     threshold,
@@ -16,10 +16,10 @@ from ._best import Best, best, best_so_far
 from ._decisions import Decisions, decide
 from ._estimates import Estimates, can_estimate, estimates
 from ._intervals import Share
-from ._new_rows import SourceHabits, audit_as_new, rescaled, usual_ranges
+from ._new_rows import SourceBaseline, audit_as_new, rescaled, usual_ranges
 from ._order import audit_order, drawing_order, group_turns, reserved, reserved_prefix
 from ._recall import Search, search
 from ._sample import LARGE_DESIGN_EFFECT, Sample, sample
-from ._sample_warnings import premises_for_new_rows, sample_warnings
+from ._sample_warnings import sample_warnings, saved_model_warnings
 from ._settling import Settling, replay_checks, settling
 from ._weak_sources import SourceScore, score_sources

@@ -24,7 +24,7 @@ from ._scores import Scored
 
 ACCEPT, CHECK = "accept", "check"
 
-# benchmarks/acceptance.py measures the chance of any false pass with these.
+# benchmarks/claims/acceptance.py measures the chance of any false pass with these.
 _LEVEL = 0.003
 _USUAL_ERRORS = 15  # audits of up to this / max_error rows get most of the level
 _ERROR_FREE = 5  # an audit of this / max_error rows with no error passes too
@@ -122,7 +122,7 @@ def threshold(audits: Sequence[Outcomes], max_error: float) -> float:
     return float(tried[passed.argmax()]) if passed.any() else math.inf
 
 
-def is_less_sure(audit: Outcomes, confidence: np.ndarray) -> bool:
+def is_less_confident(audit: Outcomes, confidence: np.ndarray) -> bool:
     """Test whether new rows have more low-confidence predictions than the audit.
 
     This detects a new topic sooner than the drift test on the features.

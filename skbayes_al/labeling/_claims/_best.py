@@ -16,7 +16,8 @@ from .._store import far_numbers
 _MIN_LABELS = 10
 _DRAWS = 200  # the chance's standard error is then at most 3.5 points
 # After picks, a model misjudges its spread at the extremes, either way. So each draw's
-# is scaled by a log-normal factor, chosen on benchmarks/best_chance.py's tuning tables.
+# is scaled by a log-normal factor, chosen on benchmarks/regression/best_row_chance.py's
+# tuning tables.
 _SCALES = 0.7 * np.exp(ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS))
 _ROWS_AT_ONCE = 2000
 _USUAL_LIMITS = 0, 1, 100

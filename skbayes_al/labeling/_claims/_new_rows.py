@@ -20,7 +20,7 @@ _USUAL = 0.05, 0.95  # quantiles of a source's numbers
 
 
 @dataclass(frozen=True)
-class SourceHabits:
+class SourceBaseline:
     """How often each source showed each sign of trouble, on ``n_rows`` of the audit.
 
     ``scales`` has the range of each one's confidence. All are by the source's column.
@@ -103,7 +103,7 @@ class NewRowAudits:
     fit: Fit
     with_sources: list[Outcomes]
     without_sources: list[Outcomes]
-    habits: SourceHabits | None = None
+    habits: SourceBaseline | None = None
 
 
 def audit_as_new(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> NewRowAudits:
@@ -128,5 +128,5 @@ def audit_as_new(now: Snapshot, model: Model, fit: Fit, sample: Sample) -> NewRo
         apart,
         outcomes(now, model, apart, sample, for_new_rows=True),
         outcomes(silent, model, unaided, sample, for_new_rows=True),
-        SourceHabits(counts, scales, len(rows), sample.design_effect),
+        SourceBaseline(counts, scales, len(rows), sample.design_effect),
     )

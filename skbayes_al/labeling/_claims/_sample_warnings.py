@@ -70,7 +70,7 @@ def sample_warnings(now: Snapshot, sample: Sample) -> list[str]:
     return texts
 
 
-def premises_for_new_rows(now: Snapshot, sample: Sample) -> list[str]:
+def saved_model_warnings(now: Snapshot, sample: Sample) -> list[str]:
     """Return such messages for a saved model, which is used without the labels."""
     n_unknown = int((now.labels[np.r_[sample.rows, sample.outside]] == "").sum())
     n_trained = int(now.with_copies(now.answers.training)[sample.rows].sum())

@@ -1,7 +1,8 @@
 """Finding columns that give the answer away (target leakage).
 
 Only labelled rows are compared, and nothing is remembered, so the same labels always
-give the same columns. The thresholds were set with ``benchmarks/column_checks.py``.
+give the same columns. The thresholds were set with
+``benchmarks/labelling/column_checks.py``.
 """
 
 import re

@@ -1,6 +1,6 @@
 """Finding a column that should be given as ``--group``, such as a patient's code.
 
-The thresholds were set with ``benchmarks/column_checks.py``.
+The thresholds were set with ``benchmarks/labelling/column_checks.py``.
 """
 
 import re

@@ -23,7 +23,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # sentences. The cut between them is a guess.
 _LONG_TEXT = 40  # words
 _DOCUMENT = 400  # words: more than an abstract, for which one pass is enough
-_CUT = 200  # words, about, in the 256 tokens that long_texts="cut" reads
+_CUT = 200  # words, about, in the 256 tokens that long_texts="truncate" reads
 _REAL_SHARE, _FEW = 0.1, 0.01
 _SAMPLE = 2000
 # Scripts without spaces: Chinese and Japanese; Thai, Lao, Tibetan, Burmese and Khmer.
@@ -106,7 +106,7 @@ def note_unread_texts(
 ) -> None:
     """Warn of what a saved model's embedder can't read in new rows."""
     texts = _sample(frame, names)
-    if embedder.long_texts != "cut":
+    if embedder.long_texts != "truncate":
         note_cut_texts(frame, names, notes)
     elif (_n_words(texts) > _CUT).any():
         notes.warn(

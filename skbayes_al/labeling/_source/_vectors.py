@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._base import dense
+from ..._containers import to_dense
 from ..._tables import parse_vector
 from ...embedding import NeighborSmoother
 from ._columns import MIN_EMBEDDING
@@ -68,7 +68,7 @@ def is_embedding(X: Any) -> bool:
     if X.shape[1] < MIN_EMBEDDING:
         return False
     sample = X[:: 1 + X.shape[0] // _SAMPLE]
-    spreads = dense(sample).std(axis=0, dtype=float)
+    spreads = to_dense(sample).std(axis=0, dtype=float)
     if len(spreads := np.sort(spreads[spreads > 0])) < MIN_EMBEDDING:
         return False
     # Nor may a few columns hold most of the variance, and so choose the neighbours.
@@ -87,7 +87,10 @@ class BlockSmoother(Stateless):
         """Return the rows, with the other columns as they were."""
         parts, end = [], 0
         for block, smoother in sorted(self.smoothers, key=lambda pair: pair[0].start):
-            parts += [X[:, end : block.start], smoother.transform(dense(X[:, block]))]
+            parts += [
+                X[:, end : block.start],
+                smoother.transform(to_dense(X[:, block])),
+            ]
             end = block.stop
         parts.append(X[:, end:])
         return sparse.hstack(parts, "csr") if sparse.issparse(X) else np.hstack(parts)
@@ -95,5 +98,5 @@ class BlockSmoother(Stateless):
 
 def fit_smoother(X: Any, blocks: list[slice]) -> NeighborSmoother | BlockSmoother:
     """Learn the pool's neighbours in each of these blocks of its columns."""
-    pairs = [(block, NeighborSmoother().fit(dense(X[:, block]))) for block in blocks]
+    pairs = [(block, NeighborSmoother().fit(to_dense(X[:, block]))) for block in blocks]
     return pairs[0][1] if blocks == [slice(0, X.shape[1])] else BlockSmoother(pairs)

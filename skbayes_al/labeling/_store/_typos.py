@@ -39,7 +39,7 @@ def find_typos(
     noun = "tag" if task == "tags" else "class"
     pairs = dict(_misspelt(counts, listed))
     found = [
-        f"{named(rare)} may be a slip for {common!r}. As it is, it counts as a {noun} "
+        f"{named(rare)} may be a typo for {common!r}. As it is, it counts as a {noun} "
         "of its own, and can be predicted."
         for rare, common in pairs.items()
     ]

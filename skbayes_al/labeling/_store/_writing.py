@@ -66,8 +66,18 @@ def write_predictions(path: str | os.PathLike[str], frame: pd.DataFrame) -> None
 
 
 def predictions_csv(frame: pd.DataFrame) -> bytes:
-    """Return the file, with a last column that shows whether it was edited."""
-    header, *lines = frame_lines(frame.assign(**{PREDICTED_BY: _STAMP}))
+    return signed_csv(frame, PREDICTED_BY)
+
+
+def check_can_write_predictions(path: str | os.PathLike[str]) -> None:
+    """Raise unless ``path`` is free, or just as `write_predictions` left it."""
+    check_is_unedited(path := Path(path), PREDICTED_BY, "predict", "corrected labels")
+    _check_suffix(path, _NOT_CSV)
+
+
+def signed_csv(frame: pd.DataFrame, column: str) -> bytes:
+    """Return the file, with the format's version and a checksum in a last column."""
+    header, *lines = frame_lines(frame.assign(**{column: _STAMP}))
 
     def signed(digest: str) -> bytes:
         return BOM + header + b"\n" + f"{digest}\n".encode().join([*lines, b""])
@@ -75,22 +85,19 @@ def predictions_csv(frame: pd.DataFrame) -> bytes:
     return signed(file_digest(signed("")))  # of the whole file, without the digest
 
 
-def check_can_write_predictions(path: str | os.PathLike[str]) -> None:
-    """Raise unless ``path`` is free, or just as `write_predictions` left it."""
-    path = Path(path)
-    if not is_free(path):
-        content = path.read_bytes()
-        match = re.search(rb",(%b)(\w{12})\n\Z" % _STAMP.encode(), content[-100:])
-        if not match:
-            stamped = _STAMP.encode() in content
-            raise refusal(path, _EDITED if stamped else "was not written by predict")
-        unsigned = content.replace(match[1] + match[2], match[1])
-        if file_digest(unsigned) != match[2].decode():
-            raise refusal(path, _EDITED)
-    _check_suffix(path, _NOT_CSV)
-
-
-_EDITED = "has changed since predict wrote it, and may hold corrected labels"
+def check_is_unedited(path: Path, column: str, command: str, edits: str) -> None:
+    """Raise unless ``path`` is free, or holds what `signed_csv` returned."""
+    if is_free(path):
+        return
+    content = path.read_bytes()
+    if not (column.encode() in content and _STAMP.encode() in content):
+        raise refusal(path, f"was not written by {command}")
+    match = re.search(rb",(%b)(\w{12})\n\Z" % _STAMP.encode(), content[-100:])
+    digest = match and file_digest(content.replace(match[1] + match[2], match[1]))
+    if not match or digest != match[2].decode():
+        raise refusal(
+            path, f"has changed since {command} wrote it, and may hold {edits}"
+        )
 
 
 def check_can_write_suggestions(path: str | os.PathLike[str]) -> None:

@@ -186,7 +186,7 @@ def _tags(answers: Answers, rows: np.ndarray, view: Predictions) -> Aggregation:
         scores = task.matrix(labels, names) @ odds[at]
         aggregation.labels[int(rows[at])] = labels[scores.argmax()]
     # The model's own set must be five times as likely as the one given.
-    ratios = task.doubt(view.outputs, answers.label[rows])
+    ratios = task.error_score(view.outputs, answers.label[rows])
     _flag_suspects(aggregation, answers, rows, ratios / np.log(5))
     return aggregation
 

@@ -91,7 +91,7 @@ function chart(points, width) {
   );
 }
 
-function auditAdvice({ audit, auditsLeft, premises }) {
+function auditAdvice({ audit, auditsLeft, sampleWarnings }) {
   const [margin, nMore] = audit?.narrower ?? [];
   const text = [
     "The band is the 95% interval, on audit rows that the model never learns from.",
@@ -100,7 +100,7 @@ function auditAdvice({ audit, auditsLeft, premises }) {
     audit?.omitsCopies && "It leaves out exact copies of training rows, on which the model does better.",
     nMore <= auditsLeft && `About ${number(nMore)} more audit rows would narrow the interval to ${isNumber() ? figure(margin) : count(margin, "point")} either way.`,
   ];
-  const lines = [audit && text.filter(Boolean).join(" "), ...premises];
+  const lines = [audit && text.filter(Boolean).join(" "), ...sampleWarnings];
   return [h("div", {}, lines.map((line) => line && h("p.muted", {}, line))), auditButton(MORE_AUDITS, (n) => `Audit ${count(n, "more row")}`)];
 }
 
@@ -169,8 +169,8 @@ export function progressScreen() {
     update() {
       const { state } = app;
       redraw(stats, { ...state, busy: null }, () => tiles(state));
-      redraw(advice, [state.audit, state.auditsLeft, state.premises], () => auditAdvice(state));
-      redraw(audited, [state.audit, state.premises], () => [state.audit && `${scoreName()}: ${measured(state.audit).join("; ")}.`, ...state.premises].map((line) => line && h("p.muted", {}, line)));
+      redraw(advice, [state.audit, state.auditsLeft, state.sampleWarnings], () => auditAdvice(state));
+      redraw(audited, [state.audit, state.sampleWarnings], () => [state.audit && `${scoreName()}: ${measured(state.audit).join("; ")}.`, ...state.sampleWarnings].map((line) => line && h("p.muted", {}, line)));
       redraw(table, [state.classes, details], () => classTable(state, new Map(Object.entries(details.scores))));
       redraw(notes, details, () => [...details.notes, `Labels are saved to ${state.file}.`].map((text) => h("li", {}, text)));
       redraw(sources, details.sources, () => details.sources.length > 0 && drawSources(details.sources));

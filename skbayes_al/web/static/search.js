@@ -3,7 +3,7 @@
 import { isSameClass, KEYS } from "./labels.js";
 import { app } from "./server.js";
 
-const [SAME, ALIKE, START, WORDS, INSIDE, DESCRIPTION, NEAR] = [0, 1, 2, 3, 4, 5, 6];
+const [SAME, ALIKE, START, WORDS, INSIDE, DESCRIPTION, TYPO, NEAR] = [0, 1, 2, 3, 4, 5, 6, 7];
 const MAX_TYPOS = 3; // letters; more make another word, as in lost_card and lost_phone
 const MIN_NEAR = 4; // letters, below which every name is near
 
@@ -40,19 +40,21 @@ function nearMisses(all, query) {
   if (query.length < MIN_NEAR) return [];
   const limit = Math.min(Math.floor(query.length / (app.state.listed ? 3 : 4)), MAX_TYPOS);
   const typos = all.filter(({ name }) => digits(name) === digits(query)).map((one) => [one, distance(query, fold(one.name))]);
-  return typos.filter(([, n]) => n <= limit).map(([one, n]) => [one, NEAR + n]);
+  const rank = ({ name }, n) => (n === 1 && fold(name)[0] === query[0] ? TYPO : NEAR + n);
+  return typos.filter(([, n]) => n <= limit).map(([one, n]) => [one, rank(one, n)]);
 }
 
 /**
  * Return the matches, best first, then the typed name as a new class, and whether Enter may take the first.
  * Unless the classes are listed, "male" is as likely a new class as a search for "female".
+ * Enter never takes more than one typo, or another first letter: "irrelevant" and "atypical" mean the opposite.
  */
 export function search(all, typed) {
   const query = fold(typed);
   const matches = all.map((one) => [one, rankOf(one, typed, query)]).filter(([, rank]) => rank !== null);
   const ranked = (matches.length ? matches : nearMisses(all, query)).sort((a, b) => a[1] - b[1]);
   const isNew = !all.some(({ name }) => isSameClass(name, typed));
-  const weakest = app.state.listed ? Infinity : all.length > KEYS.length ? WORDS : START;
+  const weakest = app.state.listed ? TYPO : all.length > KEYS.length ? WORDS : START;
   return {
     options: [...ranked.map(([one]) => one), ...(isNew ? [{ name: typed, isNew }] : [])],
     isClear: !ranked.length || ranked[0][1] <= weakest,
