@@ -27,7 +27,8 @@ def set_classes(self: Any) -> None:
     if is_multilabel(self):
         self.classes_ = np.arange(len(known[0]))
     else:
-        self.classes_ = np.unique(np.concatenate(known), axis=0)
+        classes = np.concatenate(known)
+        self.classes_ = np.unique(classes, axis=0 if classes.ndim > 1 else None)
     self.n_classes_ = len(self.classes_)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from modAL.acquisition import max_EI
 from modAL.models import BayesianOptimizer
 
@@ -50,4 +51,5 @@ def set_max(self: Any, X: Any, y: Any) -> None:
         )
     best = int(values.argmax())
     if values[best] > self.y_max:
-        self.X_max, self.y_max = take_rows(X, best), values[best]
+        self.X_max = take_rows(X, [best] if sp.issparse(X) else best)
+        self.y_max = values[best]

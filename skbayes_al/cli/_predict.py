@@ -172,8 +172,15 @@ def apply(
         data = _with_old_ids(data, model)
     model, data = model.with_weak_labels(data, notes)
     threshold = math.inf if max_error is None else model.threshold(max_error)
-    with progress_bar() as progress:
-        rows, predictions, are_alike = model.apply(data, notes, progress, job.features)
+    try:
+        with progress_bar() as bar:
+            rows, predictions, are_alike = model.apply(data, notes, bar, job.features)
+    except AttributeError as error:  # scikit-learn's fitted attributes change
+        raise ValueError(
+            f"Cannot run the model {model_file} ({error}). It was probably saved with "
+            "another version of scikit-learn. Install that version, or save the model "
+            "again with predict --save-model."
+        ) from error
     accepted = None if max_error is None else np.zeros(len(data.ids), dtype=bool)
     if accepted is not None and are_alike:
         accepted[rows] = predictions.frame()["confidence"] >= threshold

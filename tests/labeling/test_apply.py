@@ -171,3 +171,14 @@ def test_a_new_folder_is_sorted_and_no_file_overwritten(user):
         Image.new("RGB", (9, 9), "green").save(path)
     assert "look unlike" in user.run("apply m.pkl photos")
     assert "takes a folder" in user.run("apply m.pkl labels.csv", 1)
+
+
+def test_a_model_from_another_scikit_learn_gets_a_message(user, monkeypatch):
+    user.messages()
+    user.label(list(user.truth)[:30], "labels.csv")
+    user.run("predict data.csv --labels labels.csv --save-model model.pkl")
+    monkeypatch.setattr(
+        "sklearn.feature_extraction.text.TfidfVectorizer.transform",
+        lambda self, X: self.added_in_this_version_,
+    )
+    assert "another version of scikit-learn" in user.run("apply model.pkl data.csv", 1)

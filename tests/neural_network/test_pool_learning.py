@@ -111,10 +111,10 @@ def test_a_calibrated_fit_repeats_with_or_without_remembered_features(
 
 
 def test_a_rare_class_stays_rare(make):
-    # With one label a class, this holds on under half of all seeds: see the next test.
+    # With one label a class, a shorter fit often fails this: see the next test.
     X, y = clusters(400, 20, 20)
     rows = [0, 400, 420]
-    model = make(dense, max_epochs=60, lr=0.01).fit(X[rows], y[rows], X_unlabeled=X)
+    model = make(dense, max_epochs=150, lr=0.01).fit(X[rows], y[rows], X_unlabeled=X)
     assert_allclose(np.bincount(model.predict(X)), [400, 20, 20], atol=3)
 
 

@@ -71,7 +71,7 @@ def served(hf, module, X, folder):
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
 def test_a_checkpoint_fine_tunes_with_no_settings(hf, load, dtype, tmp_path):
-    (X, y), net = sentences(), load(dtype=dtype)
+    (X, y), net = sentences(), load().to(getattr(torch, dtype))
     model = default(net, classes=NAMES).fit(X, NAMES[y])
     assert model.score(X, NAMES[y]) == 1
     assert rates(model)[5e-5] == set(model.module_.base_model.parameters())
@@ -358,7 +358,11 @@ def test_an_adopted_modules_own_mistakes_are_not_a_wrong_order(make, y, predicte
 
 
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
-def test_a_transformers_attention_dropout_is_listed_without_a_warning(load, attention):
+def test_a_transformers_attention_dropout_is_listed_without_a_warning(
+    hf, load, attention
+):
+    if attention == "eager" and hf.__version__.startswith("4."):
+        pytest.skip("there it is a Dropout module, which is sampled")
     model = default(load(attn_implementation=attention)).fit(*sentences())
     assert model.posterior_.unsampled_ == ["distilbert.transformer.layer.0.attention"]
 

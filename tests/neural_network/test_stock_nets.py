@@ -523,7 +523,7 @@ def test_classes_name_the_outputs_in_their_own_order(data):
     net = stock(classes=["owl", "cat", "dog"], max_epochs=60)
     learner = ActiveLearner(net, relevance_sampling, X[seed], y[seed])
     assert set(y[learner.query(X, 5, target="owl")[0]]) == {0}
-    assert set(y[learner.query(X, 5)[0]]) == {1}  # the rarest
+    assert set(y[seed][learner.query(X[seed], 5)[0]]) == {1}  # the rarest
     with pytest.raises(ValueError, match=r"3 outputs for the classes \['a', 'b'\]"):
         relevance_sampling(stock(classes=["a", "b"]), X, target="b")
 

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+import sklearn
 from modAL.models import ActiveLearner
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -367,10 +368,14 @@ def test_checks_of_one_class_do_not_drown_the_source():
         make_pipeline(TfidfVectorizer(), SelectKBest(chi2, k=5), GPClassifier()),
         make_pipeline(OneHotEncoder(handle_unknown="ignore"), GPClassifier()),
         make_pipeline(
-            TargetEncoder(cv=KFold(3)), RandomForestClassifier(5, random_state=0)
+            TargetEncoder(cv=3, shuffle=False)
+            if sklearn.__version__.startswith(("1.7.", "1.8."))
+            else TargetEncoder(cv=KFold(3)),
+            RandomForestClassifier(5, random_state=0),
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The least populated class")  # TargetEncoder's
 def test_texts_go_through_the_estimators_pipeline(estimator):
     X, y = make(150)
     words = np.random.default_rng(0).choice(["big", "old", "wet", "shy"], 150)

@@ -140,7 +140,7 @@ class Project:
         self.stack.close()
 
     def read(self, path="labels.csv"):
-        return pd.read_csv(path, dtype=str, keep_default_na=False, index_col="id")
+        return pd.read_csv(path, dtype=str, keep_default_na=False).set_index("id")
 
     def reread(self, *files, data="data.csv", **flags):
         """Return the labels that the commands find in some files."""
