@@ -11,14 +11,13 @@ between tables, and not that of the test rows. A row's log loss is capped at tha
 probability of 0.001.
 
 - mnist*, digits and cifar10-pixels: the built-in CNN, uncalibrated unless the name says
-  otherwise.
+  otherwise. The committed results are from an NVIDIA H100.
 - pool/*: GPClassifier on pretrained features, plain or smoothed over the pool. The
   image sets have a pool of 10,000 and 2,000 test rows. In a *-rare pool, some classes
   keep a twentieth of their rows, and the test rows stay balanced.
 - *-peers: scikit-activeml 1.0.1's strategies with default settings, all teaching
   scikit-learn's logistic regression on the same features. Banking77's pool is cut to
   2,500 rows, which hardly exceeds auto_sampling's shortlist, so its seeds score alike.
-- strategies: our other strategies, from 3,000 random candidates a round.
 - tables/*: 15 tables, with five splits each. ``--study tables`` runs them all, as
   ``--study pool`` runs pool/*.
 

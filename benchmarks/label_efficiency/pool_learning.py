@@ -10,7 +10,8 @@ candidates a round, or drawn at random. Either set is also fitted without the po
 the study "rare", five of MNIST's classes are 20 times as rare in the pool.
 
 Scores are on all test images, for three seeds. The method's constants were chosen on
-images held out of the training sets.
+images held out of the training sets. The committed results are from an NVIDIA H100
+(``--device cuda``) that ran other jobs too, so their seconds are no guide.
 
 Data: MNIST (LeCun, Cortes and Burges) and CIFAR-10 (Krizhevsky, Nair and Hinton). For
 the addresses, see shared/images.py.

@@ -9,6 +9,9 @@ them. There are three seeds. The rule's defaults were chosen from the first tabl
 scores a fifth of the training rows, held out of the pool. The second table scores the
 defaults on the test rows.
 
+Of the committed results, tuning.txt is the run of all cases that chose the defaults.
+report.txt is ``--case digits --case banking77``, on the current code.
+
 Data: scikit-learn's digits (Alpaydin and Kaynak), and pretrained features of Banking77
 (PolyAI), CIFAR-10 (Krizhevsky, Nair and Hinton) and cats and dogs (Elson et al. 2007).
 For the addresses, see features.py and images.py in shared/.

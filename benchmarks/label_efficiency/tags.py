@@ -11,6 +11,8 @@ are small-text's three multi-label strategies. Leads are paired by seed, with a 
 interval. Our way of weighting rare tags was chosen with ``--held-out``, which scores
 2,500 rows of the pool in place of the test rows.
 
+The committed results have five seeds of our arms, and two or three of the peers'.
+
 Data: GoEmotions (Demszky et al. 2020; Google), from the folder goemotions/data of
 https://github.com/google-research/google-research. Save the splits as
 goemotions_train.csv.gz and goemotions_test.csv.gz, with the columns text and labels,

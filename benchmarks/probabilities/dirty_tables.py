@@ -13,6 +13,9 @@ splits of each table. Scores are those of calibration.py.
     units   each numeric column gets a unit from 0.001 to 1,000 and an offset of 1.7e9
     noise   5,000 columns of Gaussian noise are added
 
+The committed results have one split for noise, and for the net under units. They leave
+out the two logistic regressions under noise.
+
 Data: UCI tables. For the makers and the address, see shared/tables.py, which also says
 which were tuned on.
 """

@@ -15,7 +15,6 @@ from benchmarks.shared import tables
 from benchmarks.shared.features import load_features
 from benchmarks.shared.images import load_images
 from skbayes_al import (
-    BBVILogisticRegression,
     BNNClassifier,
     GPClassifier,
 )
@@ -168,7 +167,6 @@ STUDIES = {
         BNNClassifier(augment="affine"),
         [*range(10, 61, 10), 80, 100],
         [30, 60, 100],
-        arms=["auto"],
         subsample=10_000,
     ),
     "cifar10-peers": _beside_peers(
@@ -185,18 +183,6 @@ STUDIES = {
     "digits": _on_pixels("Digits", digits),
     "cifar10-pixels": _on_pixels(
         "CIFAR-10, from pixels", partial(load_images, "cifar10"), subsample=10_000
-    ),
-    "strategies": Study(
-        "CIFAR-10, pretrained",
-        partial(load_features, "cifar10"),
-        BBVILogisticRegression(prior_scale=1.0),
-        range(20, 101, 20),
-        [60, 100],
-        [
-            *("auto", "random", "coverage", "margin", "bald"),
-            *("power_bald", "batchbald", "epig", "badge"),
-        ],
-        subsample=3000,
     ),
     **_with_the_pool(),
     **{f"tables/{name}": _on_table(name) for name in tables.NAMES},
