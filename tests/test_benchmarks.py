@@ -48,7 +48,7 @@ def test_a_row_links_to_its_script_and_page_and_gives_a_time():
     for found, (question, _, time, page) in index_rows():
         topic, name = found.groups()
         assert question.endswith(f"]({topic}/{name}.py)")
-        assert re.search(r"\d+ (s|min|h)\b|^not timed$", time), name
+        assert re.search(r"\d+ (s|min|h)\b", time), name
         assert page.endswith(f"(../docs/measurements/{topic.replace('_', '-')}.md)")
 
 

@@ -1,6 +1,6 @@
 """Does the labels file hold just what a hasty user of the page meant?
 
-    python -m benchmarks.claims.hasty_user --data DATA --seeds 0 1
+    python -m benchmarks.claims.hasty_user --data DATA --seeds 1
 
 shared/hasty_user.py drives ``skbayes-al label --model builtin`` in Chromium, for about
 500 answers a run. It double-clicks (80 to 350 ms apart), doubles keys (40 to 200 ms),
