@@ -48,7 +48,7 @@ from ._team import (
     labels_with,
     warn_if_folder_is_private,
 )
-from ._unlisted import answers_in
+from ._unlisted import answers_in, is_input
 
 _USUAL_PICKS = 20
 _MAX_ASKED = 10_000
@@ -119,7 +119,7 @@ def _is_json(out: Path) -> bool:
 def _team_out(job: Job, source: Source) -> Path:
     """Return a team member's first default file name that is free or still blank."""
     for path in default_names("next", job.by):
-        if any(same_file(path, given) for given in [job.data, *job.labels]):
+        if is_input(path, job):
             continue
         owner = owner_of(path, job, [*job.team])
         if owner and person(owner) != person(job.by or ""):  # ann-2, beside ann
@@ -138,7 +138,7 @@ def _default_out(session: Session) -> Path:
     """Take the first free default name; raise at a filled file not in --labels."""
     job = session.job
     for path in default_names("next", job.by):
-        if any(same_file(path, given) for given in [job.data, *job.labels]):
+        if is_input(path, job):
             continue
         if _is_used(session, path):
             continue

@@ -6,8 +6,22 @@ from itertools import takewhile
 from pathlib import Path
 
 from .._utils import count
-from ..labeling import Answers, Note, Notes, Session, Store, default_names, same_file
+from ..labeling import (
+    Answers,
+    Job,
+    Note,
+    Notes,
+    Session,
+    Store,
+    default_names,
+    same_file,
+)
 from ._printing import say_note
+
+
+def is_input(path: Path, job: Job) -> bool:
+    """Tell whether a file is the data, or is listed in ``--labels``."""
+    return any(same_file(path, given) for given in [job.data, *job.labels])
 
 
 def answers_in(path: Path, session: Session) -> Answers:
@@ -23,7 +37,7 @@ def warn_of_unused_labels(session: Session) -> None:
         return
     for stem in ("next", "labels"):
         for path in takewhile(Path.exists, default_names(stem, job.by)):
-            if any(same_file(path, given) for given in [job.data, *job.labels]):
+            if is_input(path, job):
                 continue
             with suppress(ValueError, OSError):  # it is for other data, or unreadable
                 answered = ~answers_in(path, session).unanswered

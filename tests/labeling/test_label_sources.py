@@ -43,6 +43,8 @@ def test_a_half_sorted_folder(user):
     assert "10 labels to learn" in user.run("suggest photos --labels next.csv")
     output = user.run("predict photos --from-folders --labels next.csv")
     assert "16 labels to learn" in output and user.accuracy() == 1
+    output = user.run("predict photos --from-folders")
+    assert "8 labels to learn" in output and user.accuracy() == 1
 
     move(user, asked[2], "elsewhere")
     assert "10 labels to learn" in user.run("predict photos --labels next.csv")
